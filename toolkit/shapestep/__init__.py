@@ -1,0 +1,1 @@
+"""A debugger for the shapes of neural-network graphs."""

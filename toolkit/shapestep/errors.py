@@ -1,0 +1,53 @@
+"""The errors shapestep raises on purpose. Each message names the cause and a way out."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class ShapestepError(Exception):
+    """Base of every error that is the input's fault and not a bug of ours."""
+
+
+class LoadError(ShapestepError):
+    """A file is missing, damaged, or no model that we read."""
+
+
+class SaveError(ShapestepError):
+    """A model cannot be written. No file was changed."""
+
+
+class UsageError(ShapestepError, ValueError):
+    """An argument cannot be used: an unknown name, a malformed formula, a wrong rank."""
+
+
+class ShapeError(ShapestepError):
+    """The model is invalid at the sizes it was given."""
+
+
+class UnsupportedError(ShapestepError):
+    """The model needs an op or a feature that we do not have."""
+
+
+class RunError(ShapestepError):
+    """A node failed while the model ran."""
+
+
+class PassError(ShapestepError):
+    """A pass raised, did not settle, or proposed a patch that breaks the graph."""
+
+
+class Cancelled(ShapestepError):
+    """Long work was stopped on request."""
+
+
+def unknown_name(kind: str, name: str, known: Iterable[str], *, most: int = 12) -> UsageError:
+    """The error for a misspelt name: suggests the closest real one and lists the others."""
+    names = list(known)
+    message = f"There is no {kind} named {name!r}."
+    if close := difflib.get_close_matches(name, names, n=1):
+        message += f" Did you mean {close[0]!r}?"
+    if not names:
+        return UsageError(f"{message} There are none to choose from.")
+    listed = ", ".join(map(repr, names[:most]))
+    rest = f" and {len(names) - most} more" if len(names) > most else ""
+    return UsageError(f"{message} Choose from {listed}{rest}.")

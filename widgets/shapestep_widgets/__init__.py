@@ -1,0 +1,1 @@
+"""Notebook widgets over a shapestep session."""
