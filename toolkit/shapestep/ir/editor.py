@@ -1,0 +1,198 @@
+"""Applying patches in time proportional to the patch, and the log from which any version is rebuilt."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import TypeAlias
+
+from shapestep.errors import PassError
+from shapestep.ir.graph import Graph, Node
+from shapestep.ir.order import CycleError, in_dependency_order
+from shapestep.ir.patch import Patch
+from shapestep.ir.value import Value
+
+Position: TypeAlias = tuple[int, ...]
+"""A sort key. The nodes that replace (5,) go at (5, 0), (5, 1) and so on, so nothing else moves."""
+
+
+@dataclass(frozen=True, eq=False)
+class Change:
+    """What a patch did to a graph. A node that was only edited is in both lists, under one id."""
+
+    removed: tuple[Node, ...]
+    added: tuple[Node, ...]
+    positions: Mapping[Node, Position]
+    outputs: tuple[Value, ...]
+    """The graph's outputs afterwards."""
+
+
+@dataclass(frozen=True, eq=False)
+class History:
+    """A graph and the changes that were made to it."""
+
+    base: Graph
+    changes: Sequence[Change] = ()
+
+    def graph_after(self, count: int) -> Graph:
+        """The graph once the first `count` changes are applied."""
+        if count == 0:
+            return self.base
+        positions = _numbered(self.base.nodes)
+        for change in self.changes[:count]:
+            for node in change.removed:
+                del positions[node]
+            positions.update(change.positions)
+        return replace(self.base, nodes=_sorted(positions), outputs=self.changes[count - 1].outputs)
+
+
+class Editor:
+    """A working copy of a graph. A patch is applied whole or, if it would break the graph, not at all."""
+
+    def __init__(self, graph: Graph) -> None:
+        self.base = graph
+        self.outputs = graph.outputs
+        self._given = {*graph.inputs, *graph.captures}
+        self._positions: dict[Node, Position] = {}
+        self._producers: dict[Value, Node] = {}
+        self._consumers: dict[Value, dict[Node, None]] = {}
+        self._link(_numbered(graph.nodes))
+
+    def __contains__(self, node: Node) -> bool:
+        return node in self._positions
+
+    def __len__(self) -> int:
+        return len(self._positions)
+
+    @property
+    def nodes(self) -> tuple[Node, ...]:
+        return _sorted(self._positions)
+
+    def graph(self) -> Graph:
+        return replace(self.base, nodes=self.nodes, outputs=self.outputs)
+
+    def position(self, node: Node) -> Position:
+        return self._positions[node]
+
+    def producer(self, value: Value) -> Node | None:
+        return self._producers.get(value)
+
+    def consumers(self, value: Value) -> list[Node]:
+        return list(self._consumers.get(value, ()))
+
+    def is_used(self, value: Value) -> bool:
+        return bool(self._consumers.get(value)) or value in self.outputs
+
+    def obstacle(self, patch: Patch) -> str | None:
+        """Why a sound patch must wait: a graph's outputs keep their names, so each needs its own source."""
+        claimed: set[Value] = set()
+        for old, new in patch.substitute.items():
+            if old in self.outputs and new.constant is None:
+                if new in self._given or new in self.outputs or new in claimed:
+                    return f"the output {old.name!r} must keep its name, and so must {new.name!r}"
+                claimed.add(new)
+        return None
+
+    def apply(self, patch: Patch) -> Change:
+        """Apply a patch, or raise PassError saying how it would break the graph."""
+        if obstacle := self.obstacle(patch):
+            raise PassError(obstacle)
+        if stranger := next((node for node in patch.remove if node not in self), None):
+            raise PassError(f"it removes {stranger.label}, which is not in the graph")
+        values = self._keeping_output_names(patch.substitute)
+        removed = {node: self._positions[node] for node in patch.remove}
+        anchor = max(removed.values(), default=(-1,))
+        added = {
+            (node.substituted(values) if values else node): (*anchor, index)
+            for index, node in enumerate(patch.add)
+        }
+        for node in self._touched_by(values, patch):
+            if node not in removed:
+                removed[node] = added[node.substituted(values)] = self._positions[node]
+        outputs = tuple(values.get(value, value) for value in self.outputs)
+        self._check_definitions(removed, added, outputs)
+        self._unlink(removed)
+        self._link(added)
+        try:
+            positions = added if all(map(self._is_in_order, added)) else self._renumber()
+        except CycleError as cycle:
+            self._unlink(added)
+            self._link(removed)
+            raise PassError(f"it makes a cycle: {cycle}") from None
+        self.outputs = outputs
+        return Change(tuple(removed), tuple(added), positions, outputs)
+
+    def _keeping_output_names(self, substitute: Mapping[Value, Value]) -> dict[Value, Value]:
+        """Where an output would be replaced, have the replacement's producer write the output instead."""
+        renamed = {new: old for old, new in substitute.items() if old in self.outputs and not new.constant}
+        values = dict(renamed)
+        for old, new in substitute.items():
+            if old not in self.outputs:
+                values[old] = renamed.get(new, new)
+            elif new.constant is not None:
+                values[old] = replace(old, constant=new.constant)
+        return values
+
+    def _touched_by(self, values: Mapping[Value, Value], patch: Patch) -> list[Node]:
+        readers = [node for value in values for node in self._consumers.get(value, ())]
+        renamed = (value for value in values if value not in patch.substitute)
+        return readers + [self._producers[value] for value in renamed if value in self._producers]
+
+    def _check_definitions(
+        self, removed: Mapping[Node, Position], added: Iterable[Node], outputs: tuple[Value, ...]
+    ) -> None:
+        made: set[Value] = set()
+
+        def is_defined(value: Value) -> bool:
+            kept = value in self._producers and self._producers[value] not in removed
+            return kept or value in made or value in self._given or bool(value.constant) or value.is_state
+
+        for node in added:
+            if node in self._positions and node not in removed:
+                raise PassError(f"it adds {node.label}, which is already in the graph")
+            for value in node.results:
+                if is_defined(value):
+                    raise PassError(f"{node.label} would define {value.name!r} a second time")
+                made.add(value)
+        for node in added:
+            if missing := next((value for value in node.reads if not is_defined(value)), None):
+                raise PassError(f"{node.label} would read {missing.name!r}, which nothing produces")
+        for lost in (value for node in removed for value in node.results if value not in made):
+            if lost in outputs:
+                raise PassError(f"nothing would produce the output {lost.name!r}")
+            if reader := next((n for n in self._consumers.get(lost, ()) if n not in removed), None):
+                raise PassError(f"{reader.label} still reads {lost.name!r}, which nothing would produce")
+
+    def _is_in_order(self, node: Node) -> bool:
+        positions, here = self._positions, self._positions[node]
+        sources = (self._producers[value] for value in node.reads if value in self._producers)
+        readers = (reader for value in node.results for reader in self._consumers.get(value, ()))
+        return all(positions[n] < here for n in sources) and all(here < positions[n] for n in readers)
+
+    def _renumber(self) -> dict[Node, Position]:
+        self._positions = _numbered(in_dependency_order(self.nodes))
+        return dict(self._positions)
+
+    def _link(self, positions: Mapping[Node, Position]) -> None:
+        self._positions.update(positions)
+        for node in positions:
+            for value in node.reads:
+                self._consumers.setdefault(value, {})[node] = None
+            for value in node.results:
+                self._producers[value] = node
+
+    def _unlink(self, nodes: Iterable[Node]) -> None:
+        for node in nodes:
+            del self._positions[node]
+            for value in node.reads:
+                self._consumers[value].pop(node, None)
+            for value in node.results:
+                del self._producers[value]
+
+
+def _numbered(nodes: Sequence[Node]) -> dict[Node, Position]:
+    return {node: (index,) for index, node in enumerate(nodes)}
+
+
+def _sorted(positions: Mapping[Node, Position]) -> tuple[Node, ...]:
+    return tuple(sorted(positions, key=positions.__getitem__))

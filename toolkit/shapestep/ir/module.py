@@ -1,0 +1,61 @@
+"""A whole model file: the graph being debugged and everything around it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Literal
+
+from shapestep.errors import unknown_name
+from shapestep.ir.graph import Graph, Node
+from shapestep.ir.value import Value
+
+
+@dataclass(frozen=True, eq=False)
+class Function:
+    """An op that is defined by a graph."""
+
+    instantiate: Callable[[Node], Graph]
+    """A fresh body for one call, with that node's attributes filled in and one input for each of its own."""
+    native: object = None
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Module:
+    """What a reader returns and a writer takes."""
+
+    format: Literal["onnx", "tflite", "circle", "pt2"]
+    graph: Graph
+    name: str = "model"
+    opsets: Mapping[str, int] = field(default_factory=dict)
+    """The version of each ONNX domain, by dialect."""
+    functions: Mapping[tuple[str, str], Function] = field(default_factory=dict)
+    """The model's own functions, by dialect and op."""
+    signature: str | None = None
+    """The key of the entry point that `graph` is."""
+    signatures: tuple[str, ...] = ()
+    aliases: Mapping[str, str] = field(default_factory=dict)
+    """The signature's names for inputs, to their tensor names."""
+    conditions: tuple[str, ...] = ()
+    """What the file itself demands of its input dims, as formulas over their names."""
+    path: Path | None = None
+    native: object = None
+
+    def with_graph(self, graph: Graph) -> Module:
+        return replace(self, graph=graph)
+
+    def alias_of(self, value: Value) -> str:
+        """The shortest name by which users know an input."""
+        return next((alias for alias, name in self.aliases.items() if name == value.name), value.name)
+
+    def input_named(self, name: str) -> Value:
+        """An input by its tensor name or its signature alias."""
+        inputs = {value.name: value for value in self.graph.inputs}
+        found = inputs.get(name) or inputs.get(self.aliases.get(name, name))
+        if found is None:
+            raise unknown_name("input", name, map(self.alias_of, self.graph.inputs))
+        return found
+
+    def __repr__(self) -> str:
+        return f"Module({self.name!r}, {self.format}, {len(self.graph.nodes)} nodes)"

@@ -1,0 +1,122 @@
+"""Values: the edges of a graph, with what the file says about them."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
+
+from shapestep_kernels.arrays import Array, DType
+
+DeclaredDim: TypeAlias = int | str | None
+"""A size, the file's name for a dynamic dim, or None for a dynamic dim without a name."""
+
+
+@dataclass(frozen=True, slots=True)
+class Declared:
+    """A type as the file states it. Except on an input, its shape is a claim and never a fact.
+
+    For a sequence or an optional, `dtype` and `shape` describe the tensors inside.
+    """
+
+    dtype: DType | None = None
+    shape: tuple[DeclaredDim, ...] | None = None
+    kind: Literal["tensor", "sequence", "optional", "optional sequence", "other"] = "tensor"
+
+
+class Weights:
+    """Constant data, read on first use and shared by every version of a graph."""
+
+    __slots__ = ("_array", "_read", "dtype", "native", "shape")
+
+    def __init__(
+        self, dtype: DType, shape: tuple[int, ...], read: Callable[[], Array], native: object = None
+    ) -> None:
+        self.dtype = dtype
+        self.shape = shape
+        self.native = native
+        """The format's own record of this data, so that a writer can copy it unread."""
+        self._read = read
+        self._array: Array | None = None
+
+    @classmethod
+    def of(cls, data: ArrayLike, dtype: DTypeLike | None = None) -> Weights:
+        array = np.asarray(data, dtype)
+        return cls(array.dtype, array.shape, lambda: array)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def nbytes(self) -> int:
+        return self.size * self.dtype.itemsize
+
+    @property
+    def array(self) -> Array:
+        """The data, read-only. Raises LoadError if it lives in a file that is missing or cut short."""
+        if self._array is None:
+            view = self._read().view()
+            view.flags.writeable = False
+            self._array = view
+        return self._array
+
+    def __repr__(self) -> str:
+        return f"Weights({self.dtype}{list(self.shape)})"
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Quantization:
+    """How a tensor's integers stand for reals: `scale * (integer - zero_point)`.
+
+    One scale covers the tensor, or there is one for each index of `axis`,
+    or one for each run of `block_size` elements along it.
+    """
+
+    scale: Array
+    zero_point: Array
+    axis: int = 0
+    block_size: int = 0
+
+    def same_as(self, other: Quantization | None) -> bool:
+        return (
+            other is not None
+            and np.array_equal(self.scale, other.scale)
+            and np.array_equal(self.zero_point, other.zero_point)
+            and (self.scale.size == 1 or (self.axis, self.block_size) == (other.axis, other.block_size))
+        )
+
+
+@dataclass(frozen=True, slots=True, eq=False, repr=False)
+class Value:
+    """A tensor or a sequence of tensors. Values compare by identity; the name is for people."""
+
+    name: str
+    declared: Declared = Declared()
+    constant: Weights | None = None
+    default: Weights | None = None
+    """On an input: what it holds unless the caller feeds it. Not a constant."""
+    quantization: Quantization | None = None
+    is_state: bool = False
+    """A variable that no node produces and that starts each run at zero, as an LSTM's cell does."""
+    native: object = None
+    """The format's own record, so that fields we do not model survive a save."""
+
+    @classmethod
+    def of(cls, name: str, data: ArrayLike, dtype: DTypeLike | None = None) -> Value:
+        """A new constant."""
+        weights = Weights.of(data, dtype)
+        return cls(name, Declared(weights.dtype, weights.shape), constant=weights)
+
+    def quantized_like(self, other: Value) -> bool:
+        """Whether the same integers mean the same reals in both, or neither is quantized."""
+        if self.quantization is None:
+            return other.quantization is None
+        return self.quantization.same_as(other.quantization)
+
+    def __repr__(self) -> str:
+        return f"Value({self.name!r})"
