@@ -1,0 +1,98 @@
+"""The bytes of a model or of its weights, mapped and not read when they come from a file."""
+
+from __future__ import annotations
+
+import difflib
+import mmap
+import os
+import stat
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from shapestep.errors import LoadError
+
+_MODEL_SUFFIXES = {".onnx", ".tflite", ".circle", ".pt2"}
+
+
+@dataclass(frozen=True, eq=False)
+class Contents:
+    data: memoryview
+    path: Path | None = None
+    status: os.stat_result | None = None
+    """The file as it was when it was mapped."""
+
+    @classmethod
+    def of_file(cls, path: Path) -> Contents:
+        try:
+            status = path.stat()
+            if stat.S_ISDIR(status.st_mode):
+                raise LoadError(f"{str(path)!r} is a folder, not a model file. {_advice_on_folder(path)}")
+            if not stat.S_ISREG(status.st_mode):
+                raise LoadError(f"{str(path)!r} is a pipe or a device. Save the model to a file first.")
+            return cls(_mapped(path) if status.st_size else memoryview(b""), path.absolute(), status)
+        except FileNotFoundError:
+            raise LoadError(f"There is no file {str(path)!r}. {_advice_on_missing(path)}") from None
+        except (OSError, ValueError) as error:
+            reason = getattr(error, "strerror", None) or error
+            raise LoadError(f"Cannot open {str(path)[:300]!r}: {reason}.") from None
+
+    @property
+    def name(self) -> str:
+        """What to call the model."""
+        return self.path.stem if self.path else "model"
+
+    @property
+    def label(self) -> str:
+        """How a message opens when it is about these bytes."""
+        return repr(self.path.name) if self.path else "The data"
+
+    def span(self, start: int, stop: int) -> memoryview:
+        """Some of the bytes, unless the file was rewritten in place, which shows through a mapping."""
+        if self.path and self.status:
+            with suppress(OSError):
+                now = self.path.stat()
+                if os.path.samestat(now, self.status) and not is_unchanged(self.status, now):
+                    raise LoadError(f"{self.label} has changed since it was loaded. Load the model again.")
+        return self.data[start:stop]
+
+
+def is_unchanged(before: os.stat_result, now: os.stat_result) -> bool:
+    return (before.st_size, before.st_mtime_ns) == (now.st_size, now.st_mtime_ns)
+
+
+def _mapped(path: Path) -> memoryview:
+    with path.open("rb") as file:
+        try:
+            return memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
+        except OSError:  # Some network and FUSE file systems cannot map.
+            try:
+                return memoryview(file.read())
+            except MemoryError:
+                raise LoadError(f"{path.name!r} can be neither mapped nor held in memory.") from None
+
+
+def _names_in(folder: Path) -> list[str]:
+    try:
+        return sorted(os.listdir(folder))
+    except OSError:
+        return []
+
+
+def _advice_on_folder(folder: Path) -> str:
+    names = _names_in(folder)
+    if models := [name for name in names if Path(name).suffix.lower() in _MODEL_SUFFIXES]:
+        return f"Give one of the files in it: {', '.join(map(repr, models[:8]))}."
+    if "saved_model.pb" in names:
+        return "It holds a TensorFlow SavedModel: convert that with tf.lite.TFLiteConverter or tf2onnx."
+    return "Give the path of an ONNX, TFLite or Circle file."
+
+
+def _advice_on_missing(path: Path) -> str:
+    if path.parts[0] in ("http:", "https:"):
+        return "Models are not fetched from the web: download it and give its path."
+    if path.is_symlink():
+        return "It is a link to a file that is gone."
+    if close := difflib.get_close_matches(path.name, _names_in(path.parent), n=1):
+        return f"Did you mean {str(path.with_name(close[0]))!r}?"
+    return 'Check the path, or try a bundled model such as "example:yamnet".'

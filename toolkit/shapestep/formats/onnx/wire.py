@@ -1,0 +1,97 @@
+"""Just enough of protobuf's wire format to leave large weights in the mapped file while the rest is parsed."""
+
+from collections.abc import Iterator
+from typing import NamedTuple, TypeAlias
+
+from onnx import GraphProto, ModelProto, TensorProto
+
+_LARGE = 1 << 14
+_VARINT, _LENGTH_DELIMITED = 0, 2
+_FIXED_SIZES = {1: 8, 5: 4}
+_PATH_TO_WEIGHTS = tuple(
+    number << 3 | _LENGTH_DELIMITED
+    for number in (
+        ModelProto.GRAPH_FIELD_NUMBER,
+        GraphProto.INITIALIZER_FIELD_NUMBER,
+        TensorProto.RAW_DATA_FIELD_NUMBER,
+    )
+)
+
+Span: TypeAlias = tuple[int, int]
+
+
+class CutShort(ValueError):
+    """A field runs past the end of its message."""
+
+    def __init__(self, needed: int) -> None:
+        self.needed = needed
+
+
+class Skeleton(NamedTuple):
+    serialized: bytes
+    """The model, without the raw data of its large initializers."""
+    spans: dict[int, Span]
+    """Where that data is, by the index of the initializer."""
+
+
+def skeleton_of(data: memoryview) -> Skeleton:
+    """Raises ValueError if the bytes are no protobuf message."""
+    spans: dict[int, Span] = {}
+    initializers = 0
+
+    def strip(start: int, stop: int, level: int) -> bytes:
+        nonlocal initializers
+        parts: list[bytes | memoryview] = []
+        for head, body, end in _fields(data, start, stop, _PATH_TO_WEIGHTS[level]):
+            initializers += level == 1
+            if end - body >= _LARGE:
+                parts.append(data[start:head])
+                start = end
+                if level == 2:
+                    spans[initializers - 1] = body, end
+                else:
+                    inner = strip(body, end, level + 1)
+                    parts += [_encoded(_PATH_TO_WEIGHTS[level]), _encoded(len(inner)), inner]
+        return b"".join([*parts, data[start:stop]])
+
+    return Skeleton(strip(0, len(data), 0), spans)
+
+
+def _fields(data: memoryview, at: int, stop: int, wanted: int) -> Iterator[tuple[int, int, int]]:
+    """Where each field with the tag `wanted` starts, where its payload starts, and where it ends."""
+    while at < stop:
+        head = at
+        tag, body = _varint(data, at)
+        if tag & 7 == _LENGTH_DELIMITED:
+            length, body = _varint(data, body)
+            at = body + length
+        elif tag & 7 == _VARINT:
+            at = _varint(data, body)[1]
+        elif tag & 7 in _FIXED_SIZES:
+            at = body + _FIXED_SIZES[tag & 7]
+        else:
+            raise ValueError("unknown wire type")
+        if at > stop:
+            raise CutShort(at) if stop == len(data) else ValueError("field longer than its message")
+        if tag < 8:
+            raise ValueError("field number zero")
+        if tag == wanted:
+            yield head, body, at
+
+
+def _varint(data: memoryview, at: int) -> tuple[int, int]:
+    number = shift = 0
+    try:
+        while (byte := data[at]) > 0x7F:
+            number |= (byte & 0x7F) << shift
+            at, shift = at + 1, shift + 7
+            if shift > 63:
+                raise ValueError("endless varint")
+    except IndexError:
+        raise CutShort(at + 1) from None
+    return number | byte << shift, at + 1
+
+
+def _encoded(number: int) -> bytes:
+    groups = [number >> shift & 0x7F for shift in range(0, number.bit_length() or 1, 7)]
+    return bytes([*(group | 0x80 for group in groups[:-1]), groups[-1]])
