@@ -1,0 +1,196 @@
+"""Formulas as Python expressions, written the way a person would write them."""
+
+import math
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple, TypeAlias
+
+from shapestep.dims.nodes import (
+    Atom,
+    Call,
+    Comparison,
+    Converted,
+    Dim,
+    Expr,
+    Junction,
+    Node,
+    Quotient,
+    RealComparison,
+    RealOperation,
+    Rounded,
+    Select,
+    Symbol,
+)
+from shapestep.dims.polynomial import (
+    constant_of,
+    exact_quotient,
+    from_atom,
+    from_terms,
+    monomial_over,
+    terms_of,
+)
+
+# How tightly the outermost operator of a text binds.
+CHOICE, OR, AND, COMPARISON, SUM, PRODUCT, NEGATIVE, ATOM = range(8)
+
+Text: TypeAlias = tuple[str, int]
+
+
+class Piece(NamedTuple):
+    """One term of a sum as it is printed."""
+
+    factor: int
+    parts: tuple[Text, ...]
+
+
+def _within(text: Text, level: int) -> str:
+    return text[0] if text[1] >= level else f"({text[0]})"
+
+
+def _number(value: float) -> Text:
+    if isinstance(value, float) and not math.isfinite(value):
+        return ("1e999 * 0", PRODUCT) if math.isnan(value) else ("-1e999" if value < 0 else "1e999", NEGATIVE)
+    return str(value), NEGATIVE if value < 0 else ATOM
+
+
+def _term(factor: int, parts: tuple[Text, ...]) -> Text:
+    if not parts:
+        return _number(factor)
+    if factor == 1 and len(parts) == 1:
+        return parts[0]
+    lead = "" if factor == 1 else "-" if factor == -1 else f"{factor} * "
+    return lead + " * ".join(_within(part, ATOM) for part in parts), PRODUCT
+
+
+def _sum(pieces: list[Piece], constant: int) -> Text:
+    pieces = sorted([*pieces, Piece(constant, ())] if constant else pieces, key=lambda p: p.factor < 0)
+    if len(pieces) > 1 and constant > 0 and pieces[0].parts:
+        pieces.sort(key=lambda piece: not piece.parts)
+    if len(pieces) < 2:
+        return _term(*pieces[0]) if pieces else _number(0)
+    text = _within(_term(*pieces[0]), SUM)
+    for factor, parts in pieces[1:]:
+        text += (" + " if factor > 0 else " - ") + _within(_term(abs(factor), parts), PRODUCT)
+    return text, SUM
+
+
+def _remainders(expr: Expr) -> Iterator[tuple[Dim, Dim, Dim, Dim]]:
+    """The ways to write `expr` as `scale * (top % bottom) + rest` with fewer terms."""
+    for atom in reversed(dict.fromkeys(expr.children)):
+        if not isinstance(atom, Quotient):
+            continue
+        beside = {m: f for monomial, f in expr.terms if (m := monomial_over(monomial, (atom,))) is not None}
+        scale = exact_quotient(-from_terms(beside), atom.bottom)
+        if scale is None or len(terms_of(scale)) != 1:
+            continue
+        rest = expr - scale * (atom.top - atom.bottom * from_atom(atom))
+        if len(terms_of(rest - constant_of(rest))) >= len(expr.terms) - 1:
+            continue
+        if isinstance(atom.bottom, int) and isinstance(scale, int) and scale < 0 and constant_of(atom.top):
+            yield -scale, atom.bottom - 1 - atom.top, atom.bottom, rest + scale * (atom.bottom - 1)
+        yield scale, atom.top, atom.bottom, rest
+
+
+class Printer:
+    """Prints formulas in full. A subclass may print some parts by name."""
+
+    def show(self, value: Node | float) -> str:
+        return self.text(value)[0]
+
+    def text(self, value: Node | float) -> Text:
+        if not isinstance(value, Node):
+            return _number(value)
+        if value.printed is None:
+            value.printed = self.compose(value)
+        return value.printed
+
+    def compose(self, node: Node) -> Text:
+        match node:
+            case Expr():
+                return _sum(*self.pieces(node))
+            case Atom():
+                return self._atom(node)
+            case Comparison():
+                return self._comparison(node), COMPARISON
+            case RealComparison() if isinstance(node.left, float):
+                return self._infix(node.right, node.op.replace("<", ">"), node.left, COMPARISON)
+            case RealComparison():
+                return self._infix(node.left, node.op, node.right, COMPARISON)
+            case Junction():
+                parts = (_within(self.text(part), COMPARISON) for part in node.parts)
+                return f" {node.op} ".join(parts), AND if node.op == "and" else OR
+            case Converted():
+                return self.text(node.expr)
+            case RealOperation(op="neg"):
+                return "-" + _within(self.text(node.operands[0]), ATOM), NEGATIVE
+            case RealOperation(op="+" | "-" | "*" | "/", operands=(left, right)):
+                return self._infix(left, node.op, right, SUM if node.op in "+-" else PRODUCT)
+        assert isinstance(node, RealOperation)
+        return self._call(node.op, node.operands)
+
+    def pieces(self, dim: Dim) -> tuple[list[Piece], int]:
+        """The terms to print, and the constant that is left."""
+        if not isinstance(dim, Expr):
+            return [], dim
+        for scale, top, bottom, rest in _remainders(dim):
+            ((monomial, factor),) = terms_of(scale)
+            piece = Piece(factor, (*map(self.text, monomial), self._infix(top, "%", bottom, PRODUCT)))
+            others, constant = self.pieces(rest)
+            return [*others, piece], constant
+        pieces, constant = [], dim.constant
+        for monomial, factor in dim.terms:
+            match monomial:
+                case (Quotient(top=Expr() as top, bottom=int(bottom)),) if (
+                    constant and top.constant and constant % factor == 0 and self.may_open(monomial[0])
+                ):
+                    shifted = top + constant // factor * bottom
+                    pieces.append(Piece(factor, (self._infix(shifted, "//", bottom, PRODUCT),)))
+                    constant = 0
+                case _:
+                    pieces.append(Piece(factor, tuple(map(self.text, monomial))))
+        return pieces, constant
+
+    def may_open(self, atom: Atom) -> bool:
+        """Whether a constant may be moved into this atom."""
+        return True
+
+    def _atom(self, atom: Atom) -> Text:
+        match atom:
+            case Symbol():
+                return atom.name, ATOM
+            case Quotient():
+                return self._infix(atom.top, "//", atom.bottom, PRODUCT)
+            case Call(op="*"):
+                return self._infix(atom.operands[0], "*", atom.operands[1], PRODUCT)
+            case Call():
+                return self._call(atom.op, atom.operands)
+            case Select():
+                then, cond = (_within(self.text(x), OR) for x in (atom.then, atom.condition))
+                return f"{then} if {cond} else {self.show(atom.otherwise)}", CHOICE
+        assert isinstance(atom, Rounded)
+        return self._call(atom.op, [atom.real])
+
+    def _comparison(self, comparison: Comparison) -> str:
+        pieces, constant = self.pieces(comparison.expr)
+        left = [piece for piece in pieces if piece.factor > 0]
+        right = [Piece(-factor, parts) for factor, parts in pieces if factor < 0]
+        op: str = comparison.op
+        if op == ">=" and constant == -1 and left and right:
+            op, constant = ">", 0
+        if not left or 0 < len(right) < len(left):
+            left, right, constant, op = right, left, -constant, op.replace(">", "<")
+        return f"{_within(_sum(left, 0), SUM)} {op} {_within(_sum(right, -constant), SUM)}"
+
+    def _infix(self, left: Node | float, op: str, right: Node | float, level: int) -> Text:
+        first = _within(self.text(left), max(level, SUM))
+        return f"{first} {op} {_within(self.text(right), level + 1)}", level
+
+    def _call(self, name: str, operands: Iterable[Node | float]) -> Text:
+        return f"{name}({', '.join(map(self.show, operands))})", ATOM
+
+
+PLAIN = Printer()
+
+
+def format_shape(shape: Iterable[Dim] | None) -> str:
+    """`[batch, 3]`, or `?` for an unknown rank."""
+    return "?" if shape is None else f"[{', '.join(map(str, shape))}]"
