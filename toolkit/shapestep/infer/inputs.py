@@ -1,0 +1,257 @@
+"""The sizes at which a model is looked at: its input shapes, and what the user said about them."""
+
+from __future__ import annotations
+
+import difflib
+import operator
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import SupportsIndex, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from shapestep.dims import (
+    Cond,
+    Dim,
+    Expr,
+    Shape,
+    format_shape,
+    identifier,
+    parse_condition,
+    parse_dim,
+    substitute,
+    symbol,
+    symbols_of,
+)
+from shapestep.errors import UsageError, unknown_name
+from shapestep.infer.naming import axis_name, declared_shapes
+from shapestep.infer.shape_text import split_shape
+from shapestep.ir import Module, Value
+from shapestep.ops import Fact, SequenceFact
+from shapestep_kernels.arrays import Array
+
+DimLike: TypeAlias = SupportsIndex | str | Expr | None
+"""A size, a formula, or one of None, -1 and "?" for "leave it symbolic"."""
+
+ShapeLike: TypeAlias = Sequence[DimLike] | str | int
+
+LARGEST_SIZE = 2**31 - 1
+
+
+@dataclass(frozen=True, eq=False)
+class Inputs:
+    """Input shapes stay in symbols, and numbers are bindings of those symbols.
+
+    That is what lets a failure at 250 be explained in terms of `H`, and a size be set free again.
+    """
+
+    module: Module
+    patterns: Mapping[str, Shape | None]
+    """Each input's shape before the bindings are put in, by tensor name."""
+    bindings: Mapping[str, Dim] = field(default_factory=dict)
+    assumptions: tuple[Cond, ...] = ()
+    values: Mapping[str, Array] = field(default_factory=dict)
+    """The contents that the user gave to small inputs."""
+
+    @classmethod
+    def of(cls, module: Module) -> Inputs:
+        """The inputs as the file declares them."""
+        return cls(module, declared_shapes(module))
+
+    @cached_property
+    def resolved(self) -> Mapping[str, Dim]:
+        """The bindings, each in terms of free symbols alone."""
+        resolved = dict(self.bindings)
+        for _ in range(len(resolved) + 1):
+            pending = [name for name, dim in resolved.items() if symbols_of(dim) & resolved.keys()]
+            if not pending:
+                return resolved
+            if looped := next((name for name in pending if name in symbols_of(resolved[name])), None):
+                raise UsageError(f"{looped} is defined in terms of itself. Leave one of the tied dims free.")
+            resolved.update({name: _substituted(resolved[name], resolved) for name in pending})
+        raise AssertionError("substitution ends or meets a cycle within one round a binding")
+
+    @cached_property
+    def shapes(self) -> Mapping[str, Shape | None]:
+        """Each input's shape, by tensor name."""
+        return {
+            name: shape and tuple(_substituted(dim, self.resolved) for dim in shape)
+            for name, shape in self.patterns.items()
+        }
+
+    @cached_property
+    def symbols(self) -> tuple[str, ...]:
+        """Every symbol that can be set, bound or not."""
+        dims = [dim for shape in self.patterns.values() for dim in shape or ()]
+        return _names_in([*dims, *self.bindings.values()])
+
+    @property
+    def free_symbols(self) -> tuple[str, ...]:
+        return tuple(name for name in self.symbols if name not in self.bindings)
+
+    @property
+    def sizes(self) -> dict[str, int]:
+        """The symbols that are set to numbers."""
+        return {name: dim for name, dim in self.bindings.items() if isinstance(dim, int)}
+
+    def symbolic(self) -> Inputs:
+        """The same inputs with those numbers taken back. Renamings and ties stay."""
+        return replace(
+            self, bindings={n: dim for n, dim in self.bindings.items() if not isinstance(dim, int)}
+        )
+
+    def fact(self, value: Value) -> Fact:
+        declared, shape = value.declared, self.shapes[value.name]
+        if value.name in self.values:
+            return Fact.of(self.values[value.name])
+        present = None if declared.kind.startswith("optional") else True
+        if declared.kind.endswith("sequence"):
+            # The items need not agree on a dynamic dim, so only their static dims are common to all.
+            common = shape and tuple(dim if isinstance(dim, int) else None for dim in shape)
+            items = SequenceFact(symbol(self.length_symbol(value)), common=common)
+            return Fact(declared.dtype, sequence=items, present=present)
+        return Fact(declared.dtype, shape, present=present)
+
+    def length_symbol(self, value: Value) -> str:
+        """The name for the number of items in a sequence input."""
+        return identifier(f"{value.name}_items", self.symbols)
+
+    def override(
+        self,
+        shapes: Mapping[str, ShapeLike] | None = None,
+        dims: Mapping[str, DimLike] | None = None,
+        assume: Iterable[str | Cond] | str | None = None,
+        values: Mapping[str, ArrayLike] | None = None,
+    ) -> Inputs:
+        """Apply shapes, then dims, then assumptions. A name that the model lacks is an error."""
+        arrays = {self.module.input_named(name): data for name, data in (values or {}).items()}
+        contents = {value.name: self._contents(value, data) for value, data in arrays.items()}
+        given = {self.module.input_named(name).name: shape for name, shape in (shapes or {}).items()}
+        inputs = self._with_shapes({**given, **{name: array.shape for name, array in contents.items()}})
+        kept = {name: array for name, array in self.values.items() if name not in given}
+        inputs = replace(inputs, values={**kept, **contents})._with_dims(dims or {})
+        inputs = inputs._assuming([assume] if isinstance(assume, str) else assume or ())
+        inputs._check_sizes()
+        return inputs
+
+    def _contents(self, value: Value, data: ArrayLike) -> Array:
+        try:
+            array = np.array(data, value.declared.dtype)
+        except (ValueError, TypeError, OverflowError) as error:
+            raise UsageError(f"Input {value.name!r} holds {value.declared.dtype}: {error}.") from None
+        shape = self.patterns[value.name]
+        return array.reshape((1,) * len(shape)) if shape is not None and array.size == 1 else array
+
+    def _with_shapes(self, given: Mapping[str, ShapeLike]) -> Inputs:
+        wanted = {name: self._parsed_shape(name, shape) for name, shape in given.items()}
+        mentioned = set(_names_in(dim for shape in wanted.values() for dim in shape if dim is not None))
+        taken = {*self.symbols, *mentioned}
+        numbers: dict[str, int | None] = dict.fromkeys(mentioned)
+        renamed: dict[str, Dim] = {}
+        patterns = dict(self.patterns)
+
+        def settle(name: str, axis: int, old: Dim | None, new: Dim | None) -> Dim:
+            known = old.name if isinstance(old, Expr) else None
+            if isinstance(new, Expr):
+                if known is not None and known not in mentioned:
+                    renamed.setdefault(known, new)
+                return new
+            if isinstance(old, int) and old == new:
+                return old
+            if known is None or known in renamed or numbers.get(known, new) != new:
+                known = axis_name(self.module, self.module.input_named(name), axis, taken)
+                taken.add(known)
+            numbers[known] = new
+            return symbol(known)
+
+        for name, shape in wanted.items():
+            before: Sequence[Dim | None] = self._renamed_pattern(name) or [None] * len(shape)
+            patterns[name] = tuple(settle(name, axis, *pair) for axis, pair in enumerate(zip(before, shape)))
+        renamed = {old: new for old, new in renamed.items() if old not in numbers}
+        for name in patterns.keys() - wanted.keys():
+            patterns[name] = (other := patterns[name]) and tuple(substitute(dim, renamed) for dim in other)
+        bindings = {
+            n: substitute(d, renamed) for n, d in self.bindings.items() if n not in (*numbers, *renamed)
+        }
+        bindings.update({name: size for name, size in numbers.items() if size is not None})
+        assumptions = tuple(substitute(condition, renamed) for condition in self.assumptions)
+        return replace(self, patterns=patterns, bindings=bindings, assumptions=assumptions)
+
+    def _renamed_pattern(self, name: str) -> Shape | None:
+        """An input's pattern, with a symbol that was only renamed under its new name."""
+        renamings = {
+            old: new for old, new in self.symbolic().resolved.items() if isinstance(new, Expr) and new.name
+        }
+        return (shape := self.patterns[name]) and tuple(substitute(dim, renamings) for dim in shape)
+
+    def _parsed_shape(self, name: str, shape: ShapeLike) -> list[Dim | None]:
+        items = (
+            split_shape(shape)
+            if isinstance(shape, str)
+            else shape
+            if isinstance(shape, Iterable)
+            else [shape]
+        )
+        dims, current = [_parsed_dim(dim) for dim in items], self.shapes[name]
+        if current is not None and len(dims) != len(current):
+            raise UsageError(
+                f"Input {self.module.alias_of(self.module.input_named(name))!r} is {format_shape(current)}, "
+                f"so it takes {len(current)} dim{'s' * (len(current) != 1)}, not {len(dims)}."
+            )
+        return dims
+
+    def _with_dims(self, dims: Mapping[str, DimLike]) -> Inputs:
+        parsed = {name: _parsed_dim(dim) for name, dim in dims.items()}
+        introduced = set(_names_in(dim for dim in parsed.values() if dim is not None)) - {*self.symbols}
+        bindings = dict(self.bindings)
+        for name, dim in parsed.items():
+            if name not in self.symbols and name not in introduced:
+                raise unknown_name("symbol", name, self.symbols)
+            if dim is None or (isinstance(dim, Expr) and dim.name == name):
+                bindings.pop(name, None)
+                continue
+            if isinstance(dim, Expr) and dim.name is None:
+                for new in sorted(symbols_of(dim) & introduced):
+                    if difflib.get_close_matches(new, self.symbols, cutoff=0.7):
+                        raise unknown_name("symbol", new, self.symbols)
+            bindings[name] = dim
+        return replace(self, bindings=bindings)
+
+    def _assuming(self, assume: Iterable[str | Cond]) -> Inputs:
+        conditions = [parse_condition(text) if isinstance(text, str) else text for text in assume]
+        for condition in conditions:
+            for name in sorted(symbols_of(condition) - {*self.symbols}):
+                raise unknown_name("symbol", name, self.symbols)
+        return replace(self, assumptions=tuple(dict.fromkeys([*self.assumptions, *conditions])))
+
+    def _check_sizes(self) -> None:
+        for name, shape in self.shapes.items():
+            if any(isinstance(dim, int) and not 0 <= dim <= LARGEST_SIZE for dim in shape or ()):
+                raise UsageError(
+                    f"Input {name!r} would be {format_shape(shape)}. Sizes go from 0 to {LARGEST_SIZE:,}."
+                )
+
+
+def _parsed_dim(dim: DimLike) -> Dim | None:
+    if dim is None or isinstance(dim, Expr):
+        return dim
+    if isinstance(dim, str):
+        parsed = None if dim.strip() in ("?", "None", "") else parse_dim(dim)
+    elif isinstance(dim, SupportsIndex) and not isinstance(dim, bool):
+        parsed = operator.index(dim)
+    else:
+        raise UsageError(f"{dim!r} is no size. Give a whole number, a formula, or None to leave it symbolic.")
+    return None if parsed == -1 else parsed
+
+
+def _substituted(dim: Dim, bindings: Mapping[str, Dim]) -> Dim:
+    try:
+        return substitute(dim, bindings)
+    except ZeroDivisionError:
+        raise UsageError(f"{dim} divides by zero at these sizes.") from None
+
+
+def _names_in(dims: Iterable[Dim]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(name for dim in dims for name in sorted(symbols_of(dim))))

@@ -1,0 +1,75 @@
+"""Readable symbols for the dynamic dims of a model's inputs."""
+
+import re
+
+from shapestep.dims import Dim, Shape, identifier, symbol
+from shapestep.ir import DeclaredDim, Module, Value
+
+_AUDIO = re.compile("wav|audio|pcm|signal|speech", re.IGNORECASE)
+
+
+def declared_shapes(module: Module) -> dict[str, Shape | None]:
+    """Each input's shape with a symbol for every dynamic dim. Only dims of one name share a symbol."""
+    inputs = module.graph.inputs
+    texts = dict.fromkeys(
+        dim for value in inputs for dim in value.declared.shape or () if isinstance(dim, str)
+    )
+    named: dict[str, str] = {}
+    for text in sorted(texts, key=lambda text: not text.isidentifier()):
+        named[text] = identifier(_spelt_out(text), named.values())
+    taken = set(named.values())
+    with_nameless = [
+        value for value in inputs if any(_is_nameless(d, module) for d in value.declared.shape or ())
+    ]
+
+    def dim_of(value: Value, axis: int, dim: DeclaredDim) -> Dim:
+        if isinstance(dim, str):
+            return symbol(named[dim])
+        if dim is not None and not _is_nameless(dim, module):
+            return dim
+        name = axis_name(module, value, axis, taken, qualified=len(with_nameless) > 1)
+        taken.add(name)
+        return symbol(name)
+
+    return {
+        value.name: None
+        if value.declared.shape is None
+        else tuple(dim_of(value, axis, dim) for axis, dim in enumerate(value.declared.shape))
+        for value in inputs
+    }
+
+
+def axis_name(module: Module, value: Value, axis: int, taken: set[str], *, qualified: bool = False) -> str:
+    """An unused name that says what an axis probably is."""
+    owner = re.sub(r"^serving_default_|:\d+$", "", module.alias_of(value)) or "input"
+    role = _role(module, value, axis)
+    if role is None or qualified or role in taken:
+        return identifier(f"{owner}_{role or axis}", taken)
+    return role
+
+
+def _is_nameless(dim: DeclaredDim, module: Module) -> bool:
+    # Old ONNX exporters write 0 for a dynamic dim. A symbol is right for a true 0 as well.
+    return dim is None or (dim == 0 and module.format == "onnx")
+
+
+def _spelt_out(text: str) -> str:
+    for sign, word in (("+", "plus"), ("-", "minus"), ("*", "times"), ("/", "over")):
+        text = re.sub(rf"\s*\{sign}+\s*", f"_{word}_", text)
+    return text
+
+
+def _role(module: Module, value: Value, axis: int) -> str | None:
+    shape = value.declared.shape or ()
+    rank, last = len(shape), len(shape) - 1
+    if axis == last and rank <= 2 and _AUDIO.search(module.alias_of(value)):
+        return "samples"
+    if rank == 1:
+        return "length"
+    if axis == 0:
+        return "batch"
+    if rank == 4:
+        first, channels = (1, shape[3]) if module.format in ("tflite", "circle") else (2, shape[1])
+        is_image = isinstance(channels, int) and "mask" not in value.name
+        return {first: "height", first + 1: "width"}.get(axis) if is_image else None
+    return "length" if axis == 1 and rank in (2, 3) else None

@@ -1,0 +1,102 @@
+"""The records that inference leaves behind."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Literal
+
+from shapestep.dims import Cond, Dim
+from shapestep.ir import Graph, Node, Value
+from shapestep.ops import Fact, Need, Op
+
+
+@dataclass(frozen=True, slots=True)
+class Diagnostic:
+    severity: Literal["error", "warning"]
+    node: Node | None
+    message: str
+
+
+@dataclass(frozen=True, slots=True)
+class Requirement:
+    """A condition on the sizes, and the node that fails without it."""
+
+    condition: Cond
+    node: Node | None
+    why: str
+
+    def __str__(self) -> str:
+        return (
+            f"{self.condition} ({self.node.label}: {self.why})"
+            if self.node
+            else f"{self.condition} ({self.why})"
+        )
+
+
+@dataclass(frozen=True, slots=True)
+class DataSymbol:
+    """A size that no formula of the input sizes can give."""
+
+    name: str
+    node: Node
+    why: str
+    at_least: Dim
+    at_most: Dim | None
+
+    def __str__(self) -> str:
+        bounds = f"at least {self.at_least}" if self.at_most is None else f"{self.at_least} to {self.at_most}"
+        return f"{self.name}: {self.why} at {self.node.label}, {bounds}"
+
+
+@dataclass(slots=True, eq=False)
+class Inferred:
+    """What inference found at one node."""
+
+    op: Op
+    outputs: Sequence[Fact]
+    needs: Sequence[Need] = ()
+    warnings: Sequence[str] = ()
+    failure: str | None = None
+    """The rule's words for the requirement that is false here."""
+    lacking: str | None = None
+    """What the rule would have had to know to give a rank."""
+    inner: Sequence[Trace] = ()
+
+    @property
+    def node(self) -> Node:
+        return self.op.node
+
+
+@dataclass(eq=False)
+class Trace:
+    """The walk over one graph: the model's, or a subgraph at one of its uses."""
+
+    graph: Graph
+    label: str = ""
+    outer: Trace | None = None
+    facts: dict[Value, Fact] = field(default_factory=dict)
+    steps: list[Inferred] = field(default_factory=list)
+
+    def fact(self, value: Value) -> Fact:
+        """What is known of any value that this graph can see."""
+        fact = self.facts.get(value)
+        if fact is not None:
+            return fact
+        if value.constant is not None:
+            fact = Fact.of(value.constant)
+        elif value.is_state:
+            shape = value.declared.shape
+            sizes = tuple(dim for dim in shape or () if isinstance(dim, int))
+            fact = Fact(value.declared.dtype, sizes if sizes == shape else None)
+        else:
+            return Fact(value.declared.dtype) if self.outer is None else self.outer.fact(value)
+        self.facts[value] = fact
+        return fact
+
+    def all_steps(self) -> Iterator[tuple[Trace, Inferred]]:
+        """Every step with the trace it belongs to; those inside a node come before the node's own."""
+        for step in self.steps:
+            for inner in step.inner:
+                yield from inner.all_steps()
+            yield self, step

@@ -1,0 +1,184 @@
+"""The inference walk: ask each node's rule in turn, and keep what it finds."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from shapestep.dims import Cond, Dim, Expr, Solver, complexity, identifier, implies, negate, symbol
+from shapestep.errors import LoadError, ShapestepError
+from shapestep.infer.trace import DataSymbol, Inferred, Trace
+from shapestep.ir import Graph, Module, Node, Value
+from shapestep.ops import Basis, Broken, Call, Fact, Op, Site, Unknown, resolve
+
+LARGEST_FORMULA = 400
+"""A dim with more terms than this becomes a named symbol, so that no formula grows without bound."""
+
+_LARGEST_FOLDED_INPUT = 4096
+_MALFORMED = (ValueError, IndexError, KeyError, TypeError, ArithmeticError)
+"""What a rule raises on operands that no valid file has, such as the wrong number of them."""
+
+
+class SymbolTable:
+    """Hands out names for data-dependent sizes, and remembers where each came from."""
+
+    def __init__(self, taken: Iterable[str]) -> None:
+        self.made: dict[str, DataSymbol] = {}
+        self._taken = set(taken)
+        self._uses: dict[str, int] = {}
+
+    def new_name(self, wanted: str) -> str:
+        stem = identifier(wanted)
+        while True:
+            uses = self._uses[stem] = self._uses.get(stem, 0) + 1
+            name = stem if uses == 1 else f"{stem}_{uses}"
+            if name not in self._taken:
+                self._taken.add(name)
+                return name
+
+
+class Walk:
+    """Infers the nodes of one graph. It is the `Scope` of their sites."""
+
+    def __init__(self, module: Module, trace: Trace, solver: Solver, symbols: SymbolTable) -> None:
+        self.module = module
+        self.trace = trace
+        self.solver = solver
+        self.symbols = symbols
+        self._inner: list[Trace] = []
+        self._all_proved = trace.outer is None
+
+    def run(self, inputs: Sequence[Fact]) -> list[Fact]:
+        """Infer the whole graph, and return the facts about its outputs."""
+        trace = self.trace
+        trace.facts.update(zip(trace.graph.inputs, inputs))
+        with np.errstate(all="ignore"):
+            for node in trace.graph.nodes:
+                step = self.infer_node(node)
+                trace.steps.append(step)
+                for value, fact in zip(node.outputs, step.outputs):
+                    if value is not None:
+                        trace.facts[value] = fact
+        return [trace.fact(value) for value in trace.graph.outputs]
+
+    def infer_node(self, node: Node) -> Inferred:
+        """Apply one node's rule to the facts so far. A failure is a result, not an exception."""
+        op, site = resolve(node, self.module), Site(node, self)
+        basis = op.basis if self._all_proved else max(op.basis, self._basis_of(node.reads))
+        if basis is Basis.UNVERIFIED:  # What rests on a guess must not become a requirement.
+            site.solver = self.solver.fork()
+        step = Inferred(op, ())
+        try:
+            facts = [self._tidied(site, fact) for fact in self._folded(op, site, op.infer(site))]
+        except (Unknown, LoadError) as lacking:
+            facts, step.lacking = [], str(lacking)
+        except Broken as failure:
+            facts, step.failure = [], str(failure)
+        except _MALFORMED as error:
+            facts, step.failure = [], f"its inputs or attributes are malformed ({error})"
+        facts.extend(_without_shape(op, site, index) for index in range(len(facts), len(node.outputs)))
+        if self._inner:
+            step.inner, self._inner = self._inner, []
+            basis = max([basis, *(t.fact(v).basis for t in step.inner for v in t.graph.outputs)])
+        if basis:
+            self._all_proved = False
+            facts = [replace(fact, basis=max(basis, fact.basis)) for fact in facts]
+        if basis is Basis.UNVERIFIED:
+            site.needs.clear()
+            if step.failure:
+                site.warn(f"If the shapes stored in the file are right, {node.label} fails: {step.failure}.")
+                step.failure = None
+        step.outputs, step.needs, step.warnings = facts, site.needs or (), site.warnings or ()
+        return step
+
+    def fact(self, value: Value) -> Fact:
+        return self.trace.fact(value)
+
+    def fresh(self, site: Site, name: str, why: str, at_least: Dim, at_most: Dim | None) -> Expr:
+        name = self.symbols.new_name(name)
+        self.symbols.made[name] = DataSymbol(name, site.node, why, at_least, at_most)
+        size = symbol(name)
+        site.solver.assume(size >= at_least)
+        if at_most is not None:
+            site.solver.assume(size <= at_most)
+        return size
+
+    def descend(
+        self, site: Site, graph: Graph, inputs: Sequence[Fact], label: str, when: Cond | None, trial: bool
+    ) -> list[Fact] | None:
+        solver = site.solver.fork()
+        if when is not None:
+            solver.assume(when)
+        trace = Trace(graph, label, self.trace)
+        symbols_before = set(self.symbols.made)
+        outputs = Walk(self.module, trace, solver, self.symbols).run(inputs)
+        failed = next((step for step in trace.steps if step.failure), None)
+        if trial:
+            for name in self.symbols.made.keys() - symbols_before:
+                del self.symbols.made[name]
+            return None if failed else outputs
+        self._inner.append(trace)
+        if when is not None:
+            _lift_needs(site, trace, when)
+        if failed is None:
+            return outputs
+        why = f"{failed.node.label} in {label} fails: {failed.failure}"
+        if when is None:
+            site.warn(f"If the data leads there, {why}.")
+        else:
+            site.require(negate(when), why)
+        return None
+
+    def _basis_of(self, values: Iterable[Value]) -> Basis:
+        return max((self.fact(value).basis for value in values), default=Basis.PROVED)
+
+    def _folded(self, op: Op, site: Site, facts: Sequence[Fact]) -> Sequence[Fact]:
+        """Run the kernel where small constants go in and small tensors come out."""
+        for fact in site.facts:
+            if fact is not None and (fact.data is None or fact.data.size > _LARGEST_FOLDED_INPUT):
+                return facts
+        if self._inner or not all(fact.is_small and fact.data is None for fact in facts):
+            return facts
+        if not (op.is_pure and op.can_run) or op.borrowed_kernel:
+            return facts
+        try:
+            results = op.evaluate(
+                Call(op.node, [fact and fact.data and fact.data.array for fact in site.facts])
+            )
+        except (Unknown, ShapestepError, *_MALFORMED):
+            return facts
+        return [Fact.of(data) if isinstance(data, np.ndarray) else fact for fact, data in zip(facts, results)]
+
+    def _tidied(self, site: Site, fact: Fact) -> Fact:
+        """Simplify a fact under what is known by now."""
+        if fact.shape is None or fact.data is not None:
+            return fact
+        simplify = site.solver.simplify
+        if fact.formulas is not None and fact.dtype is not None:
+            before = fact.formulas.ravel().tolist()
+            after = [None if x is None or complexity(x) > LARGEST_FORMULA else simplify(x) for x in before]
+            return fact if after == before else Fact.holding(fact.dtype, after, fact.formulas.shape)
+        shape = tuple([dim if type(dim) is int else self._bounded(site, simplify(dim)) for dim in fact.shape])
+        return fact if shape == fact.shape else replace(fact, shape=shape)
+
+    def _bounded(self, site: Site, dim: Dim) -> Dim:
+        if complexity(dim) <= LARGEST_FORMULA:
+            return dim
+        least, most = site.solver.bounds(dim)
+        why = f"a formula of more than {LARGEST_FORMULA} terms"
+        return site.fresh("long", why, at_least=max(least or 0, 0), at_most=most)
+
+
+def _lift_needs(site: Site, trace: Trace, when: Cond) -> None:
+    for step in trace.steps:
+        for need in step.needs:
+            site.require(implies(when, need.condition), f"for {step.node.label} in {trace.label}, {need.why}")
+
+
+def _without_shape(op: Op, site: Site, output: int) -> Fact:
+    try:
+        return Fact(op.dtype(site, output))
+    except (Unknown, Broken, ShapestepError, *_MALFORMED):
+        return Fact()

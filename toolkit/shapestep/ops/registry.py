@@ -1,0 +1,64 @@
+"""Which definition serves which node."""
+
+import functools
+import importlib
+import pkgutil
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import TypeVar
+
+from shapestep.ir import Module, Node
+from shapestep.ops.op import Op
+
+OpType = TypeVar("OpType", bound=type[Op])
+
+_definitions: dict[tuple[str, str], dict[int, type[Op]]] = {}
+
+
+def register(dialect: str, *names: str, since: int = 0) -> Callable[[OpType], OpType]:
+    """Class decorator: this definition serves the named ops, from one opset on."""
+
+    def add(definition: OpType) -> OpType:
+        for name in names:
+            _definitions.setdefault((dialect, name), {})[since] = definition
+        _lookup.cache_clear()
+        return definition
+
+    return add
+
+
+onnx_op = functools.partial(register, "onnx")
+microsoft_op = functools.partial(register, "com.microsoft")
+lite_op = functools.partial(register, "lite")
+
+
+def resolve(node: Node, module: Module) -> Op:
+    """The meaning of a node. There always is one, if only that of an op we know nothing about."""
+    definition = _lookup(node.dialect, node.op, node.version)
+    if definition is None or (node.dialect, node.op) in module.functions:
+        from shapestep.ops.fallback import fallback_for
+
+        return fallback_for(node, module)
+    return definition(node, module)
+
+
+def registered() -> Iterator[tuple[str, str, type[Op]]]:
+    """Each op's dialect, name and newest definition."""
+    load_families()
+    for (dialect, name), versions in sorted(_definitions.items()):
+        yield dialect, name, versions[max(versions)]
+
+
+@functools.cache
+def _lookup(dialect: str, name: str, version: int) -> type[Op] | None:
+    load_families()
+    versions = _definitions.get((dialect, name), {})
+    since = max((since for since in versions if since <= version), default=None)
+    return None if since is None else versions[since]
+
+
+@functools.cache
+def load_families() -> None:
+    """Import every module of this package, so that adding an op means adding a class and nothing else."""
+    for found in pkgutil.walk_packages([str(Path(__file__).parent)], f"{__package__}."):
+        importlib.import_module(found.name)
