@@ -96,11 +96,11 @@ class _WeightFile:
         if self._status and contents.status and not is_unchanged(self._status, contents.status):
             raise LoadError(f"The weight file {self._location!r} has changed. Load the model again.")
         self._status = contents.status
-        return contents if len(contents.data) >= _SMALLEST_MAPPED_FILE else Contents(_copy(contents.data))
+        return contents if len(contents.data) >= _SMALLEST_MAPPED_FILE else _in_memory(contents)
 
 
-def _copy(data: memoryview) -> memoryview:
-    return memoryview(bytes(data))
+def _in_memory(contents: Contents) -> Contents:
+    return Contents(memoryview(bytes(contents.data)))
 
 
 def _count(entries: dict[str, str], key: str, tensor: TensorProto) -> int:

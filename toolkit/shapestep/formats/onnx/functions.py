@@ -98,10 +98,6 @@ def _check_calls(model: ModelProto) -> None:
         depths[key] = 1 + max((depths[callee] for callee in callees[key]), default=0)
         sizes[key] = len(bodies[key]) + sum(sizes[callee] for callee in callees[key])
         if depths[key] > MAX_CALL_DEPTH:
-            raise LoadError(
-                f"Calls from {key[1]!r} nest more than {MAX_CALL_DEPTH} deep, which is the limit."
-            )
+            raise LoadError(f"Calls from {key[1]!r} nest beyond the limit of {MAX_CALL_DEPTH}.")
     if sum(sizes.get(key_of(node), 0) for node in nested_nodes(model.graph.node)) > MAX_EXPANDED_NODES:
-        raise LoadError(
-            f"The functions expand to more than {MAX_EXPANDED_NODES:,} nodes, which is the limit."
-        )
+        raise LoadError(f"The functions expand beyond the limit of {MAX_EXPANDED_NODES:,} nodes.")

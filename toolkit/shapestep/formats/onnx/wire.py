@@ -1,4 +1,4 @@
-"""Just enough of protobuf's wire format to leave large weights in the mapped file while the rest is parsed."""
+"""Just enough of protobuf's wire format to parse a model and leave its large weights in the file."""
 
 from collections.abc import Iterator
 from typing import NamedTuple, TypeAlias
