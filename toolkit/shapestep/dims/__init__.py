@@ -4,7 +4,9 @@
 from shapestep.dims.nodes import SIZE_LIMIT, Cond, Condition, Dim, Expr, Real, RealExpr, Scalar, Shape
 
 # isort: split
+from shapestep.dims.abbreviating import Abbreviations, abbreviate
 from shapestep.dims.choices import absolute, broadcast, clamp, maximum, minimum, select, trunc_div
+from shapestep.dims.choosing import choose_sizes
 from shapestep.dims.conditions import all_of, any_of, can_broadcast, eq, implies, ne, negate
 from shapestep.dims.division import ceil_div
 from shapestep.dims.names import identifier, symbol
@@ -13,10 +15,13 @@ from shapestep.dims.polynomial import product, total
 from shapestep.dims.printing import format_shape
 from shapestep.dims.reals import ceil, f32, floor, real_max, real_min, round_half_even, to_real, trunc
 from shapestep.dims.rewriting import complexity, evaluate, substitute, symbols_of
+from shapestep.dims.sizes import SizeSet, sizes_where
 from shapestep.dims.solver import Solver
+from shapestep.dims.summarizing import summarize
 
 __all__ = [
     "SIZE_LIMIT",
+    "Abbreviations",
     "Cond",
     "Condition",
     "Dim",
@@ -25,7 +30,9 @@ __all__ = [
     "RealExpr",
     "Scalar",
     "Shape",
+    "SizeSet",
     "Solver",
+    "abbreviate",
     "absolute",
     "all_of",
     "any_of",
@@ -33,6 +40,7 @@ __all__ = [
     "can_broadcast",
     "ceil",
     "ceil_div",
+    "choose_sizes",
     "clamp",
     "complexity",
     "eq",
@@ -53,7 +61,9 @@ __all__ = [
     "real_min",
     "round_half_even",
     "select",
+    "sizes_where",
     "substitute",
+    "summarize",
     "symbol",
     "symbols_of",
     "to_real",

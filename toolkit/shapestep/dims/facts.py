@@ -4,13 +4,17 @@ import math
 from collections.abc import Callable
 from functools import cached_property
 
-from shapestep.dims.conditions import negate
+from shapestep.dims.conditions import all_of, negate
 from shapestep.dims.intervals import Ranges
 from shapestep.dims.names import symbol
 from shapestep.dims.nodes import SIZE_LIMIT, Comparison, Cond, Condition, Dim, Expr
 from shapestep.dims.prover import definition, known_ranges, refutes
-from shapestep.dims.rewriting import holds_at, value_at
+from shapestep.dims.rewriting import holds_at, symbols_of, value_at
+from shapestep.dims.scanning import never_holds
 
+_MAX_FACTS = 24  # how many facts one question may draw on
+_LARGEST_SOUGHT = 2**16  # a bound that intervals do not find is looked for below this
+_SCAN_BUDGET = 20_000
 # Sizes to try, as the first symbol's size and the step from one symbol to the next.
 _TRIALS = ((0, 0), (1, 0), (2, 0), (64, 0), (3, 2), (320, -64), (7, -1), (1, 1), (2, -1), (100_003, 0))
 
@@ -51,9 +55,17 @@ class Facts:
             answer = self._ranges.decide(cond)
             if answer is None:
                 plausible = all(holds_at(cond, sizes) for sizes in self.examples)
-                answer = plausible and refutes((negate(cond), *self.conds))
+                answer = plausible and self._refutes(negate(cond))
             self._answers[cond] = answer
         return answer
+
+    def _refutes(self, cond: Cond) -> bool:
+        if refutes((cond, *self.conds)):
+            return True
+        if len(symbols := symbols_of(cond)) != 1:
+            return False
+        alike = (fact for fact in self.conds if fact.symbols == symbols)
+        return never_holds(all_of(*alike, cond), min(symbols), _SCAN_BUDGET)
 
     def bounds(self, expr: Expr) -> tuple[int | None, int | None]:
         if expr not in self._bounds:
@@ -74,9 +86,6 @@ class Facts:
         return _first(lambda limit: self.proves(dim <= limit), seen, int(high))
 
 
-_LARGEST_SOUGHT = 2**16
-
-
 def _first(holds: Callable[[int], bool], low: int, high: int) -> int:
     """A small number that `holds`, given that `high` does. `low` is the likeliest."""
     if low < high and holds(low):
@@ -87,3 +96,43 @@ def _first(holds: Callable[[int], bool], low: int, high: int) -> int:
         middle = (low + high) // 2
         low, high = (low, middle) if holds(middle) else (middle, high)
     return high
+
+
+class FactIndex:
+    """Any number of facts, from which those that bear on a question are picked."""
+
+    def __init__(self) -> None:
+        self._by_symbol: dict[str, tuple[Condition, ...]] = {}
+
+    def copy(self) -> "FactIndex":
+        twin = FactIndex()
+        twin._by_symbol = dict(self._by_symbol)
+        return twin
+
+    def add(self, fact: Condition) -> None:
+        """Of very many facts on one symbol, only the oldest and the newest stay within reach."""
+        for name in fact.symbols:
+            facts = (*self._by_symbol.get(name, ()), fact)
+            if len(facts) > 4 * _MAX_FACTS:
+                facts = facts[: 2 * _MAX_FACTS] + facts[-2 * _MAX_FACTS :]
+            self._by_symbol[name] = facts
+
+    def remove(self, fact: Condition) -> None:
+        """Take back one `add`."""
+        for name in fact.symbols:
+            if fact in (facts := self._by_symbol.get(name, ())):
+                place = facts.index(fact)
+                self._by_symbol[name] = facts[:place] + facts[place + 1 :]
+
+    def near(self, symbols: frozenset[str]) -> Facts:
+        """The facts linked to these symbols, nearest first."""
+        facts: dict[Condition, None] = {}
+        reached, frontier = set(symbols), sorted(symbols)
+        while frontier and len(facts) < _MAX_FACTS:
+            linked = dict.fromkeys(fact for name in frontier for fact in self._by_symbol.get(name, ()))
+            found = [fact for fact in linked if fact not in facts]
+            found.sort(key=lambda fact: (len(fact.symbols - reached), fact.size))
+            facts.update(dict.fromkeys(found[: _MAX_FACTS - len(facts)]))
+            frontier = sorted({name for fact in facts for name in fact.symbols} - reached)
+            reached.update(frontier)
+        return Facts(tuple(facts), frozenset(reached))

@@ -132,6 +132,11 @@ def monomial_over(monomial: Monomial, divisor: Monomial) -> Monomial | None:
     return tuple(rest)
 
 
+def cofactor(expr: Expr, monomial: Monomial) -> Dim:
+    """What `monomial` is multiplied by in `expr`."""
+    return from_terms({rest: f for m, f in expr.terms if (rest := monomial_over(m, monomial)) is not None})
+
+
 def common_atoms(terms: Iterable[Term]) -> Monomial:
     """The largest monomial that divides all of these terms."""
     monomials = [monomial for monomial, _ in terms]

@@ -21,11 +21,10 @@ from shapestep.dims.nodes import (
     Symbol,
 )
 from shapestep.dims.polynomial import (
+    cofactor,
     constant_of,
     exact_quotient,
     from_atom,
-    from_terms,
-    monomial_over,
     terms_of,
 )
 
@@ -78,8 +77,7 @@ def _remainders(expr: Expr) -> Iterator[tuple[Dim, Dim, Dim, Dim]]:
     for atom in reversed(dict.fromkeys(expr.children)):
         if not isinstance(atom, Quotient):
             continue
-        beside = {m: f for monomial, f in expr.terms if (m := monomial_over(monomial, (atom,))) is not None}
-        scale = exact_quotient(-from_terms(beside), atom.bottom)
+        scale = exact_quotient(-cofactor(expr, (atom,)), atom.bottom)
         if scale is None or len(terms_of(scale)) != 1:
             continue
         rest = expr - scale * (atom.top - atom.bottom * from_atom(atom))
@@ -140,7 +138,7 @@ class Printer:
         for monomial, factor in dim.terms:
             match monomial:
                 case (Quotient(top=Expr() as top, bottom=int(bottom)),) if (
-                    constant and top.constant and constant % factor == 0 and self.may_open(monomial[0])
+                    constant and top.constant and constant % factor == 0
                 ):
                     shifted = top + constant // factor * bottom
                     pieces.append(Piece(factor, (self._infix(shifted, "//", bottom, PRODUCT),)))
@@ -148,10 +146,6 @@ class Printer:
                 case _:
                     pieces.append(Piece(factor, tuple(map(self.text, monomial))))
         return pieces, constant
-
-    def may_open(self, atom: Atom) -> bool:
-        """Whether a constant may be moved into this atom."""
-        return True
 
     def _atom(self, atom: Atom) -> Text:
         match atom:

@@ -20,12 +20,12 @@ from shapestep.dims.nodes import (
 )
 from shapestep.dims.polynomial import (
     atom_of,
+    cofactor,
     constant_of,
     exact_quotient,
     from_atom,
-    from_terms,
     linear_atoms,
-    monomial_over,
+    terms_of,
     without,
 )
 from shapestep.dims.rewriting import Rewriter, call, complexity
@@ -101,11 +101,10 @@ class Simplifier(Rewriter):
     def _cancel(self, expr: Expr, quotient: Quotient) -> Dim:
         """Where the division is exact, `32 * (H // 32)` is `H` and `2 * (H // 32)` is `H // 16`."""
         top, bottom = quotient.top, quotient.bottom
-        beside = {m: f for mono, f in expr.terms if (m := monomial_over(mono, (quotient,))) is not None}
-        scale = from_terms(beside)
+        scale = cofactor(expr, (quotient,))
         if (times := exact_quotient(scale, bottom)) is not None:
             plain = times * top
-        elif isinstance(bottom, int) and (common := math.gcd(bottom, *beside.values())) > 1:
+        elif isinstance(bottom, int) and (common := math.gcd(bottom, *(f for _, f in terms_of(scale)))) > 1:
             plain = scale // common * (top // (bottom // common))
         else:
             return expr

@@ -6,11 +6,10 @@ import copy
 from typing import overload
 
 from shapestep.dims.conditions import eq, negate, parts_of
-from shapestep.dims.facts import Facts
+from shapestep.dims.facts import FactIndex
 from shapestep.dims.nodes import Cond, Condition, Dim, Expr, Node, Scalar
 from shapestep.dims.simplifying import Simplifier
 
-_MAX_FACTS = 24  # how many facts one question may draw on
 _MAX_VIEWS = 256  # keeps the cost of a new fact constant
 
 
@@ -18,7 +17,7 @@ class Solver:
     """Collects assumptions and answers questions under them: yes, no or unknown, but never wrongly."""
 
     def __init__(self) -> None:
-        self._facts: dict[str, tuple[Condition, ...]] = {}  # by each symbol that they mention
+        self._facts = FactIndex()
         self._proved: set[Condition] = set()
         self._contradicted = False
         self._views: dict[frozenset[str], Simplifier] = {}
@@ -31,7 +30,7 @@ class Solver:
     def fork(self) -> Solver:
         """An independent copy."""
         twin = copy.copy(self)
-        twin._facts, twin._proved, twin._views = dict(self._facts), set(self._proved), dict(self._views)
+        twin._facts, twin._proved, twin._views = self._facts.copy(), set(self._proved), dict(self._views)
         return twin
 
     def assume(self, cond: Cond) -> None:
@@ -48,8 +47,7 @@ class Solver:
             self._contradicted = True
         elif verdict is None:
             self._proved.add(fact)
-            for name in fact.symbols:
-                self._facts[name] = (*self._facts.get(name, ()), fact)
+            self._facts.add(fact)
             self._views = {k: v for k, v in self._views.items() if v.facts.names.isdisjoint(fact.symbols)}
             if len(self._views) > _MAX_VIEWS:
                 self._views.clear()
@@ -91,22 +89,5 @@ class Solver:
 
     def _view(self, node: Node) -> Simplifier:
         if (view := self._views.get(node.symbols)) is None:
-            view = self._views[node.symbols] = Simplifier(self._facts_near(node.symbols))
+            view = self._views[node.symbols] = Simplifier(self._facts.near(node.symbols))
         return view
-
-    def _facts_near(self, symbols: frozenset[str]) -> Facts:
-        """The facts linked to these symbols, nearest first."""
-        facts: dict[Condition, None] = {}
-        reached, frontier = set(symbols), sorted(symbols)
-        while frontier and len(facts) < _MAX_FACTS:
-            recent = (fact for name in frontier for fact in _oldest_and_newest(self._facts.get(name, ())))
-            found = [fact for fact in dict.fromkeys(recent) if fact not in facts]
-            found.sort(key=lambda fact: (len(fact.symbols - reached), fact.size))
-            facts.update(dict.fromkeys(found[: _MAX_FACTS - len(facts)]))
-            frontier = sorted({name for fact in facts for name in fact.symbols} - reached)
-            reached.update(frontier)
-        return Facts(tuple(facts), frozenset(reached))
-
-
-def _oldest_and_newest(facts: tuple[Condition, ...]) -> tuple[Condition, ...]:
-    return facts if len(facts) <= 2 * _MAX_FACTS else facts[:_MAX_FACTS] + facts[-_MAX_FACTS:]

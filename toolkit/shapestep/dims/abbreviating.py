@@ -1,0 +1,96 @@
+"""Giving names to long formulas that appear many times."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable
+from itertools import chain, count
+
+from shapestep.dims.names import identifier, symbol
+from shapestep.dims.nodes import Dim, Expr, Monomial, Node, Scalar, order
+from shapestep.dims.polynomial import cofactor, exact_quotient, from_atom, split_affine
+from shapestep.dims.printing import Piece, Printer, Text
+from shapestep.dims.rewriting import complexity, walk
+
+_LONG = 30  # characters
+
+
+class Abbreviations(Printer):
+    """Names for formulas. `show` prints any formula with them."""
+
+    def __init__(self) -> None:
+        self.definitions: list[tuple[str, str]] = []
+        """Each name with its formula, which may use earlier names."""
+        self.formulas: dict[str, Expr] = {}
+        """Each name's formula in full."""
+        self._texts: dict[Node, Text] = {}
+
+    def define(self, name: str, formula: Expr) -> None:
+        self.definitions.append((name, self.show(formula)))
+        self.formulas[name] = formula
+        self._texts.clear()
+
+    def text(self, value: Node | float) -> Text:
+        if not isinstance(value, Node) or not self.formulas:
+            return super().text(value)
+        if value not in self._texts:
+            self._texts[value] = self.compose(value)
+        return self._texts[value]
+
+    def pieces(self, dim: Dim) -> tuple[list[Piece], int]:
+        for name, formula in reversed(self.formulas.items()):
+            if isinstance(dim, Expr) and formula.symbols <= dim.symbols:
+                monomial, factor = _longest_term(formula)
+                times = exact_quotient(cofactor(dim, monomial), factor)
+                if times is not None:
+                    dim = min(dim, dim + times * (symbol(name) - formula), key=complexity)
+        return super().pieces(dim)
+
+
+def _longest_term(expr: Expr) -> tuple[Monomial, int]:
+    return max(expr.terms, key=lambda term: sum(atom.size for atom in term[0]))
+
+
+def abbreviate(
+    formulas: Iterable[Scalar],
+    names: Iterable[str] | None = None,
+    name_for: Callable[[Expr], str | None] | None = None,
+) -> Abbreviations:
+    """Name the long parts that these formulas share. A formula that is given twice counts twice.
+
+    A part is called what `name_for` proposes for it, or else takes the next of `names`.
+    """
+    given = Counter(formula for formula in formulas if isinstance(formula, Node))
+    taken = {name for formula in given for name in formula.symbols}
+    spare = chain(names or (), (f"d{number}" for number in count(1)))
+    result = Abbreviations()
+    for formula in _shared_parts(given):
+        if len(result.show(split_affine(formula)[1])) >= _LONG:
+            name = identifier((name_for and name_for(formula)) or next(spare), taken)
+            taken.add(name)
+            result.define(name, formula)
+    return result
+
+
+def _shared_parts(given: Counter[Node]) -> list[Expr]:
+    """One formula for each core that is used twice, short ones first."""
+    nodes = list(walk(*given))
+    uses = given + Counter(child for node in nodes for child in node.children)
+    families: dict[Expr, Counter[Expr]] = {}
+    for node in nodes:
+        if isinstance(node, Expr):
+            cores = {
+                split_affine(node)[1],
+                *(from_atom(atom) for monomial, _ in node.terms for atom in monomial),
+            }
+            for core in cores:
+                families.setdefault(core, Counter())[node] = uses[node]
+    shared = sorted((core for core, users in families.items() if users.total() > 1), key=order)
+    return [_representative(core, families[core], given) for core in shared]
+
+
+def _representative(core: Expr, users: Counter[Expr], given: Counter[Node]) -> Expr:
+    """The form that people meet as a dim (`core + 1`, say), if all other uses are multiples of it."""
+    scales = {user: split_affine(user)[0] for user in users if split_affine(user)[1] == core}
+    fitting = [
+        user for user, scale in scales.items() if user in given and (abs(scale) == 1 or len(users) == 1)
+    ]
+    return min(fitting, key=lambda user: (-given[user], order(user)), default=core)
