@@ -1,6 +1,6 @@
 """Small TFLite and Circle models for tests, and LiteRT to run them.
 
-module = lite_module("ADD", [spec([None, 3]), np.ones(3, "float32")], ["float32"], fused_activation_function="RELU")
+module = lite_module("ADD", [spec([None, 2]), [1.0, 2.0]], ["float32"], fused_activation_function="RELU")
 (y,) = run_in_litert(module, [x])
 """
 

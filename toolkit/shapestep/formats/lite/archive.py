@@ -35,7 +35,7 @@ def moved_archive(data: memoryview, position: int) -> bytes:
         with zipfile.ZipFile(source) as old, zipfile.ZipFile(target, "w") as new:
             if sum(member.file_size for member in old.infolist()) > MAX_UNPACKED_BYTES:
                 raise SaveError(
-                    f"The files appended to the model unpack to over {MAX_UNPACKED_BYTES >> 20} MiB."
+                    f"The ZIP appended to the model unpacks to over {MAX_UNPACKED_BYTES >> 20} MiB."
                 )
             new.comment = old.comment
             for member in old.infolist():

@@ -3,6 +3,7 @@
 from collections import Counter
 
 from shapestep.formats.lite.decode import Malformed
+from shapestep.formats.lite.layout import Record
 from shapestep.formats.lite.opcodes import BUILTIN, identify
 from shapestep.formats.lite.options import called_subgraphs
 from shapestep.formats.lite.source import File, item
@@ -19,7 +20,7 @@ class Calls:
         self.ops = [identify(code) for code in file.model["operator_codes"] or ()]
         """The dialect and op of each operator code."""
         self._callees = [self._callees_of(file, index) for index in range(len(file.subgraphs))]
-        self._sizes = [1 + len(g["tensors"] or ()) + len(g["operators"] or ()) for g in file.subgraphs]
+        self._sizes = list(map(_size, file.subgraphs)) if any(self._callees) else [0] * len(self._callees)
         self._measured: dict[int, tuple[int, int]] = {}
         callers = Counter(callee for callees in self._callees for callee in callees)
         entries = {0, *(signature["subgraph"] for signature in file.signatures)}
@@ -28,6 +29,12 @@ class Calls:
         self.roots = sorted(entries | (set(range(len(file.subgraphs))) - callers.keys()))
         """The subgraphs that a user can run, and any that nothing calls."""
         self.shared = {index for index, count in (callers + Counter(self.roots)).items() if count > 1}
+        """The subgraphs that run from more than one place."""
+        pending = list(self.shared)
+        while pending:
+            reached = set(self._callees[pending.pop()]) - self.shared
+            self.shared |= reached
+            pending.extend(reached)
         for index in range(len(file.subgraphs)):
             self._measure(index, ())
         if sum(self._measured[root][0] for root in self.roots) > sum(self._sizes) + MAX_REPEATED:
@@ -54,3 +61,17 @@ class Calls:
         if len(callers) > MAX_DEPTH or self._measured[index][1] > MAX_DEPTH:
             raise Malformed(f"its subgraphs are nested more than {MAX_DEPTH} deep")
         return self._measured[index]
+
+
+def _size(subgraph: Record) -> int:
+    """Its tensors and ops. One with a long name or long lists counts as several."""
+    records = (subgraph, *(subgraph["tensors"] or ()), *(subgraph["operators"] or ()))
+    return sum(1 + _length(record) // 256 for record in records)
+
+
+def _length(field: object) -> int:
+    if isinstance(field, dict):
+        return sum(_length(inner) for inner in field.values() if inner is not None)
+    if isinstance(field, tuple) and field and isinstance(field[0], str):  # A union.
+        return _length(field[1])
+    return len(field) if isinstance(field, bytes | tuple | memoryview) else 0

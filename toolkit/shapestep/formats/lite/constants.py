@@ -16,14 +16,13 @@ from shapestep.formats.lite.sparse import densify
 from shapestep.ir import Weights
 from shapestep_kernels.arrays import Array, DType
 
-_MAX_RANK = 64
 _MAX_ELEMENTS = 2**56
 
 
 def read_weights(file: File, tensor: Record, dtype: DType, name: str) -> Weights:
     """The size of the data is checked now; its bytes are not touched until someone asks for them."""
     shape = tensor["shape"] or ()
-    if len(shape) > _MAX_RANK or min(shape, default=0) < 0 or math.prod(filter(None, shape)) > _MAX_ELEMENTS:
+    if min(shape, default=0) < 0 or math.prod(filter(None, shape)) > _MAX_ELEMENTS:
         raise Malformed(f"the constant {name!r} has an impossible shape")
     stored = StoredData(file, file.buffer(tensor["buffer"]), tensor)
     is_external = bool(tensor.get("external_buffer"))

@@ -5,6 +5,7 @@ A flexbuffer map gives one attr for each key. Anything else is kept whole, as th
 
 import struct
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from flatbuffers import flexbuffers
 
 RAW = "custom_options"
 
-_MAX_BYTES = 1 << 20
+_MAX_BYTES = 1 << 16
 _MAX_DEPTH = 16
 # The flexbuffers library trusts its input, and fails on other bytes in all of these ways.
 _NOT_A_FLEXBUFFER = (ValueError, TypeError, LookupError, AssertionError, ArithmeticError, struct.error)
@@ -23,19 +24,23 @@ def read_custom_options(data: memoryview | None) -> dict[str, Any]:
         return {}
     if len(data) > _MAX_BYTES:
         return {RAW: data.toreadonly()}
-    raw = bytes(data)
+    return dict(_decoded(bytes(data)))
+
+
+@lru_cache(maxsize=256)
+def _decoded(raw: bytes) -> Mapping[str, Any]:
     try:
         root = flexbuffers.GetRoot(raw)
         attrs = _Walk(len(raw)).value(root, 0) if root.IsMap else None
     except _NOT_A_FLEXBUFFER:
         attrs = None
-    return attrs if isinstance(attrs, dict) else {RAW: raw}
+    return attrs if isinstance(attrs, dict) and not attrs.keys() & {RAW, "intermediates"} else {RAW: raw}
 
 
 def write_custom_options(attrs: Mapping[str, Any]) -> memoryview | None:
     if RAW in attrs:
         return memoryview(attrs[RAW])
-    plain = {name: np.asarray(v).tolist() if isinstance(v, np.generic) else v for name, v in attrs.items()}
+    plain = {name: value.item() if isinstance(value, np.generic) else value for name, value in attrs.items()}
     return memoryview(flexbuffers.Dumps(plain)) if plain else None
 
 

@@ -45,6 +45,7 @@ class _Decoder:
         # Offsets may share a target, so a small file can describe a huge tree.
         self._tables_left = min(len(data) // 4, MAX_TABLES)
         self._bytes_left = min(16 * len(data), MAX_COPIED_BYTES)
+        self._views_left = 16 * len(data)
 
     def table(self, layout: Table, position: int) -> Record:
         data, offsets = self._data, self._vtable(layout, position)
@@ -109,10 +110,12 @@ class _Decoder:
         end = position + 4 + width * OFFSET.unpack_from(self._data, position)[0]
         if end > len(self._data):
             raise Malformed(_CUT_SHORT)
+        self._spend(viewed=end - position)
         return self._data[position + 4 : end]
 
-    def _spend(self, *, tables: int = 0, size: int = 0) -> None:
+    def _spend(self, *, tables: int = 0, size: int = 0, viewed: int = 0) -> None:
         self._tables_left -= tables
         self._bytes_left -= size
-        if self._tables_left < 0 or self._bytes_left < 0:
+        self._views_left -= viewed
+        if self._tables_left < 0 or self._bytes_left < 0 or self._views_left < 0:
             raise Malformed("it lists far more tensors, ops or names than a real model of its size")

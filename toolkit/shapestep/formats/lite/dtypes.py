@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from itertools import pairwise
 
 import ml_dtypes
 import numpy as np
@@ -41,7 +42,8 @@ _DTYPES = {
 _CODES = {format: {dtype: code for code, dtype in dtypes.items()} for format, dtypes in _DTYPES.items()}
 _PACKED_BITS = {np.dtype(ml_dtypes.int4): 4, np.dtype(ml_dtypes.uint4): 4, np.dtype(ml_dtypes.int2): 2}
 
-RESOURCE, VARIANT = HANDLE_TYPES = (13, 14)
+RESOURCE, VARIANT = 13, 14
+HANDLE_TYPES = (RESOURCE, VARIANT)
 
 
 def dtype_of(code: int, format: Format) -> DType | None:
@@ -101,7 +103,7 @@ def _split_strings(data: memoryview, count: int) -> Array:
     stated, *bounds = np.frombuffer(data, "<i4", count + 2).tolist()
     if stated != count or bounds != sorted(bounds) or bounds[0] < 0 or bounds[-1] > len(data):
         raise Malformed("the offsets of its strings are out of range")
-    return np.array([bytes(data[start:end]) for start, end in zip(bounds, bounds[1:])], object)
+    return np.array([bytes(data[start:end]) for start, end in pairwise(bounds)], object)
 
 
 def _join_strings(array: Array) -> bytes:

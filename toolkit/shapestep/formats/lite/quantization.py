@@ -8,20 +8,19 @@ import numpy as np
 from shapestep.errors import SaveError
 from shapestep.formats.lite.decode import Malformed
 from shapestep.formats.lite.layout import Record
-from shapestep.formats.lite.source import StoredTensor
+from shapestep.formats.lite.source import StoredData, StoredTensor
 from shapestep.ir import Quantization, Value
 from shapestep_kernels.arrays import Array
 
 _BLOCKWISE = "BlockwiseQuantization"
+_PARAMETER_TYPES = {"scales": np.float32, "zero_points": np.int64}
 _NO_TENSOR = -1
 
 
 def parameter_indices(tensor: Record) -> dict[str, int]:
     """The tensors that hold this one's scales and zero points, by the field that points at them."""
     _, details = _details(tensor)
-    return {
-        field: details[field] for field in ("scales", "zero_points") if details.get(field, _NO_TENSOR) >= 0
-    }
+    return {field: details[field] for field in _PARAMETER_TYPES if details.get(field, _NO_TENSOR) >= 0}
 
 
 def unsupported_scheme(tensor: Record) -> str | None:
@@ -87,17 +86,33 @@ def _read_blockwise(
     details: Record, shape: tuple[int, ...], parameters: Mapping[str, Value], name: str
 ) -> Quantization:
     """Blocks run along the last axis, so the scales have the tensor's shape with that axis shortened."""
-    arrays = {field: value.constant.array for field, value in parameters.items() if value.constant}
+    arrays = {field: _parameter(value, _PARAMETER_TYPES[field]) for field, value in parameters.items()}
     block_size = details["block_shape"][-1] if details["block_shape"] else details["block_size"]
     if "scales" not in arrays or not shape or min(shape) <= 0 or block_size <= 0:
         raise Malformed(f"the blockwise quantization of {name!r} lacks its scales or its block size")
     blocks = (*shape[:-1], -(-shape[-1] // block_size))
-    if arrays["scales"].size != math.prod(blocks) or any(a.dtype.kind in "Oc" for a in arrays.values()):
+    if arrays["scales"].size != math.prod(blocks):
         raise Malformed(f"{name!r} does not have one scale for each of its {list(blocks)} blocks")
-    scale = arrays["scales"].astype(np.float32, copy=False).reshape(blocks)
+    scale = arrays["scales"].reshape(blocks)
     return Quantization(
         scale, _zero_points(arrays.get("zero_points"), scale, name), len(shape) - 1, block_size
     )
+
+
+def _parameter(value: Value, dtype: type) -> Array:
+    weights = value.constant
+    if weights is None or weights.dtype.kind in "Oc":
+        raise Malformed(f"{value.name!r} holds blockwise parameters but is not a constant of numbers")
+    stored = weights.native
+    if not isinstance(stored, StoredData):
+        return weights.array.astype(dtype)
+    if stored.tensor["sparsity"]:
+        raise Malformed(f"{value.name!r} holds blockwise parameters but is sparse")
+    key = (stored.buffer.index, weights.dtype, weights.size, dtype)
+    if key not in stored.file.conversions:
+        with np.errstate(all="ignore"):
+            stored.file.conversions[key] = weights.array.astype(dtype, copy=False)
+    return stored.file.conversions[key]
 
 
 def _write_blockwise(value: Value, quantization: Quantization, index_of: Callable[[Value], int]) -> Record:

@@ -13,6 +13,8 @@ from shapestep.formats.lite.source import File, StoredTensor, item
 from shapestep.ir import Declared, Value
 from shapestep_kernels.arrays import DType
 
+MAX_RANK = 64
+
 
 def read_tensors(file: File, subgraph: Record, names: Sequence[str], *, is_entry: bool) -> list[Value]:
     """One value for each tensor. `is_entry` says that a user, not an op, feeds the subgraph's inputs."""
@@ -23,6 +25,8 @@ def read_tensors(file: File, subgraph: Record, names: Sequence[str], *, is_entry
     # Tensors of blockwise scales are read before those that they scale.
     for index in sorted(range(len(tensors)), key=lambda index: bool(parameter_indices(tensors[index]))):
         tensor, name = tensors[index], names[index]
+        if len(tensor["shape"] or ()) > MAX_RANK:
+            raise Malformed(f"the tensor {name!r} has more than {MAX_RANK} axes")
         parameters = _parameters(tensor, tensors, values, name)
         quantization = read_quantization(tensor, parameters, name)
         has_data = bool(

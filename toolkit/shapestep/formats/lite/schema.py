@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping
 from functools import cache
 from typing import Any, Literal, TypeAlias
 
-from circle_schema import circle
+from circle_schema.v0_10 import circle
 
 from shapestep.formats.lite.layout import Blob, Kind, Numbers, Scalar, String, Table, Tables, Union, table
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar
@@ -12,6 +12,7 @@ from shapestep.formats.lite.decode import Malformed
 from shapestep.formats.lite.layout import Record
 from shapestep.formats.lite.schema import Format
 from shapestep.ir import Graph, Quantization, Value
+from shapestep_kernels.arrays import Array
 
 T = TypeVar("T")
 
@@ -36,6 +37,8 @@ class File:
     data: memoryview
     model: Record
     path: Path | None = None
+    conversions: dict[tuple[object, ...], Array] = field(default_factory=dict)
+    """Blockwise scales and zero points in the IR's dtypes, so that tensors which share them share these."""
 
     @property
     def subgraphs(self) -> list[Record]:

@@ -70,7 +70,7 @@ class Subgraphs:
     def _write(self, graph: Graph, declared: Mapping[Value, Declared]) -> Written:
         if graph.captures:
             raise SaveError(
-                f"The graph {graph.name!r} uses {graph.captures[0].name!r}, which it neither takes as an input "
+                f"The graph {graph.name!r} uses {graph.captures[0].name!r}, which it neither takes "
                 f"nor produces. A subgraph of a .{self._format} file cannot use the values around it."
             )
         stored = graph.native if isinstance(graph.native, StoredSubgraph) else None
@@ -123,9 +123,11 @@ class Subgraphs:
             return [ABSENT if value is None else tensors.index_of(value) for value in values]
 
         def callee(graph: Graph) -> int:
+            if not (isinstance(graph.native, StoredSubgraph) and graph.native.index in self._shared):
+                return self.add(graph, declared)
             # The shapes that were inferred for one call do not hold for the others.
-            is_shared = isinstance(graph.native, StoredSubgraph) and graph.native.index in self._shared
-            return self.add(graph, {} if is_shared else declared)
+            made = (value for inner in graph.all_nodes() for value in inner.results if value in declared)
+            return self.add(graph, {value: Declared(declared[value].dtype) for value in made})
 
         stored = stored_operator(node)
         record = dict(stored.record) if stored else {}
