@@ -1,4 +1,4 @@
-"""The bytes of a model or of its weights, mapped and not read when they come from a file."""
+"""The bytes of a model or of its weights, mapped and not read when they come from a large file."""
 
 from __future__ import annotations
 
@@ -12,6 +12,9 @@ from pathlib import Path
 
 from shapestep.errors import LoadError
 
+# A mapping holds a file descriptor and shows later changes to the file. A small copy costs less.
+SMALLEST_MAPPED_FILE = 1 << 22
+
 _MODEL_SUFFIXES = {".onnx", ".tflite", ".circle", ".pt2"}
 
 
@@ -20,7 +23,7 @@ class Contents:
     data: memoryview
     path: Path | None = None
     status: os.stat_result | None = None
-    """The file as it was when it was mapped."""
+    """The file as it was when it was opened."""
 
     @classmethod
     def of_file(cls, path: Path) -> Contents:
@@ -30,7 +33,7 @@ class Contents:
                 raise LoadError(f"{str(path)!r} is a folder, not a model file. {_advice_on_folder(path)}")
             if not stat.S_ISREG(status.st_mode):
                 raise LoadError(f"{str(path)!r} is a pipe or a device. Save the model to a file first.")
-            return cls(_mapped(path) if status.st_size else memoryview(b""), path.absolute(), status)
+            return cls(_bytes_of(path, status.st_size), path.absolute(), status)
         except FileNotFoundError:
             raise LoadError(f"There is no file {str(path)!r}. {_advice_on_missing(path)}") from None
         except (OSError, ValueError) as error:
@@ -49,7 +52,7 @@ class Contents:
 
     def span(self, start: int, stop: int) -> memoryview:
         """Some of the bytes, unless the file was rewritten in place, which shows through a mapping."""
-        if self.path and self.status:
+        if self.path and self.status and isinstance(self.data.obj, mmap.mmap):
             with suppress(OSError):
                 now = self.path.stat()
                 if os.path.samestat(now, self.status) and not is_unchanged(self.status, now):
@@ -61,15 +64,15 @@ def is_unchanged(before: os.stat_result, now: os.stat_result) -> bool:
     return (before.st_size, before.st_mtime_ns) == (now.st_size, now.st_mtime_ns)
 
 
-def _mapped(path: Path) -> memoryview:
+def _bytes_of(path: Path, size: int) -> memoryview:
     with path.open("rb") as file:
+        if size >= SMALLEST_MAPPED_FILE:
+            with suppress(OSError):  # Some network and FUSE file systems cannot map.
+                return memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
         try:
-            return memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
-        except OSError:  # Some network and FUSE file systems cannot map.
-            try:
-                return memoryview(file.read())
-            except MemoryError:
-                raise LoadError(f"{path.name!r} can be neither mapped nor held in memory.") from None
+            return memoryview(file.read())
+        except MemoryError:
+            raise LoadError(f"{path.name!r} can be neither mapped nor held in memory.") from None
 
 
 def _names_in(folder: Path) -> list[str]:

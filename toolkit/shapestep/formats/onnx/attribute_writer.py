@@ -12,7 +12,7 @@ from onnx import AttributeProto, GraphProto, defs
 
 from shapestep.errors import SaveError
 from shapestep.formats.onnx.declared import write_declared
-from shapestep.formats.onnx.names import domain_of
+from shapestep.formats.onnx.names import domain_of, text
 from shapestep.formats.onnx.tensor_writer import TensorWriter
 from shapestep.formats.onnx.tensors import SparseRecord, encode
 from shapestep.ir import Declared, Graph, Node, Weights
@@ -27,7 +27,7 @@ _LISTS = {
     AttributeProto.GRAPH: AttributeProto.GRAPHS,
     AttributeProto.TYPE_PROTO: AttributeProto.TYPE_PROTOS,
 }
-_ELEMENTS = {plural: single for single, plural in _LISTS.items()}
+_ELEMENTS: dict[int, int] = {plural: single for single, plural in _LISTS.items()}
 
 
 def write_attribute(
@@ -48,7 +48,7 @@ def write_attribute(
         raise SaveError(f"ONNX cannot hold {value!r:.80}, the attribute {key!r} of {node.label}.")
     proto.name, proto.type = key, _LISTS[element] if is_list else element
     if original and original.doc_string:
-        proto.doc_string = original.doc_string
+        proto.doc_string = text(original.doc_string)
     match proto.type:
         case AttributeProto.INT:
             proto.i = int(value)
@@ -117,4 +117,5 @@ def _schema_types(dialect: str, op: str, version: int) -> dict[str, int]:
         schema = defs.get_schema(op, version if 0 < version < latest else latest, domain_of(dialect))
     except defs.SchemaError:
         return {}
-    return {name: int(attribute.type) for name, attribute in schema.attributes.items()}
+    attributes: dict[str, Any] = schema.attributes  # The stubs do not know that AttrType is a number.
+    return {name: int(attribute.type) for name, attribute in attributes.items()}

@@ -14,9 +14,6 @@ from shapestep.errors import LoadError
 from shapestep.formats.contents import Contents, is_unchanged
 from shapestep.formats.onnx.names import text
 
-# Every mapping holds a file descriptor, and some exporters write one file for each tensor.
-_SMALLEST_MAPPED_FILE = 1 << 20
-
 
 class WeightFiles:
     """The external data of one model. Locations are checked at once, and files are opened on first use."""
@@ -41,6 +38,7 @@ class WeightFiles:
         if location not in self._files:
             self._files[location] = _WeightFile(location, self._path_of(location))
         file = self._files[location]
+        file.tensors += 1
         file.check_length(offset + max(size, length))
         return partial(file.span, offset, offset + size)
 
@@ -62,6 +60,7 @@ class WeightFiles:
 class _WeightFile:
     def __init__(self, location: str, path: Path | None) -> None:
         self.path = path
+        self.tensors = 0
         self._location = location
         self._contents: Contents | None = None
         self._status: os.stat_result | None = None
@@ -76,10 +75,11 @@ class _WeightFile:
             )
 
     def span(self, start: int, stop: int) -> memoryview:
-        if self._contents is None:
-            self._contents = self._open()
+        contents = self._contents or self._open()
+        if self.tensors > 1:  # With one file for each tensor, keeping all open would use up descriptors.
+            self._contents = contents
         self.check_length(stop)
-        return self._contents.span(start, stop)
+        return contents.span(start, stop)
 
     def _open(self) -> Contents:
         if self.path is None:
@@ -96,11 +96,7 @@ class _WeightFile:
         if self._status and contents.status and not is_unchanged(self._status, contents.status):
             raise LoadError(f"The weight file {self._location!r} has changed. Load the model again.")
         self._status = contents.status
-        return contents if len(contents.data) >= _SMALLEST_MAPPED_FILE else _in_memory(contents)
-
-
-def _in_memory(contents: Contents) -> Contents:
-    return Contents(memoryview(bytes(contents.data)))
+        return contents
 
 
 def _count(entries: dict[str, str], key: str, tensor: TensorProto) -> int:

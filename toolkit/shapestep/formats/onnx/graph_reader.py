@@ -183,7 +183,7 @@ class GraphReader:
                 raise LoadError(
                     f"{op} {name!r} reads {missing.args[0]!r}, which no input, initializer or node provides."
                 ) from None
-            attrs = self._attributes(proto.attribute[:], scope)
+            attrs = self._attributes(listed, scope) if (listed := proto.attribute[:]) else {}
             version = self._opsets.get(dialect, 0)
             node = Node(op, inputs, outputs, attrs, name, dialect, version, "", NodeRecord(proto, name))
             is_sorted = is_sorted and to_come.isdisjoint(node.reads if attrs else inputs)

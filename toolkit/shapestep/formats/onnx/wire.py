@@ -8,6 +8,7 @@ from onnx import GraphProto, ModelProto, TensorProto
 _LARGE = 1 << 14
 _VARINT, _LENGTH_DELIMITED = 0, 2
 _FIXED_SIZES = {1: 8, 5: 4}
+_NODE_TAG = GraphProto.NODE_FIELD_NUMBER << 3 | _LENGTH_DELIMITED
 _PATH_TO_WEIGHTS = tuple(
     number << 3 | _LENGTH_DELIMITED
     for number in (
@@ -61,6 +62,10 @@ def _fields(data: memoryview, at: int, stop: int, wanted: int) -> Iterator[tuple
     """Where each field with the tag `wanted` starts, where its payload starts, and where it ends."""
     while at < stop:
         head = at
+        # A shortcut for the commonest field by far: a node whose length fits in one byte.
+        if data[at] == _NODE_TAG and at + 0x80 < stop and (length := data[at + 1]) < 0x80:
+            at += 2 + length
+            continue
         tag, body = _varint(data, at)
         if tag & 7 == _LENGTH_DELIMITED:
             length, body = _varint(data, body)

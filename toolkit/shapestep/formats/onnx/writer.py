@@ -28,10 +28,10 @@ _FIRST_IR_WITH_OPSETS = 3
 
 
 def write(module: Module, path: Path, declared: Mapping[Value, Declared], external_data: bool | None) -> None:
+    proto, tensors = _model(module, declared)
     files = _weight_files(module)
     if Path(os.path.realpath(path)) in files.paths:
         raise SaveError(f"{str(path)!r} holds the weights of the loaded model. Choose another name.")
-    proto, tensors = _model(module, declared)
     if external_data is None:
         external_data = bool(files) or not _fits(proto, tensors)
     is_external = external_data and tensors.waiting_bytes > 0
