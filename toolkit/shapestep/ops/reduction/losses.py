@@ -1,0 +1,45 @@
+"""Classification losses."""
+
+from collections.abc import Sequence
+
+from shapestep.dims import Dim, Shape, product
+from shapestep.ops import Call, Fact, Op, Outputs, Site, onnx_op
+from shapestep_kernels.arrays import Array
+from shapestep_kernels.reduction import negative_log_likelihood, reduce_log_sum_exp, widened
+
+
+@onnx_op("NegativeLogLikelihoodLoss")
+class NegativeLogLikelihoodLoss(Op):
+    """The inputs are log-probabilities [batch, classes, ...], labels, and perhaps a weight for each class."""
+
+    rule = "Is a scalar, or without a reduction has the shape of the labels."
+
+    def shape(self, at: Site) -> Shape:
+        scores, labels = at.shape(0), at.shape(1)
+        at.require(len(scores) == len(labels) + 1 >= 2, "the labels must have every axis but the classes")
+        why = "there must be one label for each row of scores"
+        shape = tuple([at.same(*pair, why) for pair in zip((scores[0], *scores[2:]), labels)])
+        return shape if self.attr("reduction", "mean") == "none" else ()
+
+    def run(self, at: Call) -> Outputs:
+        return self.loss(at.array(0), at)
+
+    def loss(self, log_probabilities: Array, at: Call) -> Array:
+        ignored, reduction = self.attr("ignore_index", None), self.attr("reduction", "mean")
+        return negative_log_likelihood(log_probabilities, at.array(1), at.optional(2), ignored, reduction)
+
+
+@onnx_op("SoftmaxCrossEntropyLoss")
+class SoftmaxCrossEntropyLoss(NegativeLogLikelihoodLoss):
+    """Takes raw scores, and has their log-probabilities as a second output."""
+
+    def infer(self, at: Site) -> Sequence[Fact]:
+        return [*super().infer(at), Fact(at.fact(0).dtype, at.shape(0))][: len(self.node.outputs)]
+
+    def flops(self, inputs: Sequence[Shape | None], outputs: Sequence[Shape]) -> Dim:
+        return 4 * product(inputs[0] or ())
+
+    def run(self, at: Call) -> Outputs:
+        scores = widened(at.array(0))
+        log_probabilities = (scores - reduce_log_sum_exp(scores, (1,))).astype(at.dtype(0), copy=False)
+        return (self.loss(log_probabilities, at), log_probabilities)[: len(self.node.outputs)]
