@@ -1,74 +1,215 @@
-"""The result of inferring a model."""
+"""The result of inferring a model, and the questions that it answers."""
 
 from __future__ import annotations
 
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from shapestep.dims import Shape, Solver, parse_condition, substitute, summarize
+from shapestep.dims import (
+    Abbreviations,
+    Cond,
+    Dim,
+    Shape,
+    SizeSet,
+    Solver,
+    eq,
+    sizes_where,
+    symbols_of,
+)
+from shapestep.errors import ShapeError, UsageError, unknown_name
+from shapestep.infer import summary
+from shapestep.infer.claims import disputed_claims
+from shapestep.infer.explanation import Explanation
+from shapestep.infer.failures import SymbolicView, explained_failure, failure_headline, sizes_text, way_out
 from shapestep.infer.inputs import Inputs
-from shapestep.infer.trace import Diagnostic, Requirement, Trace
+from shapestep.infer.provenance import Slot, chain
+from shapestep.infer.requirements import declared_requirements, freezing, likely_ties, plain_requirements
+from shapestep.infer.shorthand import shorthand
+from shapestep.infer.trace import DataSymbol, Diagnostic, Requirement, Trace
 from shapestep.infer.walk import SymbolTable, Walk
 from shapestep.ir import Module, Value
 from shapestep.ops import Fact
+from shapestep.progress import Progress, unwatched
 
 
-def infer(module: Module, inputs: Inputs | None = None) -> Inference:
+def infer(module: Module, inputs: Inputs | None = None, progress: Progress = unwatched) -> Inference:
     """Infer every shape. A model that is invalid at these sizes gives diagnostics, not an exception."""
     inputs = inputs or Inputs.of(module)
     solver = Solver()
-    for condition in (*inputs.assumptions, *map(parse_condition, module.conditions)):
-        solver.assume(substitute(condition, inputs.resolved))
-    walk = Walk(module, Trace(module.graph), solver, SymbolTable(inputs.symbols))
-    walk.run([inputs.fact(value) for value in module.graph.inputs])
-    return Inference(module, inputs, walk.trace, solver, walk.symbols)
+    for condition in (*inputs.conditions, *(r.condition for r in declared_requirements(inputs))):
+        if solver.decide(condition) is not False:  # A false one is reported, and would prove anything.
+            solver.assume(condition)
+    walk = Walk(module, Trace(module.graph, solver), SymbolTable(inputs.symbols))
+    walk.run([inputs.fact(value) for value in module.graph.inputs], progress)
+    return Inference(module, inputs, walk.trace, walk.symbols)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Inference:
+    """Every formula here holds at every size that meets `requirements` and the user's assumptions."""
+
     module: Module
     inputs: Inputs
     trace: Trace
-    solver: Solver
-    symbols: SymbolTable
+    symbol_table: SymbolTable
 
-    def fact(self, value: Value) -> Fact:
-        return self.trace.fact(value)
+    def fact(self, tensor: str | Value) -> Fact:
+        """All that is known of a tensor."""
+        return self.trace.settled(self.value(tensor))
+
+    def shape(self, tensor: str | Value) -> Shape | None:
+        """A tensor's dims as ints and formulas; None if its rank cannot be known."""
+        return self.fact(tensor).shape
+
+    def value(self, tensor: str | Value) -> Value:
+        if isinstance(tensor, Value):
+            return tensor
+        values = self.module.graph.values
+        found = values.get(tensor) or values.get(self.module.aliases.get(tensor, tensor))
+        if found is None:
+            raise unknown_name("tensor", tensor, [*(v.name for v in self.module.graph.outputs), *values])
+        return found
+
+    @cached_property
+    def symbolic(self) -> Inference:
+        """The same model with the sizes that the user set to numbers made symbols again."""
+        return infer(self.module, self.inputs.symbolic()) if self.inputs.sizes else self
+
+    @property
+    def data_symbols(self) -> Mapping[str, DataSymbol]:
+        """The sizes that depend on data, each with its origin and bounds."""
+        return self.symbol_table.made
 
     @cached_property
     def requirements(self) -> list[Requirement]:
-        needs = [(step.node, need) for step in self.trace.steps for need in step.needs]
-        plain = summarize([need.condition for _, need in needs])
-        return [Requirement(condition, needs[index][0], needs[index][1].why) for condition, index in plain]
+        """What the sizes must meet for the model to run, stated plainly and with nothing implied."""
+        bounds = [condition for made in self.data_symbols.values() for condition in made.bounds]
+        assumed = [condition for condition in self.inputs.conditions if condition is not False]
+        return plain_requirements(self.trace, self.inputs, [*assumed, *bounds])
+
+    @property
+    def conditions(self) -> list[Cond]:
+        """The requirements and the user's assumptions together."""
+        return [*(requirement.condition for requirement in self.requirements), *self.inputs.conditions]
+
+    @cached_property
+    def ties(self) -> dict[str, Dim]:
+        """Input dims that are probably equal, ready for `override(dims=...)`. They are never assumed."""
+        return likely_ties(self.trace, self.inputs)
+
+    @cached_property
+    def abbreviations(self) -> Abbreviations:
+        """Short names for the long subformulas that many shapes share."""
+        return shorthand(self.trace, [*self.inputs.symbols, *self.data_symbols])
+
+    @cached_property
+    def errors(self) -> list[Diagnostic]:
+        failed = [step for step in self.trace.steps if step.failure]
+        errors = list(self._broken_assumptions())
+        if failed:
+            errors.append(explained_failure(self.trace, failed[0], self._view))
+            later = (
+                (step.node, failure_headline(self.trace, step, self.inputs.sizes)) for step in failed[1:]
+            )
+            errors.extend(Diagnostic("error", *pair) for pair in later)
+        elif impossible := next((r for r in self.requirements if r.condition is False), None):
+            advice, nearest = way_out(self._view)
+            place = impossible.node.label if impossible.node else "The model"
+            where = f"at {sizes_text(self.inputs.sizes)}" if self.inputs.sizes else "at any size"
+            message = f"{place} cannot run {where}: {impossible.why}.\n{advice}".strip()
+            errors.append(Diagnostic("error", impossible.node, message, nearest))
+        return errors
 
     @cached_property
     def diagnostics(self) -> list[Diagnostic]:
-        found = []
-        for step in self.trace.steps:
-            if step.failure:
-                shapes = " and ".join(str(self.fact(value)) for value in step.node.inputs if value)
-                found.append(
-                    Diagnostic("error", step.node, f"{step.node.label} on {shapes}: {step.failure}.")
-                )
-            found.extend(Diagnostic("warning", step.node, message) for message in step.warnings)
-        return found
+        """The errors, then the warnings."""
+        steps = (step for _, step in self.trace.all_steps() if step.warnings)
+        warnings = [
+            Diagnostic("warning", step.node, f"{step.node.label}: {message}")
+            for step in steps
+            for message in step.warnings
+        ]
+        return [*self.errors, *warnings, *disputed_claims(self.trace, self.inputs)]
+
+    def raise_if_invalid(self) -> None:
+        if self.errors:
+            raise ShapeError(self.errors[0].message)
+
+    def why(self, tensor: str | Value, axis: int) -> Explanation:
+        """The chain of nodes from the inputs to one dim, with the formula at each."""
+        slot = self._slot(tensor, axis)
+        symbolic = self.symbolic
+        links = chain(self.module, symbolic.trace, slot)
+        return Explanation(links, self.inputs.sizes, symbolic.abbreviations.show)
+
+    def valid_sizes(self, name: str) -> SizeSet:
+        """The values of one symbol at which the model runs, the others staying as they are."""
+        return self._sizes_where([], name)
+
+    def sizes_for(self, tensor: str | Value, axis: int, size: int, *, of: str | None = None) -> SizeSet:
+        """Backwards: the valid values of an input symbol that give a dim exactly this size."""
+        slot = self._slot(tensor, axis)
+        formula = (self.symbolic.shape(slot.value) or ())[slot.position]
+        names = symbols_of(formula)
+        if of is None:
+            of = min(names if len(names) == 1 else names - self.inputs.sizes.keys(), default=None)
+        if of not in names or names - {of} - self.inputs.sizes.keys() or of in self.data_symbols:
+            raise UsageError(
+                f"{str(slot).capitalize()} is {formula}. To solve for it, it must depend on one input symbol: "
+                "set the others with override(dims=...), and name that one with of=."
+            )
+        return self._sizes_where([eq(formula, size)], of)
+
+    def frozen_by(self, name: str) -> list[Requirement]:
+        """The nodes that each allow a symbol only one size, such as a Reshape with a baked-in target."""
+        self._check_symbol(name)
+        return list(freezing(self.symbolic.trace, name))
 
     def to_dict(self) -> dict[str, Any]:
-        graph = self.module.graph
-        facts = {value.name: self.fact(value) for value in graph.producers}
-        return {
-            "inputs": {value.name: self._listed(self.fact(value).shape) for value in graph.inputs},
-            "outputs": [value.name for value in graph.outputs],
-            "tensors": {n: {"dtype": f.dtype_name, "shape": self._listed(f.shape)} for n, f in facts.items()},
-            "requires": [
-                {"condition": str(r.condition), "node": r.node and r.node.name} for r in self.requirements
-            ],
-            "diagnostics": [
-                {"severity": d.severity, "node": d.node and d.node.name, "message": d.message}
-                for d in self.diagnostics
-            ],
-        }
+        """The result as plain JSON data. Dims and conditions are ints or Python expressions."""
+        return summary.as_dict(self)
 
-    def _listed(self, shape: Shape | None) -> list[int | str] | None:
-        return None if shape is None else [dim if isinstance(dim, int) else str(dim) for dim in shape]
+    def __repr__(self) -> str:
+        return summary.as_text(self)
+
+    def _repr_html_(self) -> str:
+        return summary.as_html(self)
+
+    @cached_property
+    def _view(self) -> SymbolicView:
+        free = self.symbolic
+        return SymbolicView(
+            self.module, free.trace, free.requirements, free.inputs.conditions, self.inputs.sizes
+        )
+
+    def _broken_assumptions(self) -> Iterator[Diagnostic]:
+        solver = Solver()
+        for stated, condition in zip(self.inputs.assumptions, self.inputs.conditions):
+            if solver.decide(condition) is False:
+                where = (
+                    f"at {sizes_text(self.inputs.sizes)}" if self.inputs.sizes else "together with the others"
+                )
+                yield Diagnostic("error", None, f"The assumption {stated} is false {where}.")
+            else:
+                solver.assume(condition)
+
+    def _slot(self, tensor: str | Value, axis: int) -> Slot:
+        value = self.value(tensor)
+        shape = self.symbolic.shape(value)
+        if shape is None or not -len(shape) <= axis < len(shape):
+            raise UsageError(
+                f"{value.name!r} is {self.symbolic.fact(value)}, so it has no known axis {axis}."
+            )
+        return Slot(value, axis % len(shape))
+
+    def _sizes_where(self, extra: list[Cond], name: str) -> SizeSet:
+        self._check_symbol(name)
+        others = {other: size for other, size in self.inputs.sizes.items() if other != name}
+        own = [c for c in self.symbolic.conditions if name in symbols_of(c)]
+        return sizes_where([*own, *extra], name, others)
+
+    def _check_symbol(self, name: str) -> None:
+        if name not in self.inputs.symbolic().free_symbols:
+            raise unknown_name("free symbol", name, self.inputs.symbolic().free_symbols)

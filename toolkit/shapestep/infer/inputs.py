@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from shapestep.dims import (
+    SIZE_LIMIT,
     Cond,
     Dim,
     Expr,
@@ -36,8 +37,6 @@ DimLike: TypeAlias = SupportsIndex | str | Expr | None
 """A size, a formula, or one of None, -1 and "?" for "leave it symbolic"."""
 
 ShapeLike: TypeAlias = Sequence[DimLike] | str | int
-
-LARGEST_SIZE = 2**31 - 1
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,6 +81,14 @@ class Inputs:
         }
 
     @cached_property
+    def conditions(self) -> tuple[Cond, ...]:
+        """The assumptions, with the bindings put in."""
+        try:
+            return tuple(substitute(condition, self.resolved) for condition in self.assumptions)
+        except ZeroDivisionError:
+            raise UsageError("An assumption divides by zero at these sizes.") from None
+
+    @cached_property
     def symbols(self) -> tuple[str, ...]:
         """Every symbol that can be set, bound or not."""
         dims = [dim for shape in self.patterns.values() for dim in shape or ()]
@@ -101,6 +108,11 @@ class Inputs:
         return replace(
             self, bindings={n: dim for n, dim in self.bindings.items() if not isinstance(dim, int)}
         )
+
+    def settled(self, module: Module) -> Inputs:
+        """These inputs for a model that was rewritten at these sizes, where bindings cannot be undone."""
+        conditions = tuple(condition for condition in self.conditions if condition is not True)
+        return Inputs(module, self.shapes, assumptions=conditions, values=self.values)
 
     def fact(self, value: Value) -> Fact:
         declared, shape = value.declared, self.shapes[value.name]
@@ -228,9 +240,9 @@ class Inputs:
 
     def _check_sizes(self) -> None:
         for name, shape in self.shapes.items():
-            if any(isinstance(dim, int) and not 0 <= dim <= LARGEST_SIZE for dim in shape or ()):
+            if any(isinstance(dim, int) and not 0 <= dim < SIZE_LIMIT for dim in shape or ()):
                 raise UsageError(
-                    f"Input {name!r} would be {format_shape(shape)}. Sizes go from 0 to {LARGEST_SIZE:,}."
+                    f"Input {name!r} would be {format_shape(shape)}. Sizes go from 0 to {SIZE_LIMIT - 1:,}."
                 )
 
 

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Literal
 
-from shapestep.dims import Cond, Dim
+from shapestep.dims import Cond, Dim, Solver, symbol
 from shapestep.ir import Graph, Node, Value
 from shapestep.ops import Fact, Need, Op
 
@@ -16,6 +17,11 @@ class Diagnostic:
     severity: Literal["error", "warning"]
     node: Node | None
     message: str
+    nearest: Mapping[str, Sequence[int]] = field(default_factory=dict)
+    """For an error at given sizes: the closest values of each symbol at which the model works."""
+
+    def __str__(self) -> str:
+        return f"{self.severity}: {self.message}"
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,12 +32,12 @@ class Requirement:
     node: Node | None
     why: str
 
-    def __str__(self) -> str:
-        return (
-            f"{self.condition} ({self.node.label}: {self.why})"
-            if self.node
-            else f"{self.condition} ({self.why})"
-        )
+    @property
+    def source(self) -> str:
+        return f"{self.node.label}: {self.why}" if self.node else self.why
+
+    def __repr__(self) -> str:
+        return f"{self.condition} ({self.source})"
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,9 +50,18 @@ class DataSymbol:
     at_least: Dim
     at_most: Dim | None
 
-    def __str__(self) -> str:
+    @property
+    def bounds(self) -> list[Cond]:
+        size = symbol(self.name)
+        return [size >= self.at_least, *([] if self.at_most is None else [size <= self.at_most])]
+
+    @property
+    def description(self) -> str:
         bounds = f"at least {self.at_least}" if self.at_most is None else f"{self.at_least} to {self.at_most}"
-        return f"{self.name}: {self.why} at {self.node.label}, {bounds}"
+        return f"{self.why} at {self.node.label}; {bounds}"
+
+    def __repr__(self) -> str:
+        return f"{self.name}: {self.description}"
 
 
 @dataclass(slots=True, eq=False)
@@ -73,6 +88,8 @@ class Trace:
     """The walk over one graph: the model's, or a subgraph at one of its uses."""
 
     graph: Graph
+    solver: Solver
+    """What is known of the sizes wherever this graph runs."""
     label: str = ""
     outer: Trace | None = None
     facts: dict[Value, Fact] = field(default_factory=dict)
@@ -93,6 +110,19 @@ class Trace:
             return Fact(value.declared.dtype) if self.outer is None else self.outer.fact(value)
         self.facts[value] = fact
         return fact
+
+    @cached_property
+    def step_of(self) -> Mapping[Node, Inferred]:
+        """The steps of a finished walk, by node."""
+        return {step.node: step for step in self.steps}
+
+    def settled(self, value: Value) -> Fact:
+        """A value's fact, simplified under everything that the finished walk has learnt."""
+        fact = self.fact(value)
+        if fact.shape is None or fact.data is not None:
+            return fact
+        shape = tuple([dim if type(dim) is int else self.solver.simplify(dim) for dim in fact.shape])
+        return fact if shape == fact.shape else replace(fact, shape=shape)
 
     def all_steps(self) -> Iterator[tuple[Trace, Inferred]]:
         """Every step with the trace it belongs to; those inside a node come before the node's own."""

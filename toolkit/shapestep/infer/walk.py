@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from shapestep.dims import Cond, Dim, Expr, Solver, complexity, identifier, implies, negate, symbol
+from shapestep.dims import Cond, Dim, Expr, complexity, identifier, implies, negate, symbol
 from shapestep.errors import LoadError, ShapestepError
 from shapestep.infer.trace import DataSymbol, Inferred, Trace
 from shapestep.ir import Graph, Module, Node, Value
 from shapestep.ops import Basis, Broken, Call, Fact, Op, Site, Unknown, resolve
+from shapestep.progress import Progress, unwatched
 
 LARGEST_FORMULA = 400
 """A dim with more terms than this becomes a named symbol, so that no formula grows without bound."""
@@ -28,9 +30,16 @@ class SymbolTable:
         self.made: dict[str, DataSymbol] = {}
         self._taken = set(taken)
         self._uses: dict[str, int] = {}
+        self._prefix = ""
+
+    def for_trial(self) -> SymbolTable:
+        """A table whose names clash with none of ours, and whose symbols we do not remember."""
+        trial = copy.copy(self)
+        trial.made, trial._prefix = {}, "trial_"
+        return trial
 
     def new_name(self, wanted: str) -> str:
-        stem = identifier(wanted)
+        stem = identifier(self._prefix + wanted)
         while True:
             uses = self._uses[stem] = self._uses.get(stem, 0) + 1
             name = stem if uses == 1 else f"{stem}_{uses}"
@@ -42,20 +51,23 @@ class SymbolTable:
 class Walk:
     """Infers the nodes of one graph. It is the `Scope` of their sites."""
 
-    def __init__(self, module: Module, trace: Trace, solver: Solver, symbols: SymbolTable) -> None:
+    def __init__(self, module: Module, trace: Trace, symbols: SymbolTable, *, learns: bool = True) -> None:
         self.module = module
+        self.learns = learns
         self.trace = trace
-        self.solver = solver
+        self.solver = trace.solver
         self.symbols = symbols
         self._inner: list[Trace] = []
-        self._all_proved = trace.outer is None
+        self._all_proved = not trace.facts and trace.outer is None
 
-    def run(self, inputs: Sequence[Fact]) -> list[Fact]:
+    def run(self, inputs: Sequence[Fact], progress: Progress = unwatched) -> list[Fact]:
         """Infer the whole graph, and return the facts about its outputs."""
         trace = self.trace
         trace.facts.update(zip(trace.graph.inputs, inputs))
         with np.errstate(all="ignore"):
-            for node in trace.graph.nodes:
+            for index, node in enumerate(trace.graph.nodes):
+                if not index % 256:
+                    progress("Inferring shapes", index, len(trace.graph.nodes))
                 step = self.infer_node(node)
                 trace.steps.append(step)
                 for value, fact in zip(node.outputs, step.outputs):
@@ -111,13 +123,10 @@ class Walk:
         solver = site.solver.fork()
         if when is not None:
             solver.assume(when)
-        trace = Trace(graph, label, self.trace)
-        symbols_before = set(self.symbols.made)
-        outputs = Walk(self.module, trace, solver, self.symbols).run(inputs)
+        trace = Trace(graph, solver, label, self.trace)
+        outputs = Walk(self.module, trace, self.symbols.for_trial() if trial else self.symbols).run(inputs)
         failed = next((step for step in trace.steps if step.failure), None)
         if trial:
-            for name in self.symbols.made.keys() - symbols_before:
-                del self.symbols.made[name]
             return None if failed else outputs
         self._inner.append(trace)
         if when is not None:
@@ -173,7 +182,7 @@ class Walk:
 
 def _lift_needs(site: Site, trace: Trace, when: Cond) -> None:
     for step in trace.steps:
-        for need in step.needs:
+        for need in (need for need in step.needs if need.is_new):
             site.require(implies(when, need.condition), f"for {step.node.label} in {trace.label}, {need.why}")
 
 

@@ -26,6 +26,17 @@ class Change:
     outputs: tuple[Value, ...]
     """The graph's outputs afterwards."""
 
+    def then(self, later: Change) -> Change:
+        """This change and the next as one."""
+        passing = set(self.added) & set(later.removed)
+        gone = set(later.removed)
+        return Change(
+            self.removed + tuple(node for node in later.removed if node not in passing),
+            tuple(node for node in self.added if node not in passing) + later.added,
+            {node: at for node, at in self.positions.items() if node not in gone} | dict(later.positions),
+            later.outputs,
+        )
+
 
 @dataclass(frozen=True, eq=False)
 class History:
@@ -56,6 +67,7 @@ class Editor:
         self._positions: dict[Node, Position] = {}
         self._producers: dict[Value, Node] = {}
         self._consumers: dict[Value, dict[Node, None]] = {}
+        self._sorted: tuple[Node, ...] | None = None
         self._link(_numbered(graph.nodes))
 
     def __contains__(self, node: Node) -> bool:
@@ -66,7 +78,9 @@ class Editor:
 
     @property
     def nodes(self) -> tuple[Node, ...]:
-        return _sorted(self._positions)
+        if self._sorted is None:
+            self._sorted = _sorted(self._positions)
+        return self._sorted
 
     def graph(self) -> Graph:
         return replace(self.base, nodes=self.nodes, outputs=self.outputs)
@@ -170,11 +184,13 @@ class Editor:
         return all(positions[n] < here for n in sources) and all(here < positions[n] for n in readers)
 
     def _renumber(self) -> dict[Node, Position]:
-        self._positions = _numbered(in_dependency_order(self.nodes))
+        self._sorted = in_dependency_order(self.nodes)
+        self._positions = _numbered(self._sorted)
         return dict(self._positions)
 
     def _link(self, positions: Mapping[Node, Position]) -> None:
         self._positions.update(positions)
+        self._sorted = None
         for node in positions:
             for value in node.reads:
                 self._consumers.setdefault(value, {})[node] = None

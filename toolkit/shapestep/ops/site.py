@@ -29,12 +29,18 @@ class Need(NamedTuple):
 
     condition: Cond
     why: str
+    sides: tuple[Dim, Dim] | None = None
+    """The two dims that meet, if that is what the condition is about."""
+    is_new: bool = True
+    """False if what earlier nodes need already implies it."""
 
 
 class Scope(Protocol):
     """What a site needs from the walk that it is part of."""
 
     solver: Solver
+    learns: bool
+    """Whether what a node needs may be taken as true from then on."""
 
     def fact(self, value: Value) -> Fact: ...
 
@@ -111,21 +117,21 @@ class Site(Operands):
         """Whether a condition holds at every size that has been valid so far."""
         return condition if isinstance(condition, bool) else self.solver.proves(condition)
 
-    def require(self, condition: Cond, why: str) -> None:
+    def require(self, condition: Cond, why: str, sides: tuple[Dim, Dim] | None = None) -> None:
         if condition is True:
             return
         verdict = condition if condition is False else self.solver.decide(condition)
         if verdict is False:
             raise Broken(why)
-        if verdict is None:
-            self.needs.append(Need(condition, why))
+        self.needs.append(Need(condition, why, sides, is_new=verdict is None))
+        if verdict is None and self.scope.learns:
             self.solver.assume(condition)
 
     def same(self, first: Dim, second: Dim, why: str) -> Dim:
         """Require two dims to be equal, and return the plainer of them."""
         if first == second:
             return first
-        self.require(eq(first, second), why)
+        self.require(eq(first, second), why, (first, second))
         if isinstance(first, int) or isinstance(second, int):
             return first if isinstance(first, int) else second
         return min(first, second, key=complexity)
@@ -145,9 +151,8 @@ class Site(Operands):
             return first
         if first == 1:
             return second
-        self.require(
-            can_broadcast(first, second), f"on axis {axis} the sizes must be equal, or one of them 1"
-        )
+        why = f"on axis {axis} the sizes must be equal, or one of them 1"
+        self.require(can_broadcast(first, second), why, (first, second))
         if isinstance(first, int) or isinstance(second, int):
             return first if isinstance(first, int) else second
         return broadcast(first, second)

@@ -1,0 +1,69 @@
+"""Reasons in words: for one step of inference, and for one dim."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+
+from shapestep.dims import Scalar, substitute
+from shapestep.infer.provenance import Link
+from shapestep.infer.trace import Inferred, Trace
+from shapestep.infer.walk import SymbolTable, Walk
+from shapestep.ir import Module
+from shapestep.ops import Basis, Broken, Site, Unknown
+
+
+def reason_for(module: Module, trace: Trace, step: Inferred) -> str:
+    """One line on why a node's outputs have the shapes they have."""
+    if step.failure:
+        return f"It fails here: {step.failure}."
+    if step.lacking:
+        return f"The rank cannot be known, because {step.lacking or 'something it needs'} is not known."
+    scratch = Trace(trace.graph, trace.solver.fork(), outer=trace)
+    try:
+        reason = step.op.explain(Site(step.node, Walk(module, scratch, SymbolTable(()))))
+    except (Unknown, Broken):
+        reason = step.op.rule
+    rests_on_claim = step.op.basis is Basis.PROVED and any(f.basis is Basis.UNVERIFIED for f in step.outputs)
+    return f"{reason} Unverified: it follows an op that has no rule." if rests_on_claim else reason
+
+
+@dataclass(frozen=True)
+class Explanation:
+    """How a dim comes about. `links` go from the inputs to the dim; printing skips those that hand it on."""
+
+    links: Sequence[Link]
+    sizes: Mapping[str, int]
+    show: Callable[[Scalar], str] = str
+
+    def rows(self) -> list[tuple[str, str]]:
+        """The place and the formula for each link that matters."""
+        rows, skipped = [], 0
+        for link in self.links:
+            if not link.changes and link is not self.links[-1]:
+                skipped += 1
+                continue
+            if skipped:
+                rows.append((f"({skipped} node{'s' * (skipped > 1)} hand{'s' * (skipped == 1)} it on)", ""))
+            rows.append((self._place(link), self._formula(link.formula)))
+            skipped = 0
+        return rows
+
+    def _place(self, link: Link) -> str:
+        if link.node is None:
+            return f"{link.slot}, {'a constant' if link.slot.value.constant else 'an input'}"
+        return f"{link.node.label}, {'element' if link.slot.is_element else 'axis'} {link.slot.position}"
+
+    def _formula(self, formula: Scalar | None) -> str:
+        if formula is None:
+            return "depends on data"
+        try:
+            value = substitute(formula, self.sizes)
+        except ZeroDivisionError:
+            value = formula
+        return self.show(formula) + ("" if value == formula else f" = {self.show(value)}")
+
+    def __repr__(self) -> str:
+        rows = self.rows()
+        width = min(max(len(place) for place, _ in rows), 60)
+        return "\n".join(f"{place:{width}}  {formula}".rstrip() for place, formula in rows)

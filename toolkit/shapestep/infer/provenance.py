@@ -1,0 +1,141 @@
+"""Why is this dim what it is? The chain of nodes that leads to it from the inputs.
+
+No rule has to say where its dims come from. To find out, we apply the rule again with a probe symbol
+in place of each dim that goes in, and see which probes come out.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from shapestep.dims import Condition, Expr, RealExpr, Scalar, Solver, eq, symbol, symbols_of, to_real
+from shapestep.infer.trace import Trace
+from shapestep.infer.walk import SymbolTable, Walk
+from shapestep.ir import Module, Node, Value
+from shapestep.ops import Fact
+
+
+class Slot(NamedTuple):
+    """One number about a value: the size of an axis, or an element of a small tensor."""
+
+    value: Value
+    position: int
+    is_element: bool = False
+
+    def within(self, fact: Fact) -> Scalar | None:
+        items = (
+            fact.shape if not self.is_element else None if fact.elements is None else fact.elements.ravel()
+        )
+        found: Scalar | None = (
+            items[self.position] if items is not None and self.position < len(items) else None
+        )
+        return found
+
+    def __str__(self) -> str:
+        return f"{'element' if self.is_element else 'axis'} {self.position} of {self.value.name!r}"
+
+
+@dataclass(frozen=True)
+class Link:
+    """One node's part in a dim. It has no node at an input or a constant."""
+
+    slot: Slot
+    node: Node | None
+    formula: Scalar | None
+    sources: tuple[Slot, ...]
+    changes: bool
+    """Whether the node computes the formula, and does not just hand it on."""
+
+
+def chain(module: Module, trace: Trace, slot: Slot) -> list[Link]:
+    """Every link that a slot depends on, from the inputs down to the slot itself."""
+    links: dict[Slot, Link] = {}
+    pending = [slot]
+    while pending:
+        current = pending.pop()
+        if current not in links:
+            links[current] = _link(module, trace, current)
+            pending.extend(links[current].sources)
+    order = {node: index for index, node in enumerate(trace.graph.nodes)}
+    return sorted(links.values(), key=lambda link: -1 if link.node is None else order[link.node])
+
+
+def slots_of(value: Value, fact: Fact) -> Iterator[Slot]:
+    yield from (Slot(value, axis) for axis in range(len(fact.shape or ())))
+    if fact.formulas is not None:
+        yield from (Slot(value, index, is_element=True) for index in range(fact.formulas.size))
+
+
+def _link(module: Module, trace: Trace, slot: Slot) -> Link:
+    def formula_at(slot: Slot) -> Scalar | None:
+        formula = slot.within(trace.fact(slot.value))
+        return None if formula is None else trace.solver.simplify(formula)
+
+    node, formula = trace.graph.producers.get(slot.value), formula_at(slot)
+    if node is None or formula is None:
+        return Link(slot, node, formula, (), changes=True)
+    names = symbols_of(formula)
+    candidates = {source: formula_at(source) for source in _probed_sources(module, trace, node, slot)}
+    related = [s for s, f in candidates.items() if f is not None and (not names or symbols_of(f) & names)]
+    if same := next((source for source in related if candidates[source] == formula), None):
+        return Link(slot, node, formula, (same,), changes=False)
+    distinct = {candidates[source]: source for source in reversed(related)}
+    return Link(slot, node, formula, tuple(reversed(distinct.values())), changes=True)
+
+
+def _probed_sources(module: Module, trace: Trace, node: Node, slot: Slot) -> list[Slot]:
+    """The slots that a node's rule reads to compute this one."""
+    probes: dict[str, Slot] = {}
+    scratch = Trace(trace.graph, Solver(), outer=trace)
+    for value in dict.fromkeys(node.reads):
+        scratch.facts[value] = _with_probes(value, trace.fact(value), probes)
+    step = Walk(module, scratch, SymbolTable(probes)).infer_node(node)
+    result = slot.within(step.outputs[node.outputs.index(slot.value)])
+    if result is None:
+        return list(probes.values())
+    names = symbols_of(result)
+    if found := [source for name, source in probes.items() if name in names]:
+        return found
+    # A constant came out. It may have been copied from a constant, which got no probe.
+    return [
+        Slot(value, index, is_element=True)
+        for value in dict.fromkeys(node.reads)
+        if (fact := trace.fact(value)).has_elements and (elements := fact.elements) is not None
+        for index, element in enumerate(elements.ravel().tolist())
+        if type(element) is int and element == result
+    ]
+
+
+def _with_probes(value: Value, fact: Fact, probes: dict[str, Slot]) -> Fact:
+    def probe(slot: Slot) -> Expr:
+        name = f"probe{len(probes)}"
+        probes[name] = slot
+        return symbol(name)
+
+    def element_probe(index: int, element: Scalar | None) -> Scalar | None:
+        if not isinstance(element, Expr | Condition | RealExpr):
+            return element
+        stand_in = probe(Slot(value, index, is_element=True))
+        if isinstance(element, Condition):
+            return eq(stand_in, 1)
+        return to_real(stand_in) if isinstance(element, RealExpr) else stand_in
+
+    if fact.formulas is not None:
+        elements = [element_probe(*pair) for pair in enumerate(fact.formulas.ravel().tolist())]
+        return replace(fact, formulas=np.array(elements, dtype=object).reshape(fact.formulas.shape))
+    if fact.shape is None or _may_be_parameter(fact):
+        return fact
+    # A 1 stays, because broadcasting and squeezing treat it unlike any other size.
+    shape = tuple(1 if dim == 1 else probe(Slot(value, axis)) for axis, dim in enumerate(fact.shape))
+    return Fact(fact.dtype, shape)
+
+
+def _may_be_parameter(fact: Fact) -> bool:
+    """Whether a rule might read the tensor itself, as it does a list of axes, paddings or scales."""
+    is_float = fact.dtype is not None and fact.dtype.kind == "f"
+    is_vector = len(fact.shape or ()) <= 1
+    return fact.has_elements and is_vector if is_float else fact.has_elements or (fact.is_small and is_vector)

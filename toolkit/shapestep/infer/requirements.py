@@ -1,0 +1,74 @@
+"""From what each node needs to what the model needs."""
+
+from collections.abc import Iterator, Sequence
+
+from shapestep.dims import (
+    Cond,
+    Dim,
+    Expr,
+    parse_condition,
+    sizes_where,
+    substitute,
+    summarize,
+    symbols_of,
+)
+from shapestep.infer.inputs import Inputs
+from shapestep.infer.trace import Requirement, Trace
+
+
+def declared_requirements(inputs: Inputs) -> list[Requirement]:
+    """What the file itself demands of its input dims."""
+    conditions = (substitute(parse_condition(text), inputs.resolved) for text in inputs.module.conditions)
+    return [
+        Requirement(condition, None, "the model was exported for these sizes") for condition in conditions
+    ]
+
+
+def plain_requirements(trace: Trace, inputs: Inputs, given: Sequence[Cond]) -> list[Requirement]:
+    """An equivalent of all that the nodes need, without what `given` or the rest of it implies."""
+    needs = declared_requirements(inputs) + [
+        Requirement(need.condition, step.node, need.why)
+        for step in trace.steps
+        for need in step.needs
+        if need.is_new
+    ]
+    plain = summarize([need.condition for need in needs], given)
+    return [Requirement(condition, needs[index].node, needs[index].why) for condition, index in plain]
+
+
+def freezing(trace: Trace, name: str) -> Iterator[Requirement]:
+    """Each node that alone leaves a symbol only one positive value."""
+    for step in trace.steps:
+        for need in step.needs:
+            if name in symbols_of(need.condition) and _pins(need.condition, name):
+                yield Requirement(need.condition, step.node, need.why)
+                break
+
+
+def _pins(condition: Cond, name: str) -> bool:
+    others = dict.fromkeys(symbols_of(condition) - {name}, 7)  # Any size that is special to no rule.
+    return len([size for size in sizes_where([condition], name, others).first(3) if size > 0]) == 1
+
+
+def likely_ties(trace: Trace, inputs: Inputs) -> dict[str, Dim]:
+    """Input dims that meet in a broadcast. They are probably equal, but either could be 1."""
+    free, ties = inputs.free_symbols, dict[str, Dim]()
+    meetings = (need.sides for step in trace.steps for need in step.needs if need.sides)
+    for sides in dict.fromkeys(meetings):
+        first, second = (_as_tied(side, ties) for side in sides)
+        if trace.solver.equal(first, second) or not symbols_of(first) | symbols_of(second) <= {*free}:
+            continue
+        options = [
+            (free.index(one.name), one.name, other)
+            for one, other in ((first, second), (second, first))
+            if isinstance(one, Expr) and one.name and isinstance(other, Expr)
+            if one.name not in symbols_of(other) and "broadcast" not in str(other)
+        ]
+        if options:
+            _, name, formula = max(options, key=lambda option: option[0])
+            ties = {tied: substitute(dim, {name: formula}) for tied, dim in ties.items()} | {name: formula}
+    return ties
+
+
+def _as_tied(dim: Dim, ties: dict[str, Dim]) -> Dim:
+    return substitute(dim, ties) if ties else dim

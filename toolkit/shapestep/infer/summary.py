@@ -1,0 +1,119 @@
+"""An inference result as JSON data, as text and as HTML."""
+
+from __future__ import annotations
+
+import html
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+from shapestep.dims import Dim, Shape, Solver
+from shapestep.ops import Basis, Fact
+
+if TYPE_CHECKING:
+    from shapestep.dims import Abbreviations
+    from shapestep.infer.inference import Inference
+
+Section = tuple[str, list[tuple[str, str]]]
+
+
+def as_dict(inference: Inference) -> dict[str, Any]:
+    graph, trace = inference.module.graph, inference.trace
+    printed = _ShapePrinter(trace.solver)
+
+    def entry(fact: Fact) -> dict[str, Any]:
+        described: dict[str, Any] = {"dtype": fact.dtype_name, "shape": printed(fact.shape)}
+        if fact.sequence is not None:
+            described["sequence_length"] = _plain(fact.sequence.length)
+        if fact.basis is not Basis.PROVED:
+            described["basis"] = fact.basis.name.lower()
+        return described
+
+    made = (value for node in graph.nodes for value in node.outputs if value is not None)
+    return {
+        "inputs": {
+            value.name: None if (shape := trace.fact(value).shape) is None else [*map(_plain, shape)]
+            for value in graph.inputs
+        },
+        "outputs": [value.name for value in graph.outputs],
+        "tensors": {value.name: entry(trace.fact(value)) for value in (*made, *graph.outputs)},
+        "requires": [
+            {"condition": str(r.condition), "node": r.node.name if r.node else None, "why": r.why}
+            for r in inference.requirements
+        ],
+        "diagnostics": [
+            {"severity": d.severity, "node": d.node.name if d.node else None, "message": d.message}
+            for d in inference.diagnostics
+        ],
+        "symbols": {
+            name: {
+                "node": made.node.name,
+                "why": made.why,
+                "at_least": _plain(made.at_least),
+                "at_most": None if made.at_most is None else _plain(made.at_most),
+            }
+            for name, made in inference.data_symbols.items()
+        },
+        "ties": {name: _plain(dim) for name, dim in inference.ties.items()},
+    }
+
+
+class _ShapePrinter:
+    """Simplifies and prints each distinct shape once; a large graph has few of them."""
+
+    def __init__(self, solver: Solver) -> None:
+        self._solver = solver
+        self._printed: dict[Shape, list[int | str]] = {}
+
+    def __call__(self, shape: Shape | None) -> list[int | str] | None:
+        if shape is None:
+            return None
+        printed = self._printed.get(shape)
+        if printed is None:
+            printed = self._printed[shape] = [_plain(self._solver.simplify(dim)) for dim in shape]
+        return printed.copy()
+
+
+def _plain(dim: Dim) -> int | str:
+    return dim if isinstance(dim, int) else str(dim)
+
+
+def fact_text(fact: Fact, names: Abbreviations) -> str:
+    """A fact with its long formulas abbreviated, and a mark if it is not proved."""
+    mark = "" if fact.basis is Basis.PROVED else f" ({fact.basis.name.lower()})"
+    if fact.shape is None:
+        return f"{fact}{mark}"
+    return f"{fact.dtype_name or '?'}[{', '.join(map(names.show, fact.shape))}]{mark}"
+
+
+def sections(inference: Inference) -> Iterator[Section]:
+    """The overview of a model: titled lists of terms and what they are. Empty ones are left out."""
+    module, names = inference.module, inference.abbreviations
+    graph = module.graph
+    rows = {
+        "Inputs": [(module.alias_of(v), fact_text(inference.fact(v), names)) for v in graph.inputs],
+        "Outputs": [(v.name, fact_text(inference.fact(v), names)) for v in graph.outputs],
+        "Where": [(name, f"= {formula}") for name, formula in names.definitions],
+        "Decided by data": [(name, made.description) for name, made in inference.data_symbols.items()],
+        "Requires": [(names.show(r.condition), r.source) for r in inference.requirements],
+        "Probably equal": [(name, f"= {dim}") for name, dim in inference.ties.items()],
+        "Problems": [(d.severity, d.message) for d in inference.diagnostics],
+    }
+    return ((title, items) for title, items in rows.items() if items)
+
+
+def as_text(inference: Inference) -> str:
+    lines = []
+    for title, items in sections(inference):
+        width = min(max(len(term) for term, _ in items), 40)
+        indent = "\n" + " " * (width + 4)
+        lines += [title, *(f"  {term:{width}}  {indent.join(text.splitlines())}" for term, text in items)]
+    return "\n".join(lines)
+
+
+def as_html(inference: Inference) -> str:
+    cell = '<td style="text-align:left;white-space:pre-wrap;font-family:monospace">{}</td>'
+    rows = []
+    for title, items in sections(inference):
+        rows.append(f'<tr><th colspan="2" style="text-align:left">{title}</th></tr>')
+        rows += [f"<tr>{''.join(cell.format(html.escape(text)) for text in item)}</tr>" for item in items]
+    return f'<table class="tex2jax_ignore mathjax_ignore">{"".join(rows)}</table>'
