@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TypeAlias
 
@@ -65,6 +65,7 @@ class Editor:
         self.outputs = graph.outputs
         self._given = {*graph.inputs, *graph.captures}
         self._positions: dict[Node, Position] = {}
+        self._by_id: dict[int, Node] = {}
         self._producers: dict[Value, Node] = {}
         self._consumers: dict[Value, dict[Node, None]] = {}
         self._sorted: tuple[Node, ...] | None = None
@@ -91,8 +92,12 @@ class Editor:
     def producer(self, value: Value) -> Node | None:
         return self._producers.get(value)
 
-    def consumers(self, value: Value) -> list[Node]:
-        return list(self._consumers.get(value, ()))
+    def readers(self, value: Value) -> Collection[Node]:
+        return self._consumers.get(value, {}).keys()
+
+    def current(self, node: Node) -> Node | None:
+        """The node, or the edited copy that has taken its place; None if it is gone."""
+        return node if node in self._positions else self._by_id.get(node.id)
 
     def is_used(self, value: Value) -> bool:
         return bool(self._consumers.get(value)) or value in self.outputs
@@ -192,6 +197,7 @@ class Editor:
         self._positions.update(positions)
         self._sorted = None
         for node in positions:
+            self._by_id[node.id] = node
             for value in node.reads:
                 self._consumers.setdefault(value, {})[node] = None
             for value in node.results:
@@ -200,6 +206,7 @@ class Editor:
     def _unlink(self, nodes: Iterable[Node]) -> None:
         for node in nodes:
             del self._positions[node]
+            self._by_id.pop(node.id, None)
             for value in node.reads:
                 self._consumers[value].pop(node, None)
             for value in node.results:

@@ -1,0 +1,28 @@
+"""Optimization passes: rules that prove their rewrites, and the driver that records them."""
+
+from shapestep.passes.catalog import DEFAULT_PASSES, PASSES, PassLike, choose_passes
+from shapestep.passes.driver import run_passes
+from shapestep.passes.facts import Facts
+from shapestep.passes.inquiry import Answer, ask_passes
+from shapestep.passes.record import Failure, Nested, Rewrite, RewriteLog, Sweep
+from shapestep.passes.rule import Declined, Pass, Rule, rewrite
+
+__all__ = [
+    "DEFAULT_PASSES",
+    "PASSES",
+    "Answer",
+    "Declined",
+    "Facts",
+    "Failure",
+    "Nested",
+    "Pass",
+    "PassLike",
+    "Rewrite",
+    "RewriteLog",
+    "Rule",
+    "Sweep",
+    "ask_passes",
+    "choose_passes",
+    "rewrite",
+    "run_passes",
+]

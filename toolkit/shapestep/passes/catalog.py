@@ -1,0 +1,53 @@
+"""The bundled passes, in the order in which they run."""
+
+from collections.abc import Iterable
+from typing import TypeAlias
+
+from shapestep.errors import UsageError, unknown_name
+from shapestep.passes import dynamic_to_static, fold_constants, remove_dead_code
+from shapestep.passes.rule import Pass, Rule
+
+PassLike: TypeAlias = str | Pass | Rule
+
+DEFAULT_PASSES: tuple[Pass, ...] = (
+    remove_dead_code.PASS,
+    dynamic_to_static.PASS,
+    fold_constants.PASS,
+)
+
+OPTIONAL_PASSES: tuple[Pass, ...] = ()
+"""These run only when they are named."""
+
+PASSES = {each.name: each for each in (*DEFAULT_PASSES, *OPTIONAL_PASSES)}
+
+
+def choose_passes(passes: Iterable[PassLike] | PassLike | None = None) -> list[Pass]:
+    """Passes from their names. "default" stands for all the default ones, and "-name" takes one out."""
+    if passes is None:
+        return list(DEFAULT_PASSES)
+    if isinstance(passes, str):
+        passes = [name.strip() for name in passes.split(",") if name.strip()]
+    chosen: list[Pass] = []
+    for index, item in enumerate([passes] if isinstance(passes, Pass | Rule) else passes):
+        if item == "default":
+            chosen += DEFAULT_PASSES
+        elif isinstance(item, str) and item.startswith("-"):
+            unwanted = _as_pass(item[1:])
+            chosen = [each for each in (chosen if index else DEFAULT_PASSES) if each is not unwanted]
+        else:
+            chosen.append(_as_pass(item))
+    return chosen
+
+
+def _as_pass(item: object) -> Pass:
+    if isinstance(item, Pass):
+        return item
+    if isinstance(item, Rule):
+        return Pass(item.name, item.description, (item,))
+    if not isinstance(item, str):
+        raise UsageError(
+            f"{item!r} is no pass. Give a pass's name, or a function under @shapestep.rewrite(on=...)."
+        )
+    if item not in PASSES:
+        raise unknown_name("pass", item, PASSES, most=len(PASSES))
+    return PASSES[item]

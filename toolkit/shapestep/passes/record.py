@@ -1,0 +1,121 @@
+"""The record of an optimization: every rewrite, and the model after any of them."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from shapestep.errors import PassError
+from shapestep.infer import Inference
+from shapestep.ir import Change, Graph, History, Module, Node, Value
+from shapestep.ops import Fact
+from shapestep.passes.rule import Pass, Rule
+
+
+@dataclass(frozen=True, eq=False)
+class Nested:
+    """A rewrite as it looks inside the subgraph where it happened."""
+
+    path: tuple[str, ...]
+    before: Graph
+    after: Graph
+    change: Change
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Rewrite:
+    number: int
+    """Counts from 1, skipped rewrites included, so that skipping one renumbers none before it."""
+    pass_name: str
+    round: int
+    rule: Rule
+    node: Node
+    """The node that the rule matched."""
+    reason: str
+    change: Change
+    """What it did to the main graph."""
+    nested: Nested | None = None
+
+    @property
+    def local_change(self) -> Change:
+        """What it did to the graph that holds `node`."""
+        return self.nested.change if self.nested else self.change
+
+    @property
+    def node_delta(self) -> int:
+        return len(self.local_change.added) - len(self.local_change.removed)
+
+    def __repr__(self) -> str:
+        return f"#{self.number} {self.pass_name}/{self.rule.name} at {self.node.label}: {self.reason}"
+
+
+@dataclass(frozen=True)
+class Failure:
+    """A rule that raised, never settled or would have broken the graph."""
+
+    pass_name: str
+    rule_name: str
+    node: Node
+    cause: str
+    error: Exception
+
+    @property
+    def message(self) -> str:
+        return f"The rule {self.rule_name} stopped at {self.node.label}: {self.cause}."
+
+
+@dataclass(frozen=True)
+class Sweep:
+    """One turn of one pass, as a range of indices into the rewrites."""
+
+    pass_name: str
+    round: int
+    start: int
+    stop: int
+
+
+@dataclass(eq=False, repr=False)
+class RewriteLog:
+    inference: Inference
+    """Of the model before any rewrite."""
+    passes: tuple[Pass, ...]
+    facts: dict[Value, Fact]
+    """The proved facts about the values of every version of the graph."""
+    rewrites: list[Rewrite] = field(default_factory=list)
+    failure: Failure | None = None
+
+    def graph_after(self, count: int | None = None) -> Graph:
+        """The main graph after this many rewrites; by default after all."""
+        history = History(self.inference.module.graph, [rewrite.change for rewrite in self.rewrites])
+        return history.graph_after(len(self.rewrites) if count is None else count)
+
+    def module_after(self, count: int | None = None) -> Module:
+        return self.inference.module.with_graph(self.graph_after(count))
+
+    def fact(self, value: Value) -> Fact:
+        """What is known of a value of any version of the graph."""
+        fact = self.facts.get(value)
+        return fact if fact is not None and fact.shape is not None else self.inference.trace.fact(value)
+
+    @property
+    def sweeps(self) -> list[Sweep]:
+        """The turns in which a pass did something."""
+        sweeps, start = [], 0
+        for key, group in itertools.groupby(self.rewrites, lambda r: (r.pass_name, r.round)):
+            stop = start + len(list(group))
+            sweeps.append(Sweep(*key, start, stop))
+            start = stop
+        return sweeps
+
+    def story_of(self, node: Node) -> Iterator[tuple[str, Rewrite]]:
+        """Each rewrite that "made", "changed" or "removed" a node."""
+        for rewrite in self.rewrites:
+            was = any(old.id == node.id for old in rewrite.local_change.removed)
+            stays = any(new.id == node.id for new in rewrite.local_change.added)
+            if was or stays:
+                yield "changed" if was and stays else "removed" if was else "made", rewrite
+
+    def raise_if_failed(self) -> None:
+        if self.failure:
+            raise PassError(self.failure.message) from self.failure.error

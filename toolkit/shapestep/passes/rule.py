@@ -1,0 +1,79 @@
+"""Rewrite rules, and the passes that group them."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+from shapestep.ir import Patch
+from shapestep.ops import Op, Unknown
+
+if TYPE_CHECKING:
+    from shapestep.passes.facts import Facts
+
+Target: TypeAlias = type[Op] | str
+"""A kind of op, which covers every format, or one op's name, such as "Transpose" or "TRANSPOSE"."""
+
+
+@dataclass(frozen=True)
+class Declined:
+    """A rule's reason for leaving a node alone."""
+
+    reason: str
+
+
+Verdict: TypeAlias = Patch | Declined | None
+
+
+@dataclass(frozen=True, eq=False)
+class Rule:
+    """Proves its precondition and returns a patch, or says why not. It changes nothing itself."""
+
+    name: str
+    description: str
+    targets: tuple[Target, ...]
+    function: Callable[[Any, Facts], Verdict]
+
+    def applies_to(self, op: Op) -> bool:
+        return any(op.node.op == t if isinstance(t, str) else isinstance(op, t) for t in self.targets)
+
+    def propose(self, op: Op, facts: Facts) -> Patch | Declined:
+        try:
+            verdict = self.function(op, facts)
+        except Unknown as lacking:
+            return Declined(f"{lacking} is not known")
+        if verdict is None:
+            return _NO_MATCH
+        if not isinstance(verdict, Patch | Declined):
+            raise TypeError(f"a rule returns a Patch, a Declined or None, not {type(verdict).__name__}")
+        if isinstance(verdict, Patch) and (obstacle := facts.editor.obstacle(verdict)):
+            return Declined(obstacle)
+        return verdict
+
+
+_NO_MATCH = Declined("its pattern is not there")
+
+
+def rewrite(*, on: Target | tuple[Target, ...] = Op) -> Callable[[Callable[[Any, Facts], Verdict]], Rule]:
+    """Make a rule of a function `(op, facts)`. Its docstring says what it does."""
+
+    def make(function: Callable[[Any, Facts], Verdict]) -> Rule:
+        targets = on if isinstance(on, tuple) else (on,)
+        return Rule(function.__name__, _first_paragraph(inspect.getdoc(function)), targets, function)
+
+    return make
+
+
+@dataclass(frozen=True, eq=False)
+class Pass:
+    """Rules that are tried together on each node in turn, the first patch winning."""
+
+    name: str
+    description: str
+    rules: tuple[Rule, ...]
+
+
+def _first_paragraph(docstring: str | None) -> str:
+    return " ".join((docstring or "").split("\n\n")[0].split())
