@@ -163,7 +163,9 @@ def test_blockwise_quantization_predicts_what_litert_computes(corpus):
     )
     x = np.random.default_rng(0).standard_normal(graph.inputs[0].declared.shape, np.float32)
     expected = x @ reals.T
-    np.testing.assert_allclose(run_in_litert(data, [x])[0], expected, atol=0.03 * np.abs(expected).max())
+    np.testing.assert_allclose(
+        run_in_litert(data, [x], "BUILTIN")[0], expected, atol=0.03 * np.abs(expected).max()
+    )
 
 
 def test_each_call_has_its_own_copy_of_a_subgraph():

@@ -90,7 +90,7 @@ def from_bytes(data, signature=None):
     return lite.read(memoryview(data), name="model", path=None, signature=signature)
 
 
-def run_in_litert(model, feeds=()):
+def run_in_litert(model, feeds=(), resolver="BUILTIN_REF"):
     """The outputs from LiteRT's reference kernels. `feeds` is a list in input order, or a dict by name.
 
     A Circle module runs as TFLite, so it must keep to the ops that both have.
@@ -99,8 +99,8 @@ def run_in_litert(model, feeds=()):
 
     runtime = Interpreter(
         model_content=to_bytes(replace(model, format="tflite")) if isinstance(model, Module) else model,
-        experimental_op_resolver_type=OpResolverType.BUILTIN_REF,
-        experimental_preserve_all_tensors=True,
+        experimental_op_resolver_type=OpResolverType[resolver],
+        experimental_preserve_all_tensors=resolver == "BUILTIN_REF",
     )
     inputs = runtime.get_input_details()
     arrays = [feeds[detail["name"]] for detail in inputs] if isinstance(feeds, dict) else feeds

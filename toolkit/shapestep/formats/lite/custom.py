@@ -44,6 +44,15 @@ def write_custom_options(attrs: Mapping[str, Any]) -> memoryview | None:
     return memoryview(flexbuffers.Dumps(plain)) if plain else None
 
 
+def _items(ref: Any) -> Any:
+    """The elements of any of the three kinds of vector, or None."""
+    if ref.IsVector:
+        return ref.AsVector
+    if ref.IsTypedVector:
+        return ref.AsTypedVector
+    return ref.AsFixedTypedVector if ref.IsFixedTypedVector else None
+
+
 class _Walk:
     """Converts a flexbuffer to plain Python. Its parts may be shared, so the work is counted."""
 
@@ -58,14 +67,7 @@ class _Walk:
             self._spend(len(entries))
             keys = (self._text(key.AsKey) for key in entries.Keys)
             return {key: self.value(entries.Values[index], depth + 1) for index, key in enumerate(keys)}
-        if ref.IsVector or ref.IsTypedVector or ref.IsFixedTypedVector:
-            items = (
-                ref.AsVector
-                if ref.IsVector
-                else ref.AsTypedVector
-                if ref.IsTypedVector
-                else ref.AsFixedTypedVector
-            )
+        if (items := _items(ref)) is not None:
             self._spend(len(items))
             return tuple(self.value(items[index], depth + 1) for index in range(len(items)))
         value = ref.Value

@@ -59,9 +59,8 @@ def _model(module: Module, format: Format, source: StoredModel, declared: Mappin
     signatures = []
     for signature in file.signatures:
         place = places[signature["subgraph"]]
-        signatures.append(
-            _signature(signature, file, subgraphs.written[place]) | {"subgraph": numbers[place]}
-        )
+        record = _signature(signature, file, subgraphs.written[place])
+        signatures.append({**record, "subgraph": numbers[place]})
     stale = _stale_metadata(subgraphs, is_as_read)
     buffers = subgraphs.buffers
     return {
