@@ -1,0 +1,98 @@
+"""Convolution as matrix products, over any number of axes.
+
+Filters are `[out channels, in channels of a group, *taps]` for both data layouts, and may be views.
+The windows are copied out (im2col) one tile at a time, so that BLAS finds each tile still in the cache.
+"""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from shapestep_kernels.arrays import Array
+from shapestep_kernels.windows import Slide, overlap_add, tiles, windows
+
+_TILE_ELEMENTS = 1 << 16
+_FEWEST_TILE_PLACES = 512
+"""BLAS repacks the filters for every product, so a narrower tile would cost more than it saves."""
+
+
+def conv_channels_first(x: Array, filters: Array, slides: Sequence[Slide], groups: int = 1) -> Array:
+    """`[batch, channels, *lengths]` to `[batch, out channels, *places]`."""
+    rank, places = len(slides), [slide.places for slide in slides]
+    depth = math.prod(filters.shape[1:])
+    matrices = filters.reshape(groups, len(filters) // groups, depth)
+    patches = windows(x, slides, 2).transpose(0, 1, *range(2 + rank, 2 + 2 * rank), *range(2, 2 + rank))
+    out = np.empty((len(x), len(filters), *places), x.dtype)
+    for items, *tile in tiles((len(x), *places), _tile_places(groups * depth, slides)):
+        target = out[items, :, *tile]
+        batch, width = len(target), math.prod(target.shape[2:])
+        columns = _for_blas(patches[items, ..., *tile].reshape(batch, groups, depth, width))
+        np.matmul(matrices, columns, out=target.reshape(batch, *matrices.shape[:2], width))
+    return out
+
+
+def conv_channels_last(x: Array, filters: Array, slides: Sequence[Slide], groups: int = 1) -> Array:
+    """`[batch, *lengths, channels]` to `[batch, *places, out channels]`."""
+    if groups > 1 and filters.shape[1] == 1:
+        return _depthwise_channels_last(x, filters, slides)
+    rank, depth, width = len(slides), math.prod(filters.shape[1:]), len(filters) // groups
+    matrices = np.moveaxis(filters, 1, -1).reshape(groups, width, depth).mT
+    grouped = x.reshape(*x.shape[:-1], groups, filters.shape[1])
+    patches = np.moveaxis(windows(grouped, slides, 1), rank + 2, -1)
+    out = np.empty((*patches.shape[: rank + 1], len(filters)), x.dtype)
+    for tile in tiles(out.shape[:-1], _tile_places(groups * depth, slides)):
+        height = math.prod(out[tile].shape[:-1])
+        rows = _for_blas(patches[tile].reshape(height, groups, depth).swapaxes(0, 1))
+        np.matmul(rows, matrices, out=out[tile].reshape(height, groups, width).swapaxes(0, 1))
+    return out
+
+
+def _depthwise_channels_last(x: Array, filters: Array, slides: Sequence[Slide]) -> Array:
+    """Each channel has filters of its own, which leaves no matrix product to call."""
+    if len(filters) != x.shape[-1]:
+        x = np.repeat(x, len(filters) // x.shape[-1], -1)
+    patches = windows(x, slides, 1)
+    taps = list(range(len(slides)))
+    weights = np.moveaxis(filters[:, 0], 0, -1)
+    out: Array = np.einsum(patches, [..., 9, *taps], weights, [*taps, 9], [..., 9], order="C")
+    return out
+
+
+def conv_transpose(
+    x: Array, filters: Array, slides: Sequence[Slide], lengths: Sequence[int], groups: int = 1
+) -> Array:
+    """Every element of `[batch, channels, *places]` adds a scaled copy of its filter to the output.
+
+    Here filters are `[in channels, out channels of a group, *taps]`: those of the convolution undone.
+    """
+    batch, channels, *places = x.shape
+    matrices = filters.reshape(groups, channels // groups, math.prod(filters.shape[1:])).mT
+    patches = matrices @ x.reshape(batch, groups, channels // groups, math.prod(places))
+    shape = (batch, groups * filters.shape[1], *filters.shape[2:], *places)
+    return overlap_add(patches.reshape(shape), slides, lengths)
+
+
+def centered_filters(filters: Array, zero_point: Array | int, axis: int, largest_input: int) -> Array:
+    """Integer filters less their zero point, in the narrowest float type that makes every sum exact.
+
+    NumPy has no fast integer product, but float32 is exact for as long as all sums stay below 2**24.
+    `axis` is that of the output channels, and `largest_input` bounds what the filters multiply.
+    """
+    whole = filters.astype(np.int32) - zero_point
+    others = tuple(other for other in range(whole.ndim) if other != axis)
+    largest_sum = int(np.abs(whole).sum(others, np.int64).max(initial=0)) * largest_input
+    return whole.astype(np.float32 if largest_sum < 1 << 24 else np.float64)
+
+
+def _tile_places(depth: int, slides: Sequence[Slide]) -> int:
+    if all(slide.size == slide.stride == 1 for slide in slides):  # Nothing is copied: one product does it.
+        return 1 << 62
+    return max(_TILE_ELEMENTS // max(depth, 1), _FEWEST_TILE_PLACES)
+
+
+def _for_blas(matrices: Array) -> Array:
+    """`reshape` may return a view whose rows overlap or have gaps, and BLAS takes neither."""
+    *_, row_step, step = matrices.strides
+    is_plain = step == matrices.itemsize and row_step >= step * matrices.shape[-1]
+    return matrices if is_plain else np.ascontiguousarray(matrices)

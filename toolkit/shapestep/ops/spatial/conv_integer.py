@@ -1,0 +1,60 @@
+"""ONNX's convolutions of 8-bit integers, summed exactly."""
+
+import numpy as np
+
+from shapestep.ops.call import Call
+from shapestep.ops.registry import onnx_op
+from shapestep.ops.site import Site
+from shapestep.ops.spatial.conv import OnnxConvolution
+from shapestep_kernels import affine
+from shapestep_kernels.arrays import Array, DType
+from shapestep_kernels.convolution import centered_filters
+
+_LARGEST_CENTERED_BYTE = 255
+_NO_OFFSET = np.zeros((), np.int32)
+
+
+@onnx_op("ConvInteger")
+class ConvInteger(OnnxConvolution):
+    bias_input = None
+    zero_point_inputs = (2, 3)
+    """Those of the data and of the weights."""
+
+    def dtype(self, at: Site, output: int) -> DType | None:
+        return np.dtype(np.int32)
+
+    def run(self, at: Call) -> Array:
+        x, weights = at.array(0), at.array(self.weights_input)
+        x_zero, w_zero = (at.array(i) if at.has(i) else _NO_OFFSET for i in self.zero_point_inputs)
+        filters = at.prepared(
+            "filters",
+            [self.weights_input, self.zero_point_inputs[1]],
+            lambda: centered_filters(
+                weights, affine.spread(w_zero, weights.shape, 0), 0, _LARGEST_CENTERED_BYTE
+            ),
+        )
+        centered = np.subtract(x, x_zero.reshape(()), dtype=filters.dtype)
+        return self.biased(at, self.convolve(at, centered, filters).astype(np.int32))
+
+
+@onnx_op("QLinearConv")
+class QLinearConv(ConvInteger):
+    weights_input = 3
+    bias_input = 8
+    zero_point_inputs = (2, 5)
+
+    def dtype(self, at: Site, output: int) -> DType | None:
+        return at.fact(7).dtype
+
+    def run(self, at: Call) -> Array:
+        sums, zero = super().run(at), at.array(7)
+        steps = sums.astype(np.float32)
+        steps *= self.by_channel(at.array(1) * at.array(4) / at.array(6), sums.ndim)
+        return rounded_to(steps, zero)
+
+
+def rounded_to(steps: Array, zero_point: Array) -> Array:
+    """Round steps to even, move them by a zero point and saturate to its type."""
+    limits = np.iinfo(zero_point.dtype)
+    shifted: Array = np.clip(np.rint(steps) + zero_point.reshape(()), limits.min, limits.max)
+    return shifted.astype(zero_point.dtype)

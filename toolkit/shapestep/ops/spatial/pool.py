@@ -1,0 +1,217 @@
+"""Pooling: the maximum, the mean or a norm of each window."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from shapestep.dims import Dim, Shape, all_of, any_of, clamp, eq, maximum, product
+from shapestep.ops.call import Call, Outputs
+from shapestep.ops.fact import Fact
+from shapestep.ops.fused import activated, quantized_range
+from shapestep.ops.operands import Operands
+from shapestep.ops.registry import lite_op, onnx_op
+from shapestep.ops.site import Site
+from shapestep.ops.spatial.window import (
+    MUST_FIT,
+    Window,
+    Windowed,
+    auto_pad,
+    lite_windows,
+    onnx_same,
+    onnx_windows,
+)
+from shapestep_kernels import pooling
+from shapestep_kernels.affine import round_half_away
+from shapestep_kernels.arrays import Array, DType
+
+
+class Pool(Windowed):
+    """Reduces each window of each channel to one number."""
+
+    rule = "Each spatial axis has as many elements as the window has places on it."
+
+    @property
+    def ceil_mode(self) -> bool:
+        """Whether a last window may hang over the end of the padding."""
+        return bool(self.attr("ceil_mode", 0))
+
+    def pooled(self, at: Call, x: Array) -> Array:
+        raise NotImplementedError
+
+    def run(self, at: Call) -> Outputs:
+        x = at.array(0)
+        wide = x.astype(np.float32) if x.dtype.kind not in "iu" and x.itemsize < 4 else x
+        return activated(self.pooled(at, wide), self.node).astype(x.dtype, copy=False)
+
+    def flops(self, inputs: Sequence[Shape | None], outputs: Sequence[Shape]) -> Dim:
+        return product([*outputs[0], *self.attr("kernel_shape", ())])
+
+
+class MaxPool(Pool):
+    def pooled(self, at: Call, x: Array) -> Array:
+        return pooling.max_pool(x, self.slides(at), self.first_spatial_axis)
+
+
+class AveragePool(Pool):
+    @property
+    def counts_padding(self) -> bool:
+        """Whether the padding's zeros are part of the mean."""
+        return bool(self.attr("count_include_pad", 0))
+
+    def pooled(self, at: Call, x: Array) -> Array:
+        slides, bounds = self.slides(at), []
+        for length, window in zip(self.lengths(at), self.windows(at)):
+            low, high = (
+                (-window.pad_before, length + window.pad_after) if self.counts_padding else (0, length)
+            )
+            assert isinstance(low, int) and isinstance(high, int)
+            bounds.append((low, high))
+        counts = np.maximum(pooling.taps_within(slides, bounds), 1).astype(x.dtype)
+        sums = pooling.sum_pool(x, slides, self.first_spatial_axis)
+        sums /= counts if self.channel_axis == 1 else counts[..., None]
+        return sums
+
+
+class LpPool(Pool):
+    def pooled(self, at: Call, x: Array) -> Array:
+        return pooling.lp_pool(x, self.slides(at), self.first_spatial_axis, self.attr("p", 2))
+
+
+class OnnxPool(Pool):
+    """Sizes as onnxruntime computes them, which lets a window be longer than its input."""
+
+    def windows(self, at: Operands) -> Sequence[Window]:
+        lengths, mode = self.lengths(at), auto_pad(self)
+        windows = onnx_windows(self, self.kernel_shape(at), len(lengths))
+        if not mode.startswith("SAME"):
+            return windows
+        # onnxruntime pads as if there were no dilation.
+        totals = [
+            window._replace(dilation=1).same_padding(length) for window, length in zip(windows, lengths)
+        ]
+        return [onnx_same(window, total, mode) for window, total in zip(windows, totals)]
+
+    def output_length(self, at: Operands, length: Dim, window: Window) -> Dim:
+        room, stride = window.room(length), window.stride
+        at.require(room > -2 * stride, MUST_FIT)
+        if self.ceil_mode and not auto_pad(self).startswith("SAME"):
+            # Round up, but drop a last window that would start in the padding at the end.
+            return (room + 2 * stride - 1 - maximum(window.pad_after + stride - window.span, 0)) // stride
+        if stride == 1 or (isinstance(at, Site) and at.proves(room >= 0)):
+            return window.places(length)
+        # The division rounds toward zero, so a window too long by less than a stride still has one place.
+        return maximum(window.places(length), clamp(room + stride, 0, 1))
+
+    def shape(self, at: Site) -> Shape:
+        batch, *others = at.shape(0)
+        is_filled = all_of(*[size >= 1 for size in others])
+        at.require(any_of(eq(batch, 0), is_filled), "only the batch axis may be empty")
+        if auto_pad(self).startswith("SAME") and max(self.attr("dilations", None) or [1]) > 1:
+            at.warn(
+                "onnxruntime ignores dilation in SAME padding, so the output is shorter than ONNX specifies."
+            )
+        return super().shape(at)
+
+
+@onnx_op("MaxPool")
+class OnnxMaxPool(OnnxPool, MaxPool):
+    def infer(self, at: Site) -> Sequence[Fact]:
+        shape = self.shape(at)
+        return [Fact(self.dtype(at, output), shape) for output in range(len(self.node.outputs))]
+
+    def dtype(self, at: Site, output: int) -> DType | None:
+        return np.dtype(np.int64) if output else at.fact(0).dtype
+
+    def run(self, at: Call) -> Outputs:
+        maxima = super().run(at)
+        if len(self.node.results) == 1 and self.node.outputs[0] is not None:
+            return maxima
+        assert isinstance(maxima, np.ndarray)
+        column_major = bool(self.attr("storage_order", 0))
+        return maxima, pooling.max_pool_indices(
+            at.array(0), maxima, self.slides(at), column_major=column_major
+        )
+
+
+@onnx_op("AveragePool")
+class OnnxAveragePool(OnnxPool, AveragePool):
+    pass
+
+
+@onnx_op("LpPool")
+class OnnxLpPool(OnnxPool, LpPool):
+    pass
+
+
+class GlobalPool(OnnxPool):
+    """Its one window is the whole of each channel."""
+
+    rule = "Each spatial axis shrinks to 1."
+
+    def windows(self, at: Operands) -> Sequence[Window]:
+        return [Window(length) for length in self.lengths(at)]
+
+    def explain(self, at: Site) -> str:
+        return self.rule
+
+    def flops(self, inputs: Sequence[Shape | None], outputs: Sequence[Shape]) -> Dim:
+        return product(inputs[0] or outputs[0])
+
+
+@onnx_op("GlobalMaxPool")
+class GlobalMaxPool(GlobalPool, MaxPool):
+    def pooled(self, at: Call, x: Array) -> Array:
+        maxima: Array = x.max(tuple(range(2, x.ndim)), keepdims=True, initial=-np.inf)
+        return maxima
+
+
+@onnx_op("GlobalAveragePool")
+class GlobalAveragePool(GlobalPool, AveragePool):
+    def pooled(self, at: Call, x: Array) -> Array:
+        means: Array = x.sum(tuple(range(2, x.ndim)), keepdims=True) / math.prod(x.shape[2:])
+        return means
+
+
+@onnx_op("GlobalLpPool")
+class GlobalLpPool(GlobalPool, LpPool):
+    pass
+
+
+class LitePool(Pool):
+    channel_axis = -1
+
+    def kernel_shape(self, at: Operands) -> Shape:
+        return self.attr("filter_height"), self.attr("filter_width")
+
+    def windows(self, at: Operands) -> Sequence[Window]:
+        return lite_windows(self, self.kernel_shape(at), self.lengths(at))
+
+    def output_length(self, at: Operands, length: Dim, window: Window) -> Dim:
+        """LiteRT gives an empty output if the window does not fit."""
+        return maximum(window.places(length), 0)
+
+    def flops(self, inputs: Sequence[Shape | None], outputs: Sequence[Shape]) -> Dim:
+        return product([*outputs[0], self.attr("filter_height"), self.attr("filter_width")])
+
+
+@lite_op("MAX_POOL_2D")
+class LiteMaxPool(LitePool, MaxPool):
+    def run_quantized(self, at: Call) -> Outputs:
+        return np.clip(self.pooled(at, at.array(0)), *quantized_range(self.node))
+
+
+@lite_op("AVERAGE_POOL_2D")
+class LiteAveragePool(LitePool, AveragePool):
+    def run_quantized(self, at: Call) -> Outputs:
+        """LiteRT averages the stored integers; input and output share their quantization."""
+        means = round_half_away(self.pooled(at, at.array(0).astype(np.float64)))
+        return np.clip(means, *quantized_range(self.node)).astype(at.dtype(0))
+
+
+@lite_op("L2_POOL_2D")
+class LiteL2Pool(LitePool):
+    """A root mean square, where ONNX's LpPool is a norm."""
+
+    def pooled(self, at: Call, x: Array) -> Array:
+        return np.sqrt(LiteAveragePool(self.node, self.module).pooled(at, np.square(x)))
