@@ -18,6 +18,11 @@ class Multiplier(NamedTuple):
     fraction: Array
     exponent: Array
 
+    @property
+    def short_fraction(self) -> Array:
+        """The fraction rounded to 15 bits."""
+        return np.asarray(np.minimum((self.fraction + (1 << 15)) >> 16, 0x7FFF))
+
 
 def quantize_multiplier(scale: ArrayLike) -> Multiplier:
     """Round a factor, or one for each channel, to 31 bits."""
@@ -51,8 +56,8 @@ def rescale(x: Array, scale: ArrayLike) -> Array:
 
 def rescale_wide(x: Array, scale: ArrayLike) -> Array:
     """`x * scale` for the 48-bit accumulators of int16 ops, which leave room for 15 bits of the factor."""
-    fraction, exponent = quantize_multiplier(scale)
-    reduced, bits = np.minimum((fraction + (1 << 15)) >> 16, 0x7FFF), 15 - exponent
+    multiplier = quantize_multiplier(scale)
+    reduced, bits = multiplier.short_fraction, 15 - multiplier.exponent
     scaled: Array = (x.astype(np.int64, copy=False) * reduced + (1 << (bits - 1))) >> bits
     return scaled
 

@@ -60,7 +60,7 @@ def scale_and_zero(value: Value) -> tuple[float, int]:
 def quantized_range(node: Node, reals: tuple[float, float] | None = None) -> tuple[int, int]:
     """The clamp on a node's quantized output that stands for `reals`, by default its fused activation."""
     scale, zero = scale_and_zero(node.output())
-    limits = ml_dtypes.iinfo(_output_dtype(node))
+    limits = ml_dtypes.iinfo(output_dtype(node))
     steps = np.array(reals or activation_range(node), np.float32) / np.float32(scale)
     low, high = round_half_away(np.clip(steps.astype(np.float64), limits.min - zero, limits.max - zero))
     return int(low) + zero, int(high) + zero
@@ -69,7 +69,7 @@ def quantized_range(node: Node, reals: tuple[float, float] | None = None) -> tup
 def saturated(steps: Array, node: Node, reals: tuple[float, float] | None = None) -> Array:
     """A node's quantized output from whole steps of its scale: add the zero point, clamp and cast."""
     zero = scale_and_zero(node.output())[1]
-    return np.asarray(np.clip(steps + zero, *quantized_range(node, reals))).astype(_output_dtype(node))
+    return np.asarray(np.clip(steps + zero, *quantized_range(node, reals))).astype(output_dtype(node))
 
 
 def requantized(accumulator: Array, scale: ArrayLike, node: Node, *, wide: bool = False) -> Array:
@@ -81,8 +81,8 @@ def requantized(accumulator: Array, scale: ArrayLike, node: Node, *, wide: bool 
     return saturated(rescale(accumulator, scale), node)
 
 
-def _output_dtype(node: Node) -> DType:
+def output_dtype(node: Node) -> DType:
     dtype = node.output().declared.dtype
     if dtype is None:
-        raise Broken("its quantized output has no element type")
+        raise Broken("its output has no element type")
     return dtype

@@ -1,0 +1,243 @@
+"""Activation functions, and Clip."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
+from typing import Any, ClassVar
+
+import numpy as np
+
+from shapestep.dims import Scalar, Shape, clamp, maximum, minimum, real_max, real_min
+from shapestep.ops.call import Call, Outputs
+from shapestep.ops.elementwise.base import Binary, Elementwise, Unary
+from shapestep.ops.fact import Extent
+from shapestep.ops.operands import Operands, Unknown
+from shapestep.ops.registry import lite_op, microsoft_op, onnx_op
+from shapestep.ops.site import Site
+from shapestep_kernels import activations, arithmetic, integer_elementwise
+from shapestep_kernels.arrays import Array
+
+Defaults = ClassVar[Mapping[str, float]]
+
+
+@onnx_op("Relu")
+@lite_op("RELU")
+class Relu(Unary):
+    kernel = activations.relu
+    overwrites = True
+    on_integers = staticmethod(lambda x: maximum(x, 0))
+    on_reals = staticmethod(lambda x: real_max(x, 0))
+    on_steps = integer_elementwise.relu
+    clamp = (0, math.inf)
+
+
+class Clip(Unary):
+    """`min(max(x, low), high)`, where each limit is one number."""
+
+    on_steps = integer_elementwise.relu
+
+    def limits(self, at: Operands) -> tuple[float | None, float | None]:
+        """The lower and the upper limit; None where there is none."""
+        return self.clamp
+
+    def run(self, at: Call) -> Outputs:
+        x = at.array(0)
+        return arithmetic.clip(x, *self.limits(at), out=self.spare(at, [x]) if x.dtype.kind == "f" else None)
+
+    def limit_formulas(self, at: Site) -> Sequence[Any]:
+        """The limits as numbers or formulas. Raises `Unknown` if one depends on data."""
+        return self.limits(at)
+
+    def element(self, at: Site, *values: Any) -> Scalar | None:
+        return None if values[0] is None else self.formula_as_stored(at, values)
+
+    def formula(self, at: Site, *values: Any) -> Scalar | None:
+        try:
+            low, high = self.limit_formulas(at)
+        except Unknown:
+            return None
+        larger: Callable[..., Scalar] = real_max if at.dtype(0).kind == "f" else maximum
+        smaller: Callable[..., Scalar] = real_min if at.dtype(0).kind == "f" else minimum
+        raised = larger(*values) if low is None else larger(*values, low)
+        return raised if high is None else smaller(raised, high)
+
+    def trends(self, at: Site, extents: Sequence[Extent]) -> Sequence[int] | None:
+        return (1,)
+
+
+@onnx_op("Clip")
+class OnnxClipByAttributes(Clip):
+    def limits(self, at: Operands) -> tuple[float | None, float | None]:
+        largest = float(np.finfo(np.float32).max)
+        return self.attr("min", -largest), self.attr("max", largest)
+
+
+@onnx_op("Clip", since=11)
+class OnnxClip(Clip):
+    def limits(self, at: Operands) -> tuple[float | None, float | None]:
+        low, high = (at.array(index).item() if at.has(index) else None for index in (1, 2))
+        return low, high
+
+    def limit_formulas(self, at: Site) -> Sequence[Any]:
+        if any(at.has(index) and at.dims(index)[0] is None for index in (1, 2)):
+            raise Unknown("the limits")
+        return [at.dims(index)[0] if at.has(index) else None for index in (1, 2)]
+
+
+@lite_op("RELU6")
+class Relu6(Clip):
+    clamp = (0, 6)
+
+
+@lite_op("RELU_N1_TO_1")
+class ReluMinusOneToOne(Clip):
+    clamp = (-1, 1)
+
+
+@lite_op("RELU_0_TO_1")
+class ReluZeroToOne(Clip):
+    clamp = (0, 1)
+
+
+@lite_op("STABLEHLO_CLAMP")
+class StablehloClamp(Elementwise):
+    """Its limits are tensors, and come before and after the operand."""
+
+    kernel = staticmethod(lambda low, x, high: arithmetic.clip(x, low, high))
+    on_integers = staticmethod(lambda low, x, high: clamp(x, low, high))
+
+
+@onnx_op("LeakyRelu")
+@lite_op("LEAKY_RELU")
+class LeakyRelu(Unary):
+    kernel = activations.leaky_relu
+    defaults: Defaults = {"alpha": 0.01}
+    overwrites = True
+    on_steps = integer_elementwise.leaky_relu
+
+
+@onnx_op("PRelu", since=7)
+@lite_op("PRELU")
+class PRelu(Binary):
+    kernel = activations.prelu
+    on_steps = integer_elementwise.prelu
+
+
+@onnx_op("ThresholdedRelu")
+class ThresholdedRelu(Unary):
+    kernel = activations.thresholded_relu
+    defaults: Defaults = {"alpha": 1.0}
+
+
+@onnx_op("Elu")
+@lite_op("ELU")
+class Elu(Unary):
+    kernel = activations.elu
+    defaults: Defaults = {"alpha": 1.0}
+
+
+@onnx_op("Selu")
+class Selu(Unary):
+    kernel = activations.selu
+    defaults: Defaults = {"alpha": 1.6732632423543772, "gamma": 1.0507009873554805}
+
+
+@onnx_op("Celu")
+class Celu(Unary):
+    kernel = activations.celu
+    defaults: Defaults = {"alpha": 1.0}
+
+
+@onnx_op("Sigmoid")
+@lite_op("LOGISTIC", "STABLEHLO_LOGISTIC")
+class Sigmoid(Unary):
+    kernel = activations.sigmoid
+    overwrites = True
+
+
+@onnx_op("HardSigmoid")
+class HardSigmoid(Unary):
+    kernel = activations.hard_sigmoid
+    defaults: Defaults = {"alpha": 0.2, "beta": 0.5}
+
+
+@onnx_op("Swish")
+class Swish(Unary):
+    """`x * sigmoid(alpha * x)`."""
+
+    kernel = activations.swish
+    defaults: Defaults = {"alpha": 1.0}
+
+
+@microsoft_op("QuickGelu")
+class QuickGelu(Swish):
+    defaults: Defaults = {"alpha": 1.702}
+
+
+@onnx_op("HardSwish")
+@lite_op("HARD_SWISH")
+class HardSwish(Unary):
+    kernel = activations.hard_swish
+
+    def integer_kernel(self, at: Call) -> Callable[..., Array] | None:
+        return integer_elementwise.hard_swish if at.dtype(0).itemsize == 1 else None
+
+
+@onnx_op("Softplus")
+class Softplus(Unary):
+    kernel = activations.softplus
+
+
+@onnx_op("Softsign")
+class Softsign(Unary):
+    kernel = activations.softsign
+
+
+@onnx_op("Mish")
+class Mish(Unary):
+    kernel = activations.mish
+
+
+@onnx_op("Shrink")
+class Shrink(Unary):
+    kernel = activations.shrink
+    defaults: Defaults = {"lambd": 0.5, "bias": 0.0}
+
+
+@onnx_op("Gelu")
+@microsoft_op("Gelu")
+@lite_op("GELU")
+class Gelu(Unary):
+    kernel = activations.gelu
+
+    @cached_property
+    def parameters(self) -> Mapping[str, Any]:
+        return {"approximate": self.attr("approximate", False) in ("tanh", True)}
+
+
+@microsoft_op("BiasGelu")
+class BiasGelu(Elementwise):
+    """The Gelu of a tensor plus a bias along its last axis."""
+
+    rule = "Adds a bias along the last axis and works on each element, so the shape stays."
+    approximate: ClassVar[bool] = False
+
+    @cached_property
+    def operands(self) -> Sequence[int]:
+        return [index for index, value in enumerate(self.node.inputs) if value is not None]
+
+    def shape(self, at: Site) -> Shape:
+        shape = at.shape(0)
+        if not at.has(1):
+            return shape
+        at.require(at.rank(1) == 1 and len(shape) >= 1, "the bias must be a vector along the last axis")
+        return (*shape[:-1], at.same(shape[-1], at.shape(1)[0], "the bias must be as long as the last axis"))
+
+    def compute(self, *arrays: Array, **out: Array) -> Array:
+        biased = arithmetic.fold(np.add, *arrays).astype(np.float32, copy=False)
+        return activations.gelu(biased, approximate=self.approximate).astype(arrays[0].dtype, copy=False)
+
+
+@microsoft_op("FastGelu")
+class FastGelu(BiasGelu):
+    approximate = True
