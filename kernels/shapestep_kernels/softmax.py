@@ -1,0 +1,37 @@
+"""Softmax and its relatives."""
+
+import numpy as np
+
+from shapestep_kernels.arrays import Array
+from shapestep_kernels.reduction import widened
+
+
+def softmax(x: Array, axis: int = -1, *, out: Array | None = None) -> Array:
+    """`exp(x) / sum(exp(x))`. `out` may be `x` itself."""
+    weights = _below_peak(x, axis, out)
+    np.exp(weights, out=weights)
+    weights *= 1 / weights.sum(axis, keepdims=True)
+    return weights.astype(x.dtype, copy=False)
+
+
+def log_softmax(x: Array, axis: int = -1, *, out: Array | None = None) -> Array:
+    """The logarithm of the softmax, which stays finite where the softmax rounds to 0."""
+    logits = _below_peak(x, axis, out)
+    logits -= np.log(np.exp(logits).sum(axis, keepdims=True))
+    return logits.astype(x.dtype, copy=False)
+
+
+def hardmax(x: Array, axis: int = -1) -> Array:
+    """1 at the first greatest element along an axis, and 0 elsewhere."""
+    result = np.zeros_like(x)
+    if x.size:
+        np.put_along_axis(result, widened(x).argmax(axis, keepdims=True), 1, axis)
+    return result
+
+
+def _below_peak(x: Array, axis: int, out: Array | None) -> Array:
+    """Shift each run to a maximum of 0: its softmax stays the same, and `exp` cannot overflow."""
+    wide = widened(x)
+    peak = wide.max(axis, keepdims=True, initial=-np.inf)
+    shifted: Array = np.subtract(wide, peak, out=out if wide is x else wide)
+    return shifted

@@ -1,0 +1,169 @@
+"""Layers that multiply by a weight matrix and add a bias."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from shapestep.dims import Dim, Shape, eq, format_shape, product
+from shapestep.errors import UnsupportedError
+from shapestep.ir import Node, Quantization
+from shapestep.ops import Call, Op, Operands, Outputs, Site, lite_op, microsoft_op, onnx_op, resolve
+from shapestep.ops.fitting import ranked, require_broadcasts_to
+from shapestep.ops.fused import activated, quantization_of, saturated, scale_and_zero
+from shapestep.ops.linear.hybrid import hybrid_product, is_hybrid
+from shapestep.ops.linear.matmul import INNER_SIZES, MatrixProduct
+from shapestep_kernels import affine
+from shapestep_kernels import matmul as kernels
+from shapestep_kernels.arrays import Array
+from shapestep_kernels.fixed_point import quantize_rows
+
+
+class Dense(Op):
+    """`alpha * input @ weights + beta * bias`, with the features on the output's last axis.
+
+    A TFLite node may also have a fused activation; see `shapestep.ops.fused`.
+    """
+
+    WEIGHTS = 1
+    BIAS = 2
+    """The bias is optional, and broadcasts against the output."""
+
+    @property
+    def feature_axis(self) -> int:
+        """The axis of the weights that becomes the output's last."""
+        return 0
+
+    @property
+    def alpha(self) -> float:
+        return 1.0
+
+    @property
+    def beta(self) -> float:
+        return 1.0
+
+    def flops(self, inputs: Sequence[Shape | None], outputs: Sequence[Shape]) -> Dim:
+        weights = inputs[self.WEIGHTS]
+        return 2 * product(outputs[0]) * weights[1 - self.feature_axis] if weights else 0
+
+
+class GemmProduct(MatrixProduct):
+    """The shape rule of Gemm and its variants: two matrices, each perhaps transposed, and an addend."""
+
+    rule = "Joins the left matrix's rows with the right matrix's columns."
+    addend = 2
+
+    def order(self, side: int, rank: int) -> Sequence[int] | None:
+        return (1, 0) if self.attr("transB" if side else "transA", 0) else None
+
+    def shape(self, at: Site) -> Shape:
+        for index in self.sides:
+            ranked(at, index, "each side", 2)
+        shape = super().shape(at)
+        if at.has(self.addend):
+            require_broadcasts_to(at, at.shape(self.addend), shape, "the bias must broadcast to the product")
+        return shape
+
+    def run(self, at: Call) -> Outputs:
+        left, right = self.operand(at, 0), self.operand(at, 1)
+        alpha, beta = self.attr("alpha", 1.0), self.attr("beta", 1.0)
+        return kernels.gemm(left, right, at.optional(self.addend), alpha=alpha, beta=beta)
+
+
+@onnx_op("Gemm")
+class Gemm(GemmProduct, Dense):
+    @property
+    def feature_axis(self) -> int:
+        return 0 if self.attr("transB", 0) else 1
+
+    @property
+    def alpha(self) -> float:
+        return float(self.attr("alpha", 1.0))
+
+    @property
+    def beta(self) -> float:
+        return float(self.attr("beta", 1.0))
+
+
+@microsoft_op("FusedGemm")
+class FusedGemm(GemmProduct):
+    """Gemm, then the ONNX op that `activation` names. It is no `Dense`, as nothing may be folded into it."""
+
+    def run(self, at: Call) -> Outputs:
+        prefix, attrs = "activation_", self.node.attrs
+        options = {name.removeprefix(prefix): attrs[name] for name in attrs if name.startswith(prefix)}
+        node = Node(self.attr("activation"), self.node.outputs, self.node.outputs, options, version=13)
+        return resolve(node, self.module).run(Call(node, [super().run(at)]))
+
+
+@lite_op("FULLY_CONNECTED")
+class FullyConnected(Dense):
+    rule = "Cuts the input into rows as long as the weights', and gives each one number for each feature."
+
+    def shape(self, at: Operands) -> Shape:
+        shape, (features, depth) = at.shape(0), ranked(at, self.WEIGHTS, "the weights", 2)
+        at.require(depth >= 1, "the weights must have at least one column")
+        if at.has(self.BIAS):
+            at.require(eq(product(at.shape(self.BIAS)), features), "each feature must have one bias")
+        if self.attr("keep_num_dims", False):
+            at.require(bool(shape) and eq(shape[-1], depth), INNER_SIZES)
+            return (*shape[:-1], features)
+        if shape[-1:] == (depth,):
+            return product(shape[:-1]), features
+        at.require(eq(product(shape) % depth, 0), "the input must split into rows as long as the weights'")
+        return product(shape) // depth, features
+
+    def explain(self, at: Site) -> str:
+        features, depth = at.shape(self.WEIGHTS)
+        return f"{format_shape(at.shape(0))} is read as rows of {depth}, and each gives {features} features."
+
+    def _rows(self, at: Call) -> Array:
+        if (layout := self.attr("weights_format", "DEFAULT")) != "DEFAULT":
+            raise UnsupportedError(f"{self.node.label} stores its weights as {layout}, which has no kernel.")
+        return at.array(0).reshape(-1, at.shape(self.WEIGHTS)[1])
+
+    def _unflattened(self, at: Call, result: Array) -> Array:
+        keeps_axes = self.attr("keep_num_dims", False)
+        return result.reshape(*at.shape(0)[:-1], result.shape[1]) if keeps_axes else result
+
+    def _finished(self, at: Call, result: Array) -> Array:
+        if at.has(self.BIAS):
+            result += at.array(self.BIAS).ravel()
+        return self._unflattened(at, activated(result, self.node))
+
+    def run(self, at: Call) -> Array:
+        self.shape(at)
+        return self._finished(at, kernels.matmul(self._rows(at), at.array(self.WEIGHTS).T))
+
+    def run_quantized(self, at: Call) -> Outputs:
+        if at.dtype(self.WEIGHTS).kind == "f":
+            return super().run_quantized(at)
+        self.shape(at)
+        quantization = quantization_of(self.node.input(self.WEIGHTS))
+        if quantization.block_size:
+            return self._run_blockwise(at, quantization) if is_hybrid(at) else super().run_quantized(at)
+        weights = at.prepared("weights", [self.WEIGHTS], lambda: self._integer_weights(at, quantization))
+        if is_hybrid(at):
+            return self._finished(at, hybrid_product(self.node, self._rows(at), weights))
+        scale, zero = scale_and_zero(self.node.input(0))
+        sums = kernels.integer_matmul(kernels.centered(self._rows(at), zero), weights).astype(np.float64)
+        if at.has(self.BIAS):
+            sums += at.array(self.BIAS).ravel()
+        # Unlike LiteRT's convolutions, this op rounds once, in float64.
+        sums *= scale * quantization.scale.astype(np.float64) / scale_and_zero(self.node.output())[0]
+        return self._unflattened(at, saturated(affine.round_half_away(sums), self.node))
+
+    def _integer_weights(self, at: Call, quantization: Quantization) -> kernels.IntegerMatrix:
+        weights = at.array(self.WEIGHTS).T
+        if not is_hybrid(at):
+            return kernels.IntegerMatrix.of(weights, quantization.zero_point)
+        # Hybrid weights are signed and symmetric, though early converters labelled them uint8.
+        return kernels.IntegerMatrix.of(weights.view(np.int8) if weights.dtype == np.uint8 else weights)
+
+    def _run_blockwise(self, at: Call, q: Quantization) -> Array:
+        weights = at.prepared(
+            "weights",
+            [self.WEIGHTS],
+            lambda: affine.dequantize(at.array(self.WEIGHTS), q.scale, q.zero_point, q.axis, q.block_size),
+        )
+        steps, scales = quantize_rows(self._rows(at), asymmetric=True)
+        return self._finished(at, kernels.matmul(steps, weights.T) * scales)

@@ -1,0 +1,113 @@
+"""ONNX's products of integers, whose scales and zero points are inputs."""
+
+import numpy as np
+
+from shapestep.ops import Call, Site, microsoft_op, onnx_op
+from shapestep.ops.linear.dense import GemmProduct
+from shapestep.ops.linear.matmul import MatrixProduct
+from shapestep_kernels import matmul as kernels
+from shapestep_kernels.arrays import Array, DType
+from shapestep_kernels.reduction import widened
+
+
+def _per_row(parameter: Array) -> Array:
+    """A left side's scale or zero point, shaped to broadcast: a vector has one entry for each row."""
+    return (
+        _per_column(parameter)[..., None]
+        if parameter.ndim == 1 and parameter.size > 1
+        else _per_column(parameter)
+    )
+
+
+def _per_column(parameter: Array) -> Array:
+    return widened(parameter.reshape(()) if parameter.size == 1 else parameter)
+
+
+class IntegerProduct(MatrixProduct):
+    """Sums exact products of two quantized sides."""
+
+    zero_points = (2, 3)
+    """The optional inputs that hold each side's zero point."""
+
+    def left_steps(self, at: Call) -> Array:
+        index = self.zero_points[0]
+        return kernels.centered(self.operand(at, 0), _per_row(at.array(index)) if at.has(index) else 0)
+
+    def sums(self, at: Call, left_steps: Array) -> Array:
+        index = self.zero_points[1]
+
+        def right() -> kernels.IntegerMatrix:
+            zero = _per_column(at.array(index)) if at.has(index) else 0
+            return kernels.IntegerMatrix.of(self.operand(at, 1), zero)
+
+        return kernels.integer_matmul(left_steps, at.prepared("right", [self.sides[1], index], right))
+
+
+def _scaled(sums: Array, scale: Array, bias: Array | None = None) -> Array:
+    result = sums.astype(np.float32, copy=False)
+    result *= scale
+    if bias is not None:
+        result += widened(bias)
+    return result
+
+
+def _requantized(sums: Array, scale: Array, zero_point: Array) -> Array:
+    limits = np.iinfo(zero_point.dtype)
+    steps = np.rint(_scaled(sums, scale)) + _per_row(zero_point)
+    return np.asarray(np.clip(steps, limits.min, limits.max)).astype(zero_point.dtype)
+
+
+@onnx_op("MatMulInteger")
+class MatMulInteger(IntegerProduct):
+    def dtype(self, at: Site, output: int) -> DType:
+        return np.dtype(np.int32)
+
+    def run(self, at: Call) -> Array:
+        sums = self.sums(at, self.left_steps(at))
+        # Only sums that needed float64 can overflow, and those wrap around.
+        return (sums.astype(np.int64) if sums.dtype == np.float64 else sums).astype(np.int32)
+
+
+@onnx_op("QLinearMatMul")
+class QLinearMatMul(IntegerProduct):
+    sides = (0, 3)
+    zero_points = (2, 5)
+
+    def dtype(self, at: Site, output: int) -> DType:
+        return at.dtype(7)
+
+    def run(self, at: Call) -> Array:
+        scale = _per_row(at.array(1)) * _per_column(at.array(4)) / _per_row(at.array(6))
+        return _requantized(self.sums(at, self.left_steps(at)), scale, at.array(7))
+
+
+@microsoft_op("MatMulIntegerToFloat")
+class MatMulIntegerToFloat(IntegerProduct):
+    zero_points = (4, 5)
+
+    def dtype(self, at: Site, output: int) -> DType:
+        return at.dtype(2)
+
+    def run(self, at: Call) -> Array:
+        scale = _per_column(at.array(2)) * _per_column(at.array(3))
+        result = _scaled(self.sums(at, self.left_steps(at)), scale, at.optional(6))
+        return result.astype(at.dtype(2), copy=False)
+
+
+@microsoft_op("QGemm")
+class QGemm(IntegerProduct, GemmProduct):
+    sides = (0, 3)
+    zero_points = (2, 5)
+    addend = 6
+
+    def dtype(self, at: Site, output: int) -> DType:
+        return at.dtype(8) if at.has(8) else np.dtype(np.float32)
+
+    def run(self, at: Call) -> Array:
+        sums = self.sums(at, self.left_steps(at))
+        if at.has(self.addend):
+            sums = sums.astype(np.float64) + at.array(self.addend)
+        scale = self.attr("alpha", 1.0) * _per_row(at.array(1)) * _per_column(at.array(4))
+        if not at.has(8):
+            return _scaled(sums, scale)
+        return _requantized(sums, scale / _per_row(at.array(7)), at.array(8))

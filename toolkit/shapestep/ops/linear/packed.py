@@ -1,0 +1,64 @@
+"""Products with weights that are packed into a few bits an element."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from shapestep.dims import Dim, Shape, eq, product
+from shapestep.errors import UnsupportedError
+from shapestep.ops import Call, Op, Site, lite_op, microsoft_op
+from shapestep.ops.fitting import ranked
+from shapestep.ops.linear.matmul import INNER_SIZES
+from shapestep_kernels import packed_weights
+from shapestep_kernels.arrays import Array
+from shapestep_kernels.matmul import gemm
+
+
+@microsoft_op("MatMulNBits")
+class MatMulNBits(Op):
+    """Multiplies in floats whatever `accuracy_level` allows, since that is only a lower bound."""
+
+    rule = "Replaces the last axis, of K elements, with N features."
+
+    def shape(self, at: Site) -> Shape:
+        shape = at.shape(0)
+        at.require(bool(shape) and eq(shape[-1], self.attr("K")), INNER_SIZES)
+        return (*shape[:-1], self.attr("N"))
+
+    def explain(self, at: Site) -> str:
+        return f"Each run of {self.attr('K')} along the last axis gives {self.attr('N')} features."
+
+    def flops(self, inputs: Sequence[Shape | None], outputs: Sequence[Shape]) -> Dim:
+        return 2 * product(outputs[0]) * int(self.attr("K"))
+
+    def run(self, at: Call) -> Array:
+        bits = self.attr("bits", 4)
+        if bits not in (2, 4, 8) or self.attr("weight_prepacked", 0):
+            raise UnsupportedError(f"{self.node.label} runs only on 2, 4 or 8 bits that are not prepacked.")
+        depth = self.attr("K")
+        blocks = at.array(4)[:depth] if at.has(4) else np.arange(depth) // self.attr("block_size")
+        # Unpacked weights are up to 16 times the size of the file's, so they are not kept between runs.
+        weights = packed_weights.from_blocks(
+            at.array(1), at.array(2), at.optional(3), blocks, rows=self.attr("N"), bits=bits
+        )
+        return gemm(at.array(0), weights.T, at.optional(5))
+
+
+@lite_op("BCQ_FULLY_CONNECTED")
+class BinaryCodedFullyConnected(Op):
+    """Circle's `weights @ input`, for weights stored as sums of scaled sign vectors.
+
+    Each row of input 4 describes a cluster of features: its number of bits, and its size. There is no
+    kernel, because Circle does not define the order of the bits.
+    """
+
+    rule = "Gives a row for each feature in the weights' clusters, and keeps the input's columns."
+
+    def shape(self, at: Site) -> Shape:
+        depth, columns = ranked(at, 0, "the input", 2)
+        if hidden := self.attr("weights_hidden_size", 0):
+            at.require(eq(depth, hidden), INNER_SIZES)
+        return sum(at.ints(4)[1::2]), columns
+
+    def flops(self, inputs: Sequence[Shape | None], outputs: Sequence[Shape]) -> Dim:
+        return 2 * product(outputs[0]) * inputs[0][0] if inputs[0] else 0
