@@ -38,8 +38,6 @@ def cast(x: Array, dtype: DType, *, saturate: bool = True, round_mode: str = "up
     if dtype.itemsize == 1 and saturate and is_narrow_float(dtype):
         largest = np.float32(ml_dtypes.finfo(dtype).max)
         x = np.asarray(np.clip(x, -largest, largest))
-    elif dtype.kind == "V" and is_integer(dtype):
-        x = x.astype(np.int64)  # So that what does not fit wraps around.
     return x.astype(dtype)
 
 

@@ -14,11 +14,13 @@ _Q = np.array([1.0, 29.905363, 385.69745, 2947.429, 13004.105, 25975.633], np.fl
 
 _CHUNK = 1 << 15
 """Elements at a time: few enough that the two dozen passes over them stay in the cache."""
+_FEW = 128
+"""Up to here, asking the C library about each element takes less time than starting those passes."""
 
 
 def erf(x: Array, out: Array | None = None) -> Array:
     """`out` may be `x` itself."""
-    if x.dtype != np.float32:
+    if x.dtype != np.float32 or x.size <= _FEW:
         return np.asarray(np.vectorize(math.erf, otypes=[np.float64])(x)).astype(x.dtype)
     result = out if out is not None and out.flags.c_contiguous else np.empty(x.shape, np.float32)
     source, target = x.reshape(-1), result.reshape(-1)

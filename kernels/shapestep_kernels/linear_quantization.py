@@ -1,4 +1,4 @@
-"""ONNX's quantization, which rounds ties to even and also has float8 and float4 targets, and fake quantization."""
+"""ONNX quantization, which rounds ties to even and has float8 targets too, and fake quantization."""
 
 import ml_dtypes
 import numpy as np

@@ -17,8 +17,6 @@ from shapestep.ops.site import Site
 from shapestep_kernels import activations, arithmetic, integer_elementwise
 from shapestep_kernels.arrays import Array
 
-Defaults = ClassVar[Mapping[str, float]]
-
 
 @onnx_op("Relu")
 @lite_op("RELU")
@@ -111,7 +109,7 @@ class StablehloClamp(Elementwise):
 @lite_op("LEAKY_RELU")
 class LeakyRelu(Unary):
     kernel = activations.leaky_relu
-    defaults: Defaults = {"alpha": 0.01}
+    defaults: ClassVar = {"alpha": 0.01}
     overwrites = True
     on_steps = integer_elementwise.leaky_relu
 
@@ -126,26 +124,26 @@ class PRelu(Binary):
 @onnx_op("ThresholdedRelu")
 class ThresholdedRelu(Unary):
     kernel = activations.thresholded_relu
-    defaults: Defaults = {"alpha": 1.0}
+    defaults: ClassVar = {"alpha": 1.0}
 
 
 @onnx_op("Elu")
 @lite_op("ELU")
 class Elu(Unary):
     kernel = activations.elu
-    defaults: Defaults = {"alpha": 1.0}
+    defaults: ClassVar = {"alpha": 1.0}
 
 
 @onnx_op("Selu")
 class Selu(Unary):
     kernel = activations.selu
-    defaults: Defaults = {"alpha": 1.6732632423543772, "gamma": 1.0507009873554805}
+    defaults: ClassVar = {"alpha": 1.6732632423543772, "gamma": 1.0507009873554805}
 
 
 @onnx_op("Celu")
 class Celu(Unary):
     kernel = activations.celu
-    defaults: Defaults = {"alpha": 1.0}
+    defaults: ClassVar = {"alpha": 1.0}
 
 
 @onnx_op("Sigmoid")
@@ -158,7 +156,7 @@ class Sigmoid(Unary):
 @onnx_op("HardSigmoid")
 class HardSigmoid(Unary):
     kernel = activations.hard_sigmoid
-    defaults: Defaults = {"alpha": 0.2, "beta": 0.5}
+    defaults: ClassVar = {"alpha": 0.2, "beta": 0.5}
 
 
 @onnx_op("Swish")
@@ -166,12 +164,12 @@ class Swish(Unary):
     """`x * sigmoid(alpha * x)`."""
 
     kernel = activations.swish
-    defaults: Defaults = {"alpha": 1.0}
+    defaults: ClassVar = {"alpha": 1.0}
 
 
 @microsoft_op("QuickGelu")
 class QuickGelu(Swish):
-    defaults: Defaults = {"alpha": 1.702}
+    defaults: ClassVar = {"alpha": 1.702}
 
 
 @onnx_op("HardSwish")
@@ -201,7 +199,7 @@ class Mish(Unary):
 @onnx_op("Shrink")
 class Shrink(Unary):
     kernel = activations.shrink
-    defaults: Defaults = {"lambd": 0.5, "bias": 0.0}
+    defaults: ClassVar = {"lambd": 0.5, "bias": 0.0}
 
 
 @onnx_op("Gelu")

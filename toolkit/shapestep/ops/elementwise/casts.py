@@ -136,7 +136,7 @@ class Identity(_Unchanged):
 
 @lite_op("DENSIFY")
 class Densify(_Unchanged):
-    """Not an `Identity` that may be removed: we read sparse weights as dense, but the file keeps them sparse."""
+    """Not an `Identity` that may be removed: its input is dense to us, but sparse in the file."""
 
 
 @onnx_op("Dropout")

@@ -2,14 +2,13 @@
 
 import operator
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
 from shapestep.dims import Scalar, Shape, all_of, any_of, eq, ne, negate, select
 from shapestep.ops.call import Call, Outputs
 from shapestep.ops.elementwise import scalars
-from shapestep.ops.elementwise.activations import Defaults
 from shapestep.ops.elementwise.base import Binary, Elementwise, Unary
 from shapestep.ops.op import Op
 from shapestep.ops.operands import Operands
@@ -111,7 +110,7 @@ class IsNaN(Unary):
 @onnx_op("IsInf")
 class IsInf(Unary):
     kernel = arithmetic.is_inf
-    defaults: Defaults = {"detect_negative": 1, "detect_positive": 1}
+    defaults: ClassVar = {"detect_negative": 1, "detect_positive": 1}
     result_dtype = _BOOL
 
 
