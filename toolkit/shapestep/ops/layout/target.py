@@ -1,0 +1,155 @@
+"""What a Reshape's target means.
+
+A 0 in a target may copy the input's size, and a -1 takes what is left. A formula may be either of them at
+some sizes, so each element has up to three readings. The combinations of readings that cannot fit the input
+are dropped; nearly always one is left, and the result is plain formulas.
+"""
+
+import itertools
+import math
+from typing import NamedTuple
+
+from shapestep.dims import (
+    Cond,
+    Dim,
+    Shape,
+    all_of,
+    any_of,
+    eq,
+    implies,
+    maximum,
+    negate,
+    product,
+    select,
+)
+from shapestep.ops import Broken, Operands, Site
+from shapestep.ops.layout.sizes import Sizes, is_empty, listed, named, proves
+
+_MOST_CASES = 32
+
+
+class Reading(NamedTuple):
+    """One element of a target stands for `size` wherever `when` holds; -1 is what is left."""
+
+    when: Cond
+    size: Dim
+
+
+class Case(NamedTuple):
+    """One reading for each element, what the input must be like for them, and the shape that results."""
+
+    readings: tuple[Reading, ...]
+    fits: Cond
+    shape: Shape
+
+    @property
+    def when(self) -> Cond:
+        return all_of(*(reading.when for reading in self.readings))
+
+
+def resolve_target(at: Operands, target: Sizes, *, zero_copies: bool) -> Shape:
+    """The shape that input 0 takes."""
+    source = at.shape(0)
+    options = [
+        [] if size is None else _readings(at, size, source[axis : axis + 1], zero_copies)
+        for axis, size in enumerate(target)
+    ]
+    if isinstance(at, Site) and (None in target or math.prod(map(len, options)) > _MOST_CASES):
+        options = _settled(at, options)
+    cases = [_case(source, readings, zero_copies) for readings in itertools.product(*options)]
+    if len(cases) > 1:
+        cases = [case for case in cases if not proves(at, negate(all_of(case.when, case.fits)))]
+    fits = any_of(*(all_of(case.when, case.fits) for case in cases))
+    if fits is not True:
+        at.require(fits, f"the target {listed(target)} must fit the {product(source)} elements of the input")
+    if len(cases) == 1:
+        return cases[0].shape
+    return tuple([_size_on(axis, cases) for axis in range(len(target))])
+
+
+def _readings(at: Operands, size: Dim, beneath: Shape, zero_copies: bool) -> list[Reading]:
+    """`beneath` holds the input's size on the same axis, if the input has that axis."""
+    if isinstance(size, int):
+        if size < -1:
+            raise Broken(f"a target cannot hold {size}")
+        if size == 0 and zero_copies and not beneath:
+            raise Broken("a 0 in the target copies a size, and the input has no such axis")
+        return [Reading(True, beneath[0] if size == 0 and zero_copies else size)]
+    if beneath == (size,):
+        return [Reading(True, size)]
+    readings = [] if proves(at, size >= 0) else [Reading(eq(size, -1), -1)]
+    literal = True if not readings else size >= 0
+    if zero_copies and not proves(at, size >= 1):
+        if not beneath:
+            literal = size >= 1
+        elif not proves(at, implies(eq(size, 0), eq(beneath[0], 0))):
+            readings.append(Reading(eq(size, 0), beneath[0]))
+            literal = size >= 1
+    return [*readings, Reading(literal, size)]
+
+
+def _settled(at: Site, options: list[list[Reading]]) -> list[list[Reading]]:
+    """Leave one reading for each element: a new symbol, unless the element count tells its size."""
+    sizes = tuple([readings[0].size if len(readings) == 1 else None for readings in options])
+    is_determined = sizes.count(None) == 1 and all(size is None or at.proves(size >= 1) for size in sizes)
+    stand_ins = (-1,) * len(sizes) if is_determined else named(at, sizes)
+    return [
+        readings if len(readings) == 1 else [Reading(True, size)]
+        for readings, size in zip(options, stand_ins)
+    ]
+
+
+def _case(source: Shape, readings: tuple[Reading, ...], zero_copies: bool) -> Case:
+    sizes = tuple([reading.size for reading in readings])
+    given = tuple([size for size in sizes if size != -1])
+    if len(given) == len(sizes):
+        return Case(readings, _holds_as_many(source, sizes), sizes)
+    if len(given) < len(sizes) - 1 or (zero_copies and 0 in given):
+        return Case(readings, False, sizes)
+    fits, left = _what_is_left(source, given, zero_copies)
+    return Case(readings, fits, tuple([left if size == -1 else size for size in sizes]))
+
+
+def _cancelled(source: Shape, sizes: Shape) -> tuple[Shape, Shape, Shape]:
+    """The sizes that both shapes have, those only in the first, and those only in the second."""
+    shared, first, second = [], list(source), []
+    for size in sizes:
+        if size in first:
+            first.remove(size)
+            shared.append(size)
+        else:
+            second.append(size)
+    return tuple(shared), tuple(first), tuple(second)
+
+
+def _holds_as_many(source: Shape, sizes: Shape) -> Cond:
+    shared, before, after = _cancelled(source, sizes)
+    return eq(product(before), product(after)) is True or any_of(
+        eq(product(before), product(after)), is_empty(shared)
+    )
+
+
+def _what_is_left(source: Shape, given: Shape, zero_copies: bool) -> tuple[Cond, Dim]:
+    """When a -1 beside the given sizes has a meaning, and the size that it stands for."""
+    if 0 in given:  # The runtimes then divide as if every 0 on either side were a 1.
+        fits = is_empty(source)
+        before, after = (tuple([maximum(size, 1) for size in side]) for side in (source, given))
+    else:
+        shared, before, after = _cancelled(source, given)
+        # With a literal 0, sizes on both sides may be 0, as long as the division is left with none.
+        ambiguous = is_empty(shared) if zero_copies else all_of(is_empty(shared), is_empty(before))
+        fits = negate(any_of(ambiguous, is_empty(after)))
+    count, unit = product(before), product(after)
+    return all_of(fits, eq(count % unit, 0)), count // unit
+
+
+def _size_on(axis: int, cases: list[Case]) -> Dim:
+    """One axis of the result, as a choice among what the cases make of it."""
+    choices: dict[Cond, Dim] = {}
+    for case in cases:
+        reading = case.readings[axis]
+        choices[case.when if reading.size == -1 else reading.when] = case.shape[axis]
+    result = choices.popitem()[1]
+    for when, size in reversed(choices.items()):
+        result = select(when, size, result)
+    return result
