@@ -58,7 +58,7 @@ def abbreviate(
 
     A part is called what `name_for` proposes for it, or else takes the next of `names`.
     """
-    given = Counter(formula for formula in formulas if isinstance(formula, Node))
+    given: Counter[Node] = Counter(formula for formula in formulas if isinstance(formula, Node))
     taken = {name for formula in given for name in formula.symbols}
     spare = chain(names or (), (f"d{number}" for number in count(1)))
     result = Abbreviations()

@@ -100,7 +100,8 @@ def _eliminate(rows: list[Row]) -> list[Row]:
     """Project out one variable: for choice one that loses no precision and makes few new rows."""
     above: Counter[int] = Counter()
     below: Counter[int] = Counter()
-    steep_above, steep_below = set(), set()
+    steep_above: set[int] = set()
+    steep_below: set[int] = set()
     for row in rows:
         for variable, factor in row.items():
             (above if factor > 0 else below)[variable] += 1

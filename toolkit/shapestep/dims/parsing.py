@@ -121,13 +121,15 @@ def _build(node: ast.expr, depth: int) -> Scalar:
         case ast.BinOp():
             return _arithmetic(node, depth)
         case ast.BoolOp():
-            parts = [_cond(part, depth) for part in node.values]
+            parts = (_cond(part, depth) for part in node.values)
             return join("and" if isinstance(node.op, ast.And) else "or", parts)
         case ast.Compare():
             sides = [_number(side, depth) for side in (node.left, *node.comparators)]
             return all_of(*map(_compare, node.ops, sides, sides[1:]))
         case ast.IfExp():
-            return choices.select(_cond(node.test, depth), _dim(node.body, depth), _dim(node.orelse, depth))
+            if isinstance(test := _cond(node.test, depth), bool):
+                return _dim(node.body if test else node.orelse, depth)
+            return choices.select(test, _dim(node.body, depth), _dim(node.orelse, depth))
         case ast.Call(func=ast.Name(id=name), keywords=[]) if node.args:
             return _call(name, node.args, depth)
     raise SyntaxError

@@ -6,8 +6,8 @@ from functools import lru_cache
 
 from shapestep.dims.nodes import Atom, Call, Dim, Expr, Key, Monomial, Term, order
 
-MAX_TERMS = 256
-"""A product that could have more terms than this is not multiplied out."""
+_MAX_EXPANSION = 1_000  # a product is not multiplied out if that would make it this much longer
+_MAX_DIVISION_STEPS = 32
 
 memoized = lru_cache(maxsize=1 << 14)
 
@@ -71,15 +71,20 @@ def multiply(a: Expr, b: Dim) -> Dim:
         if b in (0, 1):
             return a if b else 0
         return Expr(tuple((monomial, factor * b) for monomial, factor in a.terms), a.constant * b)
-    left, right = terms_of(a), terms_of(b)
-    if len(left) * len(right) > MAX_TERMS:
+    if not _expands(a, b):
         return from_atom(Call("*", tuple(sorted((a, b), key=order))))
     factors: dict[Monomial, int] = {}
-    for first, m in left:
-        for second, n in right:
+    for first, m in terms_of(a):
+        for second, n in terms_of(b):
             monomial = tuple(sorted(first + second, key=order))
             factors[monomial] = factors.get(monomial, 0) + m * n
     return from_terms(factors)
+
+
+def _expands(a: Dim, b: Dim) -> bool:
+    if not isinstance(a, Expr) or not isinstance(b, Expr):
+        return True
+    return a.size * (len(terms_of(b)) - 1) + b.size * (len(terms_of(a)) - 1) <= _MAX_EXPANSION
 
 
 def total(dims: Iterable[Dim]) -> Dim:
@@ -151,15 +156,15 @@ def long_division(top: Dim, bottom: Dim) -> tuple[Dim, Dim]:
     """`(whole, rest)` with `top == whole * bottom + rest`, as polynomials with integer factors."""
     lead, lead_factor = terms_of(bottom)[0]
     whole: Dim = 0
-    for _ in range(MAX_TERMS):
+    for _ in range(_MAX_DIVISION_STEPS):
         step = {
             rest: factor // lead_factor
             for monomial, factor in terms_of(top)
             if factor % lead_factor == 0 and (rest := monomial_over(monomial, lead)) is not None
         }
-        if not step or len(step) * len(terms_of(bottom)) > MAX_TERMS:
-            break
         part = from_terms(step)
+        if part == 0 or not _expands(part, bottom):
+            break
         whole, top = whole + part, top - part * bottom
     return whole, top
 

@@ -82,8 +82,8 @@ def _as_ratio(real: Real) -> tuple[Dim, int] | None:
     if not isinstance(real, RealExpr):
         if not abs(real) < _FLOAT32_EXACT:
             return None
-        ratio = real.as_integer_ratio()
-        return ratio if ratio[1] <= _SMALL_DENOMINATOR else None
+        top, bottom = real.as_integer_ratio()
+        return (top, bottom) if bottom <= _SMALL_DENOMINATOR else None
     assert isinstance(real, RealOperation)
     ratios = [ratio for operand in real.operands if (ratio := _as_ratio(operand))]
     if len(ratios) < len(real.operands):

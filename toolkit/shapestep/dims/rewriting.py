@@ -158,7 +158,7 @@ class Replacer(Rewriter):
 
 
 @overload
-def substitute(value: Cond, dims: Mapping[str, Dim]) -> Cond: ...
+def substitute(value: Cond, dims: Mapping[str, Dim]) -> Cond: ...  # type: ignore[overload-overlap]  # bool is an int
 @overload
 def substitute(value: Dim, dims: Mapping[str, Dim]) -> Dim: ...
 @overload
@@ -176,8 +176,8 @@ def evaluate(value: Cond, sizes: Mapping[str, int]) -> bool: ...
 @overload
 def evaluate(value: Dim, sizes: Mapping[str, int]) -> int: ...
 @overload
-def evaluate(value: Scalar, sizes: Mapping[str, int]) -> float: ...
-def evaluate(value: Scalar, sizes: Mapping[str, int]) -> float:
+def evaluate(value: Scalar, sizes: Mapping[str, int]) -> int | float: ...
+def evaluate(value: Scalar, sizes: Mapping[str, int]) -> int | float:
     """The value at these sizes, which must cover every symbol in it."""
     if not isinstance(value, Node):
         return value

@@ -76,7 +76,7 @@ class Solver:
         return self._view(dim).facts.bounds(dim) if isinstance(dim, Expr) else (dim, dim)
 
     @overload
-    def simplify(self, value: Cond) -> Cond: ...
+    def simplify(self, value: Cond) -> Cond: ...  # type: ignore[overload-overlap]  # bool is an int
     @overload
     def simplify(self, value: Dim) -> Dim: ...
     @overload

@@ -38,7 +38,7 @@ def summarize(conditions: Sequence[Cond], given: Sequence[Cond] = ()) -> list[tu
                 break
     except _Impossible as impossible:
         return [(False, impossible.blame)]
-    return sorted(kept.items(), key=lambda item: (item[0].partial, item[1]))
+    return [(cond, kept[cond]) for cond in sorted(kept, key=lambda cond: (cond.partial, kept[cond]))]
 
 
 def _split(conds: Iterable[tuple[Cond, int]]) -> Blamed:
