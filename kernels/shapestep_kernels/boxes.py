@@ -72,3 +72,22 @@ def just_below(threshold: float) -> float:
 def filled_up(rows: Array, count: int) -> Array:
     """`rows`, followed by zeros up to `count` of them."""
     return np.concatenate([rows, np.zeros((count - len(rows), *rows.shape[1:]), rows.dtype)])
+
+
+def best_of_each_class(
+    boxes: Array, scores: Array, most_per_class: int, most: int, max_overlap: float, score_above: float
+) -> tuple[Array, Array]:
+    """Suppress within each class of scores [boxes, classes]. Returns the box and the class of the best."""
+    _, labels, kept = suppress_each_class(
+        boxes[None], scores.T[None], most_per_class, max_overlap, score_above
+    ).T
+    best = np.argsort(-scores[kept, labels], kind="stable")[:most]
+    return kept[best], labels[best]
+
+
+def best_of_all_classes(
+    boxes: Array, scores: Array, labels_per_box: int, most: int, max_overlap: float, score_above: float
+) -> tuple[Array, Array]:
+    """Suppress once, by each box's best score. Returns the kept boxes, and a row of classes for each."""
+    kept, _ = suppress(boxes, scores.max(1), most, max_overlap, score_above)
+    return kept, np.argsort(-scores[kept], kind="stable")[:, :labels_per_box]

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from shapestep.dims import Dim, Shape, product
 from shapestep.ops import Call, Fact, Op, Outputs, Site, onnx_op
 from shapestep_kernels.arrays import Array
-from shapestep_kernels.reduction import negative_log_likelihood, reduce_log_sum_exp, widened
+from shapestep_kernels.reduction import negative_log_likelihood
+from shapestep_kernels.softmax import log_softmax
 
 
 @onnx_op("NegativeLogLikelihoodLoss")
@@ -40,6 +41,5 @@ class SoftmaxCrossEntropyLoss(NegativeLogLikelihoodLoss):
         return 4 * product(inputs[0] or ())
 
     def run(self, at: Call) -> Outputs:
-        scores = widened(at.array(0))
-        log_probabilities = (scores - reduce_log_sum_exp(scores, (1,))).astype(at.dtype(0), copy=False)
+        log_probabilities = log_softmax(at.array(0), 1)
         return (self.loss(log_probabilities, at), log_probabilities)[: len(self.node.outputs)]

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import Any, ClassVar
 
 import numpy as np
@@ -114,7 +115,7 @@ def shape_without_known_axes(at: Site, shape: Shape, *, keepdims: bool) -> Shape
     return tuple(
         [
             left if left == right else at.fresh("reduced", why, at_most=maximum(left, right))
-            for left, right in zip(shape, shape[1:])
+            for left, right in pairwise(shape)
         ]
     )
 
