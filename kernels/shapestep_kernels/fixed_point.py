@@ -42,7 +42,7 @@ def doubling_high_multiply(a: Array, b: Array | int, bits: int = 31) -> Array:
 
 def rounding_shift(x: Array, bits: Array | int) -> Array:
     """`x / 2**bits`; ties round away from zero."""
-    half = (1 << bits) >> 1
+    half = np.left_shift(1, bits) >> 1
     shifted: Array = (x + half - ((x < 0) & (half > 0))) >> bits
     return shifted
 

@@ -1,7 +1,6 @@
 """Elementwise ops on quantized tensors, with the very roundings of TFLite's reference kernels.
 
 Each takes its inputs as `Steps` and the output's scale, and returns steps of that scale, not yet clamped.
-Scales are float32, and their products are rounded to float32 wherever TFLite's are.
 """
 
 from typing import NamedTuple
@@ -21,7 +20,7 @@ class Steps(NamedTuple):
     """The reals `counts * scale`: a quantized tensor with its zero point taken off."""
 
     counts: Array
-    scale: np.float32
+    scale: float
     bits: int
     """The width of the type that it was stored in."""
 
@@ -29,42 +28,38 @@ class Steps(NamedTuple):
         return self._replace(counts=-self.counts)
 
 
-def requantize(x: Steps, scale: np.float32) -> Array:
-    return rescale(x.counts, float(x.scale) / float(scale))
-
-
-def relu(x: Steps, scale: np.float32) -> Array:
-    """Any of the ReLUs, which differ only in the clamp that follows."""
+def requantize(x: Steps, scale: float) -> Array:
+    """Also any of the ReLUs, which differ only in the clamp that follows."""
     return rescale(x.counts, x.scale / scale)
 
 
-def absolute(x: Steps, scale: np.float32) -> Array:
+def absolute(x: Steps, scale: float) -> Array:
     return rescale(np.abs(x.counts), x.scale / scale)
 
 
-def add(a: Steps, b: Steps, scale: np.float32) -> Array:
+def add(a: Steps, b: Steps, scale: float) -> Array:
     first, second, unit = _on_common_scale(a, b, headroom=15 if a.bits == 16 else 20)
-    return rescale(first + second, unit / float(scale))
+    return rescale(first + second, unit / scale)
 
 
-def subtract(a: Steps, b: Steps, scale: np.float32) -> Array:
+def subtract(a: Steps, b: Steps, scale: float) -> Array:
     first, second, unit = _on_common_scale(a, b, headroom=15 if a.bits == 16 else 20)
-    return rescale(first - second, unit / float(scale))
+    return rescale(first - second, unit / scale)
 
 
-def add_by_shifting(a: Steps, b: Steps, scale: np.float32) -> Array:
+def add_by_shifting(a: Steps, b: Steps, scale: float) -> Array:
     """The sum where every scale is a power of two, and the output's is the largest."""
     first, second = (rounding_shift(x.counts, round(np.log2(scale / x.scale))) for x in (a, b))
     return np.asarray(first + second)
 
 
-def multiply(a: Steps, b: Steps, scale: np.float32) -> Array:
+def multiply(a: Steps, b: Steps, scale: float) -> Array:
     return rescale(a.counts * b.counts, a.scale * b.scale / scale)
 
 
-def squared_difference(a: Steps, b: Steps, scale: np.float32) -> Array:
+def squared_difference(a: Steps, b: Steps, scale: float) -> Array:
     first, second, unit = _on_common_scale(a, b, headroom=0 if a.bits == 16 else 7)
-    return rescale(np.square(first - second), unit * unit / float(scale))
+    return rescale(np.square(first - second), unit * unit / scale)
 
 
 def comparable(x: Steps) -> Array:
@@ -72,19 +67,19 @@ def comparable(x: Steps) -> Array:
     return rescale(x.counts << 8, x.scale)
 
 
-def leaky_relu(x: Steps, scale: np.float32, alpha: float) -> Array:
-    below = rescale(x.counts, x.scale * np.float32(alpha) / scale)
-    return np.where(x.counts < 0, below, relu(x, scale))
+def leaky_relu(x: Steps, scale: float, alpha: float) -> Array:
+    below = rescale(x.counts, x.scale * alpha / scale)
+    return np.where(x.counts < 0, below, requantize(x, scale))
 
 
-def prelu(x: Steps, slope: Steps, scale: np.float32) -> Array:
-    return np.where(x.counts < 0, multiply(x, slope, scale), relu(x, scale))
+def prelu(x: Steps, slope: Steps, scale: float) -> Array:
+    return np.where(x.counts < 0, multiply(x, slope, scale), requantize(x, scale))
 
 
-def hard_swish(x: Steps, scale: np.float32) -> Array:
+def hard_swish(x: Steps, scale: float) -> Array:
     """For 8-bit tensors. It is worked out in 16-bit fixed point."""
-    fine, fine_scale = x.counts << 7, x.scale / np.float32(128)
-    fraction, exponent = _short_multiplier(fine_scale / np.float32(3 / 32768))
+    fine, fine_scale = x.counts << 7, x.scale / 128
+    fraction, exponent = _short_multiplier(fine_scale / (3 / 32768))
     ramp = _saturating_shift(fine, max(exponent - 1, 0))
     ramp = doubling_high_multiply(ramp, fraction, 15)
     ramp = _saturating_shift(ramp, 1) if exponent > 0 else rounding_shift(ramp, -exponent)
@@ -96,13 +91,13 @@ def hard_swish(x: Steps, scale: np.float32) -> Array:
 
 def _on_common_scale(a: Steps, b: Steps, headroom: int) -> tuple[Array, Array, float]:
     """Both operands in one unit, `headroom` bits finer than twice the coarser scale, and that unit."""
-    common = 2 * float(max(a.scale, b.scale))
-    first, second = (rescale(x.counts << headroom, float(x.scale) / common) for x in (a, b))
+    common = 2 * max(a.scale, b.scale)
+    first, second = (rescale(x.counts << headroom, x.scale / common) for x in (a, b))
     return first, second, common / (1 << headroom)
 
 
-def _short_multiplier(scale: np.float32) -> tuple[int, int]:
-    multiplier = quantize_multiplier(scale)
+def _short_multiplier(scale: float) -> tuple[int, int]:
+    multiplier = quantize_multiplier(np.float32(scale))
     return int(multiplier.short_fraction), int(multiplier.exponent)
 
 

@@ -26,7 +26,7 @@ def quantize(
 
 def dequantize(q: Array, scale: Array, zero_point: Array | None, dtype: DType) -> Array:
     """`scale` and `zero_point` broadcast against `q`."""
-    reals = q.astype(np.float64 if dtype == np.float64 else np.float32)
+    reals: Array = q.astype(np.float64 if dtype == np.float64 else np.float32)
     if zero_point is not None and (offset := zero_point.astype(reals.dtype)).any():
         reals -= offset
     reals *= scale.astype(reals.dtype)

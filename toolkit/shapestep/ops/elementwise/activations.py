@@ -25,14 +25,14 @@ class Relu(Unary):
     overwrites = True
     on_integers = staticmethod(lambda x: maximum(x, 0))
     on_reals = staticmethod(lambda x: real_max(x, 0))
-    on_steps = integer_elementwise.relu
+    on_steps = integer_elementwise.requantize
     clamp = (0, math.inf)
 
 
 class Clip(Unary):
     """`min(max(x, low), high)`, where each limit is one number."""
 
-    on_steps = integer_elementwise.relu
+    on_steps = integer_elementwise.requantize
 
     def limits(self, at: Operands) -> tuple[float | None, float | None]:
         """The lower and the upper limit; None where there is none."""

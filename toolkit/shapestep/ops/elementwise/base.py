@@ -179,7 +179,7 @@ class Elementwise(Op):
         kernel, steps = self.integer_kernel(at), self.steps(at)
         if kernel is None or steps is None or not _has_one_scale(self.node.output()):
             return super().run_quantized(at)
-        scale = np.float32(scale_and_zero(self.node.output())[0])
+        scale = scale_and_zero(self.node.output())[0]
         return saturated(kernel(*steps, scale, **self.parameters), self.node, self.clamp)
 
     def integer_kernel(self, at: Call) -> Callable[..., Array] | None:
@@ -226,7 +226,7 @@ class Variadic(Elementwise):
 
 def steps_of(value: Value, array: Array) -> Steps:
     scale, zero = scale_and_zero(value)
-    return Steps(array.astype(np.int64) - zero, np.float32(scale), 8 * array.itemsize)
+    return Steps(array.astype(np.int64) - zero, scale, 8 * array.itemsize)
 
 
 def _has_one_scale(value: Value) -> bool:

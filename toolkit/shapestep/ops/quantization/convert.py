@@ -126,7 +126,7 @@ class LiteQuantize(Quantize):
         x, q = at.array(0), self.quantization(at)
         if x.dtype.kind == "f":
             return affine.quantize(x, q.scale, q.zero_point, self.target(at), q.axis, q.block_size)
-        scale = np.float32(scale_and_zero(self.node.output())[0])
+        scale = scale_and_zero(self.node.output())[0]
         return saturated(integer_elementwise.requantize(steps_of(self.node.input(0), x), scale), self.node)
 
 

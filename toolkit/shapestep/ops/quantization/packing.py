@@ -1,0 +1,69 @@
+"""ONNX's Pack and Unpack, which store codes of a few bits each in whole words."""
+
+import numpy as np
+
+from shapestep.dims import Dim, Shape, ceil_div
+from shapestep.formats.onnx.dtypes import dtype_from_code
+from shapestep.ops.call import Call, Outputs
+from shapestep.ops.op import Op
+from shapestep.ops.operands import Operands
+from shapestep.ops.registry import onnx_op
+from shapestep.ops.site import Site
+from shapestep_kernels.arrays import DType
+from shapestep_kernels.code_packing import Coding, pack, unpack
+
+_UINT8 = 2
+
+
+class _Packing(Op):
+    def axis(self, at: Operands) -> int:
+        return at.axis(self.attr("axis", -1), at.rank(0))
+
+    def coding(self, at: Operands) -> Coding:
+        if (bits := self.attr("bits", None)) is not None:
+            at.require(1 <= bits <= 8, "a code must have from 1 to 8 bits")
+            return Coding(1 << bits, 1)
+        radix, size = self.attr("radix"), self.attr("group_size")
+        at.require(
+            2 <= radix <= 256 and 1 <= size < 63 and radix**size < 2**63, "a group must fit in an int64"
+        )
+        return Coding(radix, size)
+
+    def words(self, at: Operands, codes: Dim, dtype: DType) -> Dim:
+        coding = self.coding(at)
+        return ceil_div(ceil_div(codes, coding.group_size) * coding.group_bits, 8 * dtype.itemsize)
+
+
+@onnx_op("Pack")
+class PackCodes(_Packing):
+    rule = "One axis shrinks to the number of words that its codes fill."
+
+    def dtype(self, at: Operands, output: int) -> DType:
+        return dtype_from_code(self.attr("output_type", _UINT8))
+
+    def shape(self, at: Site) -> Shape:
+        shape, axis = at.shape(0), self.axis(at)
+        return (*shape[:axis], self.words(at, shape[axis], self.dtype(at, 0)), *shape[axis + 1 :])
+
+    def run(self, at: Call) -> Outputs:
+        axis = self.axis(at)
+        return pack(at.array(0).swapaxes(axis, -1), self.coding(at), self.dtype(at, 0)).swapaxes(axis, -1)
+
+
+@onnx_op("Unpack")
+class UnpackCodes(_Packing):
+    rule = "One axis grows from a number of words to the given number of codes."
+
+    def dtype(self, at: Site, output: int) -> DType:
+        return np.dtype(np.uint8)
+
+    def shape(self, at: Site) -> Shape:
+        shape, axis, (count,) = at.shape(0), self.axis(at), at.sizes(1, "codes")
+        at.same(shape[axis], self.words(at, count, at.dtype(0)), "the codes must fill just the words given")
+        return (*shape[:axis], count, *shape[axis + 1 :])
+
+    def run(self, at: Call) -> Outputs:
+        axis, (count,) = self.axis(at), at.ints(1)
+        is_filled = count >= 0 and at.shape(0)[axis] == self.words(at, count, at.dtype(0))
+        at.require(is_filled, "the codes must fill just the words given")
+        return unpack(at.array(0).swapaxes(axis, -1), self.coding(at), count).swapaxes(axis, -1)
