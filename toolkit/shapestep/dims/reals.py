@@ -23,6 +23,7 @@ from shapestep.dims.polynomial import from_atom, memoized
 _FLOAT32_EXACT = 2**24
 _SMALL_NUMERATOR = 64
 _SMALL_DENOMINATOR = 1024
+_FINEST_STEP = 16  # an added constant may be a multiple of 1/16
 
 
 def to_real(value: Real | Dim) -> Real:
@@ -98,6 +99,8 @@ def _as_ratio(real: Real) -> tuple[Dim, int] | None:
             return (a * b, m * n) if _is_small_factor(a, m) or _is_small_factor(b, n) else None
         case "/":
             return (a * n, m * b) if isinstance(b, int) and b > 0 and b.bit_count() == 1 else None
+    if real.op in ("+", "-") and any(isinstance(x, int) and d > _FINEST_STEP for x, d in ratios):
+        return None
     bottom = max(m, n)
     return _on_dims(real.op, a * (bottom // m), b * (bottom // n)), bottom
 

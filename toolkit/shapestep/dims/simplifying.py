@@ -52,20 +52,18 @@ class Simplifier(Rewriter):
             case Call(op="min" | "max" | "broadcast") as choice if len(choice.operands) <= _MAX_OPERANDS:
                 return self._call(choice)
             case Select() as choice:
-                return self._first_equal(result, [choice.then, choice.otherwise])
+                branches = (choice.then, choice.otherwise)  # a guarded division must stay guarded
+                return self._first_equal(result, [x for x in branches if isinstance(x, int) or not x.partial])
             case Quotient() as quotient:
                 return self._quotient(quotient)
         return result
 
     def _first_equal(self, dim: Dim, candidates: list[Dim]) -> Dim:
-        """The plainest candidate that equals `dim`, without exposing a division that `dim` guards."""
+        """The plainest candidate that equals `dim`, or else `dim` itself."""
         for candidate in sorted(candidates, key=lambda x: (complexity(x), isinstance(x, int))):
-            if self._is_defined(candidate) and self._equal(dim, candidate):
+            if self._equal(dim, candidate):
                 return candidate
         return dim
-
-    def _is_defined(self, value: Dim | Cond) -> bool:
-        return not isinstance(value, Node) or not value.partial
 
     def _call(self, choice: Call) -> Dim:
         whole, operands = from_atom(choice), list(choice.operands)
