@@ -17,7 +17,10 @@ def softmax(x: Array, axis: int = -1, *, out: Array | None = None) -> Array:
 def log_softmax(x: Array, axis: int = -1, *, out: Array | None = None) -> Array:
     """The logarithm of the softmax, which stays finite where the softmax rounds to 0."""
     logits = _below_peak(x, axis, out)
-    logits -= np.log(np.exp(logits).sum(axis, keepdims=True))
+    # The peak's term is exactly 1. Leaving it to `log1p` keeps it from swallowing the small ones.
+    is_peak = logits == 0
+    others = np.where(is_peak, 0, np.exp(logits)).sum(axis, keepdims=True)
+    logits -= np.log1p(others + (is_peak.sum(axis, keepdims=True) - 1).astype(others.dtype))
     return logits.astype(x.dtype, copy=False)
 
 

@@ -1,5 +1,6 @@
 """What all attention ops share: operands seen head by head, and what these need of each other."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -7,7 +8,7 @@ import numpy as np
 
 from shapestep.dims import Dim, Shape, eq, product
 from shapestep.ops import Broken, Call, Fact, Op, Operands, Site
-from shapestep.ops.fitting import ranked, require_shape
+from shapestep.ops.fitting import ranked, require_broadcasts_to, require_shape
 from shapestep_kernels.arrays import Array
 
 
@@ -57,32 +58,40 @@ def cached_length(at: Operands, index: int, key: Heads, value: Heads) -> Dim:
     return length
 
 
+def require_bias_fits(at: Operands, index: int, scores: Shape) -> None:
+    """An optional addend to the scores, which may be shared by all samples or by all heads."""
+    if at.has(index):
+        bias = ranked(at, index, "the attention bias", 4)
+        require_broadcasts_to(at, bias[:2], scores[:2], "the attention bias must broadcast to the scores")
+        require_shape(at, bias[2:], scores[2:], "the attention bias must cover every query and key")
+
+
 def after_past(at: Call, index: int, new: Array) -> Array:
     return np.concatenate([at.array(index), new], 2) if at.has(index) else new
 
 
-class Attention(Op):
+class Attention(Op, ABC):
     """Gives each query a mix of the values, weighted by how well it matches their keys."""
 
     rule = "Gives each query head one vector as long as a value head; the caches grow by the new keys."
 
+    @abstractmethod
     def output_shapes(self, at: Site) -> Sequence[Shape]:
         """The shapes of as many outputs as can be known, whether or not the node has them."""
-        raise NotImplementedError
 
     def infer(self, at: Site) -> Sequence[Fact]:
         shapes = self.output_shapes(at)[: len(self.node.outputs)]
         return [Fact(self.dtype(at, index), tuple(shape)) for index, shape in enumerate(shapes)]
 
+    @abstractmethod
     def key_count(self, inputs: Sequence[Shape | None]) -> Dim:
         """How many keys each query is matched with; 0 if the shapes do not say."""
-        raise NotImplementedError
 
     def flops(self, inputs: Sequence[Shape | None], outputs: Sequence[Shape]) -> Dim:
         return 4 * product(outputs[0]) * self.key_count(inputs)
 
     def explain(self, at: Site) -> str:
-        shapes = [fact and fact.shape for fact in at.facts]
+        shapes = [fact.shape if fact else None for fact in at.facts]
         return f"Each query is matched with {self.key_count(shapes)} keys, and keeps its place in the output."
 
 

@@ -11,7 +11,7 @@ from shapestep.ops import Call, Op, Operands, Outputs, Site, lite_op, microsoft_
 from shapestep.ops.fitting import ranked, require_broadcasts_to
 from shapestep.ops.fused import activated, quantization_of, saturated, scale_and_zero
 from shapestep.ops.linear.hybrid import hybrid_product, is_hybrid
-from shapestep.ops.linear.matmul import INNER_SIZES, MatrixProduct
+from shapestep.ops.linear.matmul import INNER_SIZES, MatrixProduct, last_two_swapped
 from shapestep_kernels import affine
 from shapestep_kernels import matmul as kernels
 from shapestep_kernels.arrays import Array
@@ -53,11 +53,12 @@ class GemmProduct(MatrixProduct):
     addend = 2
 
     def order(self, side: int, rank: int) -> Sequence[int] | None:
-        return (1, 0) if self.attr("transB" if side else "transA", 0) else None
+        return last_two_swapped(range(rank)) if self.attr("transB" if side else "transA", 0) else None
 
     def shape(self, at: Site) -> Shape:
-        for index in self.sides:
-            ranked(at, index, "each side", 2)
+        if self.node.version < 29:  # Since then, the left side may have any number of axes.
+            ranked(at, self.sides[0], "the left side", 2)
+        ranked(at, self.sides[1], "the right side", 2)
         shape = super().shape(at)
         if at.has(self.addend):
             require_broadcasts_to(at, at.shape(self.addend), shape, "the bias must broadcast to the product")

@@ -7,6 +7,7 @@ from shapestep.ops.linear.dense import GemmProduct
 from shapestep.ops.linear.matmul import MatrixProduct
 from shapestep_kernels import matmul as kernels
 from shapestep_kernels.arrays import Array, DType
+from shapestep_kernels.linear_quantization import quantize_by_range
 from shapestep_kernels.reduction import widened
 
 
@@ -92,6 +93,14 @@ class MatMulIntegerToFloat(IntegerProduct):
         scale = _per_column(at.array(2)) * _per_column(at.array(3))
         result = _scaled(self.sums(at, self.left_steps(at)), scale, at.optional(6))
         return result.astype(at.dtype(2), copy=False)
+
+
+@microsoft_op("DynamicQuantizeMatMul")
+class DynamicQuantizeMatMul(IntegerProduct):
+    def run(self, at: Call) -> Array:
+        steps, scale, zero_point = quantize_by_range(at.array(0))
+        sums = self.sums(at, kernels.centered(steps, zero_point))
+        return _scaled(sums, scale * _per_column(at.array(2)), at.optional(4))
 
 
 @microsoft_op("QGemm")

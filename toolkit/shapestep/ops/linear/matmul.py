@@ -55,7 +55,7 @@ class MatrixProduct(Op):
         return 2 * product(outputs[0]) * self._oriented(0, left)[-1] if left else 0
 
 
-def _last_two_swapped(axes: Sequence[int]) -> list[int]:
+def last_two_swapped(axes: Sequence[int]) -> list[int]:
     return [*axes[:-2], *reversed(axes[-2:])]
 
 
@@ -68,7 +68,7 @@ class MatMul(MatrixProduct):
         return False
 
     def order(self, side: int, rank: int) -> Sequence[int] | None:
-        return _last_two_swapped(range(rank)) if self.transposes(side) else None
+        return last_two_swapped(range(rank)) if self.transposes(side) else None
 
     def run(self, at: Call) -> Array:
         return kernels.matmul(self.operand(at, 0), self.operand(at, 1))
@@ -103,7 +103,7 @@ class FusedMatMul(MatrixProduct):
         name, axes = "AB"[side], list(range(rank))
         if self.attr(f"transBatch{name}", 0):
             axes = [*axes[1:-1], 0, rank - 1]
-        return _last_two_swapped(axes) if self.attr(f"trans{name}", 0) else axes
+        return last_two_swapped(axes) if self.attr(f"trans{name}", 0) else axes
 
     def run(self, at: Call) -> Array:
         return kernels.gemm(self.operand(at, 0), self.operand(at, 1), alpha=self.attr("alpha", 1.0))

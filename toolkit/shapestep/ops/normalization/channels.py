@@ -10,6 +10,7 @@ from shapestep.ops.fitting import ranked, require_broadcasts_to, require_shape
 from shapestep.ops.fused import activated
 from shapestep.ops.normalization.layer import Standardizing
 from shapestep_kernels import normalization as kernels
+from shapestep_kernels.activations import swish
 from shapestep_kernels.arrays import Array, DType
 from shapestep_kernels.reduction import widened
 
@@ -126,11 +127,7 @@ class FusedGroupNorm(GroupNorm):
 
     def run(self, at: Call) -> Array:
         result = super().run(at)
-        if not self.attr("activation"):
-            return result
-        wide = widened(result)
-        silu: Array = wide / (1 + np.exp(-wide))
-        return silu.astype(result.dtype, copy=False)
+        return swish(result, alpha=1) if self.attr("activation") else result
 
 
 @onnx_op("InstanceNormalization")
