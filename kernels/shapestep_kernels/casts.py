@@ -81,4 +81,4 @@ def _to_power_of_two(x: Array, saturate: bool, round_mode: str) -> Array:
     rounds_up = {"up": mantissa > 0.5, "nearest": mantissa >= 0.75, "down": False}[round_mode]
     is_nan = np.isnan(size) if saturate else ~((size >= smallest) & (size <= largest))
     codes = np.where(is_nan, 255, exponent - 1 + rounds_up + _POWER_OF_TWO_BIAS)
-    return np.asarray(codes, np.uint8).view(_POWER_OF_TWO)
+    return reinterpret(codes.astype(np.uint8), _POWER_OF_TWO)

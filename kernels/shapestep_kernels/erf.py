@@ -12,7 +12,7 @@ _FLAT = np.float32(3.875)
 _P = np.array([0.05421567, 7.411898, 96.25534, 1365.5894, 4903.4556, 29310.363], np.float32)
 _Q = np.array([1.0, 29.905363, 385.69745, 2947.429, 13004.105, 25975.633], np.float32)
 
-_CHUNK = 1 << 15
+_CHUNK = 1 << 16
 """Elements at a time: few enough that the two dozen passes over them stay in the cache."""
 _FEW = 128
 """Up to here, asking the C library about each element takes less time than starting those passes."""

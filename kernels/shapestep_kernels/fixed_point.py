@@ -36,13 +36,13 @@ def quantize_multiplier(scale: ArrayLike) -> Multiplier:
 
 def doubling_high_multiply(a: Array, b: Array | int, bits: int = 31) -> Array:
     """The product of two fixed-point numbers with `bits` fraction bits; ties round up."""
-    product: Array = (a * b + (1 << (bits - 1))) >> bits
-    return product
+    product: Array = a * b
+    return (product + (1 << (bits - 1))) >> bits
 
 
 def rounding_shift(x: Array, bits: Array | int) -> Array:
     """`x / 2**bits`; ties round away from zero."""
-    half = np.left_shift(1, bits) >> 1
+    half: Array = np.left_shift(1, bits) // 2
     shifted: Array = (x + half - ((x < 0) & (half > 0))) >> bits
     return shifted
 

@@ -37,6 +37,11 @@ def absolute(x: Steps, scale: float) -> Array:
     return rescale(np.abs(x.counts), x.scale / scale)
 
 
+def sqrt(x: Steps, scale: float) -> Array:
+    """TFLite truncates here, where its other ops round."""
+    return np.asarray(np.trunc(np.sqrt(x.counts.astype(np.float32) * x.scale) / scale))
+
+
 def add(a: Steps, b: Steps, scale: float) -> Array:
     first, second, unit = _on_common_scale(a, b, headroom=15 if a.bits == 16 else 20)
     return rescale(first + second, unit / scale)

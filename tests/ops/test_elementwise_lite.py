@@ -166,6 +166,12 @@ def test_quantized_sigmoids_are_close(op, dtype, scale, zero_point, steps):
         assert abs(ours.astype(int) - theirs).max() <= steps
 
 
+@pytest.mark.parametrize(("op", "dtype"), [("SQRT", "int8"), ("SQRT", "int16"), ("RSQRT", "int8")])
+def test_quantized_roots_are_bit_exact(op, dtype):
+    x = np.arange(1, np.iinfo(dtype).max, dtype=dtype)
+    assert_same(*both_results(op, [(x, {"scale": 0.0371})], spec(None, dtype, scale=0.0213)))
+
+
 @pytest.mark.parametrize("dtype", QUANTIZED)
 def test_quantize_and_dequantize_are_bit_exact(dtype):
     rng = np.random.default_rng(5)
@@ -178,3 +184,14 @@ def test_dequantize_takes_channels_and_halves():
     x = np.arange(-6, 6, dtype="int8").reshape(4, 3)
     assert_same(*both_results("DEQUANTIZE", [(x, {"scale": [0.1, 0.2, 0.3], "axis": 1})], "float32"))
     check("DEQUANTIZE", noise(5, dtype="float16"), dtype="float32")
+
+
+@pytest.mark.parametrize("op", ["ADD", "MULTIPLY", "MAXIMUM", "MINIMUM", "AND", "SHIFT_LEFT"])
+def test_stablehlo_arithmetic(op):
+    check(f"STABLEHLO_{op}", np.int32([-7, 6, 3]), np.int32([2, 3, 5]))
+
+
+def test_stablehlo_compare_reads_its_direction():
+    x, direction = np.int32([1, 2, 3]), "STABLEHLO_COMPARISON_DIRECTION_GE"
+    module = lite_module("STABLEHLO_COMPARE", [like(x), [2, 2, 2]], ["bool"], comparison_direction=direction)
+    assert_same(shapestep.load(to_bytes(module)).run([x]).outputs["y0"], x >= 2)

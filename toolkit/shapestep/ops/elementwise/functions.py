@@ -86,6 +86,7 @@ class Reciprocal(Unary):
 class Sqrt(Unary):
     kernel = np.sqrt
     overwrites = True
+    on_steps = integer_elementwise.sqrt
 
 
 @lite_op("RSQRT", "STABLEHLO_RSQRT")
