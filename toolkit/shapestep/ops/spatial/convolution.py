@@ -10,9 +10,10 @@ from shapestep.ops.call import Call
 from shapestep.ops.fused import activated
 from shapestep.ops.operands import Operands
 from shapestep.ops.site import Site
-from shapestep.ops.spatial.window import Windowed
+from shapestep.ops.spatial.window import Windowed, numbers
 from shapestep_kernels import convolution
 from shapestep_kernels.arrays import Array
+from shapestep_kernels.reduction import widened
 from shapestep_kernels.windows import Slide
 
 
@@ -69,13 +70,11 @@ class Convolution(Windowed):
         kernel = convolution.conv_channels_first if first else convolution.conv_channels_last
         if (self.output_channel_axis, self.input_channel_axis) != (0, 1):
             weights = np.moveaxis(weights, (self.output_channel_axis, self.input_channel_axis), (0, 1))
-        return kernel(x, weights, self.slides(at), self._checked_groups(at))
+        return kernel(x, weights, self.slides(at), self.checked_groups(at))
 
-    def _checked_groups(self, at: Call) -> int:
+    def checked_groups(self, at: Call) -> int:
         self.filter_count(at)
-        groups = self.groups(at)
-        assert isinstance(groups, int)
-        return groups
+        return numbers([self.groups(at)])[0]
 
     def by_channel(self, values: Array, rank: int) -> Array:
         """One value for each output channel, shaped to broadcast against an output of this rank."""
@@ -89,9 +88,8 @@ class Convolution(Windowed):
 
     def run(self, at: Call) -> Array:
         x, index = at.array(self.data_input), self.weights_input
-        wide = np.result_type(x.dtype, np.float32)
-        weights = at.prepared("weights", [index], lambda: at.array(index).astype(wide, copy=False))
-        sums = self.biased(at, self.convolve(at, x.astype(wide, copy=False), weights))
+        weights = at.prepared("weights", [index], lambda: widened(at.array(index)))
+        sums = self.biased(at, self.convolve(at, widened(x), weights))
         return activated(sums, self.node).astype(x.dtype, copy=False)
 
 
@@ -113,7 +111,7 @@ class TransposedConvolution(Convolution):
 
     def convolve(self, at: Call, x: Array, weights: Array) -> Array:
         filters = np.moveaxis(weights, (self.input_channel_axis, self.output_channel_axis), (0, 1))
-        lengths = [length for length in self.output_lengths(at) if isinstance(length, int)]
+        lengths = numbers(self.output_lengths(at))
         x = np.moveaxis(x, self.channel_axis, 1)
-        y = convolution.conv_transpose(x, filters, self.slides(at), lengths, self._checked_groups(at))
+        y = convolution.conv_transpose(x, filters, self.slides(at), lengths, self.checked_groups(at))
         return np.ascontiguousarray(np.moveaxis(y, 1, self.channel_axis))

@@ -18,12 +18,13 @@ from shapestep.ops.spatial.window import (
     Windowed,
     auto_pad,
     lite_windows,
-    onnx_same,
+    onnx_padded, numbers,
     onnx_windows,
 )
 from shapestep_kernels import pooling
 from shapestep_kernels.affine import round_half_away
 from shapestep_kernels.arrays import Array, DType
+from shapestep_kernels.reduction import widened
 
 
 class Pool(Windowed):
@@ -41,8 +42,7 @@ class Pool(Windowed):
 
     def run(self, at: Call) -> Outputs:
         x = at.array(0)
-        wide = x.astype(np.float32) if x.dtype.kind not in "iu" and x.itemsize < 4 else x
-        return activated(self.pooled(at, wide), self.node).astype(x.dtype, copy=False)
+        return activated(self.pooled(at, widened(x)), self.node).astype(x.dtype, copy=False)
 
     def flops(self, inputs: Sequence[Shape | None], outputs: Sequence[Shape]) -> Dim:
         return product([*outputs[0], *self.attr("kernel_shape", ())])
@@ -62,11 +62,8 @@ class AveragePool(Pool):
     def pooled(self, at: Call, x: Array) -> Array:
         slides, bounds = self.slides(at), []
         for length, window in zip(self.lengths(at), self.windows(at)):
-            low, high = (
-                (-window.pad_before, length + window.pad_after) if self.counts_padding else (0, length)
-            )
-            assert isinstance(low, int) and isinstance(high, int)
-            bounds.append((low, high))
+            before, after = (window.pad_before, window.pad_after) if self.counts_padding else (0, 0)
+            bounds.append(numbers((-before, length + after)))
         counts = np.maximum(pooling.taps_within(slides, bounds), 1).astype(x.dtype)
         sums = pooling.sum_pool(x, slides, self.first_spatial_axis)
         sums /= counts if self.channel_axis == 1 else counts[..., None]
@@ -82,15 +79,8 @@ class OnnxPool(Pool):
     """Sizes as onnxruntime computes them, which lets a window be longer than its input."""
 
     def windows(self, at: Operands) -> Sequence[Window]:
-        lengths, mode = self.lengths(at), auto_pad(self)
-        windows = onnx_windows(self, self.kernel_shape(at), len(lengths))
-        if not mode.startswith("SAME"):
-            return windows
-        # onnxruntime pads as if there were no dilation.
-        totals = [
-            window._replace(dilation=1).same_padding(length) for window, length in zip(windows, lengths)
-        ]
-        return [onnx_same(window, total, mode) for window, total in zip(windows, totals)]
+        lengths = self.lengths(at)
+        return onnx_padded(self, onnx_windows(self, self.kernel_shape(at), len(lengths)), lengths)
 
     def output_length(self, at: Operands, length: Dim, window: Window) -> Dim:
         room, stride = window.room(length), window.stride
@@ -109,7 +99,7 @@ class OnnxPool(Pool):
         at.require(any_of(eq(batch, 0), is_filled), "only the batch axis may be empty")
         if auto_pad(self).startswith("SAME") and max(self.attr("dilations", None) or [1]) > 1:
             at.warn(
-                "onnxruntime ignores dilation in SAME padding, so the output is shorter than ONNX specifies."
+                "onnxruntime leaves dilation out of SAME padding: its output will be shorter."
             )
         return super().shape(at)
 
@@ -169,7 +159,8 @@ class GlobalMaxPool(GlobalPool, MaxPool):
 @onnx_op("GlobalAveragePool")
 class GlobalAveragePool(GlobalPool, AveragePool):
     def pooled(self, at: Call, x: Array) -> Array:
-        means: Array = x.sum(tuple(range(2, x.ndim)), keepdims=True) / math.prod(x.shape[2:])
+        lengths, first = numbers(self.lengths(at)), self.first_spatial_axis
+        means: Array = x.sum(tuple(range(first, first + len(lengths))), keepdims=True) / math.prod(lengths)
         return means
 
 
