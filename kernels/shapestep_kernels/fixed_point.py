@@ -37,7 +37,7 @@ def quantize_multiplier(scale: ArrayLike) -> Multiplier:
 def doubling_high_multiply(a: Array, b: Array | int, bits: int = 31) -> Array:
     """The product of two fixed-point numbers with `bits` fraction bits; ties round up."""
     product: Array = a * b
-    return (product + (1 << (bits - 1))) >> bits
+    return np.asarray((product + (1 << (bits - 1))) >> bits)
 
 
 def rounding_shift(x: Array, bits: Array | int) -> Array:
