@@ -85,14 +85,15 @@ class BatchMatMul(MatMul):
 
     def run_quantized(self, at: Call) -> Array:
         left, right = self.operand(at, 0), self.operand(at, 1)
+        if self.node.output().declared.dtype == np.int32:  # LiteRT then ignores scales and zero points.
+            sums = kernels.integer_matmul(kernels.centered(left, 0), kernels.IntegerMatrix.of(right))
+            return sums.astype(np.int32)
         right_scale, right_zero = scale_and_zero(self.node.input(1))
         matrix = at.prepared("right", [1], lambda: kernels.IntegerMatrix.of(right, right_zero))
         if is_hybrid(at):
             return hybrid_product(self.node, left, matrix)
         left_scale, left_zero = scale_and_zero(self.node.input(0))
         sums = kernels.integer_matmul(kernels.centered(left, left_zero), matrix)
-        if self.node.output().declared.dtype == np.int32:
-            return sums.astype(np.int32)
         scale = float(np.float32(left_scale * right_scale)) / scale_and_zero(self.node.output())[0]
         return requantized(sums, scale, self.node, wide=left.dtype == np.int16)
 

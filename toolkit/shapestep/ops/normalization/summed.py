@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from shapestep.dims import eq, implies
+from shapestep.dims import eq, implies, product
 from shapestep.ops import Call, Fact, Op, Outputs, Site, microsoft_op
 from shapestep.ops.fitting import ranked, require_broadcasts_to, require_shape
 from shapestep_kernels.arrays import Array, DType
@@ -12,6 +12,7 @@ from shapestep_kernels.normalization import standardize
 from shapestep_kernels.reduction import widened
 
 _EPSILON = 1e-12
+_SKIP_FITS = "the skip input's last two axes must be the input's"
 _HIDDEN_SIZE = "the parameters must have one element for each of the last axis"
 
 
@@ -27,8 +28,8 @@ class SkipLayerNorm(Op):
 
     def infer(self, at: Site) -> Sequence[Fact]:
         shape, skip = ranked(at, 0, "the input", 2, 3), ranked(at, 1, "the skip input", 2, 3)
-        require_shape(at, skip[-2:], shape[-2:], "the skip input's last two axes must be the input's")
-        require_broadcasts_to(at, skip[:-2], shape[:-2], "the skip input's batch must be the input's, or 1")
+        require_shape(at, skip[-2:], shape[-2:], _SKIP_FITS)
+        at.require(implies(product(shape) >= 1, product(skip[:-2]) >= 1), "the skip input must not be empty")
         for index in filter(at.has, range(2, self.bias + 1)):
             require_shape(at, at.shape(index), shape[-1:], _HIDDEN_SIZE)
         statistics = (*shape[:-1], 1)
@@ -36,7 +37,10 @@ class SkipLayerNorm(Op):
         return [Fact(self.dtype(at, index), shape) for index, shape in enumerate(shapes)]
 
     def run(self, at: Call) -> Outputs:
-        total = widened(at.array(0)) + widened(at.array(1))
+        x, skip = at.array(0), at.array(1)
+        at.require(skip.shape[-2:] == x.shape[-2:], _SKIP_FITS)
+        # onnxruntime cycles through the skip input's samples, however many there are.
+        total = widened(x) + widened(skip if skip.shape == x.shape else np.resize(skip, x.shape))
         if at.has(self.bias):
             total += widened(at.array(self.bias))
         shift, epsilon = at.optional(3) if self.centers else None, self.attr("epsilon", _EPSILON)
