@@ -25,7 +25,7 @@ def lp_pool(x: Array, slides: Sequence[Slide], axis: int, p: float) -> Array:
     return norms
 
 
-def taps_within(slides: Sequence[Slide], bounds: Sequence[tuple[int, int]]) -> Array:
+def taps_within(slides: Sequence[Slide], bounds: Sequence[Sequence[int]]) -> Array:
     """How many taps of each window lie in the half-open `bounds`, as `[*places]`: an average's divisor."""
     positions = [slide.positions() for slide in slides]
     counts = [((low <= at) & (at < high)).sum(-1) for at, (low, high) in zip(positions, bounds)]

@@ -6,7 +6,7 @@ from shapestep.dims import Dim, eq, maximum
 from shapestep.ops.operands import Operands
 from shapestep.ops.registry import onnx_op
 from shapestep.ops.spatial.convolution import Convolution, TransposedConvolution
-from shapestep.ops.spatial.window import Window, auto_pad, onnx_same, onnx_windows
+from shapestep.ops.spatial.window import Window, auto_pad, onnx_padded, onnx_windows
 
 
 class Conv(Convolution):
@@ -21,13 +21,7 @@ class OnnxConvolution(Convolution):
     """Reads the window as ONNX's Conv describes it."""
 
     def windows(self, at: Operands) -> Sequence[Window]:
-        lengths, mode = self.lengths(at), auto_pad(self)
-        windows = _stated_windows(self, at)
-        if not mode.startswith("SAME"):
-            return windows
-        return [
-            onnx_same(window, window.same_padding(length), mode) for window, length in zip(windows, lengths)
-        ]
+        return onnx_padded(self, _stated_windows(self, at), self.lengths(at))
 
 
 @onnx_op("Conv")

@@ -18,7 +18,8 @@ from shapestep.ops.spatial.window import (
     Windowed,
     auto_pad,
     lite_windows,
-    onnx_padded, numbers,
+    numbers,
+    onnx_padded,
     onnx_windows,
 )
 from shapestep_kernels import pooling
@@ -98,9 +99,7 @@ class OnnxPool(Pool):
         is_filled = all_of(*[size >= 1 for size in others])
         at.require(any_of(eq(batch, 0), is_filled), "only the batch axis may be empty")
         if auto_pad(self).startswith("SAME") and max(self.attr("dilations", None) or [1]) > 1:
-            at.warn(
-                "onnxruntime leaves dilation out of SAME padding: its output will be shorter."
-            )
+            at.warn("onnxruntime leaves dilation out of SAME padding: its output will be shorter.")
         return super().shape(at)
 
 

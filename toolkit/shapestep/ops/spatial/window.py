@@ -48,9 +48,8 @@ class Window(NamedTuple):
 
     def slide(self, places: Dim) -> Slide:
         """The window as kernels take it, once every size is a number."""
-        size, before = self.size, self.pad_before
-        assert isinstance(size, int) and isinstance(before, int) and isinstance(places, int)
-        return Slide(size, self.stride, self.dilation, -before, places)
+        size, before, count = numbers((self.size, self.pad_before, places))
+        return Slide(size, self.stride, self.dilation, -before, count)
 
     def __str__(self) -> str:
         details = [f"stride {self.stride}"]
@@ -66,7 +65,7 @@ class Windowed(Op):
     """An op that slides a window along every axis of its data but the batch and the channels."""
 
     data_input: ClassVar[int] = 0
-    channel_axis: ClassVar[int] = 1
+    channel_axis = 1
     """1, or -1 where the channels come last."""
 
     def windows(self, at: Operands) -> Sequence[Window]:
@@ -113,12 +112,14 @@ class Windowed(Op):
         fits = [f"{window} fits {count} times" for window, count in zip(self.windows(at), counts)]
         if len(set(fits)) == 1:
             return f"A {fits[0]}{' on each axis' if len(fits) > 1 else ''}."
-        return (
-            "; ".join(f"on axis {n} a {fit}" for n, fit in enumerate(fits, self.first_spatial_axis)).replace(
-                "on", "On", 1
-            )
-            + "."
-        )
+        return " ".join(f"On axis {axis}, a {fit}." for axis, fit in enumerate(fits, self.first_spatial_axis))
+
+
+def numbers(dims: Sequence[Dim]) -> list[int]:
+    """Dims that were worked out during execution, when each of them is a number."""
+    sizes = [dim for dim in dims if isinstance(dim, int)]
+    assert len(sizes) == len(dims)
+    return sizes
 
 
 def onnx_windows(op: Op, sizes: Shape, rank: int) -> list[Window]:
@@ -137,9 +138,13 @@ def auto_pad(op: Op) -> str:
     return mode
 
 
-def onnx_same(window: Window, total: Dim, mode: str) -> Window:
-    """Share out ONNX's SAME padding. Like onnxruntime, this centres a negative total too."""
-    return window.padded(trunc_div(total + (mode == "SAME_LOWER"), 2), total)
+def onnx_padded(op: Op, windows: list[Window], lengths: Shape) -> list[Window]:
+    """Apply ONNX's SAME padding, if the node asks for it. Like onnxruntime, centre a negative total too."""
+    mode = auto_pad(op)
+    if not mode.startswith("SAME"):
+        return windows
+    pairs = zip(windows, map(Window.same_padding, windows, lengths))
+    return [window.padded(trunc_div(total + (mode == "SAME_LOWER"), 2), total) for window, total in pairs]
 
 
 def lite_windows(op: Op, sizes: Shape, lengths: Shape) -> list[Window]:

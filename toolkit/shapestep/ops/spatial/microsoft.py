@@ -1,0 +1,95 @@
+"""The convolutions and pools that onnxruntime's optimizer and quantizer write."""
+
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import ClassVar
+
+import numpy as np
+
+from shapestep.dims import Shape
+from shapestep.ir import Module, Node
+from shapestep.ops.call import Call
+from shapestep.ops.operands import Operands
+from shapestep.ops.registry import microsoft_op
+from shapestep.ops.site import Site
+from shapestep.ops.spatial.conv import OnnxConvolution
+from shapestep.ops.spatial.conv_integer import QLinearConv, rounded_to
+from shapestep.ops.spatial.pool import GlobalAveragePool, OnnxAveragePool, Pool
+from shapestep.ops.spatial.window import Window, Windowed
+from shapestep_kernels import activations, affine
+from shapestep_kernels.arrays import Array
+
+_ACTIVATIONS: dict[str, Callable[..., Array]] = {
+    "": lambda x: x,
+    "Relu": activations.relu,
+    "Tanh": np.tanh,
+    "Sigmoid": activations.sigmoid,
+    "HardSwish": lambda x, *_: activations.hard_swish(x),
+    "Clip": np.clip,
+    "LeakyRelu": lambda x, alpha: activations.leaky_relu(x, alpha=alpha),
+    "HardSigmoid": lambda x, alpha, beta: activations.hard_sigmoid(x, alpha=alpha, beta=beta),
+}
+
+
+@microsoft_op("FusedConv")
+class FusedConv(OnnxConvolution):
+    """A convolution, plus a fourth input if there is one, then an activation."""
+
+    def run(self, at: Call) -> Array:
+        y, name = super().run(at), self.attr("activation", "")
+        at.require(name in _ACTIVATIONS, f"there is no fused activation {name!r}")
+        if at.has(3):
+            y += at.array(3)
+        return _ACTIVATIONS[name](y, *self.attr("activation_params", ()))
+
+
+class EitherLayout(Windowed):
+    """An attribute says whether the channels come last."""
+
+    def __init__(self, node: Node, module: Module) -> None:
+        super().__init__(node, module)
+        self.channel_axis = -1 if self.attr("channels_last", 0) else 1
+
+
+@microsoft_op("QLinearConv")
+class MicrosoftQLinearConv(EitherLayout, QLinearConv):
+    pass
+
+
+class QLinearPool(EitherLayout):
+    """An average of reals, between a dequantization and a quantization."""
+
+    average_type: ClassVar[type[OnnxAveragePool | GlobalAveragePool]]
+
+    @cached_property
+    def _average(self) -> Pool:
+        average = self.average_type(self.node, self.module)
+        average.channel_axis = self.channel_axis
+        return average
+
+    def windows(self, at: Operands) -> Sequence[Window]:
+        return self._average.windows(at)
+
+    def shape(self, at: Site) -> Shape:
+        return self._average.shape(at)
+
+    def explain(self, at: Site) -> str:
+        return self._average.explain(at)
+
+    def run(self, at: Call) -> Array:
+        x = at.array(0)
+        x_zero, y_zero = (at.array(index) if at.has(index) else np.zeros((), x.dtype) for index in (2, 4))
+        means = self._average.pooled(at, affine.dequantize(x, at.array(1), x_zero))
+        return rounded_to(means / at.array(3).reshape(()), y_zero)
+
+
+@microsoft_op("QLinearAveragePool")
+class QLinearAveragePool(QLinearPool):
+    rule = OnnxAveragePool.rule
+    average_type = OnnxAveragePool
+
+
+@microsoft_op("QLinearGlobalAveragePool")
+class QLinearGlobalAveragePool(QLinearPool):
+    rule = GlobalAveragePool.rule
+    average_type = GlobalAveragePool

@@ -1,0 +1,68 @@
+"""Ops that put the contents of windows back where the windows were: Col2Im and MaxUnpool."""
+
+import math
+
+from shapestep.dims import Dim, Shape, eq, product
+from shapestep.ops.call import Call
+from shapestep.ops.op import Op
+from shapestep.ops.operands import Operands
+from shapestep.ops.registry import onnx_op
+from shapestep.ops.site import Site
+from shapestep.ops.spatial.window import MUST_FIT, numbers, onnx_windows
+from shapestep_kernels.arrays import Array
+from shapestep_kernels.pooling import max_unpool
+from shapestep_kernels.windows import overlap_add
+
+
+@onnx_op("Col2Im")
+class Col2Im(Op):
+    rule = (
+        "Each column is one block of every channel; the blocks are summed into an image of the listed size."
+    )
+
+    def _places(self, at: Operands, image: Shape, block: Shape) -> list[Dim]:
+        places = []
+        for length, window in zip(image, onnx_windows(self, block, len(image))):
+            at.require(window.room(length) >= 0, MUST_FIT)
+            places.append(window.places(length))
+        return places
+
+    def shape(self, at: Site) -> Shape:
+        (batch, rows, columns), image, block = at.shape(0), at.sizes(1), at.sizes(2, "block")
+        if None in at.dims(2):
+            return (batch, at.fresh("channels", "the rows over the block's size", at_most=rows), *image)
+        at.require(eq(rows % product(block), 0), "the rows must make whole blocks")
+        if None not in at.dims(1):
+            places = product(self._places(at, image, block))
+            at.require(eq(columns, places), "there must be a column for each place of the block")
+        return (batch, rows // product(block), *image)
+
+    def run(self, at: Call) -> Array:
+        x, image, block = at.array(0), at.ints(1), at.ints(2)
+        pairs = zip(onnx_windows(self, block, len(image)), self._places(at, image, block))
+        slides = [window.slide(places) for window, places in pairs]
+        shape = (len(x), x.shape[1] // math.prod(block), *block, *[slide.places for slide in slides])
+        return overlap_add(x.reshape(shape), slides, image)
+
+
+@onnx_op("MaxUnpool")
+class MaxUnpool(Op):
+    rule = "The output has the listed shape, or else the least one that pools to the input's."
+
+    def _least_shape(self, at: Operands) -> Shape:
+        batch, channels, *lengths = at.shape(0)
+        windows = onnx_windows(self, self.attr("kernel_shape"), len(lengths))
+        reaches = [window.reach(length) for window, length in zip(windows, lengths)]
+        for reach in reaches:
+            at.require(reach >= 0, "the padding cannot exceed the output")
+        return (batch, channels, *reaches)
+
+    def shape(self, at: Site) -> Shape:
+        at.require(at.rank(0) == at.rank(1), "each element must have an index")
+        for pair in zip(at.shape(0), at.shape(1)):
+            at.same(*pair, "each element must have an index")
+        return at.sizes(2) if at.has(2) else self._least_shape(at)
+
+    def run(self, at: Call) -> Array:
+        shape = at.ints(2) if at.has(2) else numbers(self._least_shape(at))
+        return max_unpool(at.array(0), at.array(1), shape)
