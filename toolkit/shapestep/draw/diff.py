@@ -1,0 +1,169 @@
+"""What differs between two graphs, given which of their nodes and values correspond."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from shapestep.draw.labels import literal_text
+from shapestep.draw.vocabulary import operand_name
+from shapestep.errors import LoadError
+from shapestep.ir import Change, Graph, Node, Value, Weights, in_dependency_order
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Diff:
+    before: Graph
+    after: Graph
+    nodes: Mapping[Node, Node]
+    """Each node of `before` that has a counterpart in `after`."""
+
+    @cached_property
+    def values(self) -> Mapping[Value, Value]:
+        """The counterparts of `before`'s inputs, and of the results of its matched nodes."""
+        pairs = paired_ports(self.before.inputs, self.after.inputs)
+        for old, new in self.nodes.items():
+            pairs.update((a, b) for a, b in zip(old.outputs, new.outputs) if a and b)
+        return pairs
+
+    @cached_property
+    def removed(self) -> list[Node]:
+        return [node for node in self.before.nodes if node not in self.nodes]
+
+    @cached_property
+    def added(self) -> list[Node]:
+        matched = set(self.nodes.values())
+        return [node for node in self.after.nodes if node not in matched]
+
+    @cached_property
+    def changed(self) -> Mapping[Node, list[str]]:
+        """The nodes of `after` that differ in themselves, and how. Reading from another node is an edge's change."""
+        edited = ((new, [*_differences(old, new)]) for old, new in self.nodes.items() if old is not new)
+        return {node: differences for node, differences in edited if differences}
+
+    @cached_property
+    def rewired(self) -> list[Node]:
+        """The matched nodes of `after` that read a computed value from somewhere else than they did."""
+        return [
+            new for old, new in self.nodes.items() if old is not new and self._moved(old.reads, new.reads)
+        ]
+
+    @cached_property
+    def outputs_differ(self) -> bool:
+        pairs = paired_ports(self.before.outputs, self.after.outputs)
+        return len(self.before.outputs) != len(self.after.outputs) or self._moved([*pairs], [*pairs.values()])
+
+    def _moved(self, old: list[Value], new: list[Value]) -> bool:
+        return [self.values.get(v, v) for v in old if is_computed(v)] != [v for v in new if is_computed(v)]
+
+    @property
+    def summary(self) -> str:
+        counts = {"− {:,} removed": self.removed, "+ {:,} added": self.added, "~ {:,} changed": self.changed}
+        if said := [words.format(len(nodes)) for words, nodes in counts.items() if nodes]:
+            return "   ".join(said)
+        return "Only the connections differ" if self else "No differences"
+
+    def __bool__(self) -> bool:
+        inputs_differ = len(self.before.inputs) != len(self.after.inputs)
+        return bool(
+            self.removed or self.added or self.changed or self.rewired or self.outputs_differ or inputs_differ
+        )
+
+    def __repr__(self) -> str:
+        return f"Diff({self.summary})"
+
+
+def diff_graphs(before: Graph, after: Graph) -> Diff:
+    """The diff of two versions of one graph, in which an edited node keeps its id."""
+    by_id = {node.id: node for node in after.nodes}
+    return Diff(before, after, {node: by_id[node.id] for node in before.nodes if node.id in by_id})
+
+
+def diff_change(change: Change, before: Graph) -> Diff:
+    """The diff that a change makes to the graph that it was applied to."""
+    edited = {node.id: node for node in change.added}
+    removed = set(change.removed)
+    last = max((index for index, node in enumerate(before.nodes) if node in removed), default=0)
+    kept = [edited.pop(node.id, None) if node in removed else node for node in before.nodes]
+    nodes = [node for node in (*kept[:last], *edited.values(), *kept[last:]) if node]
+    ordered = in_dependency_order(nodes) if edited else tuple(nodes)
+    return diff_graphs(before, replace(before, nodes=ordered, outputs=change.outputs))
+
+
+def is_computed(value: Value) -> bool:
+    return value.constant is None and not value.is_state
+
+
+def paired_ports(before: tuple[Value, ...], after: tuple[Value, ...]) -> dict[Value, Value]:
+    """Inputs or outputs paired by name, and the rest in order."""
+    named = {value.name: value for value in after}
+    pairs = {value: named.pop(value.name) for value in before if value.name in named}
+    taken = set(pairs.values())
+    pairs.update(zip([v for v in before if v not in pairs], [v for v in after if v not in taken]))
+    return pairs
+
+
+def same_literal(a: object, b: object) -> bool:
+    """Whether two attributes or constants are equal. Weights that cannot be read count by type and shape."""
+    if a is b:
+        return True
+    if isinstance(a, Weights) and isinstance(b, Weights):
+        try:
+            return (a.dtype, a.shape) == (b.dtype, b.shape) and _same_contents(a, b)
+        except LoadError:
+            return True
+    if isinstance(a, Graph) and isinstance(b, Graph):
+        return _same_subgraph(a, b)
+    if isinstance(a, tuple) and isinstance(b, tuple):
+        return len(a) == len(b) and all(map(same_literal, a, b))
+    return type(a) is type(b) and (bool(np.all(a == b)) or repr(a) == repr(b) == "nan")
+
+
+def _same_contents(a: Weights, b: Weights) -> bool:
+    if a.dtype.kind in "OUST":
+        return bool(np.array_equal(a.array, b.array))
+    return bool(np.array_equal(*(np.ravel(w.array).view(np.uint8) for w in (a, b))))
+
+
+def _same_subgraph(a: Graph, b: Graph) -> bool:
+    if len(a.nodes) != len(b.nodes):
+        return False
+    # What the subgraphs capture is compared by the nodes that hold them.
+    old, new = (replace(graph, inputs=(*graph.inputs, *graph.captures)) for graph in (a, b))
+    return not Diff(old, new, dict(zip(a.nodes, b.nodes)))
+
+
+def _differences(old: Node, new: Node) -> Iterator[str]:
+    if old.op != new.op:
+        yield f"was {old.op}"
+    for key in {**old.attrs, **new.attrs}:
+        if not same_literal(old.attrs.get(key), new.attrs.get(key)):
+            yield _transition(key, old.attrs.get(key), new.attrs.get(key))
+    for index in range(max(len(old.inputs), len(new.inputs))):
+        was, now = (node.inputs[index] if index < len(node.inputs) else None for node in (old, new))
+        if was is not now and (said := _operand_difference(operand_name(new, index), was, now)):
+            yield said
+    if len(old.results) != len(new.results):
+        yield f"outputs: {len(old.results)} → {len(new.results)}"
+    elif not all(a.quantized_like(b) for a, b in zip(old.results, new.results)):
+        yield "quantized differently"
+
+
+def _operand_difference(name: str, was: Value | None, now: Value | None) -> str | None:
+    if was is None or now is None:
+        return f"{name} {'dropped' if was else 'added'}"
+    if was.constant and now.constant:
+        if not same_literal(was.constant, now.constant):
+            return _transition(name, was.constant, now.constant)
+        return None if was.quantized_like(now) else f"{name} quantized differently"
+    if was.constant or now.constant:
+        return f"{name} now {'constant' if now.constant else 'computed'}"
+    return None
+
+
+def _transition(name: str, old: object, new: object) -> str:
+    was, now = ("unset" if item is None else literal_text(item) for item in (old, new))
+    return f"{name}: other contents" if was == now else f"{name}: {was} → {now}"

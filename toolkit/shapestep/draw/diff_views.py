@@ -1,0 +1,233 @@
+"""The view of a diff: what differs, its neighbours, and the rest folded."""
+
+from __future__ import annotations
+
+import itertools
+import re
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
+from typing import Literal, TypeAlias
+
+from shapestep.draw.diff import Diff, diff_change, paired_ports
+from shapestep.draw.folding import frames_around, group_box, port_boxes
+from shapestep.draw.labels import SHAPE, node_box
+from shapestep.draw.outline import Group, Outline
+from shapestep.draw.text import TOOLTIP, counted, shorten
+from shapestep.draw.view import BUDGET, Box, Describe, Edge, Frame, Line, Status, View
+from shapestep.draw.wiring import FAN_OUT, Link, merged, wired
+from shapestep.ir import Change, Graph, Node, Value
+
+Side: TypeAlias = Literal["unified", "before", "after"]
+_End: TypeAlias = int | tuple[Literal["input", "output"], Value]
+"""One end of a connection: a node's position in the merged order, or an input or output of the graph."""
+
+REVEALED = 8
+"""How many nodes show at each end of an unchanged stretch when it is expanded."""
+
+
+def change_view(
+    change: Change,
+    before: Graph,
+    describe: Describe,
+    *,
+    side: Side = "unified",
+    expanded: Collection[str] = (),
+) -> View:
+    """The view of one rewrite, given the graph that it was applied to."""
+    return diff_view(diff_change(change, before), describe, side=side, expanded=expanded)
+
+
+def diff_view(
+    diff: Diff,
+    describe: Describe,
+    *,
+    side: Side = "unified",
+    expanded: Collection[str] = (),
+    collapsed: Collection[str] = (),
+    budget: int = BUDGET,
+) -> View:
+    """`describe` is asked about values of both graphs. A diff too large to show folds by name scope."""
+    both = _Merged(diff, describe, side)
+    shown = both.with_context()
+    boxes = both.excerpts(shown, expanded) if len(shown) <= budget * 3 // 5 else None
+    frames: list[Frame] = []
+    if boxes is None:
+        boxes, frames = both.outlined(expanded, collapsed, budget)
+    return wired(*both.connected(boxes), frames, diff.summary)
+
+
+class _Merged:
+    """Both graphs as one list of nodes, in which a matched pair has one position."""
+
+    def __init__(self, diff: Diff, describe: Describe, side: Side) -> None:
+        self.diff, self.describe, self.side = diff, describe, side
+        self.earlier = {new: old for old, new in diff.nodes.items()}
+        self.nodes = _interleaved(diff)
+        self.position = {node: index for index, node in enumerate(self.nodes)}
+        self.position.update((old, self.position[new]) for old, new in diff.nodes.items())
+        self.status: dict[Node, Status] = {}
+        self.status.update((node, "removed") for node in diff.removed)
+        self.status.update((node, "added") for node in diff.added)
+        self.status.update((node, "changed") for node in diff.changed)
+        old = self._connections(
+            diff.before,
+            paired_ports(diff.before.inputs, diff.after.inputs),
+            paired_ports(diff.before.outputs, diff.after.outputs),
+        )
+        new = self._connections(diff.after, {}, {})
+        self.connections: list[tuple[_End, _End, Value, Status]] = [
+            (*ends, value, "same" if ends in old else "added") for ends, value in new.items()
+        ]
+        self.connections += [(*ends, value, "removed") for ends, value in old.items() if ends not in new]
+
+    def _connections(
+        self, graph: Graph, inputs: dict[Value, Value], outputs: dict[Value, Value]
+    ) -> dict[tuple[_End, _End], Value]:
+        source: dict[Value, _End] = {value: ("input", inputs.get(value, value)) for value in graph.inputs}
+        found: dict[tuple[_End, _End], Value] = {}
+        for node in graph.nodes:
+            here = self.position[node]
+            for value in node.reads:
+                if value in source:
+                    found[source[value], here] = value
+                elif not (value.constant or value.is_state):
+                    found[("input", value), here] = value
+            for value in node.results:
+                source[value] = here
+        for value in graph.outputs:
+            if value in source:
+                found[source[value], ("output", outputs.get(value, value))] = value
+        return found
+
+    def with_context(self) -> set[int]:
+        """The positions of what differs, and of its neighbours."""
+        core = {self.position[node] for node in (*self.status, *self.diff.rewired)}
+        shown = set(core)
+        readers: dict[_End, int] = defaultdict(int)
+        for source, target, _, status in self.connections:
+            readers[source] += 1
+            if status != "same" or target in core or (source in core and readers[source] <= FAN_OUT):
+                shown.update(end for end in (source, target) if isinstance(end, int))
+        return shown
+
+    def excerpts(self, shown: set[int], expanded: Collection[str]) -> list[Box]:
+        """Boxes for the shown nodes, and one for each stretch between them, as in a diff of text."""
+        shown = shown | set(_revealed(expanded))
+        boxes: list[Box] = []
+        for is_shown, run in itertools.groupby(range(len(self.nodes)), shown.__contains__):
+            stretch = list(run)
+            if is_shown:
+                boxes += map(self._node_box, stretch)
+            else:
+                key, title = f"same-{stretch[0]}-{stretch[-1] + 1}", counted(len(stretch), "unchanged node")
+                nodes = self._versions(self.nodes[stretch[0] : stretch[-1] + 1])
+                boxes.append(Box(key, "group", title, family="context", nodes=nodes))
+        return boxes
+
+    def outlined(
+        self, expanded: Collection[str], collapsed: Collection[str], budget: int
+    ) -> tuple[list[Box], list[Frame]]:
+        """Boxes for the graph's scopes, each with a tally of what differs inside."""
+        outline = Outline(self.nodes)
+        opened = outline.everything if len(self.nodes) <= budget else outline.overview
+        placed = [
+            (self._group_box(part) if isinstance(part, Group) else self._node_box(part), around)
+            for part, around in outline.visible(opened.union(expanded).difference(collapsed))
+        ]
+        drawn = ((box.id, around) for box, around in placed if self._is_on_side(box.status))
+        return [box for box, _ in placed], frames_around(drawn, expanded)
+
+    def _versions(self, nodes: Sequence[Node]) -> tuple[Node, ...]:
+        return (*nodes, *(old for node in nodes if (old := self.earlier.get(node, node)) is not node))
+
+    def _node_box(self, position: int) -> Box:
+        node = self.nodes[position]
+        box = node_box(self.earlier.get(node, node) if self.side == "before" else node, self.describe, {})
+        differences = self.diff.changed.get(node, [])
+        lines = [Line("change", shorten(text, SHAPE)) for text in differences[:4]]
+        return replace(
+            box,
+            id=f"n{node.id}",
+            lines=(*box.lines, *lines, *([Line("change", "…")] if differences[4:] else [])),
+            tooltip="\n".join([box.tooltip, *(shorten(text, TOOLTIP) for text in differences[:20])]),
+            family="context",
+            status=self.status.get(node, "same"),
+            nodes=self._versions([node]),
+        )
+
+    def _group_box(self, group: Group) -> Box:
+        nodes = self.nodes[group.start : group.stop]
+        counts = Counter(self.status.get(node, "same") for node in nodes)
+        marks: dict[Status, str] = {"removed": "−", "added": "+", "changed": "~"}
+        tally = "  ".join(f"{mark}{counts[status]:,}" for status, mark in marks.items() if counts[status])
+        box = group_box(group, nodes)
+        return replace(
+            box,
+            lines=(*box.lines, Line("change", tally) if tally else Line("note", "unchanged")),
+            family="context",
+            status=next(iter(counts)) if len(counts) == 1 else "changed",
+            nodes=self._versions(nodes),
+        )
+
+    def _is_on_side(self, status: Status) -> bool:
+        return (self.side, status) not in (("before", "added"), ("after", "removed"))
+
+    def connected(self, boxes: list[Box]) -> tuple[list[Box], list[Edge]]:
+        """The boxes of this side with the inputs and outputs that matter, and the edges between them."""
+        boxes = [box for box in boxes if self._is_on_side(box.status)]
+        home: dict[_End, str] = {self.position[node]: box.id for box in boxes for node in box.nodes}
+        folds = {box.id for box in boxes if box.id.startswith("same-")}
+        connections = [c for c in self.connections if self._is_on_side(c[3])]
+        peers = {
+            port: home[node]
+            for source, target, _, _ in connections
+            for port, node in ((source, target), (target, source))
+            if isinstance(port, tuple) and node in home and home[node] not in folds
+        }
+
+        def ports(kind: Literal["input", "output"]) -> list[Box]:
+            values = [value for port_kind, value in peers if port_kind == kind]
+            made = port_boxes(kind, values, self.describe, lambda value: peers[kind, value])
+            home.update(((kind, value), box.id) for box in made for value in box.values)
+            return made
+
+        boxes = [*ports("input"), *boxes, *ports("output")]
+        links = (
+            Link(home[s], home[t], v, status) for s, t, v, status in connections if s in home and t in home
+        )
+        return boxes, _thinned(merged(links), boxes, folds)
+
+
+def _interleaved(diff: Diff) -> list[Node]:
+    """The nodes of `after`, with each removed node after the survivors that it followed."""
+    position = {node: index for index, node in enumerate(diff.after.nodes)}
+    following: dict[int, list[Node]] = defaultdict(list)
+    anchor = -1
+    for node in diff.before.nodes:
+        if node in diff.nodes:
+            anchor = max(anchor, position[diff.nodes[node]])
+        else:
+            following[anchor].append(node)
+    nodes = following[-1]
+    for index, node in enumerate(diff.after.nodes):
+        nodes += (node, *following.get(index, ()))
+    return nodes
+
+
+def _revealed(expanded: Collection[str]) -> Iterator[int]:
+    for key in expanded:
+        if found := re.fullmatch(r"same-(\d+)-(\d+)", key):
+            stretch = range(int(found[1]), int(found[2]))
+            yield from (*stretch[:REVEALED], *stretch[-REVEALED:])
+
+
+def _thinned(edges: Sequence[Edge], boxes: Sequence[Box], folds: Collection[str]) -> list[Edge]:
+    """An unchanged stretch keeps only its nearest edge in and its nearest edge out: the rest is noise."""
+    order = {box.id: index for index, box in enumerate(boxes)}
+    nearest: dict[tuple[str, bool], Edge] = {}
+    for edge in sorted(edges, key=lambda edge: abs(order[edge.target] - order[edge.source])):
+        nearest.setdefault((edge.source, True), edge)
+        nearest.setdefault((edge.target, False), edge)
+    needed = {edge for (end, _), edge in nearest.items() if end in folds}
+    return [edge for edge in edges if edge in needed or not (edge.source in folds or edge.target in folds)]

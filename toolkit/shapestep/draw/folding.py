@@ -1,0 +1,76 @@
+"""Boxes for what is folded: groups of nodes, crowds of inputs or outputs, and the frames of open groups."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
+from typing import Literal
+
+from shapestep.draw.labels import LINE, NAME, port_box
+from shapestep.draw.outline import Group
+from shapestep.draw.text import TOOLTIP, counted, shorten
+from shapestep.draw.view import Box, Describe, Frame, Line
+from shapestep.draw.vocabulary import family
+from shapestep.ir import Node, Value
+
+PORTS = 12
+"""The most boxes for a graph's inputs, and for its outputs."""
+
+
+def group_title(group: Group) -> str:
+    if group.kind == "sizes":
+        return "shape arithmetic"
+    if group.kind == "run":
+        return f"{shorten(group.path[-1], 16) + ' ' if group.path else ''}{group.start + 1:,}–{group.stop:,}"
+    path = "/".join(group.path[-2:])
+    return shorten(path if len(path) <= NAME else group.path[-1], NAME)
+
+
+def group_box(group: Group, nodes: Sequence[Node]) -> Box:
+    ops = Counter(node.op for node in nodes if node.op != "Constant").most_common()
+    telling = sorted(ops, key=lambda entry: family(entry[0]) != "layer")[:3]
+    summary = ", ".join(f"{count:,} {op}" for op, count in telling)
+    while len(summary) > LINE and len(telling) > 1:
+        telling.pop()
+        summary = ", ".join(f"{count:,} {op}" for op, count in telling)
+    lines = Line("name", counted(len(nodes), "node")), Line("operand", shorten(summary, LINE))
+    tooltip = [shorten("/".join(group.path), TOOLTIP), *(f"{n:,} {shorten(op, NAME)}" for op, n in ops[:12])]
+    return Box(
+        group.key,
+        "group",
+        group_title(group),
+        lines[:1] if group.kind == "sizes" else lines,
+        "\n".join(tooltip).strip(),
+        "measure" if group.kind == "sizes" else "other",
+        nodes=tuple(nodes),
+    )
+
+
+def port_boxes(
+    kind: Literal["input", "output"],
+    values: Sequence[Value],
+    describe: Describe,
+    peer: Callable[[Value], Hashable],
+) -> list[Box]:
+    """A box for each value. If they are many, those with the same `peer` share one, and so do the last."""
+    crowds: dict[Hashable, list[Value]] = defaultdict(list)
+    for value in values:
+        crowds[peer(value) if len(values) > PORTS else value].append(value)
+    bundles = list(crowds.values())
+    if len(bundles) > PORTS:
+        bundles[PORTS - 1 :] = [[value for bundle in bundles[PORTS - 1 :] for value in bundle]]
+    index = {value: position for position, value in enumerate(values)}
+    return [port_box(f"{kind}-{index[bundle[0]]}", kind, bundle, describe) for bundle in bundles]
+
+
+def frames_around(placed: Iterable[tuple[str, Sequence[Group]]], keys: Collection[str]) -> list[Frame]:
+    """Frames for the groups with these keys, given each box's id and the open groups around it."""
+    members: dict[tuple[Group, str | None], list[str]] = {}
+    for box_id, around in placed:
+        parent, inside = None, []
+        for group in around:
+            if group.key in keys:
+                inside = members.setdefault((group, parent), [])
+                parent = group.key
+        inside.append(box_id)
+    return [Frame(group.key, group_title(group), up, tuple(ids)) for (group, up), ids in members.items()]

@@ -1,0 +1,154 @@
+"""The view of one graph, folded to a size that can be read."""
+
+from __future__ import annotations
+
+import weakref
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from shapestep.draw.arithmetic import gather_shape_arithmetic
+from shapestep.draw.folding import frames_around, group_box, port_boxes
+from shapestep.draw.labels import literal_of, node_box, shape_lines
+from shapestep.draw.outline import Group, Outline, Part
+from shapestep.draw.view import BUDGET, Box, Describe, Edge, View
+from shapestep.draw.wiring import Link, merged, wired
+from shapestep.ir import Graph, Node, Value
+
+
+class ViewKey(NamedTuple):
+    """Equal keys give the same boxes and edges for the same graph."""
+
+    fold_shape_arithmetic: bool
+    opened: frozenset[str]
+    framed: frozenset[str]
+
+
+class _Plan:
+    """What all views of a graph share. It holds no reference to the graph, which is its key in a weak map."""
+
+    def __init__(self, graph: Graph, fold_shape_arithmetic: bool) -> None:
+        outputs = set(graph.outputs)
+        constants = (node for node in graph.nodes if literal_of(node) is not None)
+        self.inlined = {
+            value: node
+            for node in constants
+            if (value := node.results[0]) not in outputs
+            and value in graph.consumers
+            and value in graph.consumers[value][0].inputs
+        }
+        self.guests: dict[Node, list[Node]] = defaultdict(list)
+        for value, constant in self.inlined.items():
+            self.guests[graph.consumers[value][0]].append(constant)
+        hidden = set(self.inlined.values())
+        nodes = [node for node in graph.nodes if node not in hidden]
+        nodes, chains = gather_shape_arithmetic(nodes, self.inlined) if fold_shape_arithmetic else (nodes, [])
+        self.outline = Outline(nodes, chains)
+        self.unfolded_size = len(nodes) - sum(len(chain) - 1 for chain in chains)
+        self.position = {n.id: index for index, node in enumerate(nodes) for n in self.with_guests([node])}
+
+    def with_guests(self, nodes: Sequence[Node]) -> tuple[Node, ...]:
+        """The nodes, then the Constant nodes that are written inside them."""
+        return (*nodes, *(guest for node in nodes for guest in self.guests.get(node, ())))
+
+    def box(self, part: Part, describe: Describe) -> Box:
+        if isinstance(part, Group):
+            return group_box(part, self.with_guests(self.outline.nodes[part.start : part.stop]))
+        node = self.outline.nodes[part]
+        return replace(node_box(node, describe, self.inlined), nodes=self.with_guests([node]))
+
+
+_plans: weakref.WeakKeyDictionary[Graph, dict[bool, _Plan]] = weakref.WeakKeyDictionary()
+
+
+def _plan(graph: Graph, fold_shape_arithmetic: bool) -> _Plan:
+    plans = _plans.setdefault(graph, {})
+    if fold_shape_arithmetic not in plans:
+        plans[fold_shape_arithmetic] = _Plan(graph, fold_shape_arithmetic)
+    return plans[fold_shape_arithmetic]
+
+
+def view_key(
+    graph: Graph,
+    *,
+    focus: Node | None = None,
+    expanded: Collection[str] = (),
+    collapsed: Collection[str] = (),
+    fold_shape_arithmetic: bool = False,
+    budget: int = BUDGET,
+) -> ViewKey:
+    """What `graph_view` would show, found without building it. Most neighbouring focuses share a key."""
+    plan = _plan(graph, fold_shape_arithmetic)
+    outline, position = plan.outline, plan.position.get(focus.id) if focus else None
+    fits = plan.unfolded_size <= budget
+    opened = (outline.everything if fits else outline.overview).union(expanded).difference(collapsed)
+    framed = set(expanded)
+    if position is not None:
+        around = outline.around(position)
+        opened |= outline.opened_for(position, budget * 3 // 5).difference(collapsed)
+        opened |= {group.key for group in around}
+        if not fits:
+            framed.update(g.key for outer, g in zip(around, around[1:]) if len(outer) > budget * 3 // 5)
+    return ViewKey(fold_shape_arithmetic, opened, opened & framed)
+
+
+def graph_view(
+    graph: Graph,
+    describe: Describe,
+    *,
+    focus: Node | None = None,
+    expanded: Collection[str] = (),
+    collapsed: Collection[str] = (),
+    fold_shape_arithmetic: bool = False,
+    budget: int = BUDGET,
+) -> View:
+    """A graph in about `budget` boxes at most, unless `expanded` asks for more. `focus` is never folded.
+
+    `expanded` and `collapsed` hold the ids of group boxes and of frames.
+    """
+    key = view_key(
+        graph,
+        focus=focus,
+        expanded=expanded,
+        collapsed=collapsed,
+        fold_shape_arithmetic=fold_shape_arithmetic,
+        budget=budget,
+    )
+    plan = _plan(graph, fold_shape_arithmetic)
+    placed = [(plan.box(part, describe), around) for part, around in plan.outline.visible(key.opened)]
+    boxes, edges = _connected(graph, [box for box, _ in placed], plan.inlined, describe)
+    frames = frames_around(((box.id, around) for box, around in placed), key.framed)
+    return wired(_with_group_shapes(boxes, edges, describe), edges, frames)
+
+
+def _connected(
+    graph: Graph, boxes: list[Box], inlined: Collection[Value], describe: Describe
+) -> tuple[list[Box], list[Edge]]:
+    """The boxes with the graph's inputs and outputs around them, and the edges between them all."""
+    home = {value: box.id for box in boxes for node in box.nodes for value in node.outputs if value}
+    reads = [
+        (box.id, value)
+        for box in boxes
+        for node in box.nodes
+        for value in node.reads
+        if home.get(value) != box.id and value not in inlined
+    ]
+    first_reader = {value: reader for reader, value in reversed(reads)}
+    given = [*graph.inputs, *(v for v in first_reader if v not in home and not (v.constant or v.is_state))]
+    inputs = port_boxes("input", list(dict.fromkeys(given)), describe, first_reader.get)
+    outputs = port_boxes("output", list(dict.fromkeys(graph.outputs)), describe, home.get)
+    home.update((value, box.id) for box in inputs for value in box.values)
+    reads += [(box.id, value) for box in outputs for value in box.values]
+    return [*inputs, *boxes, *outputs], merged(Link(home[v], reader, v) for reader, v in reads if v in home)
+
+
+def _with_group_shapes(boxes: Sequence[Box], edges: Sequence[Edge], describe: Describe) -> list[Box]:
+    """A folded group shows the shape of the last value that leaves it."""
+    leaving = {value for edge in edges for value in edge.values}
+
+    def with_shape(box: Box) -> Box:
+        last = next((v for node in reversed(box.nodes) for v in node.results if v in leaving), None)
+        return replace(box, lines=(*box.lines, *shape_lines([last], describe))) if last else box
+
+    return [with_shape(box) if box.kind == "group" else box for box in boxes]

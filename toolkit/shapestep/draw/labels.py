@@ -1,0 +1,131 @@
+"""The words on boxes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Literal
+
+import numpy as np
+
+from shapestep.dims import Abbreviations
+from shapestep.draw.text import TOOLTIP, counted, shorten
+from shapestep.draw.view import Box, Describe, Line
+from shapestep.draw.vocabulary import TELLING_ATTRIBUTES, family, operand_name
+from shapestep.errors import LoadError
+from shapestep.infer import fact_text
+from shapestep.ir import Graph, Node, Value, Weights
+from shapestep.ops import Fact
+
+NAME, LINE, SHAPE = 28, 38, 52
+"""The most characters in a name, in a line of detail and in a shape."""
+SPELT_OUT = 8
+"""A tensor with at most this many elements is shown by its contents."""
+
+
+def describer(fact: Callable[[Value], Fact], names: Abbreviations) -> Describe:
+    """Describes values by type and shape, and small ones by what they hold too."""
+
+    def describe(value: Value) -> str:
+        known = fact(value)
+        try:
+            elements = known.elements if known.has_elements else None
+        except LoadError:
+            elements = None
+        if elements is None or elements.ndim > 1 or elements.size > SPELT_OUT:
+            return fact_text(known, names)
+        words = ["?" if e is None else _number(e) if np.isscalar(e) else names.show(e) for e in elements.flat]
+        return f"{fact_text(known, names)}\n= " + (f"[{', '.join(words)}]" if elements.ndim else words[0])
+
+    return describe
+
+
+def _number(element: object) -> str:
+    if isinstance(element, float):
+        return f"{element:.4g}"
+    if isinstance(element, int) and abs(element) >= 2**63 - 1:  # How exporters say "to the end".
+        return "max" if element > 0 else "min"
+    return element.decode(errors="replace") if isinstance(element, bytes) else str(element)
+
+
+def literal_text(item: object) -> str:
+    """An attribute or a constant in a few characters."""
+    if isinstance(item, Weights):
+        try:
+            if item.size <= SPELT_OUT and 0 not in item.shape[1:]:
+                return literal_text(item.array.tolist())
+        except LoadError:
+            pass  # A model whose weight file is missing still draws.
+        return f"⟨{'×'.join(map(str, item.shape))}⟩"
+    if isinstance(item, Graph):
+        return counted(len(item.nodes), "node")
+    if isinstance(item, tuple | list):
+        return f"[{', '.join(map(literal_text, item[:SPELT_OUT]))}{', …' if len(item) > SPELT_OUT else ''}]"
+    return _number(item)
+
+
+def literal_of(node: Node) -> object | None:
+    """What a Constant node holds; None for any other node."""
+    is_constant = node.op == "Constant" and not node.inputs and len(node.attrs) == len(node.results) == 1
+    return next(iter(node.attrs.values())) if is_constant else None
+
+
+def node_box(node: Node, describe: Describe, inlined: Mapping[Value, Node]) -> Box:
+    """`inlined` holds the Constant nodes that are written inside their readers."""
+    lines = [Line("name", shorten(node.name, NAME))] if node.name else []
+    lines += _at_most(5, [Line("operand", shorten(text, LINE)) for text in _details(node, inlined)])
+    lines += _at_most(
+        3, [Line("note", shorten(f"▸ {key}: {literal_text(g)}", LINE)) for key, g in node.subgraphs.items()]
+    )
+    lines += shape_lines(node.results, describe)
+    tooltip = [f"{node.op} {node.name}".strip()]
+    tooltip += [f"{key} = {literal_text(item)}" for key, item in list(node.attrs.items())[:20]]
+    return Box(
+        f"n{node.id}",
+        "node",
+        shorten(node.op, NAME),
+        tuple(lines),
+        "\n".join(shorten(text, TOOLTIP) for text in tooltip),
+        "control" if node.subgraphs else family(node.op),
+        nodes=(node,),
+    )
+
+
+def _details(node: Node, inlined: Mapping[Value, Node]) -> Iterator[str]:
+    for index, value in enumerate(node.inputs):
+        if value is not None:
+            held = literal_of(inlined[value]) if value in inlined else value.constant
+            if held is not None:
+                yield f"{operand_name(node, index)} {literal_text(held)}"
+            elif value.is_state:
+                yield f"{operand_name(node, index)} (state)"
+    yield from (f"{key} {literal_text(node.attrs[key])}" for key in TELLING_ATTRIBUTES if key in node.attrs)
+    if (activation := node.attrs.get("fused_activation_function", "NONE")) != "NONE":
+        yield f"then {literal_text(activation)}"
+
+
+def _at_most(most: int, lines: list[Line]) -> list[Line]:
+    if len(lines) <= most:
+        return lines
+    return [*lines[: most - 1], Line(lines[0].role, f"and {len(lines) - most + 1:,} more")]
+
+
+def shape_lines(values: Sequence[Value], describe: Describe, most: int = 3) -> list[Line]:
+    texts = [text for value in values[:most] for text in describe(value).splitlines()[:2]]
+    if len(values) > most:
+        texts.append(f"and {len(values) - most:,} more")
+    return [Line("shape", shorten(text, SHAPE)) for text in texts]
+
+
+def port_box(key: str, kind: Literal["input", "output"], values: Sequence[Value], describe: Describe) -> Box:
+    """The box for one input or output of a graph, or for several together."""
+    if len(values) == 1:
+        title, lines = shorten(values[0].name, NAME), shape_lines(values, describe)
+    else:
+        title = counted(len(values), kind)
+        lines = _at_most(3, [Line("name", shorten(value.name, NAME)) for value in values])
+    return Box(key, kind, title, tuple(lines), names_tooltip(values), values=tuple(values))
+
+
+def names_tooltip(values: Sequence[Value]) -> str:
+    names = [shorten(value.name, TOOLTIP) for value in values[:12]]
+    return "\n".join([*names, "…"] if len(values) > len(names) else names)

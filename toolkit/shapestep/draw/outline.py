@@ -1,0 +1,174 @@
+"""The tree of groups into which a graph folds.
+
+Every group is a run of consecutive nodes in one running order, so folding can never make a cycle.
+"""
+
+from __future__ import annotations
+
+import itertools
+import re
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal, TypeAlias
+
+from shapestep.ir import Node
+
+DEEPEST = 8
+"""Name scopes below this depth are ignored."""
+WIDEST = 50
+"""A group with more parts than this is cut into runs."""
+OVERVIEW = 32
+"""How many boxes the first view of a large graph aims for."""
+
+Path: TypeAlias = tuple[str, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Group:
+    kind: Literal["scope", "run", "sizes"]
+    start: int
+    stop: int
+    parts: tuple[Part, ...]
+    path: Path = ()
+
+    @property
+    def key(self) -> str:
+        return f"{self.kind}-{self.start}-{self.stop}"
+
+    def __len__(self) -> int:
+        return self.stop - self.start
+
+    def walk(self) -> Iterator[Group]:
+        """This group and all within it."""
+        yield self
+        for part in self.parts:
+            if isinstance(part, Group):
+                yield from part.walk()
+
+
+Part: TypeAlias = Group | int
+"""A group, or the position of one node."""
+
+
+class Outline:
+    """`chains` are the ranges of `nodes` that only compute sizes, each for the node that follows it."""
+
+    def __init__(self, nodes: Sequence[Node], chains: Sequence[range] = ()) -> None:
+        self.nodes = nodes
+        paths = _paths(nodes)
+        chain_at = {
+            chain.start: Group("sizes", chain.start, chain.stop, _cut([*chain], ())) for chain in chains
+        }
+        leaves: list[tuple[Part, Path]] = []
+        position = 0
+        while position < len(nodes):
+            leaf = chain_at.get(position, position)
+            position = _stop(leaf)
+            leaves.append((leaf, paths[min(position, len(nodes) - 1) if isinstance(leaf, Group) else leaf]))
+        self.root = Group("scope", 0, len(nodes), _nest(leaves, ()))
+
+    def around(self, position: int) -> list[Group]:
+        """The groups that hold a node, outermost first."""
+        groups: list[Group] = []
+        part: Part = self.root
+        while isinstance(part, Group):
+            groups.append(part)
+            part = next(inner for inner in part.parts if position < _stop(inner))
+        return groups
+
+    def opened_for(self, position: int, room: int) -> set[str]:
+        """What to open to show a node. The largest group that fits opens whole, so its nodes share a view."""
+        groups = self.around(position)
+        page = next((group for group in groups if len(group) <= room), groups[-1])
+        return {group.key for group in groups} | {g.key for g in page.walk() if g.kind != "sizes"}
+
+    @cached_property
+    def everything(self) -> frozenset[str]:
+        """The keys that open the whole graph, its shape arithmetic aside."""
+        return frozenset(group.key for group in self.root.walk() if group.kind != "sizes")
+
+    @cached_property
+    def overview(self) -> frozenset[str]:
+        """The keys for a first look: the largest groups open first, and equal ones together or not at all."""
+        opened, parts = {self.root.key}, list(self.root.parts)
+        while groups := [part for part in parts if isinstance(part, Group) and part.kind != "sizes"]:
+            largest = max(map(len, groups))
+            batch = [group for group in groups if len(group) >= 0.8 * largest]
+            if len(parts) + sum(len(g.parts) - 1 for g in batch) > (
+                OVERVIEW if len(parts) > 4 else 2 * WIDEST
+            ):
+                break
+            opened.update(group.key for group in batch)
+            parts = [p for p in parts if p not in batch] + [p for group in batch for p in group.parts]
+        return frozenset(opened)
+
+    def visible(self, opened: Collection[str]) -> Iterator[tuple[Part, tuple[Group, ...]]]:
+        """The nodes and folded groups that show, in order, each with the open groups around it."""
+
+        def inside(group: Group, around: tuple[Group, ...]) -> Iterator[tuple[Part, tuple[Group, ...]]]:
+            for part in group.parts:
+                if isinstance(part, Group) and part.key in opened:
+                    yield from inside(part, (*around, part))
+                else:
+                    yield part, around
+
+        return inside(self.root, ())
+
+
+def _start(part: Part) -> int:
+    return part.start if isinstance(part, Group) else part
+
+
+def _stop(part: Part) -> int:
+    return part.stop if isinstance(part, Group) else part + 1
+
+
+def _paths(nodes: Sequence[Node]) -> list[Path]:
+    """Each node's scope. A lone node with none, which an exporter slipped in, joins its neighbours."""
+    paths = [_scope(node.name or next((value.name for value in node.results), "")) for node in nodes]
+    for index in range(1, len(paths) - 1):
+        if not paths[index]:
+            pairs = zip(paths[index - 1], paths[index + 1])
+            paths[index] = tuple(name for name, _ in itertools.takewhile(lambda p: p[0] == p[1], pairs))
+    return paths
+
+
+def _scope(name: str) -> Path:
+    """`/layers.0/attn/MatMul`, `layers/attn/add;fused/with` and `layers.0.attn.add` all have two levels."""
+    name = name.partition(";")[0]
+    if "/" in name:
+        return tuple(filter(None, name.split("/")[:-1]))[:DEEPEST]
+    return tuple(re.split(r"\.(?!\d)", name)[:-1][:DEEPEST]) if "." in name else ()
+
+
+def _nest(leaves: Sequence[tuple[Part, Path]], scope: Path) -> tuple[Part, ...]:
+    depth = len(scope) + 1
+    parts: list[Part] = []
+    for path, run in itertools.groupby(leaves, lambda leaf: leaf[1][:depth]):
+        members = list(run)
+        if path == scope or len(members) < 3:
+            parts.extend(part for part, _ in members)
+            continue
+        inner = _nest(members, path)
+        parts.append(
+            inner[0] if len(inner) == 1 else Group("scope", _start(inner[0]), _stop(inner[-1]), inner, path)
+        )
+    return _cut(parts, scope)
+
+
+def _cut(parts: list[Part], scope: Path) -> tuple[Part, ...]:
+    """Nest a long row of parts into runs of about 50 nodes, then 500, and so on. Large parts stay alone."""
+    size = WIDEST
+    while len(parts) > WIDEST:
+        runs: list[list[Part]] = []
+        for part in parts:
+            if runs and _stop(part) - _start(runs[-1][0]) <= size:
+                runs[-1].append(part)
+            else:
+                runs.append([part])
+        parts = [
+            r[0] if len(r) == 1 else Group("run", _start(r[0]), _stop(r[-1]), tuple(r), scope) for r in runs
+        ]
+        size *= 10 if len(parts) > 4 * WIDEST else 4
+    return tuple(parts)

@@ -1,0 +1,31 @@
+"""Making a model's text short, printable and safe in markup."""
+
+import html
+
+TOOLTIP = 1000
+"""The most characters of one name that a tooltip holds."""
+
+
+def printable(text: str) -> str:
+    """Text with control characters, direction overrides and lone surrogates spelt out as escapes."""
+    if text.isprintable():
+        return text
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+
+
+def escape(text: str) -> str:
+    """Text for an element or a quoted attribute of HTML or SVG. Line breaks are kept."""
+    return html.escape("\n".join(map(printable, text.split("\n"))))
+
+
+def shorten(text: str, most: int) -> str:
+    """One printable line without its middle. The end, where names differ, keeps the larger share."""
+    if len(text) > 2 * most:
+        text = text[:most] + text[-most:]
+    text = printable(text)
+    head = most // 3
+    return text if len(text) <= most else f"{text[:head]}…{text[head + 1 - most :]}"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
