@@ -2,11 +2,13 @@
 
 import math
 from collections.abc import Sequence
+from types import EllipsisType
 from typing import TypeAlias
 
 import numpy as np
 
 from shapestep_kernels.arrays import Array
+from shapestep_kernels.layout import view
 
 Places: TypeAlias = tuple[Array, ...]
 """One index array for each leading axis of a table. They broadcast against each other."""
@@ -39,10 +41,14 @@ def places_listed(indices: Array, batch_dims: int = 0) -> Places:
     return (*own[:batch_dims], *(indices[..., column] for column in range(indices.shape[-1])))
 
 
+def _array_index(places: Places) -> tuple[Array | EllipsisType, ...]:
+    """An index that stands for an array even where NumPy would take it for a bare element."""
+    return (*places, ...)
+
+
 def gather_nd(table: Array, indices: Array, batch_dims: int = 0) -> Array:
-    picked = table[(*places_listed(indices, batch_dims), ...)]
     if indices.shape[-1]:
-        return picked
+        return table[_array_index(places_listed(indices, batch_dims))]
     whole = np.expand_dims(table, tuple(range(batch_dims, indices.ndim - 1)))  # No coordinates pick it all.
     return np.broadcast_to(whole, indices.shape[:-1] + table.shape[batch_dims:])
 
@@ -58,7 +64,7 @@ def scatter(
         return _scatter_mean(table, places, updates)
     result = table.copy() if out is None else out
     if reduction == "none":
-        result[(*places, ...)] = updates
+        result[_array_index(places)] = updates
     else:
         COMBINERS[reduction].at(result, places, updates)
     return result
@@ -86,7 +92,7 @@ def write_block(table: Array, block: Array, corner: Sequence[int], *, out: Array
     """Write a block at a corner, moved as far as it must be to fit. `out` may be the table."""
     starts = [min(max(start, 0), size - side) for start, size, side in zip(corner, table.shape, block.shape)]
     result = table.copy() if out is None else out
-    result[(*(slice(start, start + side) for start, side in zip(starts, block.shape)), ...)] = block
+    view(result, [slice(start, start + side) for start, side in zip(starts, block.shape)])[...] = block
     return result
 
 
@@ -106,7 +112,7 @@ def unpack_bits(packed: Array, bits: int) -> Array:
 def gather_per_block(
     parameter: Array, indices: Array, axis: int, *, shape: tuple[int, ...], block_axis: int, block_size: int
 ) -> Array:
-    """Gather from a parameter that has one entry for each block of a table, as if it had the table's shape."""
+    """Gather from a parameter with one entry for each block of a table, as if it had the table's shape."""
     blocks = np.arange(shape[block_axis]) // block_size
     blocked = (*shape[:block_axis], parameter.shape[block_axis], *shape[block_axis + 1 :])
     parameter = np.broadcast_to(parameter, blocked)

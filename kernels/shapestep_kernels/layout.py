@@ -1,7 +1,8 @@
 """Kernels that put elements in another arrangement. They do no arithmetic, so any dtype will do."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from types import EllipsisType
 from typing import Literal, TypeAlias
 
 import numpy as np
@@ -11,6 +12,12 @@ from shapestep_kernels.arrays import Array
 PadMode: TypeAlias = Literal["constant", "edge", "reflect", "symmetric", "wrap"]
 Margins: TypeAlias = Sequence[tuple[int, int]]
 """For each axis, a number of elements before and a number after."""
+
+
+def view(x: Array, window: Iterable[slice]) -> Array:
+    """A part of an array, which is an array even at rank 0, where NumPy would give a bare element."""
+    index: tuple[slice | EllipsisType, ...] = (*window, ...)
+    return x[index]
 
 
 def blank(x: Array) -> Array:
@@ -25,7 +32,7 @@ def cut(x: Array, starts: Sequence[int], counts: Sequence[int], steps: Sequence[
     for start, count, step in zip(starts, counts, steps):
         stop = start + count * step
         window.append(slice(start, stop if stop >= 0 else None, step) if count else slice(0))
-    return x[(*window, ...)]
+    return view(x, window)
 
 
 def concatenate(parts: Sequence[Array], axis: int) -> Array:
@@ -56,14 +63,14 @@ def pad(x: Array, margins: Margins, mode: PadMode = "constant", fill: Array | No
 def crop(x: Array, margins: Margins) -> Array:
     """A view without the margins."""
     window = [slice(before, max(size - after, 0)) for size, (before, after) in zip(x.shape, margins)]
-    return x[(*window, ...)]
+    return view(x, window)
 
 
 def dilate(x: Array, dilations: Sequence[int], fill: Array) -> Array:
     """Move neighbours `dilation` apart on each axis, and fill the gaps."""
     shape = [max((size - 1) * step + 1, 0) for size, step in zip(x.shape, dilations)]
     spread = np.full(shape, fill.reshape(()), x.dtype)
-    spread[(*(slice(None, None, step) for step in dilations), ...)] = x
+    view(spread, [slice(None, None, step) for step in dilations])[...] = x
     return spread
 
 

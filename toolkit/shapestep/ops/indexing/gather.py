@@ -91,21 +91,22 @@ class GatherElements(Lookup):
 
     def shape(self, at: Site) -> Shape:
         require_aligned(at, self.axis(at))
+        require_inside(at, 1, self.limits(at)[0], wraps=self.wraps)
         return at.shape(1)
 
     def run(self, at: Call) -> Array:
+        require_aligned(at, self.axis(at))
         picked: Array = at.array(0)[indexing.places_along(self.index_array(at), self.axis(at))]
         return picked
 
 
-def require_aligned(at: Site, axis: int) -> None:
+def require_aligned(at: Operands, axis: int) -> None:
     """Require that input 1 indexes input 0 along one axis, and by its own position on the others."""
     table, indices = at.shape(0), at.shape(1)
     at.require(len(table) == len(indices), "the table and the indices must have the same rank")
     for other, (size, used) in enumerate(zip(table, indices)):
         if other != axis:
             at.require(used <= size, f"the indices cannot be larger than the table on axis {other}")
-    require_inside(at, 1, table[axis], wraps=True)
 
 
 @onnx_op("GatherND")

@@ -40,13 +40,18 @@ class ScatterElements(Scatter):
     def axis(self, at: Operands) -> int:
         return at.axis(self.attr("axis", 0), at.rank(0))
 
-    def shape(self, at: Site) -> Shape:
+    def _require_fit(self, at: Operands) -> None:
         same_shape(at, at.shape(1), at.shape(2), "the indices and the updates")
         require_aligned(at, self.axis(at))
+
+    def shape(self, at: Site) -> Shape:
+        if all(at.fact(index).shape is not None for index in (1, 2)):
+            self._require_fit(at)
+            require_inside(at, 1, at.shape(0)[self.axis(at)], wraps=True)
         return at.shape(0)
 
     def places(self, at: Call) -> indexing.Places:
-        same_shape(at, at.shape(1), at.shape(2), "the indices and the updates")
+        self._require_fit(at)
         return indexing.places_along(at.array(1), self.axis(at))
 
 

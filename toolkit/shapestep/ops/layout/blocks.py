@@ -137,7 +137,7 @@ class BatchBlocks(Rearrange):
 
     def explain(self, at: Site) -> str:
         before, after = listed(at.shape(0)), listed(self.new_shape(at))
-        return f"Blocks of {listed(at.dims(1))} with the margins {listed(at.dims(2))} turn {before} into {after}."
+        return f"Blocks of {listed(at.dims(1))} and margins {listed(at.dims(2))} turn {before} into {after}."
 
 
 @lite_op("SPACE_TO_BATCH_ND")

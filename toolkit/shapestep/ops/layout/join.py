@@ -49,6 +49,12 @@ class Concat(Join):
     def axis(self, at: Operands) -> int:
         return at.axis(self.attr("axis", 0), at.rank(0))
 
+    @property
+    def only_copies(self) -> bool:
+        """False if an activation or a change of scale alters the elements."""
+        output = self.node.output()
+        return activation_of(self.node) == "NONE" and all(v.quantized_like(output) for v in self.node.reads)
+
     def shape(self, at: Site) -> Shape:
         return _joined_shape(at, self.sources(), self.attr("axis", 0))
 
@@ -89,12 +95,6 @@ def _with_length(shape: Shape, axis: int, length: Dim) -> Shape:
 
 @lite_op("CONCATENATION")
 class LiteConcatenation(Concat):
-    @property
-    def only_copies(self) -> bool:
-        """False if an activation or a change of scale alters the elements."""
-        output = self.node.output()
-        return activation_of(self.node) == "NONE" and all(v.quantized_like(output) for v in self.node.reads)
-
     def infer(self, at: Site) -> Sequence[Fact]:
         return super().infer(at) if self.only_copies else [Fact(self.dtype(at, 0), self.shape(at))]
 

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from shapestep.dims import Dim, Shape, product
-from shapestep.ops import Broken, Call, Fact, Op, Operands, Outputs, Site, lite_op, onnx_op
+from shapestep.dims import Dim, Shape, maximum, product
+from shapestep.ops import Call, Fact, Op, Operands, Outputs, Site, lite_op, onnx_op
 from shapestep.ops.layout.sizes import listed
 from shapestep_kernels.arrays import Array, DType
 
@@ -88,11 +88,9 @@ class BroadcastShapes(Op):
     rule = "Lists the shape that two listed shapes broadcast to."
 
     def infer(self, at: Site) -> Sequence[Fact]:
-        dtype, listings = self.dtype(at, 0), (at.dims(0), at.dims(1))
-        if dtype is None:
-            raise Broken("its output has no element type")
-        if any(None in listing for listing in listings):
-            return [Fact(dtype, (max(map(len, listings)),))]
+        dtype = at.dtype(0)
+        if not all(at.fact(index).is_small and None not in at.dims(index) for index in (0, 1)):
+            return [Fact(dtype, (maximum(product(at.shape(0)), product(at.shape(1))),))]
         return [Fact.holding(dtype, at.broadcast(at.sizes(0), at.sizes(1)))]
 
     def run(self, at: Call) -> Array:

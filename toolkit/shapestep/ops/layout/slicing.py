@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from shapestep.dims import Dim, Shape, all_of, eq, maximum, minimum, select
+from shapestep.dims import Dim, Shape, all_of, any_of, ceil_div, clamp, eq, maximum, minimum, ne, select
 from shapestep.ops import Call, Extent, Operands, Rearrange, Site, lite_op, onnx_op
 from shapestep.ops.layout.cuts import FAR, Cut, cut_between, from_front
 from shapestep.ops.layout.sizes import Sizes, known_ints, numbers, proves
@@ -43,7 +43,7 @@ class Slice(Rearrange):
 
     def shape(self, at: Site) -> Shape:
         source, cuts = at.shape(0), self.cuts(at)
-        counts = []
+        counts: list[Dim] = []
         for axis, (size, cut) in enumerate(zip(source, cuts)):
             if cut.length is None:
                 counts.append(at.fresh("kept", f"what is kept of axis {axis}", at_most=size))
@@ -60,12 +60,12 @@ class Slice(Rearrange):
             return
         if self._means_to_keep(at, axis) and not at.proves(size <= 1):
             at.warn(
-                f"{self.node.label} cuts the dynamic axis {axis} from {size} to a constant 1. The end 1 looks "
-                "like a converter's placeholder for the whole axis, so the model is right only at size 1."
+                f"{self.node.label} cuts the dynamic axis {axis} from {size} to a constant 1. That end looks "
+                "like a converter's placeholder for the whole axis; if so, the model is right only at size 1."
             )
 
     def _means_to_keep(self, at: Site, axis: int) -> bool:
-        """Whether the file suggests that the axis was to stay whole: here, by naming it alike on both sides."""
+        """Whether the file suggests that the axis was to stay whole, as by naming it alike on both sides."""
         before, after = self.node.input(0).declared.shape, self.node.output().declared.shape
         if before is None or after is None or not len(before) == len(after) == at.rank(0):
             return False
@@ -170,7 +170,7 @@ class LiteStridedSlice(Slice):
         return entry is not None and bool(self.attr(f"{mask}_mask", 0) >> entry & 1)
 
     def _entries(self, at: Operands) -> list[int | None]:
-        """The entries in order, with a None for each axis that an ellipsis or the index's end leaves whole."""
+        """The entries in order, with None for each axis that an ellipsis or the index's end leaves whole."""
         count = len(at.dims(1))
         ellipsis = next((entry for entry in range(count) if self._marked("ellipsis", entry)), count)
         before, after = range(ellipsis), range(ellipsis + 1, count)
@@ -205,21 +205,38 @@ class LiteStridedSlice(Slice):
             start = None if step is None else select(step > 0, 0, -1)
         if self._marked("shrink_axis", entry):
             return _single_index(at, size, start)
+        if self.attr("offset", False):
+            return _offset_cut(at, size, start, end, step)
         if self._marked("end", entry):
             end = None if step is None else select(step > 0, size, -size - 1)
-        elif self.attr("offset", False) and end is not None:
-            end = None if start is None else end + minimum(maximum(from_front(at, start, size), 0), size)
         return cut_between(at, size, start, end, step)
 
     def _means_to_keep(self, at: Site, axis: int) -> bool:
-        """Converters that know about dynamic sizes keep axes by the end mask, and declare `[:1]` as 1."""
-        if self.attr("end_mask", 0) or len(at.dims(2)) != at.rank(0) or at.dims(2)[axis] != 1:
+        """A converter that knows about dynamic sizes uses masks; one that spells out every end does not."""
+        ends, has_masks = at.dims(2), self.attr("begin_mask", 0) or self.attr("end_mask", 0)
+        if has_masks or not 1 < len(ends) == at.rank(0) or ends[axis] != 1:
             return False
         declared = self.node.output().declared.shape
         if declared is not None and len(declared) == at.rank(0):
             return not isinstance(declared[axis], int)
         others = [each for index, each in enumerate(zip(at.shape(0), self.cuts(at))) if index != axis]
         return any(isinstance(size, int) and cut.length != size for size, cut in others)
+
+
+def _offset_cut(at: Operands, size: Dim, start: Dim | None, distance: Dim | None, step: Dim | None) -> Cut:
+    """LiteRT sizes such a part by its distance alone, and leaves undefined whatever lies off the axis."""
+    if distance is None or step is None:
+        return Cut(None, None, step)
+    at.require(ne(step, 0), "a step cannot be 0")
+    length = ceil_div(distance, step)
+    at.require(length >= 0, "an offset must point the way of its step")
+    if start is None:
+        return Cut(None, length, step)
+    first = clamp(from_front(at, start, size), select(step > 0, 0, -1), select(step > 0, size, size - 1))
+    last = first + (length - 1) * step
+    fits = all_of(minimum(first, last) >= 0, maximum(first, last) < size)
+    at.require(any_of(fits, eq(length, 0)), "the part must lie within its axis")
+    return Cut(first, length, step)
 
 
 def _single_index(at: Operands, size: Dim, index: Dim | None) -> Cut:

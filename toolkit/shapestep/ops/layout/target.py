@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from shapestep.dims import (
     Cond,
+    Condition,
     Dim,
     Shape,
     all_of,
@@ -22,6 +23,7 @@ from shapestep.dims import (
     product,
     select,
 )
+from shapestep.dims.conditions import parts_of
 from shapestep.ops import Broken, Operands, Site
 from shapestep.ops.layout.sizes import Sizes, is_empty, listed, named, proves
 
@@ -56,10 +58,12 @@ def resolve_target(at: Operands, target: Sizes, *, zero_copies: bool) -> Shape:
     ]
     if isinstance(at, Site) and (None in target or math.prod(map(len, options)) > _MOST_CASES):
         options = _settled(at, options)
-    cases = [_case(source, readings, zero_copies) for readings in itertools.product(*options)]
-    if len(cases) > 1:
-        cases = [case for case in cases if not proves(at, negate(all_of(case.when, case.fits)))]
-    fits = any_of(*(all_of(case.when, case.fits) for case in cases))
+    combinations = list(itertools.product(*options))
+    if len(combinations) == 1:
+        cases = [_case(source, combinations[0], zero_copies)]
+    else:
+        cases = _possible_cases(at, combinations, zero_copies)
+    fits = _any_plainly(at, [all_of(case.when, case.fits) for case in cases])
     if fits is not True:
         at.require(fits, f"the target {listed(target)} must fit the {product(source)} elements of the input")
     if len(cases) == 1:
@@ -99,6 +103,35 @@ def _settled(at: Site, options: list[list[Reading]]) -> list[list[Reading]]:
     ]
 
 
+def _possible_cases(at: Operands, combinations: list[tuple[Reading, ...]], zero_copies: bool) -> list[Case]:
+    source, cases = at.shape(0), []
+    for readings in combinations:
+        case = _case(source, readings, zero_copies)
+        if zero_copies and proves(at, implies(case.when, is_empty(source))):
+            case = _case((0,), readings, zero_copies)  # Only the count matters, and this one is plainer.
+        if not proves(at, negate(all_of(case.when, case.fits))):
+            cases.append(case)
+    return cases
+
+
+def _any_plainly(at: Operands, alternatives: list[Cond]) -> Cond:
+    """That one of the alternatives holds, without the clauses that only tell them apart."""
+    whole = any_of(*alternatives)
+    if len(alternatives) < 2 or proves(at, whole):
+        return whole
+    plainer = []
+    for alternative in alternatives:
+        clauses = parts_of("and", alternative) if isinstance(alternative, Condition) else ()
+        kept = list(clauses)
+        for clause in clauses:
+            others = [other for other in kept if other != clause]
+            # A clause may be all that keeps another from dividing by zero.
+            if not any(other.partial for other in others) and proves(at, implies(all_of(*others), whole)):
+                kept = others
+        plainer.append(all_of(*kept) if clauses else alternative)
+    return any_of(*plainer)
+
+
 def _case(source: Shape, readings: tuple[Reading, ...], zero_copies: bool) -> Case:
     sizes = tuple([reading.size for reading in readings])
     given = tuple([size for size in sizes if size != -1])
@@ -124,9 +157,8 @@ def _cancelled(source: Shape, sizes: Shape) -> tuple[Shape, Shape, Shape]:
 
 def _holds_as_many(source: Shape, sizes: Shape) -> Cond:
     shared, before, after = _cancelled(source, sizes)
-    return eq(product(before), product(after)) is True or any_of(
-        eq(product(before), product(after)), is_empty(shared)
-    )
+    agree = eq(product(before), product(after))
+    return agree is True or any_of(agree, is_empty(shared))
 
 
 def _what_is_left(source: Shape, given: Shape, zero_copies: bool) -> tuple[Cond, Dim]:
@@ -136,7 +168,8 @@ def _what_is_left(source: Shape, given: Shape, zero_copies: bool) -> tuple[Cond,
         before, after = (tuple([maximum(size, 1) for size in side]) for side in (source, given))
     else:
         shared, before, after = _cancelled(source, given)
-        # With a literal 0, sizes on both sides may be 0, as long as the division is left with none.
+        # Where a 0 is literal, a shared size may be 0. A -1 that only the runtimes' way of dividing by 0
+        # settles is refused: ONNX forbids it, and it would put a choice into every everyday formula.
         ambiguous = is_empty(shared) if zero_copies else all_of(is_empty(shared), is_empty(before))
         fits = negate(any_of(ambiguous, is_empty(after)))
     count, unit = product(before), product(after)
