@@ -84,6 +84,7 @@ def test_seven_convolutions_become_one_division():
         ("(a * b + a * c) // (b + c)", "a"),
         ("a * b * 8 // 4", "2 * a * b"),
         ("seq + past", "past + seq"),
+        ("2 * batch * seq + 2 * past * batch", "2 * batch * (past + seq)"),
         ("H // 2 // 16 * 2", "2 * (H // 32)"),
         ("broadcast(broadcast(a, b), a)", "broadcast(a, b)"),
         ("min(n, max(n, 0))", "n"),

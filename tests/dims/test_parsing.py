@@ -8,40 +8,7 @@ from shapestep.dims import identifier, parse_condition, parse_dim, symbol
 from shapestep.errors import UsageError
 from support.formulas import python_value, random_condition, randomized
 
-TOKENS = [
-    "a",
-    "b",
-    "0",
-    "1",
-    "-1",
-    "2.5",
-    "1e308",
-    "1e999",
-    "(",
-    ")",
-    ",",
-    "+",
-    "-",
-    "*",
-    "/",
-    "//",
-    "%",
-    "**",
-    "<",
-    "==",
-    "if",
-    "else",
-    "and",
-    "or",
-    "not",
-    "min",
-    "floor",
-    "f32",
-    "True",
-    "''",
-    "[",
-    ".",
-]
+TOKENS = "a b 0 1 -1 2.5 1e308 1e999 ( ) , + - * / // % ** < == if else and or not min floor f32 True '' [ ."
 
 
 def test_numbers_and_chains_read_as_in_python():
@@ -74,7 +41,7 @@ def test_bad_text_is_refused_with_a_reason(text, reason):
 def test_only_usage_errors_come_out_of_damaged_text(rng):
     words = random_condition(rng, ["a", "b"], 2).split()
     for _ in range(rng.randint(1, 2)):
-        words[rng.randrange(len(words))] = rng.choice(TOKENS)
+        words[rng.randrange(len(words))] = rng.choice(TOKENS.split())
     for parse in (parse_dim, parse_condition):
         with contextlib.suppress(UsageError):
             assert str(parse(" ".join(words)))

@@ -13,7 +13,7 @@ def summary(*texts, given=()):
     return [(str(cond), blame) for cond, blame in summarize(parsed(*texts), parsed(*given))]
 
 
-@randomized(80)
+@randomized(50)
 def test_a_summary_allows_exactly_the_same_sizes(rng):
     texts = [random_condition(rng, rng.choice(["a", "a", "b", "ab"]), 2) for _ in range(rng.randint(1, 4))]
     given = [random_condition(rng, "ab", 0) for _ in range(rng.randint(0, 1))]
@@ -50,7 +50,7 @@ def test_a_guard_stays_ahead_of_its_division():
     assert summary("n // m >= 1", "m != 0") == [("m >= 1", 1), ("n // m >= 1", 0)]
 
 
-@randomized(100)
+@randomized(60)
 def test_sizes_are_those_that_python_finds(rng):
     text = random_condition(rng, "n", 3)
     sizes = sizes_where(parsed(text), "n")

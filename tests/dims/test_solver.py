@@ -17,13 +17,14 @@ def knowing(*facts):
 @randomized(150)
 def test_answers_hold_at_every_size_that_meets_the_assumptions(rng):
     names = ["a", "b", "c"][: rng.randint(1, 3)]
-    facts = [random_condition(rng, names, rng.randint(0, 2)) for _ in range(rng.randint(0, 3))]
+    parts = [*names, random_dim(rng, names, 1)]  # a shared part makes facts bear on questions
+    facts = [random_condition(rng, parts, rng.randint(0, 2)) for _ in range(rng.randint(0, 3))]
     points = grid(names, [range(100), range(14), (0, 1, 2, 3, 4, 8)][len(names) - 1])
     valid = [sizes for sizes in points if all(python_value(fact, sizes) for fact in facts)]
     solver = knowing(*facts)
     assert not (solver.contradicted and valid)
 
-    claim, size = random_condition(rng, names, 2), random_dim(rng, names, 3)
+    claim, size = random_condition(rng, parts, 1), random_dim(rng, parts, 2)
     verdict, plain_claim = solver.decide(parse_condition(claim)), solver.simplify(parse_condition(claim))
     (low, high), plain_size = solver.bounds(parse_dim(size)), solver.simplify(parse_dim(size))
     for sizes in valid:
@@ -36,8 +37,9 @@ def test_answers_hold_at_every_size_that_meets_the_assumptions(rng):
 @randomized(300)
 def test_the_prover_refutes_nothing_that_can_hold(rng):
     # The solver's own examples hide most of the prover's mistakes, so ask it directly.
-    sizes = rng.choice(grid("abc", (0, 1, 2, 3, 8)))
-    texts = [random_condition(rng, ["a", "b", "c"], rng.randint(0, 2)) for _ in range(rng.randint(1, 5))]
+    sizes = rng.choice(grid("abc", (0, 1, 2, 3, 8, 1000)))
+    parts = [*"abc", random_dim(rng, "abc", 1), random_dim(rng, "ab", 1)]
+    texts = [random_condition(rng, parts, rng.randint(0, 2)) for _ in range(rng.randint(1, 5))]
     true = [text if python_value(text, sizes) else f"not {text}" for text in texts]
     assert not refutes(tuple(map(parse_condition, true)))
 
@@ -77,6 +79,8 @@ def test_claims_are_decided(facts, claim, verdict):
         (["n == 5 or n == 1"], "broadcast(n, 5)", "5"),
         (["seq >= 1"], "batch if seq == 0 else seq", "seq"),
         ([], "n + max(400 - n, 0)", "max(n, 400)"),
+        ([], "max(max(n // 2, 1) // 2, 1)", "max(n // 4, 1)"),
+        ([], "n + max(400 - n, 0) + m - max(n, 400)", "m"),
     ],
 )
 def test_formulas_are_simplified(facts, text, plain):

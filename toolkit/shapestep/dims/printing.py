@@ -22,7 +22,9 @@ from shapestep.dims.nodes import (
 )
 from shapestep.dims.polynomial import (
     cofactor,
+    common_atoms,
     constant_of,
+    content,
     exact_quotient,
     from_atom,
     terms_of,
@@ -134,6 +136,10 @@ class Printer:
             piece = Piece(factor, (*map(self.text, monomial), self._infix(top, "%", bottom, PRODUCT)))
             others, constant = self.pieces(rest)
             return [*others, piece], constant
+        if len(dim.terms) > 1 and (common := common_atoms(dim.terms)):
+            factor = content(dim) if any(f > 0 for _, f in dim.terms) else -content(dim)
+            inner = self.text(cofactor(dim, common) // factor)
+            return [Piece(factor, (*map(self.text, common), inner))], dim.constant
         pieces, constant = [], dim.constant
         for monomial, factor in dim.terms:
             match monomial:

@@ -1,6 +1,9 @@
 """Making formulas plainer with the help of facts."""
 
 import math
+from collections.abc import Iterator
+from itertools import islice, permutations, starmap
+from typing import Literal
 
 from shapestep.dims.choices import extremum
 from shapestep.dims.conditions import all_of, any_of, eq, implies, join, negate
@@ -81,6 +84,8 @@ class Simplifier(Rewriter):
 
     def _quotient(self, quotient: Quotient) -> Dim:
         whole = from_atom(quotient)
+        if (moved := _divided_inside(quotient)) is not None and complexity(moved) < whole.size:
+            return moved
         if not self.facts.conds:
             return whole
         candidates: list[Dim] = [0]
@@ -94,7 +99,9 @@ class Simplifier(Rewriter):
             for atom in dict.fromkeys(result.children):
                 if isinstance(atom, Quotient) and isinstance(result, Expr):
                     result = self._cancel(result, atom)
-        return self._absorb(result) if isinstance(result, Expr) and result.atom is None else result
+        if isinstance(result, Expr):
+            result = _merge_extrema(result)
+        return _absorb(result) if isinstance(result, Expr) and result.atom is None else result
 
     def _cancel(self, expr: Expr, quotient: Quotient) -> Dim:
         """Where the division is exact, `32 * (H // 32)` is `H` and `2 * (H // 32)` is `H // 16`."""
@@ -109,17 +116,6 @@ class Simplifier(Rewriter):
         if scale == 0 or not self._equal(top, bottom * from_atom(quotient)):
             return expr
         return expr - scale * from_atom(quotient) + plain
-
-    def _absorb(self, expr: Expr) -> Dim:
-        """`n + max(400 - n, 0)` is `max(n, 400)`."""
-        for atom, factor in linear_atoms(expr):
-            if isinstance(atom, Call) and atom.op in ("min", "max"):
-                rest = without(expr, atom)
-                operands = tuple(factor * operand + rest for operand in atom.operands)
-                merged = extremum("max" if (atom.op == "max") == (factor > 0) else "min", operands)
-                if complexity(merged) < expr.size:
-                    return merged
-        return expr
 
     def rebuild_condition(self, cond: Condition) -> Cond:
         if self.facts.proves(cond):
@@ -141,3 +137,44 @@ class Simplifier(Rewriter):
             if self.facts.proves(needless):
                 parts = others
         return join(junction.op, parts)
+
+
+def _extrema(expr: Expr) -> Iterator[tuple[Call, int, int]]:
+    """The terms that are a min or a max, each with its factor and with 1 for max or -1 for min."""
+    for atom, factor in linear_atoms(expr):
+        if isinstance(atom, Call) and atom.op in ("min", "max"):
+            yield atom, factor, 1 if atom.op == "max" else -1
+
+
+def _merge_extrema(expr: Expr) -> Dim:
+    """`max(400 - n, 0)` is `max(n, 400) - n`, so the two can cancel."""
+    for (old, factor, sign), (new, _, new_sign) in permutations(islice(_extrema(expr), _MAX_OPERANDS), 2):
+        cases = {sign * operand for operand in old.operands}
+        for operand in new.operands:
+            shift = sign * old.operands[0] - new_sign * operand
+            if cases == {new_sign * other + shift for other in new.operands}:
+                merged = without(expr, old) + factor * sign * (new_sign * from_atom(new) + shift)
+                if complexity(merged) < expr.size:
+                    return _merge_extrema(merged) if isinstance(merged, Expr) else merged
+    return expr
+
+
+def _divided_inside(quotient: Quotient) -> Dim | None:
+    """`max(n // 2, 1) // 2` is `n // 4`."""
+    top, bottom = quotient.top, quotient.bottom
+    if isinstance(top, Expr) and isinstance(bottom, int):
+        for op, cases in _as_extremum(top):
+            return extremum(op, tuple(case // bottom for case in cases))
+    return None
+
+
+def _as_extremum(expr: Expr) -> Iterator[tuple[Literal["min", "max"], tuple[Dim, ...]]]:
+    """The ways to write a sum as one min or max."""
+    for atom, factor, sign in _extrema(expr):
+        rest = without(expr, atom)
+        yield "max" if sign * factor > 0 else "min", tuple(factor * x + rest for x in atom.operands)
+
+
+def _absorb(expr: Expr) -> Dim:
+    """`n + max(400 - n, 0)` is `max(n, 400)`."""
+    return min([expr, *starmap(extremum, _as_extremum(expr))], key=complexity)
