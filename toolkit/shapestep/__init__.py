@@ -1,10 +1,31 @@
 """A debugger for the shapes of neural-network graphs."""
 
-import importlib
-from typing import Any
+from shapestep.errors import (
+    LoadError,
+    PassError,
+    RunError,
+    SaveError,
+    ShapeError,
+    ShapestepError,
+    UnsupportedError,
+    UsageError,
+)
+from shapestep.ir import Patch
+from shapestep.model import Model, load
+from shapestep.passes import Declined, rewrite
 
-
-def __getattr__(name: str) -> Any:
-    if name in ("Model", "load"):
-        return getattr(importlib.import_module("shapestep.model"), name)
-    raise AttributeError(name)
+__all__ = [
+    "Declined",
+    "LoadError",
+    "Model",
+    "PassError",
+    "Patch",
+    "RunError",
+    "SaveError",
+    "ShapeError",
+    "ShapestepError",
+    "UnsupportedError",
+    "UsageError",
+    "load",
+    "rewrite",
+]

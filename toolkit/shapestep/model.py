@@ -2,50 +2,148 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+import os
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Literal
+
+from numpy.typing import ArrayLike
 
 from shapestep import formats
-from shapestep.execute import Frame, Plan, Run
-from shapestep.infer import Inference, Inputs, infer
+from shapestep.execute import FeedsLike, Runner, RunResult
+from shapestep.infer import DimLike, Inference, Inputs, ShapeLike, infer
+from shapestep.infer.stating import stated_types
 from shapestep.ir import Module
+from shapestep.passes import PassLike, Rewrite, RewriteLog, choose_passes, run_passes
+from shapestep.progress import Progress, unwatched
+from shapestep.session import Session
 
 
-@dataclass
-class RunResult:
-    outputs: dict[str, Any]
+def load(source: formats.Source, signature: str | None = None) -> Model:
+    """Read a model from a path, bytes, an `onnx.ModelProto` or a name such as "example:yamnet".
+
+    The format is told by content. `signature` picks one entry point of a TFLite or Circle file.
+    """
+    return Model(Inputs.of(formats.read(source, signature)))
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Model:
-    module: Module
+    """A graph and the sizes at which it is looked at. Immutable: methods return new models."""
+
     inputs: Inputs
 
-    def override(self, shapes: Any = None, dims: Any = None, assume: Any = None, values: Any = None) -> Model:
-        return replace(self, inputs=self.inputs.override(shapes, dims, assume, values))
+    @property
+    def module(self) -> Module:
+        return self.inputs.module
+
+    def override(
+        self,
+        shapes: Mapping[str, ShapeLike] | None = None,
+        dims: Mapping[str, DimLike] | None = None,
+        assume: Iterable[str] | str | None = None,
+        values: Mapping[str, ArrayLike] | None = None,
+    ) -> Model:
+        """The model at other sizes.
+
+        `shapes` gives inputs whole shapes, in which a name makes even a static dim symbolic.
+        `dims` sets a symbol to a number, to a formula (which ties it), to a new name, or to None (free).
+        `assume` adds conditions such as "H % 32 == 0". `values` fixes the contents of small inputs.
+        """
+        return Model(self.inputs.override(shapes, dims, assume, values))
 
     def infer(self) -> Inference:
-        return infer(self.module, self.inputs)
+        """Every shape, and what the sizes must meet. An invalid model gives diagnostics, not an exception."""
+        return self._runner.inference
+
+    def run(
+        self,
+        feeds: FeedsLike = None,
+        fallback: bool = True,
+        *,
+        seed: int = 0,
+        only: Iterable[str] | str | None = None,
+        replace: Mapping[str, ArrayLike] | None = None,
+        stop_at: Literal["nan", "nonfinite"] | None = None,
+        profile: bool = False,
+        sample_rate: int | None = None,
+        memory_limit: int | None = None,
+        progress: Progress | None = None,
+    ) -> RunResult:
+        """Run on the NumPy kernels.
+
+        `feeds` holds arrays or files (.npy, .npz, .pb, WAV), by name or in order; missing ones are made
+        from `seed`. `fallback` lets rare ONNX ops run on onnx.reference. `only` names the tensors to return,
+        and nothing else is computed. `replace` supplies intermediate tensors. `stop_at` raises at the first
+        NaN, or NaN or Inf. `sample_rate` is the rate that WAV files must have. `memory_limit` is in bytes.
+        """
+        return self._runner.run(
+            feeds,
+            fallback=fallback,
+            seed=seed,
+            only=only,
+            replace=replace,
+            stop_at=stop_at,
+            profile=profile,
+            sample_rate=sample_rate,
+            memory_limit=memory_limit,
+            progress=progress,
+        )
+
+    def optimize(
+        self,
+        passes: Iterable[PassLike] | PassLike | None = None,
+        *,
+        skip: Iterable[int] = (),
+        stop_after: int | None = None,
+        progress: Progress = unwatched,
+    ) -> Optimization:
+        """Rewrite the graph until no pass finds more to do. The result holds at every valid size.
+
+        `passes` lists names and your own rules; "default" stands for the default ones and "-name" drops one.
+        `skip` leaves out rewrites by number, and `stop_after` ends after that many.
+        """
+        log = run_passes(
+            self.infer(), choose_passes(passes), skip={*skip}, stop_after=stop_after, progress=progress
+        )
+        log.raise_if_failed()
+        return Optimization(log)
+
+    def save(self, path: str | os.PathLike[str], *, external_data: bool | None = None) -> None:
+        """Write the model in the format it came from, with today's input and inferred shapes.
+
+        A model that the overrides make invalid is refused. The write is atomic.
+        """
+        formats.write(self.module, path, stated_types(self.infer()), external_data=external_data)
+
+    def session(self) -> Session:
+        """A debugger without a widget: the timeline of inference, passes and a run, to step from Python."""
+        return Session(self.infer())
+
+    def __repr__(self) -> str:
+        module = self.module
+        return f"{module.name} ({module.format}, {len(module.graph.nodes)} nodes)\n{self.infer()!r}"
 
     @cached_property
-    def _plan(self) -> Plan:
-        return Plan(self.module, self.module.graph)
-
-    def run(self, feeds: Any, fallback: bool = True) -> RunResult:
-        graph = self.module.graph
-        if isinstance(feeds, dict):
-            given = {self.module.input_named(name): array for name, array in feeds.items()}
-        else:
-            given = dict(zip(graph.inputs, feeds))
-        arrays = [given[v] if v in given else v.default and v.default.array for v in graph.inputs]
-        outputs = Frame(self._plan, arrays, Run()).finish()
-        return RunResult({value.name: datum for value, datum in zip(graph.outputs, outputs)})
-
-    def save(self, path: Any) -> None:
-        formats.write(self.module, path)
+    def _runner(self) -> Runner:
+        return Runner(infer(self.module, self.inputs))
 
 
-def load(source: Any, signature: str | None = None) -> Model:
-    module = formats.read(source, signature)
-    return Model(module, Inputs.of(module))
+@dataclass(frozen=True, eq=False, repr=False)
+class Optimization:
+    """An optimized model, and every rewrite that led to it."""
+
+    log: RewriteLog
+
+    @cached_property
+    def model(self) -> Model:
+        return self.after(len(self.steps))
+
+    @property
+    def steps(self) -> list[Rewrite]:
+        return self.log.rewrites
+
+    def after(self, count: int) -> Model:
+        """The model after the first `count` rewrites."""
+        return Model(self.log.inference.inputs.settled(self.log.module_after(count)))

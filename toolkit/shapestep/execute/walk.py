@@ -2,16 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Sequence
-from typing import Any
+import time
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from shapestep.errors import RunError
 from shapestep.ir import Graph, Module, Node, Value
 from shapestep.ops import Broken, Call, Datum, Op, resolve
+from shapestep_kernels.arrays import Array
 
 _SMALLEST_REUSED_BYTES = 1 << 15
+_KERNEL_FAILURES = (Broken, ValueError, IndexError, TypeError, ArithmeticError, MemoryError)
+
+Watcher: TypeAlias = Callable[["Frame", Op, float], None]
+"""Called after each node, in subgraphs too, with the seconds it took. It stops the run by raising."""
 
 
 class Plan:
@@ -33,20 +40,28 @@ class Plan:
         return self._inner[graph]
 
 
+@dataclass
 class Run:
     """What all the frames of one run share."""
 
-    def __init__(self, seed: int = 0) -> None:
-        self.rng = np.random.default_rng(seed)
-        self.resources: dict[Hashable, Any] = {}
+    rng: np.random.Generator
+    watchers: list[Watcher] = field(default_factory=list)
+    resources: dict[Hashable, Any] = field(default_factory=dict)
+    reuses_buffers: bool = True
+    """Whether a kernel may overwrite an input that dies with it. Not if anyone keeps tensors to look at."""
 
 
 class Frame:
     """One pass through one graph. It is the `Machine` of that graph's calls."""
 
-    def __init__(self, plan: Plan, inputs: Sequence[Datum], run: Run, outer: Frame | None = None) -> None:
+    def __init__(
+        self, plan: Plan, inputs: Sequence[Datum], run: Run, outer: Frame | None = None, label: str = ""
+    ) -> None:
         self.plan = plan
         self.run = run
+        self.outer = outer
+        self.depth: int = 0 if outer is None else outer.depth + 1
+        self.label = label
         self.rng = run.rng
         self.resources = run.resources
         self.values = {value: _read_only(datum) for value, datum in zip(plan.graph.inputs, inputs)}
@@ -64,49 +79,61 @@ class Frame:
 
     def execute(self, op: Op) -> None:
         node = op.node
-        inputs = [value and self.datum(value) for value in node.inputs]
+        inputs = [None if value is None else self.datum(value) for value in node.inputs]
+        start = time.perf_counter()
         try:
             results = op.evaluate(Call(node, inputs, self, op.memo))
-        except (Broken, ValueError, IndexError) as error:
+        except _KERNEL_FAILURES as error:
             shapes = " and ".join(str(list(x.shape)) for x in inputs if isinstance(x, np.ndarray))
-            raise RunError(f"{node.label} failed on {shapes}: {error}.") from error
+            place = f" in {self.label}" if self.label else ""
+            raise RunError(f"{node.label}{place} failed on {shapes}: {str(error).rstrip('. ')}.") from error
+        seconds = time.perf_counter() - start
+        if any(node.outputs[len(results) :]):
+            raise RunError(
+                f"{node.label} has {len(node.outputs)} outputs, but its kernel gives {len(results)}."
+            )
         for value, datum in zip(node.outputs, results):
             if value is not None:
                 self.values[value] = datum
+        for watcher in self.run.watchers:
+            watcher(self, op, seconds)
 
     def datum(self, value: Value) -> Datum:
         if value.constant is not None:
             return value.constant.array
         if value.is_state and value not in self.values:
-            self.values[value] = _initial_state(value)
+            self.values[value] = _read_only(_initial_state(value))
         return self.values[value]
 
     def run_graph(self, graph: Graph, inputs: Sequence[Datum], label: str) -> list[Datum]:
-        return Frame(self.plan.inner(graph), inputs, self.run, self).finish()
+        return Frame(self.plan.inner(graph), inputs, self.run, self, label).finish()
 
     def may_overwrite(self, node: Node, index: int) -> bool:
         value = node.inputs[index]
-        array = self.values.get(value) if value in self.plan.dying[node] and value else None
+        if value is None or not self.run.reuses_buffers or value not in self.plan.dying.get(node, ()):
+            return False
+        array = self.values[value]
         if not isinstance(array, np.ndarray) or array.nbytes < _SMALLEST_REUSED_BYTES:
             return False
+        if not array.flags.writeable or node.inputs.count(value) > 1:
+            return False
         others = (
-            item
-            for other, datum in self.values.items()
-            if other is not value and datum is not None
-            for item in (datum if isinstance(datum, list) else (datum,))
+            item for other, datum in self.values.items() if other is not value for item in arrays_in(datum)
         )
-        is_sole_use = array.flags.writeable and node.inputs.count(value) == 1
-        return is_sole_use and not any(np.may_share_memory(array, other) for other in others)
+        return not any(np.may_share_memory(array, other) for other in others)
+
+
+def arrays_in(datum: Datum) -> Iterator[Array]:
+    if datum is not None:
+        yield from datum if isinstance(datum, list) else (datum,)
 
 
 def _read_only(datum: Datum) -> Datum:
     """A view that no kernel will overwrite, for data that belongs to the caller."""
-    if datum is None:
-        return None
-    views = [array.view() for array in (datum if isinstance(datum, list) else [datum])]
+    views = [array.view() for array in arrays_in(datum)]
     for view in views:
         view.flags.writeable = False
-    return views if isinstance(datum, list) else views[0]
+    return views if isinstance(datum, list) else next(iter(views), None)
 
 
 def _initial_state(value: Value) -> Datum:

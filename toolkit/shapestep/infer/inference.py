@@ -157,7 +157,7 @@ class Inference:
             of = min(names if len(names) == 1 else names - self.inputs.sizes.keys(), default=None)
         if of not in names or names - {of} - self.inputs.sizes.keys() or of in self.data_symbols:
             raise UsageError(
-                f"{str(slot).capitalize()} is {formula}. To solve for it, it must depend on one input symbol: "
+                f"The {slot} is {formula}. To solve for it, it must depend on one input symbol: "
                 "set the others with override(dims=...), and name that one with of=."
             )
         return self._sizes_where([eq(formula, size)], of)

@@ -7,7 +7,7 @@ import operator
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import SupportsIndex, TypeAlias
+from typing import Any, SupportsIndex, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -114,6 +114,21 @@ class Inputs:
         conditions = tuple(condition for condition in self.conditions if condition is not True)
         return Inputs(module, self.shapes, assumptions=conditions, values=self.values)
 
+    def as_overrides(self) -> dict[str, Any]:
+        """JSON data that `override` turns into these inputs again, starting from the file's."""
+
+        def plain(dim: Dim) -> int | str:
+            return dim if isinstance(dim, int) else str(dim)
+
+        patterns = {} if self.patterns == declared_shapes(self.module) else self.patterns
+        overrides = {
+            "shapes": {name: [*map(plain, shape)] for name, shape in patterns.items() if shape is not None},
+            "dims": {name: plain(dim) for name, dim in self.bindings.items()},
+            "assume": [str(condition) for condition in self.assumptions],
+            "values": {name: array.tolist() for name, array in self.values.items()},
+        }
+        return {key: given for key, given in overrides.items() if given}
+
     def fact(self, value: Value) -> Fact:
         declared, shape = value.declared, self.shapes[value.name]
         if value.name in self.values:
@@ -121,7 +136,7 @@ class Inputs:
         present = None if declared.kind.startswith("optional") else True
         if declared.kind.endswith("sequence"):
             # The items need not agree on a dynamic dim, so only their static dims are common to all.
-            common = shape and tuple(dim if isinstance(dim, int) else None for dim in shape)
+            common = None if shape is None else tuple(dim if isinstance(dim, int) else None for dim in shape)
             items = SequenceFact(symbol(self.length_symbol(value)), common=common)
             return Fact(declared.dtype, sequence=items, present=present)
         return Fact(declared.dtype, shape, present=present)
@@ -229,7 +244,7 @@ class Inputs:
                     if difflib.get_close_matches(new, self.symbols, cutoff=0.7):
                         raise unknown_name("symbol", new, self.symbols)
             bindings[name] = dim
-        return replace(self, bindings=bindings)
+        return replace(self, bindings=_reachable(bindings, self.patterns))
 
     def _assuming(self, assume: Iterable[str | Cond]) -> Inputs:
         conditions = [parse_condition(text) if isinstance(text, str) else text for text in assume]
@@ -244,6 +259,14 @@ class Inputs:
                 raise UsageError(
                     f"Input {name!r} would be {format_shape(shape)}. Sizes go from 0 to {SIZE_LIMIT - 1:,}."
                 )
+
+
+def _reachable(bindings: Mapping[str, Dim], patterns: Mapping[str, Shape | None]) -> dict[str, Dim]:
+    """The bindings of symbols that some input still depends on."""
+    names = list(_names_in(dim for shape in patterns.values() for dim in shape or ()))
+    for name in names:
+        names += sorted(symbols_of(bindings.get(name, 0)) - {*names})
+    return {name: dim for name, dim in bindings.items() if name in names}
 
 
 def _parsed_dim(dim: DimLike) -> Dim | None:

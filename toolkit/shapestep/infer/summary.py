@@ -89,7 +89,7 @@ def sections(inference: Inference) -> Iterator[Section]:
     """The overview of a model: titled lists of terms and what they are. Empty ones are left out."""
     module, names = inference.module, inference.abbreviations
     graph = module.graph
-    rows = {
+    rows: dict[str, list[tuple[str, str]]] = {
         "Inputs": [(module.alias_of(v), fact_text(inference.fact(v), names)) for v in graph.inputs],
         "Outputs": [(v.name, fact_text(inference.fact(v), names)) for v in graph.outputs],
         "Where": [(name, f"= {formula}") for name, formula in names.definitions],

@@ -14,7 +14,7 @@ from shapestep.ops import Fact, Need, Op
 
 @dataclass(frozen=True, slots=True)
 class Diagnostic:
-    severity: Literal["error", "warning"]
+    severity: Literal["error", "warning", "note"]
     node: Node | None
     message: str
     nearest: Mapping[str, Sequence[int]] = field(default_factory=dict)

@@ -29,7 +29,7 @@ class Facts:
         self.outer = outer
         self.editor = Editor(trace.graph)
         self.solver = trace.solver
-        self.trace = Trace(trace.graph, trace.solver, trace.label, outer.trace if outer else None)
+        self.trace: Trace = Trace(trace.graph, trace.solver, trace.label, outer.trace if outer else None)
         self.trace.facts.update({value: _proved(fact) for value, fact in trace.facts.items()})
         self.memo: dict[Hashable, Any] = {}
         """A rule's own index, such as the nodes seen so far. It is emptied before each sweep."""

@@ -1,0 +1,95 @@
+"""Arithmetic and memory, worked out from inferred shapes without running anything."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from shapestep.dims import Dim, Shape, product, substitute, total
+from shapestep.infer import Inferred, Trace
+from shapestep.ir import Node, Value
+from shapestep.ops import Fact
+
+
+@dataclass(frozen=True)
+class NodeCost:
+    """What one node took in one run."""
+
+    node: Node
+    seconds: float
+    flops: int
+    bytes: int
+    """The size of its results."""
+
+
+class Peak(NamedTuple):
+    bytes: int
+    largest: Value | None
+    """The largest tensor alive at the peak."""
+
+
+def bytes_of(fact: Fact) -> Dim:
+    """A tensor's size in memory; 0 if that is not known."""
+    return 0 if fact.shape is None or fact.dtype is None else product(fact.shape) * fact.dtype.itemsize
+
+
+def flops_of(trace: Trace, step: Inferred) -> Dim:
+    """A node's arithmetic, not counting what its subgraphs do; 0 if a shape is not known."""
+    inputs = [None if value is None else trace.fact(value).shape for value in step.node.inputs]
+    outputs: list[Shape] = [fact.shape for fact in step.outputs if fact.shape is not None]
+    is_known = all(value is None or shape is not None for value, shape in zip(step.node.inputs, inputs))
+    return step.op.flops(inputs, outputs) if outputs and is_known else 0
+
+
+def total_flops(trace: Trace) -> Dim:
+    return total(flops_of(trace, step) for step in trace.steps)
+
+
+class MemoryModel:
+    """The most bytes that a plain run holds at once, weights aside. Data-dependent tensors count as 0."""
+
+    def __init__(self, trace: Trace, nodes: tuple[Node, ...], outputs: tuple[Value, ...]) -> None:
+        born = dict.fromkeys(trace.graph.inputs, 0)
+        born.update({value: index for index, node in enumerate(nodes) for value in node.results})
+        last = {value: index for index, node in enumerate(nodes) for value in node.reads}
+        last.update(dict.fromkeys((*trace.graph.inputs, *outputs), len(nodes)))
+        kinds: dict[tuple[Shape | None, object], int] = {}
+        self._values = list(born)
+        self._formulas: list[Dim] = []
+        indices = []
+        for value in self._values:
+            fact = trace.fact(value)
+            index = kinds.setdefault((fact.shape, fact.dtype_name), len(kinds))
+            if index == len(self._formulas):
+                self._formulas.append(bytes_of(fact))
+            indices.append(index)
+        self._formula_of = np.array(indices, np.intp)
+        self._born = np.array(list(born.values()), np.intp)
+        self._freed = np.array([last.get(value, at) + 1 for value, at in born.items()], np.intp)
+
+    def peak(self, sizes: Mapping[str, int]) -> Peak:
+        if not self._values:
+            return Peak(0, None)
+        amounts = np.array([_known(formula, sizes) for formula in self._formulas])[self._formula_of]
+        length = int(self._freed.max()) + 1
+        alive = np.cumsum(
+            np.bincount(self._born, amounts, length) - np.bincount(self._freed, amounts, length)
+        )
+        moment = alive.argmax()
+        largest = np.where((self._born <= moment) & (moment < self._freed), amounts, -1).argmax()
+        return Peak(int(alive[moment]), self._values[largest])
+
+
+def _known(formula: Dim, sizes: Mapping[str, int]) -> float:
+    try:
+        amount = substitute(formula, sizes)
+    except ZeroDivisionError:
+        return 0.0
+    return float(max(amount, 0)) if isinstance(amount, int) else 0.0
+
+
+def bytes_text(count: float) -> str:
+    units = ["bytes", "kB", "MB", "GB", "TB", "PB"]
+    power = min(int(np.log10(max(count, 1))) // 3, len(units) - 1)
+    return f"{count / 1000**power:.{int(power > 0)}f} {units[power]}"

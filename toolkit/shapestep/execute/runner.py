@@ -1,0 +1,196 @@
+"""A whole run: settle the sizes, complete the inputs, refuse what cannot work, and execute."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from shapestep.dims import substitute
+from shapestep.errors import ShapeError, UsageError
+from shapestep.execute.cost import MemoryModel, NodeCost
+from shapestep.execute.cutting import part_for
+from shapestep.execute.feeds import Feeds, FeedsLike, gather_feeds, sizes_from
+from shapestep.execute.generate import generate_input, pick_sizes
+from shapestep.execute.readiness import check_kernels, check_memory
+from shapestep.execute.walk import Frame, Plan, Run, Watcher
+from shapestep.execute.watchers import NumberCheck, Profile, ProgressReport, ShapeCheck
+from shapestep.infer import Diagnostic, Inference, infer
+from shapestep.ir import Value
+from shapestep.ops import Datum, Op
+from shapestep.progress import Progress
+
+
+@dataclass(frozen=True, repr=False)
+class RunResult:
+    outputs: dict[str, Any]
+    """Arrays by name, in the file's order. A sequence is a list of arrays, and an empty optional None."""
+    inputs: dict[str, Any]
+    """What the model ran on, generated inputs included."""
+    sizes: dict[str, int]
+    """The value of each symbol in this run, data-dependent ones too."""
+    diagnostics: list[Diagnostic] = field(default_factory=list)
+    profile: list[NodeCost] = field(default_factory=list)
+
+    def __repr__(self) -> str:
+        lines = [f"{name}: {describe_datum(datum)}" for name, datum in self.outputs.items()]
+        return "\n".join([*lines, *map(str, self.diagnostics)])
+
+
+def describe_datum(datum: Datum) -> str:
+    if isinstance(datum, np.ndarray):
+        return f"{'string' if datum.dtype.kind == 'O' else datum.dtype}{list(datum.shape)}"
+    return "nothing" if datum is None else f"sequence of {len(datum)} tensors"
+
+
+@dataclass(frozen=True)
+class Setting:
+    """The sizes of one run, with an inference that holds at them."""
+
+    inference: Inference
+    sizes: dict[str, int]
+    feeds: Feeds
+
+    def inputs(self, seed: int) -> list[Datum]:
+        """Each input of the model: the caller's, else the file's default, else one made from the seed."""
+
+        def datum(value: Value) -> Datum:
+            if value in self.feeds.data:
+                return self.feeds.data[value]
+            if value.default is not None:
+                return value.default.array
+            return generate_input(self.inference, value, self.sizes, seed)
+
+        return [datum(value) for value in self.inference.module.graph.inputs]
+
+
+class Runner:
+    """Runs one model. It keeps what does not change from run to run, such as repacked weights."""
+
+    def __init__(self, inference: Inference) -> None:
+        self.inference = inference
+        self._borrowed: dict[bool, list[Op]] = {}
+
+    @cached_property
+    def plan(self) -> Plan:
+        return Plan(self.inference.module, self.inference.module.graph)
+
+    @cached_property
+    def memory(self) -> MemoryModel:
+        return MemoryModel(self.inference.trace, self.plan.graph.nodes, self.plan.graph.outputs)
+
+    def setting(self, feeds: Feeds, seed: int = 0) -> Setting:
+        """Take the sizes from the feeds, and choose those that they leave open."""
+        inference, inputs = self.inference, self.inference.inputs
+        defaults = {
+            v.name: v.default.shape for v in inputs.module.graph.inputs if v.default and v not in feeds.data
+        }
+        fixed = {inputs.module.input_named(name): array for name, array in inputs.values.items()}
+        feeds = Feeds(dict(fixed)).updated(feeds)
+        shapes = {**defaults, **feeds.shapes}
+        sizes = sizes_from(inputs, shapes)
+        if sizes is None or any(inputs.shapes[name] is None for name in shapes) or self._breaks(sizes):
+            inference, sizes = infer(inputs.module, inputs.override(shapes=shapes)), {}
+        if not sizes.keys() >= set(inference.inputs.free_symbols):
+            # An invalid model still gets sizes, so that a debugger can run up to the failing node.
+            sizes = (
+                pick_sizes(inference, sizes, seed=seed)
+                if not inference.errors
+                else _any_sizes(inference, sizes)
+            )
+        return Setting(inference, sizes, feeds)
+
+    def _breaks(self, sizes: Mapping[str, int]) -> bool:
+        try:
+            return any(substitute(condition, sizes) is False for condition in self.inference.conditions)
+        except ZeroDivisionError:
+            return True
+
+    def run(
+        self,
+        given: FeedsLike = None,
+        *,
+        fallback: bool = True,
+        seed: int = 0,
+        only: Iterable[str] | str | None = None,
+        replace: Mapping[str, ArrayLike] | None = None,
+        stop_at: Literal["nan", "nonfinite"] | None = None,
+        profile: bool = False,
+        sample_rate: int | None = None,
+        memory_limit: int | None = None,
+        progress: Progress | None = None,
+    ) -> RunResult:
+        """See `Model.run`."""
+        if stop_at not in (None, "nan", "nonfinite"):
+            raise UsageError(f"stop_at is 'nan' or 'nonfinite', not {stop_at!r}.")
+        setting = self.setting(gather_feeds(self.inference.inputs, given, sample_rate), seed)
+        supplied = supplied_values(self.inference, replace or {})
+        plan = self._plan_for([only] if isinstance(only, str) else only, supplied)
+        borrowed = self._check(plan, setting, fallback, memory_limit)
+        shape_check, costs = ShapeCheck(setting.inference.trace, setting.sizes), Profile()
+        watchers: list[Watcher] = [shape_check]
+        watchers += [costs] if profile else []
+        watchers += [NumberCheck(stop_at)] if stop_at else []
+        watchers += [ProgressReport(progress, len(plan.ops))] if progress else []
+        inputs = setting.inputs(seed)
+        outputs = Frame(
+            plan, [*inputs, *supplied.values()], Run(np.random.default_rng(seed), watchers)
+        ).finish()
+        return RunResult(
+            {value.name: _owned(datum) for value, datum in zip(plan.graph.outputs, outputs)},
+            {value.name: datum for value, datum in zip(plan.graph.inputs, inputs)},
+            {**setting.inference.inputs.sizes, **shape_check.sizes},
+            [
+                *(Diagnostic("note", None, note) for note in setting.feeds.notes.values()),
+                *(Diagnostic("note", op.node, f"{op.node.label} ran on onnx.reference.") for op in borrowed),
+                *([] if supplied else shape_check.mismatches),
+            ],
+            costs.costs,
+        )
+
+    def _plan_for(self, only: Iterable[str] | None, supplied: Mapping[Value, Datum]) -> Plan:
+        if only is None and not supplied:
+            return self.plan
+        module = self.inference.module
+        wanted = module.graph.outputs if only is None else [self.inference.value(name) for name in only]
+        return Plan(module, part_for(module.graph, wanted, supplied))
+
+    def _check(self, plan: Plan, setting: Setting, fallback: bool, memory_limit: int | None) -> Sequence[Op]:
+        inference, is_whole = setting.inference, plan is self.plan
+        for error in inference.errors:
+            if error.node is None or any(node.id == error.node.id for node in plan.graph.nodes):
+                raise ShapeError(error.message)
+        is_usual = is_whole and inference is self.inference
+        memory = (
+            self.memory if is_usual else MemoryModel(inference.trace, plan.graph.nodes, plan.graph.outputs)
+        )
+        check_memory(memory.peak(setting.sizes), inference.trace, setting.sizes, memory_limit)
+        if not is_whole:
+            return check_kernels(plan, fallback=fallback)
+        if fallback not in self._borrowed:
+            self._borrowed[fallback] = check_kernels(plan, fallback=fallback)
+        return self._borrowed[fallback]
+
+
+def supplied_values(inference: Inference, replace: Mapping[str, ArrayLike]) -> dict[Value, Datum]:
+    """Replacement tensors by value, in the type that the model has there."""
+    values = {inference.value(name): data for name, data in replace.items()}
+    try:
+        return {value: np.asarray(data, inference.fact(value).dtype) for value, data in values.items()}
+    except (ValueError, TypeError, OverflowError) as error:
+        raise UsageError(f"A replacement is no array of its tensor's type: {error}.") from None
+
+
+def _any_sizes(inference: Inference, fixed: Mapping[str, int]) -> dict[str, int]:
+    return {name: fixed.get(name, 2) for name in inference.inputs.free_symbols}
+
+
+def _owned(datum: Datum) -> Datum:
+    """A result that the caller may write to without touching a weight or an input."""
+    if isinstance(datum, list):
+        return [np.require(item, requirements=["C", "W"]) for item in datum]
+    return None if datum is None else np.require(datum, requirements=["C", "W"])

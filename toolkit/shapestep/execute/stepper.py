@@ -1,0 +1,191 @@
+"""Running one node at a time, with any earlier tensor on demand within a memory budget."""
+
+from __future__ import annotations
+
+import copy
+from collections import OrderedDict
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from shapestep.errors import Cancelled, RunError, ShapestepError
+from shapestep.execute.cost import NodeCost
+from shapestep.execute.runner import Setting
+from shapestep.execute.walk import Frame, Plan, Run, arrays_in
+from shapestep.execute.watchers import ShapeCheck, measured_cost
+from shapestep.ir import Graph, Node, Value
+from shapestep.ops import Datum, Op
+from shapestep.progress import Progress, unwatched
+
+DEFAULT_BUDGET = 1 << 29
+"""Bytes of tensors kept for stepping back. Those that later nodes still need are always kept."""
+
+MOST_INNER_STEPS = 5000
+
+
+@dataclass(eq=False)
+class InnerStep:
+    """One node of one turn of a subgraph, with all the tensors of that turn."""
+
+    op: Op
+    graph: Graph
+    label: str
+    cost: NodeCost
+    data: dict[Value, Datum]
+    inner: list[InnerStep] = field(default_factory=list)
+
+
+class _Enough(Exception):
+    """The recording of a subgraph has reached its limit."""
+
+
+class Stepper:
+    def __init__(
+        self,
+        plan: Plan,
+        setting: Setting,
+        *,
+        seed: int = 0,
+        supplied: Mapping[Value, Datum] | None = None,
+        budget: int = DEFAULT_BUDGET,
+    ) -> None:
+        self.plan = plan
+        self.setting = setting
+        self.costs: list[NodeCost] = []
+        """One for each node that has run."""
+        self.failure: str | None = None
+        """Why the next node cannot run."""
+        self.warnings: list[str] = []
+        self.shape_check = ShapeCheck(setting.inference.trace, setting.sizes)
+        self.progress: Progress = unwatched
+        self._budget, self._supplied = budget, dict(supplied or {})
+        self._run = Run(np.random.default_rng(seed), reuses_buffers=False)
+        self._frame = Frame(plan, setting.inputs(seed), self._run)
+        self._index = {node: index for index, node in enumerate(plan.graph.nodes)}
+        self._spent: OrderedDict[Value, int] = OrderedDict()
+        self._spent_bytes = 0
+        self._state_before: dict[Node, Run] = {}
+
+    def run_through(self, index: int) -> None:
+        """Run every node up to and including this one, or stop with `failure` set."""
+        while len(self.costs) <= index and self.failure is None:
+            op = self.plan.ops[len(self.costs)]
+            self.progress("Running", len(self.costs), len(self.plan.ops))
+            try:
+                self.costs.append(self._first_run(op))
+            except Cancelled:
+                raise
+            except ShapestepError as error:
+                self.failure = str(error)
+                return
+            for value in self.plan.dying[op.node]:
+                self._retire(value)
+
+    def has_run(self, value: Value) -> bool:
+        producer = self.plan.graph.producers.get(value)
+        return producer is None or self._index[producer] < len(self.costs)
+
+    def datum(self, value: Value) -> Datum:
+        """Any value of the main graph, running or recomputing what that takes."""
+        producers = self.plan.graph.producers
+        if value in producers:
+            self.run_through(self._index[producers[value]])
+            if not self.has_run(value):
+                raise RunError(f"{value.name!r} is never computed. {self.failure}")
+            if value not in self._frame.values:
+                self._recompute(value)
+            elif value in self._spent:
+                self._spent.move_to_end(value)
+        return self._frame.datum(value)
+
+    def inside(self, node: Node) -> list[InnerStep]:
+        """Run a node again, and record the steps in its subgraphs: all, or as many as the limits allow."""
+        self.run_through(self._index[node])
+        levels: list[list[InnerStep]] = [[]]
+        turns: dict[Frame, dict[Value, Datum]] = {}
+        count = held = 0
+
+        def record(frame: Frame, op: Op, seconds: float) -> None:
+            nonlocal count, held
+            if (depth := frame.depth) == 0:
+                return
+            levels.extend([] for _ in range(depth + 1 - len(levels)))
+            data = turns.setdefault(frame, {})
+            data.update({value: frame.datum(value) for value in (*op.node.reads, *op.node.results)})
+            cost = measured_cost(frame, op, seconds)
+            levels[depth - 1].append(InnerStep(op, frame.plan.graph, frame.label, cost, data, levels[depth]))
+            levels[depth] = []
+            count, held = count + 1, held + cost.bytes
+            if count >= MOST_INNER_STEPS or held > self._budget:
+                raise _Enough
+
+        run = copy.deepcopy(self._state_before.get(node)) or Run(self._run.rng, reuses_buffers=False)
+        run.watchers = [record]
+        frame = Frame(self.plan, [], run)
+        frame.values.update({value: self.datum(value) for value in node.reads})
+        with suppress(_Enough, RunError), np.errstate(all="ignore"):
+            frame.execute(self.plan.ops[self._index[node]])
+        return levels[0]
+
+    def _first_run(self, op: Op) -> NodeCost:
+        node, costs = op.node, list[NodeCost]()
+        if node.results and all(value in self._supplied for value in node.results):
+            self._frame.values.update({value: self._supplied[value] for value in node.results})
+            return measured_cost(self._frame, op, 0.0)
+        if error := next((e for e in self.setting.inference.errors if e.node is node), None):
+            raise RunError(error.message)
+        if not op.is_pure:
+            self._state_before[node] = Run(*copy.deepcopy((self._run.rng, [], self._run.resources)), False)
+
+        def watch(frame: Frame, op: Op, seconds: float) -> None:
+            if frame.outer is None:
+                costs.append(measured_cost(frame, op, seconds))
+            else:
+                self.progress("Running", len(self.costs), len(self.plan.ops))
+
+        self._run.watchers = [watch] if self._supplied else [watch, self.shape_check]
+        self._execute(op)
+        return costs[0]
+
+    def _execute(self, op: Op) -> None:
+        with np.errstate(all="ignore"):
+            self._frame.execute(op)
+        self._frame.values.update({v: self._supplied[v] for v in op.node.results if v in self._supplied})
+
+    def _recompute(self, wanted: Value) -> None:
+        """Run again just the nodes between what is still held and the wanted value."""
+        values, producers = self._frame.values, self.plan.graph.producers
+        needed, pending = set[Node](), [wanted]
+        while pending:
+            value = pending.pop()
+            if value not in values and value in producers and producers[value] not in needed:
+                needed.add(producers[value])
+                pending.extend(producers[value].reads)
+        nodes = sorted(needed, key=self._index.__getitem__)
+        missing = {value for node in nodes for value in node.results if value not in values}
+        last_reader = {value: node for node in nodes for value in (*node.results, *node.reads)}
+        # Held values that these nodes read must not be dropped before they are done with.
+        for value in last_reader.keys() & self._spent.keys():
+            self._spent_bytes -= self._spent.pop(value)
+            missing.add(value)
+        self._run.watchers = []
+        for node in nodes:
+            self._execute(self.plan.ops[self._index[node]])
+            for value in dict.fromkeys((*node.reads, *node.results)):
+                if value in missing and last_reader[value] is node and value is not wanted:
+                    self._retire(value)
+        self._retire(wanted)
+
+    def _retire(self, value: Value) -> None:
+        """Count a value that no later node needs against the budget, dropping the oldest such to fit."""
+        producer = self.plan.graph.producers[value]
+        if producer in self._state_before or value in self._supplied:
+            return  # Running its node again would give something else.
+        self._spent[value] = sum(array.nbytes for array in arrays_in(self._frame.values[value]))
+        self._spent_bytes += self._spent[value]
+        while self._spent_bytes > self._budget and len(self._spent) > 1:
+            oldest, size = self._spent.popitem(last=False)
+            self._spent_bytes -= size
+            del self._frame.values[oldest]

@@ -1,0 +1,117 @@
+"""Things that look at each node as it runs."""
+
+from collections.abc import Mapping
+from typing import Literal
+
+import numpy as np
+
+from shapestep.dims import Expr, Shape, format_shape, substitute
+from shapestep.errors import RunError
+from shapestep.execute.cost import NodeCost
+from shapestep.execute.walk import Frame, arrays_in
+from shapestep.infer import Diagnostic, Trace
+from shapestep.ir import Node, Value
+from shapestep.ops import Basis, Datum, Op
+from shapestep.progress import Progress
+
+
+class ShapeCheck:
+    """Holds each real shape against the inferred one."""
+
+    def __init__(self, trace: Trace, sizes: Mapping[str, int]) -> None:
+        self.mismatches: list[Diagnostic] = []
+        self.sizes = dict(sizes)
+        """The input sizes, and each data-dependent size once the run has shown it."""
+        self._facts = trace.facts
+        self._confirmed: dict[Shape, tuple[int, ...]] = {}
+
+    def __call__(self, frame: Frame, op: Op, seconds: float) -> None:
+        if frame.outer is not None:
+            return
+        for value in op.node.outputs:
+            fact = None if value is None else self._facts.get(value)
+            if value is None or fact is None or fact.shape is None:
+                continue
+            array = frame.values[value]
+            if isinstance(array, np.ndarray) and self._confirmed.get(fact.shape) != array.shape:
+                if self._fits(fact.shape, array.shape):
+                    self._confirmed[fact.shape] = array.shape
+                else:
+                    self._report(op.node, value, array.shape)
+
+    def _fits(self, shape: Shape, real: tuple[int, ...]) -> bool:
+        for dim, size in zip(shape, real):
+            if isinstance(dim, Expr) and dim.name:
+                self.sizes.setdefault(dim.name, size)
+        dims = [substitute(dim, self.sizes) for dim in shape]
+        return len(shape) == len(real) and all(isinstance(d, Expr) or d == n for d, n in zip(dims, real))
+
+    def _report(self, node: Node, value: Value, real: tuple[int, ...]) -> None:
+        fact = self._facts[value]
+        blame = "the stored shape" if fact.basis is Basis.UNVERIFIED else "this op's shape rule or its kernel"
+        message = (
+            f"{node.label} made {value.name!r} {list(real)}, where inference says "
+            f"{format_shape(fact.shape)}, so {blame} is wrong."
+        )
+        self.mismatches.append(Diagnostic("warning", node, message))
+
+
+def bad_number(datum: Datum, kind: Literal["nan", "nonfinite"]) -> str | None:
+    """Says what and where the first NaN is or, for "nonfinite", the first NaN or Inf."""
+    for array in arrays_in(datum):
+        if array.dtype.kind in "fc" or "float" in array.dtype.name:
+            bad = np.isnan(array) if kind == "nan" else ~np.isfinite(array)
+            if bad.any():
+                index = tuple(map(int, np.unravel_index(bad.argmax(), bad.shape)))
+                return (
+                    f"{array[index]} at {list(index)} ({int(bad.sum())} of {bad.size} elements are like it)"
+                )
+    return None
+
+
+class NumberCheck:
+    """Stops the run at the first node that makes a NaN or an Inf."""
+
+    def __init__(self, kind: Literal["nan", "nonfinite"]) -> None:
+        self._kind = kind
+
+    def __call__(self, frame: Frame, op: Op, seconds: float) -> None:
+        for value in op.node.results:
+            if found := bad_number(frame.values[value], self._kind):
+                raise RunError(
+                    f"{op.node.label} is the first node to make such a number: {value.name!r} has {found}."
+                )
+
+
+def measured_cost(frame: Frame, op: Op, seconds: float) -> NodeCost:
+    def shape_of(value: Value | None) -> tuple[int, ...] | None:
+        datum = None if value is None else frame.datum(value)
+        return datum.shape if isinstance(datum, np.ndarray) else None
+
+    node = op.node
+    outputs = [shape for shape in map(shape_of, node.outputs) if shape is not None]
+    flops = op.flops([*map(shape_of, node.inputs)], outputs) if outputs else 0
+    size = sum(array.nbytes for value in node.results for array in arrays_in(frame.values[value]))
+    return NodeCost(node, seconds, flops if isinstance(flops, int) else 0, size)
+
+
+class Profile:
+    """The cost of each node of the main graph. The time of a loop includes its body's."""
+
+    def __init__(self) -> None:
+        self.costs: list[NodeCost] = []
+
+    def __call__(self, frame: Frame, op: Op, seconds: float) -> None:
+        if frame.outer is None:
+            self.costs.append(measured_cost(frame, op, seconds))
+
+
+class ProgressReport:
+    """Reports after every node, those in loops too, so that even an endless loop can be cancelled."""
+
+    def __init__(self, progress: Progress, total: int) -> None:
+        self._progress, self._total, self._done = progress, total, 0
+
+    def __call__(self, frame: Frame, op: Op, seconds: float) -> None:
+        self._done += frame.outer is None
+        self._progress("Running", self._done, self._total)

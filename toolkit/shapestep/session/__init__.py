@@ -1,0 +1,31 @@
+"""The timeline of steps, its cursor and its breakpoints."""
+
+from shapestep.session.breakpoints import Breakpoint, BreakpointKind
+from shapestep.session.script import as_code, source_of
+from shapestep.session.session import Session
+from shapestep.session.steps import (
+    PHASES,
+    ExecutionStep,
+    InferStep,
+    Landmark,
+    PassStep,
+    Phase,
+    RewriteStep,
+    Step,
+)
+
+__all__ = [
+    "PHASES",
+    "Breakpoint",
+    "BreakpointKind",
+    "ExecutionStep",
+    "InferStep",
+    "Landmark",
+    "PassStep",
+    "Phase",
+    "RewriteStep",
+    "Session",
+    "Step",
+    "as_code",
+    "source_of",
+]

@@ -1,0 +1,116 @@
+"""The steps of each phase. They are made on demand, since a graph may have 100,000 nodes."""
+
+from abc import ABC, abstractmethod
+
+from shapestep.execute import Stepper
+from shapestep.infer import Inference
+from shapestep.infer.failures import sizes_text
+from shapestep.ir import Node
+from shapestep.passes import RewriteLog, Sweep
+from shapestep.session.steps import InferStep, Landmark, PassStep, RewriteStep, RunStep, Step
+
+
+class Timeline(ABC):
+    """Step 0 is the start of the phase, where nothing has happened yet."""
+
+    @abstractmethod
+    def __len__(self) -> int: ...
+
+    @abstractmethod
+    def step(self, position: int) -> Step: ...
+
+    def reach(self, position: int) -> int:
+        """Do the work up to a position, and return how far that got."""
+        return max(0, min(position, len(self) - 1))
+
+    def position_of(self, node: Node) -> int | None:
+        """The first step at a node."""
+        nodes = (self.step(position).node for position in range(len(self)))
+        return next((position for position, at in enumerate(nodes) if at and at.id == node.id), None)
+
+
+class ShapesTimeline(Timeline):
+    def __init__(self, inference: Inference) -> None:
+        self.inference = inference
+
+    def __len__(self) -> int:
+        return 1 + len(self.inference.trace.steps)
+
+    def step(self, position: int) -> Step:
+        inference, trace = self.inference, self.inference.trace
+        if position:
+            return InferStep(inference, trace, trace.steps[position - 1])
+        problem = next((error.message for error in inference.errors if error.node is None), None)
+        reason = (
+            problem or "Only the inputs have shapes so far. Each step infers one node from those before it."
+        )
+        return Landmark("Inputs", reason, trace.graph, trace.settled, failed=problem is not None)
+
+
+class PassesTimeline(Timeline):
+    def __init__(self, log: RewriteLog) -> None:
+        self.log = log
+        self._entries: list[int | Sweep] = [
+            entry for sweep in log.sweeps for entry in (*range(sweep.start, sweep.stop), sweep)
+        ]
+
+    def __len__(self) -> int:
+        return 1 + len(self._entries) + (self.log.failure is not None)
+
+    def step(self, position: int) -> Step:
+        log, count = self.log, len(self.log.rewrites)
+        if position == 0:
+            found = (
+                f"The passes make {count} rewrite{'s' * (count != 1)}."
+                if count
+                else "No pass found anything to do."
+            )
+            return Landmark("Before the passes", found, log.graph_after(0), log.fact)
+        if position > len(self._entries) and (failure := log.failure):
+            title = f"{failure.pass_name} failed"
+            return Landmark(
+                title, failure.message, log.graph_after(), log.fact, failed=True, node=failure.node
+            )
+        entry = self._entries[position - 1]
+        return RewriteStep(log, entry) if isinstance(entry, int) else PassStep(log, entry)
+
+
+class RunTimeline(Timeline):
+    def __init__(self, stepper: Stepper) -> None:
+        self.stepper = stepper
+
+    def __len__(self) -> int:
+        return 1 + len(self.stepper.plan.ops)
+
+    def step(self, position: int) -> Step:
+        if position:
+            return RunStep(self.stepper, position - 1)
+        setting, graph = self.stepper.setting, self.stepper.plan.graph
+        sizes = {**setting.inference.inputs.sizes, **setting.sizes}
+        is_generated = any(value not in setting.feeds.data and not value.default for value in graph.inputs)
+        sentences = [
+            f"Running at {sizes_text(sizes)}." if sizes else "Ready to run.",
+            *(["Inputs that were not fed are generated from the seed."] if is_generated else []),
+            *setting.feeds.notes.values(),
+            *self.stepper.warnings,
+        ]
+        return Landmark("Inputs", " ".join(sentences), graph, setting.inference.trace.settled)
+
+    def reach(self, position: int) -> int:
+        position = super().reach(position)
+        self.stepper.run_through(position - 1)
+        return min(position, len(self.stepper.costs) + 1)
+
+
+class BlockedTimeline(Timeline):
+    """A phase that cannot start. Its one step says why."""
+
+    def __init__(self, title: str, message: str, inference: Inference) -> None:
+        trace = inference.trace
+        self._step = Landmark(title, message, trace.graph, trace.settled, failed=True)
+
+    def __len__(self) -> int:
+        return 1
+
+    def step(self, position: int) -> Step:
+        return self._step
