@@ -9,8 +9,9 @@ from shapestep.dims.intervals import Ranges
 from shapestep.dims.names import symbol
 from shapestep.dims.nodes import SIZE_LIMIT, Comparison, Cond, Condition, Dim, Expr
 from shapestep.dims.prover import definition, known_ranges, refutes
-from shapestep.dims.rewriting import holds_at, symbols_of, value_at
+from shapestep.dims.rewriting import holds_at, value_at
 from shapestep.dims.scanning import never_holds
+from shapestep.dims.witnesses import repairable
 
 _MAX_FACTS = 24  # how many facts one question may draw on
 _LARGEST_SOUGHT = 2**16  # a bound that intervals do not find is looked for below this
@@ -60,12 +61,17 @@ class Facts:
         return answer
 
     def _refutes(self, cond: Cond) -> bool:
-        if refutes((cond, *self.conds)):
-            return True
-        if len(symbols := symbols_of(cond)) != 1:
+        if not isinstance(cond, Condition):
+            return not cond
+        conds = (cond, *self.conds)
+        starts = self.examples[:4] or [dict.fromkeys(self.names, 1)]
+        if any(repairable(sizes, conds) for sizes in starts):
             return False
-        alike = (fact for fact in self.conds if fact.symbols == symbols)
-        return never_holds(all_of(*alike, cond), min(symbols), _SCAN_BUDGET)
+        if len(cond.symbols) == 1:
+            alone = all_of(*(other for other in conds if other.symbols == cond.symbols))
+            if never_holds(alone, min(cond.symbols), _SCAN_BUDGET):
+                return True
+        return refutes(conds)
 
     def bounds(self, expr: Expr) -> tuple[int | None, int | None]:
         if expr not in self._bounds:

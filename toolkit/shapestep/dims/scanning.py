@@ -13,6 +13,7 @@ BUDGET = 400_000
 """How many formula nodes one scan may evaluate."""
 
 _OUTLOOK_COST = 8  # in evaluations at one size
+_MAX_STRETCHES = 800
 _SHORT = 8  # a range of this length is tried size by size
 _MAX_PERIOD = 1 << 15
 
@@ -41,7 +42,9 @@ def scan(cond: Cond, name: str, budget: int = BUDGET) -> Iterator[Run]:
         return
     evaluations = budget // cond.size
     pending = [(0, SIZE_LIMIT - 1)]
-    while pending and evaluations > 0:
+    for _ in range(_MAX_STRETCHES):
+        if not pending or evaluations <= 0:
+            return
         first, last = pending.pop()
         verdict, period = _outlook(cond, first, last)
         evaluations -= _OUTLOOK_COST
