@@ -45,7 +45,7 @@ def _tanh_table(integer_bits: int) -> Array:
 
 
 def _raw(real: float, integer_bits: int = 0) -> int:
-    return round(real * 2 ** (15 - integer_bits))
+    return round(math.ldexp(real, 15 - integer_bits))
 
 
 def _times(a: Array, b: Array | int) -> Array:

@@ -7,7 +7,6 @@ from typing import NamedTuple
 import numpy as np
 
 from shapestep.dims import Dim, eq
-from shapestep.errors import UnsupportedError
 from shapestep.ir import Value
 from shapestep.ops import Call, Fact, Operands, Outputs, Site, lite_op
 from shapestep.ops.fused import scale_and_zero
@@ -92,10 +91,7 @@ class LiteSequenceLstm(_LiteLstm):
 
     def run_on_integers(self, at: Call) -> Outputs:
         if at.dtype(0) != np.int8 or len(self.attr("intermediates", ())) != len(_GATES) + 1:
-            raise UnsupportedError(
-                f"{self.node.label} is an integer LSTM of a kind other than 8-bit with 16-bit gates. "
-                "Convert the model with int8 or float activations."
-            )
+            return super().run_on_integers(at)  # The rarer integer schemes go through floats.
         self.output_widths(at)
         (direction,) = self.directions
         x, *state = (self._steps(at, index) for index in (0, direction.state, direction.state + 1))
@@ -188,6 +184,3 @@ class LiteLstm(LiteSequenceLstm):
         # The one product above already covers the recurrence.
         cell = LstmCell(lambda _: np.zeros_like(sums), np.split(at.array(3), 4), "icfo", absent, absent)
         return *cell(sums, (at.array(1), at.array(4))), joined, sums + at.array(3)
-
-    def run_on_integers(self, at: Call) -> Outputs:
-        return LiteLayer.run_on_integers(self, at) if self.is_basic else super().run_on_integers(at)

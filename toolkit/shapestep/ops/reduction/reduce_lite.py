@@ -25,9 +25,8 @@ class _LiteReduce(reduce.Reduce):
         """The sum over a divisor. The division is folded into the multiplier, which loses a few bits."""
         scale, zero = scale_and_zero(self.node.input(0))
         total = self.apply(lambda x, axes: np.sum(x.astype(np.int64) - zero, axes, keepdims=True), at)
-        fraction, exponent = map(
-            int, fixed_point.quantize_multiplier(scale / scale_and_zero(self.node.output())[0])
-        )
+        factor = scale / scale_and_zero(self.node.output())[0]
+        fraction, exponent = map(int, fixed_point.quantize_multiplier(factor))
         spare = min(divisor.bit_length() - 1, 31 + exponent)
         fraction, exponent = (fraction << spare) // divisor, exponent - spare
         high = fixed_point.doubling_high_multiply(total, fraction << max(exponent, 0))
@@ -36,6 +35,10 @@ class _LiteReduce(reduce.Reduce):
 
 @lite_op("MEAN")
 class LiteMean(_LiteReduce, reduce.ReduceMean):
+    def run(self, at: Call) -> Array:
+        mean = super().run(at)
+        return np.full_like(mean, np.nan) if at.array(0).size == 0 and mean.dtype.kind == "f" else mean
+
     def run_quantized(self, at: Call) -> Outputs:
         if at.dtype(0).kind == "f":
             return self.run(at)

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from shapestep.dims import Dim
-from shapestep.ops import Operands, onnx_op
+from shapestep.dims import Dim, Shape
+from shapestep.ops import Operands, Site, onnx_op
 from shapestep.ops.reduction import reduce
 
 
@@ -15,8 +15,18 @@ class _OnnxReduce(reduce.Reduce):
         return bool(self.attr("keepdims", 1))
 
     def listed_axes(self, at: Operands) -> Sequence[Dim | None]:
-        axes = at.dims(1) if at.has(1) else self.attr("axes", ())
-        return axes if axes or self.attr("noop_with_empty_axes", 0) else range(at.rank(0))
+        return range(at.rank(0)) if self._reduces_everything(at) else self._stated_axes(at)
+
+    def shape(self, at: Site) -> Shape:
+        if at.fact(0).shape is None and not self.keepdims and self._reduces_everything(at):
+            return ()
+        return super().shape(at)
+
+    def _stated_axes(self, at: Operands) -> Sequence[Dim | None]:
+        return at.dims(1) if at.has(1) else tuple(self.attr("axes", ()))
+
+    def _reduces_everything(self, at: Operands) -> bool:
+        return not self._stated_axes(at) and not self.attr("noop_with_empty_axes", 0)
 
 
 @onnx_op("ReduceSum")

@@ -13,6 +13,13 @@ from shapestep_kernels.search import compress, distinct
 _INDEX = np.dtype(np.int64)
 
 
+def _size(at: Operands, index: int) -> Dim:
+    """An input's number of elements. Without even a rank it is a symbol, so that the output keeps its rank."""
+    if isinstance(at, Site) and at.fact(index).shape is None:
+        return at.fresh("size", f"the number of elements in {at.node.input(index).name!r}")
+    return product(at.shape(index))
+
+
 def _true_count(at: Site, index: int, name: str, among: Dim) -> Dim:
     """How many of the first `among` elements of an input are not zero."""
     data = at.fact(index).data
@@ -39,11 +46,16 @@ class NonZero(Op):
         return _INDEX
 
     def shape(self, at: Site) -> Shape:
-        shape = self.searched_shape(at)
-        found = _true_count(at, 0, "nonzero", product(shape))
-        return (found, len(shape)) if self.row_per_element else (len(shape), found)
+        found = _true_count(at, 0, "nonzero", _size(at, 0))
+        if at.fact(0).shape is None:
+            rank: Dim = at.fresh("rank", f"the rank of {self.node.input(0).name!r}")
+        else:
+            rank = len(self.searched_shape(at))
+        return (found, rank) if self.row_per_element else (rank, found)
 
     def explain(self, at: Site) -> str:
+        if at.fact(0).shape is None:
+            return self.rule
         return f"Data decides how many of the {product(at.shape(0))} elements are nonzero."
 
     def run(self, at: Call) -> Array:
@@ -70,7 +82,7 @@ def _along_axis(op: Op, at: Operands) -> tuple[Shape, int]:
     """The input's shape and the node's axis. Without an axis, the input counts as flattened."""
     axis = op.attr("axis", None)
     if axis is None:
-        return (product(at.shape(0)),), 0
+        return (_size(at, 0),), 0
     return at.shape(0), at.axis(axis, at.rank(0))
 
 
@@ -85,7 +97,7 @@ class Compress(Op):
 
     def shape(self, at: Site) -> Shape:
         shape, axis = _along_axis(self, at)
-        kept = _true_count(at, 1, "kept", minimum(shape[axis], product(at.shape(1))))
+        kept = _true_count(at, 1, "kept", minimum(shape[axis], _size(at, 1)))
         return (*shape[:axis], kept, *shape[axis + 1 :])
 
     def run(self, at: Call) -> Array:
