@@ -4,16 +4,17 @@ Filters are `[out channels, in channels of a group, *taps]` for both data layout
 The windows are copied out (im2col) one tile at a time, so that BLAS finds each tile still in the cache.
 """
 
+import itertools
 import math
 from collections.abc import Sequence
 
 import numpy as np
 
 from shapestep_kernels.arrays import Array
-from shapestep_kernels.windows import Slide, overlap_add, tiles, windows
+from shapestep_kernels.windows import Slide, covered, of_tap, overlap_add, tiles, windows
 
-_TILE_ELEMENTS = 1 << 16
-_FEWEST_TILE_PLACES = 512
+_TILE_ELEMENTS = 1 << 18
+_FEWEST_TILE_PLACES = 1024
 """BLAS repacks the filters for every product, so a narrower tile would cost more than it saves."""
 
 
@@ -22,13 +23,47 @@ def conv_channels_first(x: Array, filters: Array, slides: Sequence[Slide], group
     rank, places = len(slides), [slide.places for slide in slides]
     depth = math.prod(filters.shape[1:])
     matrices = filters.reshape(groups, len(filters) // groups, depth)
+    if _is_pointwise(slides, x.shape[2:]):
+        products: Array = matrices @ x.reshape(len(x), groups, depth, math.prod(places))
+        return products.reshape(len(x), len(filters), *places)
+    if groups == 1 and _narrows(filters, slides):
+        return _multiply_then_shift(x, filters, slides)
     patches = windows(x, slides, 2).transpose(0, 1, *range(2 + rank, 2 + 2 * rank), *range(2, 2 + rank))
     out = np.empty((len(x), len(filters), *places), x.dtype)
-    for items, *tile in tiles((len(x), *places), _tile_places(groups * depth, slides)):
+    for items, *tile in tiles((len(x), *places), _tile_places(groups * depth)):
         target = out[items, :, *tile]
         batch, width = len(target), math.prod(target.shape[2:])
-        columns = _for_blas(patches[items, ..., *tile].reshape(batch, groups, depth, width))
+        columns = _for_blas(patches[items][..., *tile].reshape(batch, groups, depth, width))
         np.matmul(matrices, columns, out=target.reshape(batch, *matrices.shape[:2], width))
+    return out
+
+
+def _narrows(filters: Array, slides: Sequence[Slide]) -> bool:
+    """Whether a large image, densely covered, loses half of its channels or more."""
+    places, channels = math.prod(slide.places for slide in slides), filters.shape[1]
+    is_dense = math.prod(slide.stop - slide.start for slide in slides) <= 1.25 * places
+    return is_dense and 0 < 2 * len(filters) <= channels <= places // 8
+
+
+def _multiply_then_shift(x: Array, filters: Array, slides: Sequence[Slide]) -> Array:
+    """Multiply every element by every tap, then add up the shifted products (kn2row).
+
+    This moves one copy of the output for each tap, where im2col moves one of the input.
+    """
+    (count, channels, *sizes), (first, *others) = filters.shape, slides
+    matrix = np.moveaxis(filters, 1, -1).reshape(-1, channels)
+    out = np.zeros((len(x), count, *[slide.places for slide in slides]), x.dtype)
+    # Neighbouring tiles both multiply the rows that they share, so a tile must be many windows high.
+    height = max(_TILE_ELEMENTS // (len(matrix) * math.prod(out.shape[3:])), 8 * first.size * first.dilation)
+    for items, rows in tiles((len(x), first.places), height):
+        target = out[items, :, rows]
+        part = first._replace(start=first.start + (rows.start or 0) * first.stride, places=target.shape[2])
+        block = covered(x[items], [part, *others], 2)
+        products = matrix @ block.reshape(len(block), channels, -1)
+        products = products.reshape(len(block), count, *sizes, *block.shape[2:])
+        shifted = windows(products, [slide._replace(start=0) for slide in (part, *others)], 2 + len(sizes))
+        for tap in itertools.product(*map(range, sizes)):
+            target += of_tap(shifted, tap)[..., *tap]
     return out
 
 
@@ -38,10 +73,13 @@ def conv_channels_last(x: Array, filters: Array, slides: Sequence[Slide], groups
         return _depthwise_channels_last(x, filters, slides)
     rank, depth, width = len(slides), math.prod(filters.shape[1:]), len(filters) // groups
     matrices = np.moveaxis(filters, 1, -1).reshape(groups, width, depth).mT
+    if groups == 1 and _is_pointwise(slides, x.shape[1:-1]):
+        products: Array = x.reshape(math.prod(x.shape[:-1]), depth) @ matrices[0]
+        return products.reshape(*x.shape[:-1], width)
     grouped = x.reshape(*x.shape[:-1], groups, filters.shape[1])
     patches = np.moveaxis(windows(grouped, slides, 1), rank + 2, -1)
     out = np.empty((*patches.shape[: rank + 1], len(filters)), x.dtype)
-    for tile in tiles(out.shape[:-1], _tile_places(groups * depth, slides)):
+    for tile in tiles(out.shape[:-1], _tile_places(groups * depth)):
         height = math.prod(out[tile].shape[:-1])
         rows = _for_blas(patches[tile].reshape(height, groups, depth).swapaxes(0, 1))
         np.matmul(rows, matrices, out=out[tile].reshape(height, groups, width).swapaxes(0, 1))
@@ -49,14 +87,20 @@ def conv_channels_last(x: Array, filters: Array, slides: Sequence[Slide], groups
 
 
 def _depthwise_channels_last(x: Array, filters: Array, slides: Sequence[Slide]) -> Array:
-    """Each channel has filters of its own, which leaves no matrix product to call."""
+    """Each channel has filters of its own, which leaves no matrix product to call.
+
+    With the weights repeated for every place of a row, the inner loop runs over whole rows of the image
+    instead of over a few channels.
+    """
     if len(filters) != x.shape[-1]:
         x = np.repeat(x, len(filters) // x.shape[-1], -1)
-    patches = windows(x, slides, 1)
-    taps = list(range(len(slides)))
-    weights = np.moveaxis(filters[:, 0], 0, -1)
-    out: Array = np.einsum(patches, [..., 9, *taps], weights, [*taps, 9], [..., 9], order="C")
-    return out
+    patches, rank = windows(x, slides, 1), len(slides)
+    shape, taps = patches.shape[: rank + 2], list(range(rank))
+    taps_first = np.moveaxis(patches, (rank, rank + 1), (-2, -1))
+    rows = taps_first.reshape(*taps_first.shape[:-2], shape[-2] * shape[-1])
+    weights = np.tile(np.moveaxis(filters[:, 0], 0, -1), shape[-2])
+    sums: Array = np.einsum(rows, [..., *taps, rank], weights, [*taps, rank], [..., rank])
+    return sums.reshape(shape)
 
 
 def conv_transpose(
@@ -85,9 +129,12 @@ def centered_filters(filters: Array, zero_point: Array | int, axis: int, largest
     return whole.astype(np.float32 if largest_sum < 1 << 24 else np.float64)
 
 
-def _tile_places(depth: int, slides: Sequence[Slide]) -> int:
-    if all(slide.size == slide.stride == 1 for slide in slides):  # Nothing is copied: one product does it.
-        return 1 << 62
+def _is_pointwise(slides: Sequence[Slide], lengths: Sequence[int]) -> bool:
+    """Whether each output reads only the input at its own position."""
+    return all(slide == (1, 1, slide.dilation, 0, length) for slide, length in zip(slides, lengths))
+
+
+def _tile_places(depth: int) -> int:
     return max(_TILE_ELEMENTS // max(depth, 1), _FEWEST_TILE_PLACES)
 
 

@@ -145,7 +145,8 @@ def lite_bilinear_unsigned(x: Array, rows: Array, columns: Array) -> Array:
     for column, across in _both_sides(columns, x.shape[2]):
         for row, down in _both_sides(rows, x.shape[1]):
             total += x[:, row[:, None], column] * down[:, None, None] * across[:, None]
-    return (total + 0.5).astype(x.dtype)
+    total += 0.5
+    return total.astype(x.dtype)
 
 
 def _both_sides(coordinates: Array, length: int) -> list[tuple[Array, Array]]:

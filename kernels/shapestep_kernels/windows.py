@@ -67,8 +67,14 @@ def overlap_add(patches: Array, slides: Sequence[Slide], lengths: Sequence[int])
     out = np.zeros((*patches.shape[:2], *lengths), patches.dtype)
     for taps in itertools.product(*[range(slide.size) for slide in slides]):
         places, targets = zip(*map(_landing, slides, taps, lengths))
-        out[:, :, *targets] += patches[:, :, *taps, *places]
+        out[..., *targets] += of_tap(patches, taps)[..., *places]
     return out
+
+
+def of_tap(patches: Array, tap: Sequence[int]) -> Array:
+    """What one tap holds of `[batch, channels, *taps, ...]`."""
+    index: tuple[slice | int, ...] = (slice(None), slice(None), *tap)
+    return patches[index]
 
 
 def _landing(slide: Slide, tap: int, length: int) -> tuple[slice, slice]:

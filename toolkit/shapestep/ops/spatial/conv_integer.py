@@ -1,5 +1,7 @@
 """ONNX's convolutions of 8-bit integers, summed exactly."""
 
+from typing import ClassVar
+
 import numpy as np
 
 from shapestep.ops.call import Call
@@ -9,6 +11,7 @@ from shapestep.ops.spatial.conv import OnnxConvolution
 from shapestep_kernels import affine
 from shapestep_kernels.arrays import Array, DType
 from shapestep_kernels.convolution import centered_filters
+from shapestep_kernels.linear_quantization import quantize
 
 _LARGEST_CENTERED_BYTE = 255
 _NO_OFFSET = np.zeros((), np.int32)
@@ -16,7 +19,7 @@ _NO_OFFSET = np.zeros((), np.int32)
 
 @onnx_op("ConvInteger")
 class ConvInteger(OnnxConvolution):
-    bias_input = None
+    bias_input: ClassVar[int | None] = None
     zero_point_inputs = (2, 3)
     """Those of the data and of the weights."""
 
@@ -50,11 +53,4 @@ class QLinearConv(ConvInteger):
         sums, zero = super().run(at), at.array(7)
         steps = sums.astype(np.float32)
         steps *= self.by_channel(at.array(1) * at.array(4) / at.array(6), sums.ndim)
-        return rounded_to(steps, zero)
-
-
-def rounded_to(steps: Array, zero_point: Array) -> Array:
-    """Round steps to even, move them by a zero point and saturate to its type."""
-    limits = np.iinfo(zero_point.dtype)
-    shifted: Array = np.clip(np.rint(steps) + zero_point.reshape(()), limits.min, limits.max)
-    return shifted.astype(zero_point.dtype)
+        return quantize(steps, np.ones((), np.float32), zero.reshape(()), zero.dtype)

@@ -13,11 +13,12 @@ from shapestep.ops.operands import Operands
 from shapestep.ops.registry import microsoft_op
 from shapestep.ops.site import Site
 from shapestep.ops.spatial.conv import OnnxConvolution
-from shapestep.ops.spatial.conv_integer import QLinearConv, rounded_to
+from shapestep.ops.spatial.conv_integer import QLinearConv
 from shapestep.ops.spatial.pool import GlobalAveragePool, OnnxAveragePool, Pool
 from shapestep.ops.spatial.window import Window, Windowed
 from shapestep_kernels import activations, affine
 from shapestep_kernels.arrays import Array
+from shapestep_kernels.linear_quantization import quantize
 
 _ACTIVATIONS: dict[str, Callable[..., Array]] = {
     "": lambda x: x,
@@ -80,7 +81,7 @@ class QLinearPool(EitherLayout):
         x = at.array(0)
         x_zero, y_zero = (at.array(index) if at.has(index) else np.zeros((), x.dtype) for index in (2, 4))
         means = self._average.pooled(at, affine.dequantize(x, at.array(1), x_zero))
-        return rounded_to(means / at.array(3).reshape(()), y_zero)
+        return quantize(means, at.array(3).reshape(()), y_zero.reshape(()), x.dtype)
 
 
 @microsoft_op("QLinearAveragePool")

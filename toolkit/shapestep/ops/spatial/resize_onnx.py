@@ -119,7 +119,8 @@ class OnnxResize(Resize):
             assert isinstance(size, int)
             scale = _ratio(size, shape[axis]) if scale is None else scale
             assert isinstance(scale, float)
-            if scale != 1 or (first, last) != (0, 1):
+            is_kept = size == shape[axis] if self.antialias else scale == 1
+            if not is_kept or (first, last) != (0, 1):
                 stretches[axis] = Stretch(shape[axis], size, scale, (first, last))
         # onnxruntime copies the input if no size changes, whatever the scales.
         keeps_shape = all(stretch.size == stretch.length for stretch in stretches.values())
@@ -131,7 +132,7 @@ class OnnxResize(Resize):
             for axis, stretch in self.stretches(at).items():
                 where = self.coordinates(stretch)
                 outside = (where < 0) | (where > stretch.length - 1)
-                y[(*[slice(None)] * axis, outside)] = self.attr("extrapolation_value", 0.0)
+                np.moveaxis(y, axis, 0)[outside] = self.attr("extrapolation_value", 0.0)
         return y
 
 

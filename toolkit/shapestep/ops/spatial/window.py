@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import ClassVar, NamedTuple
 
-from shapestep.dims import Dim, Shape, ceil_div, maximum, trunc_div
+from shapestep.dims import Dim, Shape, ceil_div, maximum
 from shapestep.ops.call import Call
 from shapestep.ops.op import Op
 from shapestep.ops.operands import Broken, Operands
@@ -14,7 +14,7 @@ MUST_FIT = "the window must fit its input"
 
 
 class Window(NamedTuple):
-    """A window along one axis. Negative padding stands for elements that it never reaches."""
+    """A window along one axis. Negative padding at the end stands for elements that it never reaches."""
 
     size: Dim
     stride: int = 1
@@ -42,9 +42,10 @@ class Window(NamedTuple):
     def padded(self, before: Dim, total: Dim) -> "Window":
         return Window(self.size, self.stride, self.dilation, before, total - before)
 
-    def same_padding(self, length: Dim) -> Dim:
-        """The padding, in all, that gives an unpadded window one place for each stride of the axis."""
-        return self.reach(ceil_div(length, self.stride)) - length
+    def padded_same(self, length: Dim, *, odd_before: bool = False) -> "Window":
+        """SAME padding: as much as gives one place for each stride of the axis, half of it on either side."""
+        total = self.padded(0, 0).reach(ceil_div(length, self.stride)) - length
+        return self.padded((maximum(total, 0) + odd_before) // 2, total)
 
     def slide(self, places: Dim) -> Slide:
         """The window as kernels take it, once every size is a number."""
@@ -139,12 +140,14 @@ def auto_pad(op: Op) -> str:
 
 
 def onnx_padded(op: Op, windows: list[Window], lengths: Shape) -> list[Window]:
-    """Apply ONNX's SAME padding, if the node asks for it. Like onnxruntime, centre a negative total too."""
+    """Apply ONNX's SAME padding, if the node asks for it."""
     mode = auto_pad(op)
     if not mode.startswith("SAME"):
         return windows
-    pairs = zip(windows, map(Window.same_padding, windows, lengths))
-    return [window.padded(trunc_div(total + (mode == "SAME_LOWER"), 2), total) for window, total in pairs]
+    return [
+        window.padded_same(length, odd_before=mode == "SAME_LOWER")
+        for window, length in zip(windows, lengths)
+    ]
 
 
 def lite_windows(op: Op, sizes: Shape, lengths: Shape) -> list[Window]:
@@ -159,8 +162,7 @@ def lite_windows(op: Op, sizes: Shape, lengths: Shape) -> list[Window]:
     )
     if op.attr("padding", "SAME") != "SAME":
         return windows
-    totals = map(Window.same_padding, windows, lengths)
-    return [window.padded(maximum(total, 0) // 2, total) for window, total in zip(windows, totals)]
+    return list(map(Window.padded_same, windows, lengths))
 
 
 def _checked(windows: list[Window]) -> list[Window]:
