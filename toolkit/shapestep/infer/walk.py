@@ -13,6 +13,7 @@ from shapestep.errors import LoadError, ShapestepError
 from shapestep.infer.trace import DataSymbol, Inferred, Trace
 from shapestep.ir import Graph, Module, Node, Value
 from shapestep.ops import Basis, Broken, Call, Fact, Op, Site, Unknown, resolve
+from shapestep.ops.site import EachTurn
 from shapestep.progress import Progress, unwatched
 
 LARGEST_FORMULA = 400
@@ -28,7 +29,7 @@ class SymbolTable:
 
     def __init__(self, taken: Iterable[str]) -> None:
         self.made: dict[str, DataSymbol] = {}
-        self._taken = set(taken)
+        self._taken = dict.fromkeys(taken, 0)
         self._uses: dict[str, int] = {}
         self._prefix = ""
 
@@ -44,8 +45,11 @@ class SymbolTable:
             uses = self._uses[stem] = self._uses.get(stem, 0) + 1
             name = stem if uses == 1 else f"{stem}_{uses}"
             if name not in self._taken:
-                self._taken.add(name)
+                self._taken[name] = len(self._taken) + 1
                 return name
+
+    def is_newer(self, name: str, than: str) -> bool:
+        return self._taken.get(name, 0) > self._taken[than]
 
 
 class Walk:
@@ -57,6 +61,8 @@ class Walk:
         self.trace = trace
         self.solver = trace.solver
         self.symbols = symbols
+        self.trials = 0
+        self.claimed: dict[str, Dim] = {}
         self._inner: list[Trace] = []
         self._all_proved = not trace.facts and trace.outer is None
 
@@ -117,20 +123,34 @@ class Walk:
             site.solver.assume(size <= at_most)
         return size
 
+    def is_newer(self, name: str, than: str) -> bool:
+        return self.symbols.is_newer(name, than)
+
     def descend(
-        self, site: Site, graph: Graph, inputs: Sequence[Fact], label: str, when: Cond | None, trial: bool
+        self,
+        site: Site,
+        graph: Graph,
+        inputs: Sequence[Fact],
+        label: str,
+        when: Cond | None,
+        trial: bool,
+        each: EachTurn | None,
     ) -> list[Fact] | None:
         solver = site.solver.fork()
         if when is not None:
             solver.assume(when)
+        if each is not None:
+            solver.assume(each.given)
         trace = Trace(graph, solver, label, self.trace)
-        outputs = Walk(self.module, trace, self.symbols.for_trial() if trial else self.symbols).run(inputs)
+        walk = Walk(self.module, trace, self.symbols.for_trial() if trial else self.symbols)
+        walk.trials, walk.claimed = self.trials + trial, dict(self.claimed)
+        outputs = walk.run(inputs)
         failed = next((step for step in trace.steps if step.failure), None)
         if trial:
             return None if failed else outputs
         self._inner.append(trace)
         if when is not None:
-            _lift_needs(site, trace, when)
+            _lift_needs(site, trace, when, each)
         if failed is None:
             return outputs
         why = f"{failed.node.label} in {label} fails: {failed.failure}"
@@ -180,10 +200,11 @@ class Walk:
         return site.fresh("long", why, at_least=max(least or 0, 0), at_most=most)
 
 
-def _lift_needs(site: Site, trace: Trace, when: Cond) -> None:
+def _lift_needs(site: Site, trace: Trace, when: Cond, each: EachTurn | None) -> None:
     for step in trace.steps:
         for need in (need for need in step.needs if need.is_new):
-            site.require(implies(when, need.condition), f"for {step.node.label} in {trace.label}, {need.why}")
+            condition = need.condition if each is None else each.lifted(need.condition)
+            site.require(implies(when, condition), f"for {step.node.label} in {trace.label}, {need.why}")
 
 
 def _without_shape(op: Op, site: Site, output: int) -> Fact:

@@ -26,9 +26,9 @@ class Op:
 
     rule: ClassVar[str] = "Keeps the shape of its first input."
     """One sentence on how the output's shape comes about."""
-    basis: ClassVar[Basis] = Basis.PROVED
+    basis: Basis = Basis.PROVED
     """Whose shape rule this is."""
-    borrowed_kernel: ClassVar[bool] = False
+    borrowed_kernel: bool = False
     """Whether `run` calls onnx.reference."""
 
     def __init__(self, node: Node, module: Module) -> None:

@@ -1,6 +1,6 @@
 """The site of a node during inference: all that a shape rule may ask and may state."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple, Protocol
 
 from shapestep.dims import (
@@ -35,19 +35,41 @@ class Need(NamedTuple):
     """False if what earlier nodes need already implies it."""
 
 
+class EachTurn(NamedTuple):
+    """How a graph that runs many times, with symbols that hold for one turn, relates to its node."""
+
+    given: Cond
+    """What holds of those symbols at every turn."""
+    lifted: Callable[[Cond], Cond]
+    """What a need inside demands of the sizes outside."""
+
+
 class Scope(Protocol):
     """What a site needs from the walk that it is part of."""
 
     solver: Solver
     learns: bool
     """Whether what a node needs may be taken as true from then on."""
+    trials: int
+    """How many trial walks enclose this one."""
+    claimed: dict[str, Dim]
+    """What the file's names for dims were taken to mean after ops that have no rule."""
+
+    def is_newer(self, name: str, than: str) -> bool: ...
 
     def fact(self, value: Value) -> Fact: ...
 
     def fresh(self, site: "Site", name: str, why: str, at_least: Dim, at_most: Dim | None) -> Expr: ...
 
     def descend(
-        self, site: "Site", graph: Graph, inputs: Sequence[Fact], label: str, when: Cond | None, trial: bool
+        self,
+        site: "Site",
+        graph: Graph,
+        inputs: Sequence[Fact],
+        label: str,
+        when: Cond | None,
+        trial: bool,
+        each: EachTurn | None,
     ) -> list[Fact] | None: ...
 
 
@@ -173,6 +195,7 @@ class Site(Operands):
         *,
         when: Cond | None = True,
         trial: bool = False,
+        each: EachTurn | None = None,
     ) -> list[Fact] | None:
         """Infer a subgraph and return the facts about its outputs.
 
@@ -180,4 +203,4 @@ class Site(Operands):
         node's under that condition. The result is None if it fails whenever it runs. A `trial` leaves
         no steps and no requirements behind, for rules that search for a fixed point.
         """
-        return self.scope.descend(self, graph, inputs, label, when, trial)
+        return self.scope.descend(self, graph, inputs, label, when, trial, each)

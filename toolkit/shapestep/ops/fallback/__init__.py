@@ -1,11 +1,23 @@
 """What stands in for an op that has no definition of its own."""
 
 from shapestep.ir import Module, Node
+from shapestep.ops.control import LocalFunction
+from shapestep.ops.fallback.borrowed import BorrowedOp
+from shapestep.ops.fallback.defined import SchemaFunction
+from shapestep.ops.fallback.schemas import schema_of
 from shapestep.ops.fallback.unknown import UnknownOp
 from shapestep.ops.op import Op
 
-__all__ = ["UnknownOp", "fallback_for"]
+__all__ = ["BorrowedOp", "SchemaFunction", "UnknownOp", "fallback_for"]
 
 
 def fallback_for(node: Node, module: Module) -> Op:
-    return UnknownOp(node, module)
+    """The model's own function, else ONNX's, else onnx's rule and kernel, else the file's word."""
+    if (node.dialect, node.op) in module.functions:
+        return LocalFunction(node, module)
+    schema = schema_of(node) if module.format == "onnx" else None
+    if schema is None:
+        return UnknownOp(node, module)
+    if schema.has_function or schema.has_context_dependent_function:
+        return SchemaFunction(node, module, schema)
+    return BorrowedOp(node, module, schema)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from shapestep.ir import Value
+from shapestep.ops.claims import claimed_outputs
 from shapestep.ops.fact import Basis, Fact
 from shapestep.ops.op import Op
 from shapestep.ops.site import Site
@@ -22,18 +22,7 @@ class UnknownOp(Op):
 
     def infer(self, at: Site) -> Sequence[Fact]:
         at.warn(
-            f"There is no shape rule for {self.node.op} ({self.node.dialect}), so what follows rests on the "
-            "shapes stored in the file. shapestep.register_op can supply a rule."
+            f"No shape rule for this {self.node.dialect} op, so the file's shapes stand unverified. "
+            "shapestep.register_op can supply one."
         )
-        return [Fact() if value is None else _claimed(at, value) for value in self.node.outputs]
-
-
-def _claimed(at: Site, value: Value) -> Fact:
-    declared = value.declared
-    if declared.shape is None or declared.kind != "tensor":
-        return Fact(declared.dtype)
-    shape = [
-        dim if isinstance(dim, int) else at.fresh("unknown", f"axis {axis} of {value.name!r}")
-        for axis, dim in enumerate(declared.shape)
-    ]
-    return Fact(declared.dtype, tuple(shape))
+        return claimed_outputs(at, self.module)

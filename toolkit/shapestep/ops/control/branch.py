@@ -1,0 +1,129 @@
+"""Ops that run one of two graphs."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from shapestep.dims import (
+    Cond,
+    Condition,
+    Dim,
+    Expr,
+    Scalar,
+    all_of,
+    any_of,
+    maximum,
+    minimum,
+    negate,
+    select,
+)
+from shapestep.ir import Graph, Value
+from shapestep.ops.call import Call, Outputs
+from shapestep.ops.control.merging import merged
+from shapestep.ops.control.nesting import Nesting, condition_in, facts_from, is_true, require_one_element
+from shapestep.ops.fact import Fact
+from shapestep.ops.operands import Broken
+from shapestep.ops.registry import lite_op, onnx_op
+from shapestep.ops.site import Site
+
+
+@onnx_op("If")
+@lite_op("IF")
+class If(Nesting):
+    """Input 0 is the condition. Any others are handed to the branch."""
+
+    rule = "Has the shapes of the branch that runs."
+
+    @property
+    def arguments(self) -> tuple[Value | None, ...]:
+        """What a branch receives as its inputs."""
+        return self.node.inputs[1:]
+
+    def branch(self, taken: bool) -> Graph:
+        """The graph that runs if the condition is `taken`."""
+        name = f"{_label(taken)}_branch"
+        return self.graph(name, inputs=len(self.arguments), outputs=len(self.node.outputs))
+
+    def condition(self, at: Site) -> Cond | None:
+        """True or False if it is decided, a condition if sizes decide it, and None if data does."""
+        condition = condition_in(at.fact(0))
+        verdict = None if condition is None else at.solver.decide(condition)
+        return condition if verdict is None else verdict
+
+    def infer(self, at: Site) -> Sequence[Fact]:
+        require_one_element(at, 0, "the condition")
+        condition = self.condition(at)
+        if isinstance(condition, bool):
+            then = otherwise = self._walk(at, condition, True)
+        else:
+            then = self._walk(at, True, condition)
+            otherwise = self._walk(at, False, None if condition is None else negate(condition))
+        if then is None or otherwise is None or then is otherwise:
+            survivor = otherwise if then is None else then
+            if survivor is None:
+                raise Broken("neither branch can run")
+            return survivor
+        return [
+            one if one is other else merged(one, other, _Either(at, condition, value))
+            for value, one, other in zip(self.node.outputs, then, otherwise)
+        ]
+
+    def _walk(self, at: Site, taken: bool, when: Cond | None) -> list[Fact] | None:
+        return at.infer_graph(self.branch(taken), facts_from(at, 1), _label(taken), when=when)
+
+    def explain(self, at: Site) -> str:
+        condition = self.condition(at)
+        if condition is None:
+            return "Data chooses the branch, so only what both branches agree on is known."
+        if isinstance(condition, bool):
+            return (
+                f"The condition is always {str(condition).lower()}, so the {_label(condition)} branch runs."
+            )
+        return f"The then branch runs if {condition}, and the else branch otherwise."
+
+    def run(self, at: Call) -> Outputs:
+        taken = is_true(at.array(0))
+        return tuple(at.machine.run_graph(self.branch(taken), at.inputs[1:], _label(taken)))
+
+
+def _label(taken: bool) -> str:
+    return "then" if taken else "else"
+
+
+@dataclass
+class _Either:
+    """Merges one output of the two branches."""
+
+    at: Site
+    condition: Cond | None
+    output: Value | None
+
+    def size(self, part: str, first: Dim, second: Dim) -> Dim:
+        size = self.shared(first, second)
+        if size is not None:
+            return size
+        name = self.output.name if self.output else ""
+        why = f"{part} of {name!r}, which is {first} or {second} as data chooses the branch"
+        if any(isinstance(dim, Expr) and dim.partial for dim in (first, second)):
+            return self.at.fresh("either", why)  # The branch that does not run may divide by zero.
+        least = minimum(first, second)
+        is_plain = self.at.proves(least >= 0)
+        return self.at.fresh("either", why, at_least=least if is_plain else 0, at_most=maximum(first, second))
+
+    def shared(self, first: Dim, second: Dim) -> Dim | None:
+        if self.at.solver.equal(first, second):
+            return first
+        return None if self.condition is None else select(self.condition, first, second)
+
+    def element(self, part: str, first: Scalar, second: Scalar) -> Scalar | None:
+        if first == second:
+            return first
+        condition = self.condition
+        if (
+            condition is not None
+            and isinstance(first, bool | Condition)
+            and isinstance(second, bool | Condition)
+        ):
+            return any_of(all_of(condition, first), all_of(negate(condition), second))
+        if isinstance(first, int | Expr) and isinstance(second, int | Expr):
+            return self.shared(first, second)
+        return None

@@ -1,0 +1,254 @@
+"""Ops that run a graph again and again, handing a state from turn to turn."""
+
+import itertools
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import ClassVar
+
+import numpy as np
+
+from shapestep.dims import SIZE_LIMIT, Cond, Dim, all_of, eq, implies, maximum, select
+from shapestep.ir import Graph, Value
+from shapestep.ops.call import Call, Datum, Outputs
+from shapestep.ops.control.nesting import (
+    Nesting,
+    condition_in,
+    facts_from,
+    is_true,
+    require_one_element,
+    tensor,
+)
+from shapestep.ops.control.trips import Trips, first_failure
+from shapestep.ops.control.turns import Carried, Turns
+from shapestep.ops.fact import Fact
+from shapestep.ops.operands import Broken
+from shapestep.ops.registry import lite_op, onnx_op
+from shapestep.ops.scalars import scalar
+from shapestep.ops.site import Site
+from shapestep_kernels.arrays import Array
+
+_DEEPEST_SEARCH = 3
+"""Inside this many trial walks a loop gets one walk and no search, or nesting would cost exponential time."""
+
+_SAME_SHAPE = "every turn must give a scan output the same shape"
+
+
+class Loop(Nesting, ABC):
+    """The node's outputs are the final state, then one stack for each further output of the body."""
+
+    rule = "Carries its state through the turns, and stacks what each turn gives."
+    leading_outputs: ClassVar[int] = 0
+    """How many of the body's outputs come before the state."""
+
+    @property
+    @abstractmethod
+    def body(self) -> Graph: ...
+
+    @abstractmethod
+    def start(self, at: Site) -> list[Fact]:
+        """The state before the first turn."""
+
+    @abstractmethod
+    def guard(self, turns: Turns, state: list[Fact]) -> Cond | None:
+        """What holds at every turn that runs."""
+
+    @abstractmethod
+    def trips(self, turns: Turns, state: list[Fact], guard: Cond | None, results: list[Fact] | None) -> Trips:
+        """Count the turns, once `state` is proved. `results` is None if the body cannot run."""
+
+    def operands(self, turns: Turns, state: list[Fact]) -> list[Fact]:
+        """The body's inputs."""
+        return state
+
+    def stacked(self, turns: Turns, trips: Trips, index: int, item: Fact) -> Fact:
+        """The fact about the node's output `index`, to which each turn adds `item`."""
+        if item.shape is None:
+            return Fact(item.dtype, basis=item.basis)
+        return Fact(item.dtype, (trips.count, *(_stacked_size(turns, trips, dim) for dim in item.shape)))
+
+    def infer(self, at: Site) -> Sequence[Fact]:
+        body, turns = self.body, Turns(at)
+        names = [value.name for value in body.outputs[self.leading_outputs :]]
+        carried = [Carried(turns, start, name) for start, name in zip(self.start(at), names)]
+        guard, results, is_proved = self._search(turns, carried)
+        if not is_proved:
+            return []
+        state = [value.fact for value in carried]
+        trips = self.trips(turns, state, guard, results)
+        never_starts = trips.starts is not None and at.solver.decide(trips.starts) is False
+        if not never_starts and not (at.scope.trials and results is not None):
+            results = self._walk(turns, state, guard, trips)
+        if results is None:
+            return [value.start for value in carried]
+        results = results[self.leading_outputs :]
+        final = [value.start if never_starts else value.after(r, trips) for value, r in zip(carried, results)]
+        stacks = [self.stacked(turns, trips, i, results[i]) for i in range(len(final), len(results))]
+        return [*final, *stacks]
+
+    def _search(self, turns: Turns, carried: list[Carried]) -> tuple[Cond | None, list[Fact] | None, bool]:
+        """Weaken the guesses until a turn bears them all out."""
+        is_last_try = turns.at.scope.trials >= _DEEPEST_SEARCH
+        for value in carried if is_last_try else ():
+            value.give_up()
+        while True:
+            state = [value.fact for value in carried]
+            guard = self.guard(turns, state)
+            given = True if guard is None else guard
+            results = turns.at.infer_graph(
+                self.body, self.operands(turns, state), "body", when=given, trial=True
+            )
+            if results is None:
+                return guard, None, True
+            verdicts = [
+                value.survives(r, given) for value, r in zip(carried, results[self.leading_outputs :])
+            ]
+            if all(verdicts) or is_last_try:
+                return guard, results, all(verdicts)
+
+    def _walk(self, turns: Turns, state: list[Fact], guard: Cond | None, trips: Trips) -> list[Fact] | None:
+        """The one walk that users step into. Its facts hold at every turn."""
+        last = None if trips.exact is None else trips.exact - 1
+        given = all_of(True if guard is None else guard, True if last is None else turns.turn <= last)
+        operands = self.operands(turns, state)
+        return turns.at.infer_graph(
+            self.body, operands, "body", when=trips.starts, each=turns.each(given, last)
+        )
+
+
+def _stacked_size(turns: Turns, trips: Trips, dim: Dim) -> Dim:
+    first = turns.size_at(dim, 0)
+    if first is None:
+        return turns.at.fresh("stacked", "a size of what each turn gives")
+    if trips.exact is not None and (last := turns.size_at(dim, trips.exact - 1)) is not None:
+        turns.at.require(implies(trips.exact > 0, eq(first, last)), _SAME_SHAPE)
+    return first
+
+
+def stack(items: Sequence[Datum], source: Value, axis: int = 0) -> Array:
+    """What the turns gave for one output. With no turn, only the file's static dims are not 0."""
+    if items:
+        arrays = [tensor(item) for item in items]
+        if len({array.shape for array in arrays}) > 1:
+            raise Broken(_SAME_SHAPE)
+        return np.stack(arrays, axis)
+    shape = [dim if isinstance(dim, int) else 0 for dim in source.declared.shape or ()]
+    return np.moveaxis(np.empty([0, *shape], source.declared.dtype or np.float32), 0, axis)
+
+
+@onnx_op("Loop")
+class OnnxLoop(Loop):
+    leading_outputs = 1
+
+    @property
+    def body(self) -> Graph:
+        return self.graph("body", inputs=max(len(self.node.inputs), 2), outputs=len(self.node.outputs) + 1)
+
+    def start(self, at: Site) -> list[Fact]:
+        at.require(len(at.facts) - 2 <= len(self.node.outputs), "each carried value needs an output")
+        for index, what in enumerate(("the trip count", "the condition")):
+            if at.has(index):
+                require_one_element(at, index, what)
+        return facts_from(at, 2)
+
+    def operands(self, turns: Turns, state: list[Fact]) -> list[Fact]:
+        # Like onnxruntime, hand these two over at the rank that the body declares.
+        count, flag = ((1,) * _declared_rank(value) for value in self.body.inputs[:2])
+        return [Fact.holding(np.dtype(np.int64), [turns.turn], count), Fact.of(np.ones(flag, bool)), *state]
+
+    def guard(self, turns: Turns, state: list[Fact]) -> Cond | None:
+        limit = self._limit(turns.at)
+        return None if limit is None else turns.turn < limit
+
+    def trips(self, turns: Turns, state: list[Fact], guard: Cond | None, results: list[Fact] | None) -> Trips:
+        at = turns.at
+        limit = self._limit(at)
+        wanted = condition_in(at.fact(1)) if at.has(1) else True
+        if wanted is False or limit == 0:
+            return Trips.of(at, 0)
+        if wanted is None or (at.has(0) and scalar(at, 0) is None):
+            return Trips(at, None, None, limit)
+        starts = all_of(wanted, True if limit is None else limit > 0)
+        goes_on = None if results is None else condition_in(results[0])
+        if goes_on is not None and turns.follows_turn(goes_on):
+            last = first_failure(at, goes_on, turns.turn, None if limit is None else limit - 1)
+            if last is not None:
+                always = goes_on is True and limit is not None
+                count = select(wanted, last + 1, 0) if always else select(starts, last + 1, 0)
+                return Trips(at, at.solver.simplify(count), starts)
+        return Trips(at, None, starts, limit)
+
+    def _limit(self, at: Site) -> Dim | None:
+        """The trip count, unless it is absent, unknown, or a huge number that stands for none."""
+        limit = scalar(at, 0) if at.has(0) else None
+        if limit is None or (isinstance(limit, int) and limit >= SIZE_LIMIT - 1):
+            return None
+        return at.solver.simplify(maximum(limit, 0))
+
+    def stacked(self, turns: Turns, trips: Trips, index: int, item: Fact) -> Fact:
+        fact = super().stacked(turns, trips, index, item)
+        if fact.shape is None:
+            return fact
+        # With no turn to measure, onnxruntime makes every dynamic dim 0.
+        count, *sizes = fact.shape
+        declared = itertools.chain(self.body.outputs[index + 1].declared.shape or (), itertools.repeat(None))
+        sizes = [
+            size if isinstance(size, int) and not isinstance(claim, str) else select(count > 0, size, 0)
+            for size, claim in zip(sizes, declared)
+        ]
+        return Fact(fact.dtype, (count, *sizes))
+
+    def run(self, at: Call) -> Outputs:
+        body, state = self.body, list(at.inputs[2:])
+        count, flag = ((1,) * _declared_rank(value) for value in body.inputs[:2])
+        goes_on = is_true(at.array(1)) if at.has(1) else True
+        given: list[list[Datum]] = []
+        for turn in range(at.array(0).item()) if at.has(0) else itertools.count():
+            if not goes_on:
+                break
+            operands = [np.full(count, turn, np.int64), np.ones(flag, bool), *state]
+            condition, *results = at.machine.run_graph(body, operands, f"turn {turn}")
+            goes_on, state = is_true(condition), results[: len(state)]
+            given.append(results[len(state) :])
+        sources = enumerate(body.outputs[1 + len(state) :])
+        return (*state, *(stack([items[index] for items in given], source) for index, source in sources))
+
+
+def _declared_rank(value: Value) -> int:
+    return len(value.declared.shape or ())
+
+
+@lite_op("WHILE")
+class While(Loop):
+    rule = "Carries its state through the body for as long as the condition holds."
+
+    @property
+    def body(self) -> Graph:
+        return self.graph("body", inputs=len(self.node.inputs), outputs=len(self.node.inputs))
+
+    @property
+    def test(self) -> Graph:
+        return self.graph("cond", inputs=len(self.node.inputs), outputs=1)
+
+    def start(self, at: Site) -> list[Fact]:
+        return facts_from(at, 0)
+
+    def guard(self, turns: Turns, state: list[Fact]) -> Cond | None:
+        results = turns.at.infer_graph(self.test, state, "condition", trial=True)
+        return None if results is None else condition_in(results[0])
+
+    def trips(self, turns: Turns, state: list[Fact], guard: Cond | None, results: list[Fact] | None) -> Trips:
+        at, exact = turns.at, None
+        if guard is not None and results is not None and turns.follows_turn(guard):
+            exact = first_failure(at, guard, turns.turn)
+        if not at.scope.trials:
+            given = True if exact is None else turns.turn <= exact
+            at.infer_graph(self.test, state, "condition", each=turns.each(given, exact))
+        return Trips(at, None, turns.condition_at(guard, 0)) if exact is None else Trips.of(at, exact)
+
+    def run(self, at: Call) -> Outputs:
+        body, test, state = self.body, self.test, list(at.inputs)
+        for turn in itertools.count():
+            if not is_true(at.machine.run_graph(test, state, f"condition {turn}")[0]):
+                break
+            state = at.machine.run_graph(body, state, f"turn {turn}")
+        return tuple(state)

@@ -1,0 +1,142 @@
+"""Scan: a loop over the slices of some tensors."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import reduce
+
+import numpy as np
+
+from shapestep.dims import Cond, Dim, Shape
+from shapestep.ir import Graph
+from shapestep.ops.call import Call, Datum, Outputs
+from shapestep.ops.control.loop import Loop, stack
+from shapestep.ops.control.nesting import facts_from, tensor
+from shapestep.ops.control.trips import Trips
+from shapestep.ops.control.turns import Turns
+from shapestep.ops.fact import Fact
+from shapestep.ops.operands import Broken, Operands
+from shapestep.ops.registry import onnx_op
+from shapestep.ops.site import Site
+from shapestep_kernels.arrays import Array
+
+_SAME_LENGTH = "the scanned inputs must be equally long"
+
+
+@onnx_op("Scan", since=9)
+class Scan(Loop):
+    rule = "Takes one turn for each slice of the scanned inputs, and stacks what each turn gives."
+    first_operand = 0
+    input_directions = "scan_input_directions"
+
+    @property
+    def body(self) -> Graph:
+        inputs = len(self.node.inputs) - self.first_operand
+        return self.graph("body", inputs=inputs, outputs=len(self.node.outputs))
+
+    @property
+    def scanned(self) -> range:
+        """The indices of the inputs that are sliced."""
+        count, inputs = self.attr("num_scan_inputs"), len(self.node.inputs)
+        if not 1 <= count <= inputs - self.first_operand:
+            raise Broken(f"it cannot scan {count} of its inputs")
+        return range(inputs - count, inputs)
+
+    def _listed(self, name: str, position: int) -> int:
+        values: tuple[int, ...] = self.attr(name, ())
+        return values[position] if values else 0
+
+    def _axis(self, at: Operands, index: int) -> int:
+        return at.axis(self._listed("scan_input_axes", index - self.scanned.start), at.rank(index))
+
+    def _length(self, at: Site) -> Dim:
+        lengths = (at.shape(index)[self._axis(at, index)] for index in self.scanned)
+        return reduce(lambda first, second: at.same(first, second, _SAME_LENGTH), lengths)
+
+    def _slice_shape(self, at: Site, index: int) -> Shape:
+        shape, axis = at.shape(index), self._axis(at, index)
+        return shape[:axis] + shape[axis + 1 :]
+
+    def start(self, at: Site) -> list[Fact]:
+        return facts_from(at, self.first_operand)[: -len(self.scanned)]
+
+    def operands(self, turns: Turns, state: list[Fact]) -> list[Fact]:
+        at = turns.at
+        slices = (
+            Fact(at.fact(i).dtype, self._slice_shape(at, i), basis=at.fact(i).basis) for i in self.scanned
+        )
+        return [*state, *slices]
+
+    def guard(self, turns: Turns, state: list[Fact]) -> Cond | None:
+        return turns.turn < self._length(turns.at)
+
+    def trips(self, turns: Turns, state: list[Fact], guard: Cond | None, results: list[Fact] | None) -> Trips:
+        return Trips.of(turns.at, self._length(turns.at))
+
+    def stacked(self, turns: Turns, trips: Trips, index: int, item: Fact) -> Fact:
+        fact = super().stacked(turns, trips, index, item)
+        if fact.shape is None:
+            return fact
+        count, *sizes = fact.shape
+        position = index - (self.scanned.start - self.first_operand)
+        sizes.insert(turns.at.axis(self._listed("scan_output_axes", position), len(fact.shape)), count)
+        return replace(fact, shape=tuple(sizes))
+
+    def run(self, at: Call) -> Outputs:
+        scanned = [np.moveaxis(at.array(index), self._axis(at, index), 0) for index in self.scanned]
+        return tuple(self._scan(at, list(at.inputs[: self.scanned.start]), scanned, ""))
+
+    def _scan(self, at: Call, state: list[Datum], scanned: list[Array], prefix: str) -> list[Datum]:
+        at.require(len({len(array) for array in scanned}) == 1, _SAME_LENGTH)
+        body = self.body
+        scanned = [x[::-1] if self._listed(self.input_directions, i) else x for i, x in enumerate(scanned)]
+        given: list[list[Datum]] = []
+        for turn in range(len(scanned[0])):
+            operands = [*state, *(array[turn, ...] for array in scanned)]
+            results = at.machine.run_graph(body, operands, f"{prefix}turn {turn}")
+            state = results[: len(state)]
+            given.append(results[len(state) :])
+        stacks: list[Datum] = []
+        for index, source in enumerate(body.outputs[len(state) :]):
+            order = given[::-1] if self._listed("scan_output_directions", index) else given
+            stacks.append(
+                stack([items[index] for items in order], source, self._listed("scan_output_axes", index))
+            )
+        return state + stacks
+
+
+@onnx_op("Scan", since=8)
+class BatchedScan(Scan):
+    """Every operand has a batch axis in front, and input 0 may cut each row's scan short."""
+
+    first_operand = 1
+    input_directions = "directions"
+
+    def _axis(self, at: Operands, index: int) -> int:
+        return at.axis(1, at.rank(index))
+
+    def _slice_shape(self, at: Site, index: int) -> Shape:
+        return at.shape(index)[2:]
+
+    def start(self, at: Site) -> list[Fact]:
+        return [Fact(f.dtype, f.shape and f.shape[1:], basis=f.basis) for f in super().start(at)]
+
+    def infer(self, at: Site) -> Sequence[Fact]:
+        sizes = (at.shape(index)[0] for index in range(1, len(at.facts)))
+        batch = reduce(
+            lambda first, second: at.same(first, second, "the inputs must share a batch size"), sizes
+        )
+        return [Fact(f.dtype, None if f.shape is None else (batch, *f.shape)) for f in super().infer(at)]
+
+    def run(self, at: Call) -> Outputs:
+        batch, longest = at.shape(self.scanned.start)[:2]
+        rows = []
+        for row, length in enumerate(at.ints(0) if at.has(0) else [longest] * batch):
+            state: list[Datum] = [at.array(index)[row, ...] for index in range(1, self.scanned.start)]
+            scanned = [at.array(index)[row, :length] for index in self.scanned]
+            results = self._scan(at, state, scanned, f"row {row}, ")
+            rows.append(results[: len(state)] + [_padded(tensor(x), longest) for x in results[len(state) :]])
+        return tuple(stack([row[i] for row in rows], source) for i, source in enumerate(self.body.outputs))
+
+
+def _padded(array: Array, length: int) -> Array:
+    return np.pad(array, [(0, length - len(array))] + [(0, 0)] * (array.ndim - 1))
