@@ -5,11 +5,17 @@ import numpy as np
 from shapestep_kernels.arrays import Array
 from shapestep_kernels.reduction import widened
 
+_HARMLESS = 60
+"""Below this magnitude, no sum of exponentials leaves float32's range, so the shift can be skipped."""
+
 
 def softmax(x: Array, axis: int = -1, *, out: Array | None = None) -> Array:
     """`exp(x) / sum(exp(x))`. `out` may be `x` itself."""
-    weights = _below_peak(x, axis, out)
-    np.exp(weights, out=weights)
+    if x.dtype == np.float32 and x.max(initial=0) < _HARMLESS and x.min(initial=0) > -_HARMLESS:
+        weights: Array = np.exp(x, out=out)
+    else:
+        weights = _below_peak(x, axis, out)
+        np.exp(weights, out=weights)
     weights *= 1 / weights.sum(axis, keepdims=True)
     return weights.astype(x.dtype, copy=False)
 

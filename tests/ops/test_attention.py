@@ -212,3 +212,37 @@ def test_circle_attention_decodes_one_token_over_its_cache():
     inputs = [like(x), *weights, cos, sin, mask, *caches, np.array([3])]
     module = lite_module("ATTENTION", inputs, ["float32"], "circle")
     assert_agrees(to_bytes(module), {"x0": x}, [expected.reshape(1, 1, 8)])
+
+
+@pytest.mark.parametrize(("new_keys", "attrs"), [(0, {}), (0, {"do_rotary": 1}), (2, {"causal": 0})])
+def test_group_query_attention_over_a_shared_cache_or_in_both_directions(new_keys, attrs):
+    operands = (
+        noise(1, 2, 64),
+        *pair(1, new_keys, 32),
+        *pair(1, 2, 5 - new_keys, 16),
+        int32(4),
+        Const(int32(5)),
+    )
+    tables = pair(9, 8) if "do_rotary" in attrs else ()
+    assert_matches_onnxruntime("GroupQueryAttention", *operands, *tables, outputs=3, **GROUPED, **attrs)
+
+
+def test_group_query_attention_normalizes_heads_before_matching_them():
+    query, (key, value), gains = noise(1, 3, 64), pair(1, 3, 32), pair(16)
+    rest = None, None, int32(2), Const(int32(3))
+    heads = (x.reshape(1, 3, -1, 16) for x in (query, key))
+    normed = [
+        (x / np.sqrt((x * x).mean(-1, keepdims=True) + 1e-6) * g).reshape(1, 3, -1)
+        for x, g in zip(heads, gains)
+    ]
+    plain = one_node_model("GroupQueryAttention", *normed, value, *rest, outputs=3, **GROUPED)
+    fused = one_node_model(
+        "GroupQueryAttention", query, key, value, *rest, *[None] * 7, *gains, outputs=3, **GROUPED
+    )
+    assert_agrees(*fused, run_in_onnxruntime(*plain))
+
+
+def test_a_rotary_table_for_one_sample_pins_the_batch(corpus):
+    facts = shapestep.load(corpus / "onnx/llama3_kv_opset23_batch.onnx").infer().to_dict()
+    nodes = {need["condition"]: need["node"] for need in facts["requires"]}
+    assert "RotaryEmbedding" in nodes["batch == 1"]

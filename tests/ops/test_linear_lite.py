@@ -16,9 +16,9 @@ def integers(*shape, dtype="int8", reach=None):
     return np.random.default_rng(shape).integers(low, high, shape, dtype, endpoint=True)
 
 
-def assert_matches_litert(module, *arrays, resolver="BUILTIN_REF"):
+def assert_matches_litert(module, *arrays):
     feeds = {value.name: array for value, array in zip(module.graph.inputs, arrays)}
-    assert_agrees(to_bytes(module), feeds, run_in_litert(module, arrays, resolver))
+    assert_agrees(to_bytes(module), feeds, run_in_litert(module, arrays))
 
 
 @pytest.mark.parametrize(
@@ -110,3 +110,9 @@ def test_binary_coded_weights_have_as_many_features_as_their_clusters():
     inputs = [spec([32, 7]), noise(14), integers(14, 1, dtype="int32"), None, [[2, 4], [3, 2]]]
     module = lite_module("BCQ_FULLY_CONNECTED", inputs, ["float32"], "circle", weights_hidden_size=32)
     assert shapestep.load(to_bytes(module)).infer().to_dict()["tensors"]["y0"]["shape"] == [6, 7]
+
+
+@pytest.mark.parametrize("scale", [0.1, PER_CHANNEL])
+def test_hybrid_fully_connected_with_int4_weights(scale):
+    x, weights = noise(3, 64), const(integers(24, 64, reach=7), ml_dtypes.int4, scale=scale)
+    assert_matches_litert(lite_module("FULLY_CONNECTED", [like(x), weights, noise(24)], ["float32"]), x)
