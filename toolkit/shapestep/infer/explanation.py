@@ -17,8 +17,10 @@ def reason_for(module: Module, trace: Trace, step: Inferred) -> str:
     """One line on why a node's outputs have the shapes they have."""
     if step.failure:
         return f"It fails here: {step.failure}."
+    if step.blocked_by:
+        return f"It is never reached, because {step.blocked_by.label} fails."
     if step.lacking:
-        return f"The rank cannot be known, because {step.lacking or 'something it needs'} is not known."
+        return f"The rank cannot be known, because {step.lacking} is not known."
     scratch = Trace(trace.graph, trace.solver.fork(), outer=trace)
     try:
         reason = step.op.explain(Site(step.node, Walk(module, scratch, SymbolTable(()))))

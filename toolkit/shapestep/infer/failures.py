@@ -2,8 +2,9 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
-from shapestep.dims import Cond, Dim, Scalar, format_shape, sizes_where, substitute, symbols_of
+from shapestep.dims import Cond, Dim, Scalar, Solver, format_shape, sizes_where, substitute, symbols_of
 from shapestep.infer.provenance import Link, Slot, chain, slots_of
 from shapestep.infer.trace import Diagnostic, Inferred, Requirement, Trace
 from shapestep.ir import Module, Node
@@ -28,6 +29,21 @@ class SymbolicView:
 
     def is_broken(self, condition: Cond) -> bool:
         return self.at_sizes(condition) is False
+
+    @cached_property
+    def solver(self) -> Solver:
+        """Knows the requirements that these sizes meet. A broken one would simplify the fault away."""
+        conditions = [*(requirement.condition for requirement in self.requirements), *self.assumptions]
+        if not any(map(self.is_broken, conditions)):
+            return self.trace.solver
+        solver = Solver()
+        for condition in conditions:
+            if not self.is_broken(condition):
+                solver.assume(condition)
+        return solver
+
+    def chain(self, slot: Slot) -> list[Link]:
+        return chain(self.module, self.trace, slot, self.solver)
 
 
 def listing(items: Iterable[object]) -> str:
@@ -89,11 +105,11 @@ def _cause(view: SymbolicView, node: Node, need: Need) -> str:
     if need.sides is None:
         names = symbols_of(need.condition)
         involved = [slot for slot, f in formulas.items() if f is not None and symbols_of(f) & names]
-        links = [link for slot in involved[:1] for link in chain(view.module, view.trace, slot)]
+        links = [link for slot in involved[:1] for link in view.chain(slot)]
         culprit = next((link for link in reversed(links) if link.changes and link.node), None)
         return f"It needs {need.condition}. {_blame(view, culprit or next(reversed(links), None))}".strip()
     sides = [_slot_holding(side, formulas) for side in need.sides]
-    chains = [[] if slot is None else chain(view.module, view.trace, slot) for slot in sides]
+    chains = [[] if slot is None else view.chain(slot) for slot in sides]
     first, second = (_with_value(view, side) for side in need.sides)
     return f"It is {first} on one side and {second} on the other. {_blame(view, _parting(*chains))}".strip()
 
@@ -122,5 +138,5 @@ def _blame(view: SymbolicView, link: Link | None) -> str:
 
 
 def _with_value(view: SymbolicView, formula: Scalar) -> str:
-    value = view.at_sizes(formula)
+    formula, value = view.solver.simplify(formula), view.at_sizes(formula)
     return f"{formula} = {value}" if value is not None and value != formula else str(formula)

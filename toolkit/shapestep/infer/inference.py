@@ -24,7 +24,7 @@ from shapestep.infer.claims import disputed_claims
 from shapestep.infer.explanation import Explanation
 from shapestep.infer.failures import SymbolicView, explained_failure, failure_headline, sizes_text, way_out
 from shapestep.infer.inputs import Inputs
-from shapestep.infer.provenance import Slot, chain
+from shapestep.infer.provenance import Slot
 from shapestep.infer.requirements import declared_requirements, freezing, likely_ties, plain_requirements
 from shapestep.infer.shorthand import shorthand
 from shapestep.infer.trace import DataSymbol, Diagnostic, Requirement, Trace
@@ -141,7 +141,7 @@ class Inference:
         """The chain of nodes from the inputs to one dim, with the formula at each."""
         slot = self._slot(tensor, axis)
         symbolic = self.symbolic
-        links = chain(self.module, symbolic.trace, slot)
+        links = self._view.chain(slot)
         return Explanation(links, self.inputs.sizes, symbolic.abbreviations.show)
 
     def valid_sizes(self, name: str) -> SizeSet:

@@ -51,14 +51,14 @@ class Link:
     """Whether the node computes the formula, and does not just hand it on."""
 
 
-def chain(module: Module, trace: Trace, slot: Slot) -> list[Link]:
-    """Every link that a slot depends on, from the inputs down to the slot itself."""
+def chain(module: Module, trace: Trace, slot: Slot, solver: Solver) -> list[Link]:
+    """Every link that a slot depends on, from the inputs down to itself, as `solver` simplifies them."""
     links: dict[Slot, Link] = {}
     pending = [slot]
     while pending:
         current = pending.pop()
         if current not in links:
-            links[current] = _link(module, trace, current)
+            links[current] = _link(module, trace, current, solver)
             pending.extend(links[current].sources)
     order = {node: index for index, node in enumerate(trace.graph.nodes)}
     return sorted(links.values(), key=lambda link: -1 if link.node is None else order[link.node])
@@ -70,10 +70,10 @@ def slots_of(value: Value, fact: Fact) -> Iterator[Slot]:
         yield from (Slot(value, index, is_element=True) for index in range(fact.formulas.size))
 
 
-def _link(module: Module, trace: Trace, slot: Slot) -> Link:
+def _link(module: Module, trace: Trace, slot: Slot, solver: Solver) -> Link:
     def formula_at(slot: Slot) -> Scalar | None:
         formula = slot.within(trace.fact(slot.value))
-        return None if formula is None else trace.solver.simplify(formula)
+        return None if formula is None else solver.simplify(formula)
 
     node, formula = trace.graph.producers.get(slot.value), formula_at(slot)
     if node is None or formula is None:

@@ -76,6 +76,8 @@ class Inferred:
     """The rule's words for the requirement that is false here."""
     lacking: str | None = None
     """What the rule would have had to know to give a rank."""
+    blocked_by: Node | None = None
+    """The failing node that keeps this one from ever running."""
     inner: Sequence[Trace] = ()
 
     @property

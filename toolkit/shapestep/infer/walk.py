@@ -70,12 +70,16 @@ class Walk:
         """Infer the whole graph, and return the facts about its outputs."""
         trace = self.trace
         trace.facts.update(zip(trace.graph.inputs, inputs))
+        blocked: dict[Value, Node] = {}
         with np.errstate(all="ignore"):
             for index, node in enumerate(trace.graph.nodes):
                 if not index % 256:
                     progress("Inferring shapes", index, len(trace.graph.nodes))
-                step = self.infer_node(node)
+                cause = next((blocked[v] for v in node.reads if v in blocked), None) if blocked else None
+                step = self.infer_node(node) if cause is None else self._unreached(node, cause)
                 trace.steps.append(step)
+                if step.failure or cause:
+                    blocked.update(dict.fromkeys(node.results, cause or node))
                 for value, fact in zip(node.outputs, step.outputs):
                     if value is not None:
                         trace.facts[value] = fact
@@ -159,6 +163,11 @@ class Walk:
         else:
             site.require(negate(when), why)
         return None
+
+    def _unreached(self, node: Node, cause: Node) -> Inferred:
+        """What follows a failure never runs, so anything said of its shapes would be noise."""
+        op, site = resolve(node, self.module), Site(node, self)
+        return Inferred(op, [_without_shape(op, site, i) for i in range(len(node.outputs))], blocked_by=cause)
 
     def _basis_of(self, values: Iterable[Value]) -> Basis:
         return max((self.fact(value).basis for value in values), default=Basis.PROVED)

@@ -77,7 +77,7 @@ class Cursor:
         return len(self.path) > 1 and step.scope == self.step.scope
 
     def onwards(self, direction: int, enters: Callable[[Step], bool]) -> Iterator[Cursor]:
-        """Every step from here to one end of the phase. A step that is entered comes after those inside it."""
+        """Every step from here to one end of the phase. An entered step comes after those inside it."""
         cursor = self
         if direction < 0 and enters(cursor.step) and cursor.step.children:
             cursor = cursor.inside(len(cursor.step.children))

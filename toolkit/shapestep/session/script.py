@@ -11,7 +11,7 @@ def source_of(module: Module) -> str | None:
     """What to give `load` to get this module again; None if it did not come from a file."""
     bundled = (name for name, example in examples.EXAMPLES.items() if example.path == module.path)
     name = next(bundled, None)
-    return examples.PREFIX + name if name else module.path and str(module.path)
+    return examples.PREFIX + name if name else str(module.path) if module.path else None
 
 
 def as_code(session: Session) -> str:
@@ -37,9 +37,8 @@ def as_code(session: Session) -> str:
                 f"session.break_on({point.kind!r}{'' if point.target is None else f', {point.target!r}'})"
             )
     if (session.phase, session.path) != ("shapes", (0,)):
-        lines.append(
-            f"session.go({session.phase!r}, {session.position if len(session.path) == 1 else [*session.path]})"
-        )
+        place = session.position if len(session.path) == 1 else [*session.path]
+        lines.append(f"session.go({session.phase!r}, {place})")
     return "\n".join([*lines, "debugger"])
 
 

@@ -166,7 +166,7 @@ class Session:
     # Breakpoints
 
     def break_on(self, kind: BreakpointKind, target: str | None = None) -> Breakpoint:
-        """Add a breakpoint: ("node", name), ("op", type), ("pass", name), "error", "nan", "lost" or "changed"."""
+        """Stop at a named "node", "op" or "pass", or at any "error", "nan", "lost" or "changed" shape."""
         point, nodes = Breakpoint(kind, target), self.module.graph.all_nodes()
         if kind == "node":
             point = Breakpoint(kind, self.node(target or "").name)
@@ -209,7 +209,7 @@ class Session:
     def feed(
         self, feeds: FeedsLike = None, *, seed: int | None = None, sample_rate: int | None = None
     ) -> Step:
-        """Run on these arrays or files from now on, at their shapes. Without any, go back to generated ones."""
+        """Run on these arrays or files, at their shapes. Without any, go back to generated inputs."""
         new = gather_feeds(replace(self.inputs, values={}), feeds, sample_rate)
         inputs = self.inputs.override(shapes=new.shapes) if new.shapes else self.inputs
         old = self.run_options.feeds if feeds is not None else Feeds()
@@ -245,7 +245,7 @@ class Session:
     # Questions
 
     def node(self, name: str | Node) -> Node:
-        """A node by its name or by that of its result, in the graph on view or else in the model as loaded."""
+        """A node by its name or its result's, in the graph on view or else in the model as loaded."""
         if isinstance(name, Node):
             return name
         nodes = [*self.step.graph.nodes, *self.module.graph.all_nodes()]
@@ -340,7 +340,7 @@ class Session:
 
 
 def _same_place(place: Cursor, work: Work, progress: Progress) -> Sequence[int]:
-    """Nodes keep their positions. Rewrites do not, so look for the same rule at the same node, or the same pass."""
+    """Nodes keep their positions. Rewrites do not, so look for the same pass, best at the same node."""
     step = place.step
     if not isinstance(step, RewriteStep | PassStep):
         return place.path

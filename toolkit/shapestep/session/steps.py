@@ -233,7 +233,8 @@ class ExecutionStep(Step):
         if cost is None:
             return "It did not run."
         kernel = "onnx.reference (borrowed)" if is_borrowed else "our NumPy kernel"
-        return f"Ran on {kernel} in {cost.seconds * 1000:.2f} ms: {cost.flops:,} FLOPs, {bytes_text(cost.bytes)} out."
+        work = f"{cost.flops:,} FLOPs, {bytes_text(cost.bytes)} out"
+        return f"Ran on {kernel} in {cost.seconds * 1000:.2f} ms: {work}."
 
 
 @dataclass(eq=False, repr=False)
