@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import heapq
 from collections.abc import Hashable, Iterator
+from functools import cached_property
 from typing import Any, TypeVar, overload
 
 from shapestep.dims import Cond, Dim, Shape, eq, format_shape
@@ -11,6 +12,7 @@ from shapestep.errors import LoadError, PassError
 from shapestep.infer import Inferred, SymbolTable, Trace, Walk
 from shapestep.ir import Change, Editor, Module, Node, Patch, Value
 from shapestep.ops import Basis, Fact, Op, Site, Unknown
+from shapestep.passes.names import Names
 from shapestep_kernels.arrays import Array, DType
 
 Kind = TypeVar("Kind", bound=Op)
@@ -104,6 +106,14 @@ class Facts:
     def has_one_reader(self, value: Value) -> bool:
         """Whether exactly one node reads a value, and it is no output of the graph."""
         return len(self.editor.readers(value)) == 1 and not self.is_output(value)
+
+    def fresh_name(self, stem: str) -> str:
+        """A name that no value of any version of the model has."""
+        return self.outer.fresh_name(stem) if self.outer else self._names.fresh(stem)
+
+    @cached_property
+    def _names(self) -> Names:
+        return Names(self.module.graph)
 
     # For the driver
 

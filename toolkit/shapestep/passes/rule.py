@@ -24,6 +24,10 @@ class Declined:
     reason: str
 
 
+class Decline(Exception):
+    """Raised by a rule's helper, it makes the rule decline with its message as the reason."""
+
+
 Verdict: TypeAlias = Patch | Declined | None
 
 
@@ -44,6 +48,8 @@ class Rule:
             verdict = self.function(op, facts)
         except Unknown as lacking:
             return Declined(f"{lacking} is not known")
+        except Decline as reason:
+            return Declined(str(reason))
         if verdict is None:
             return _NO_MATCH
         if not isinstance(verdict, Patch | Declined):

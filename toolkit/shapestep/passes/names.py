@@ -1,0 +1,22 @@
+"""Names for new values."""
+
+from collections import Counter
+
+from shapestep.ir import Graph
+
+
+class Names:
+    """Hands out names that a graph and its subgraphs do not have, each once."""
+
+    def __init__(self, graph: Graph) -> None:
+        graphs = [graph, *(inner for node in graph.all_nodes() for inner in node.subgraphs.values())]
+        self._taken = {name for each in graphs for name in each.values}
+        self._uses: Counter[str] = Counter()
+
+    def fresh(self, stem: str) -> str:
+        name = stem
+        while name in self._taken:
+            self._uses[stem] += 1
+            name = f"{stem}_{self._uses[stem]}"
+        self._taken.add(name)
+        return name
