@@ -14,7 +14,7 @@ _INDEX = np.dtype(np.int64)
 
 
 def _size(at: Operands, index: int) -> Dim:
-    """An input's number of elements. Without even a rank it is a symbol, so that the output keeps its rank."""
+    """An input's number of elements. Without a rank it is a symbol, so that the output keeps its own."""
     if isinstance(at, Site) and at.fact(index).shape is None:
         return at.fresh("size", f"the number of elements in {at.node.input(index).name!r}")
     return product(at.shape(index))
