@@ -4,6 +4,9 @@ from shapestep.draw.diff import Diff, diff_change, diff_graphs
 from shapestep.draw.diff_views import Side, change_view, diff_view
 from shapestep.draw.graphs import ViewKey, graph_view, view_key
 from shapestep.draw.labels import describer
+from shapestep.draw.matching import match_graphs
+from shapestep.draw.optimization import optimization_page
+from shapestep.draw.pages import details, element, figure, html_page, table
 from shapestep.draw.svg import render, stylesheet
 from shapestep.draw.text import escape
 from shapestep.draw.view import Box, Describe, Edge, Frame, Line, View
@@ -20,12 +23,19 @@ __all__ = [
     "ViewKey",
     "change_view",
     "describer",
+    "details",
     "diff_change",
     "diff_graphs",
     "diff_view",
+    "element",
     "escape",
+    "figure",
     "graph_view",
+    "html_page",
+    "match_graphs",
+    "optimization_page",
     "render",
     "stylesheet",
+    "table",
     "view_key",
 ]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -40,9 +41,14 @@ class Diff:
 
     @cached_property
     def changed(self) -> Mapping[Node, list[str]]:
-        """The nodes of `after` that differ in themselves, and how. Reading from another node is an edge's change."""
-        edited = ((new, [*_differences(old, new)]) for old, new in self.nodes.items() if old is not new)
+        """The nodes of `after` that differ in themselves, not only in where they read from, and how."""
+        edited = ((new, self._differences(old, new)) for old, new in self.nodes.items() if old is not new)
         return {node: differences for node, differences in edited if differences}
+
+    def _differences(self, old: Node, new: Node) -> list[str]:
+        was = [value and self.values.get(value, value) for value in old.inputs]
+        is_reordered = was != [*new.inputs] and Counter(was) == Counter(new.inputs)
+        return [*_own_differences(old, new), *(["operands reordered"] if is_reordered else [])]
 
     @cached_property
     def rewired(self) -> list[Node]:
@@ -125,7 +131,7 @@ def same_literal(a: object, b: object) -> bool:
 def _same_contents(a: Weights, b: Weights) -> bool:
     if a.dtype.kind in "OUST":
         return bool(np.array_equal(a.array, b.array))
-    return bool(np.array_equal(*(np.ravel(w.array).view(np.uint8) for w in (a, b))))
+    return bool(np.array_equal(np.ravel(a.array).view(np.uint8), np.ravel(b.array).view(np.uint8)))
 
 
 def _same_subgraph(a: Graph, b: Graph) -> bool:
@@ -136,7 +142,7 @@ def _same_subgraph(a: Graph, b: Graph) -> bool:
     return not Diff(old, new, dict(zip(a.nodes, b.nodes)))
 
 
-def _differences(old: Node, new: Node) -> Iterator[str]:
+def _own_differences(old: Node, new: Node) -> Iterator[str]:
     if old.op != new.op:
         yield f"was {old.op}"
     for key in {**old.attrs, **new.attrs}:

@@ -130,13 +130,13 @@ class _Merged:
     ) -> tuple[list[Box], list[Frame]]:
         """Boxes for the graph's scopes, each with a tally of what differs inside."""
         outline = Outline(self.nodes)
-        opened = outline.everything if len(self.nodes) <= budget else outline.overview
+        opened = outline.root.keys if len(self.nodes) <= budget else outline.overview
         placed = [
-            (self._group_box(part) if isinstance(part, Group) else self._node_box(part), around)
+            (self._group_box(part, outline) if isinstance(part, Group) else self._node_box(part), around)
             for part, around in outline.visible(opened.union(expanded).difference(collapsed))
         ]
         drawn = ((box.id, around) for box, around in placed if self._is_on_side(box.status))
-        return [box for box, _ in placed], frames_around(drawn, expanded)
+        return [box for box, _ in placed], frames_around(outline, drawn, expanded)
 
     def _versions(self, nodes: Sequence[Node]) -> tuple[Node, ...]:
         return (*nodes, *(old for node in nodes if (old := self.earlier.get(node, node)) is not node))
@@ -156,12 +156,12 @@ class _Merged:
             nodes=self._versions([node]),
         )
 
-    def _group_box(self, group: Group) -> Box:
+    def _group_box(self, group: Group, outline: Outline) -> Box:
         nodes = self.nodes[group.start : group.stop]
         counts = Counter(self.status.get(node, "same") for node in nodes)
         marks: dict[Status, str] = {"removed": "−", "added": "+", "changed": "~"}
         tally = "  ".join(f"{mark}{counts[status]:,}" for status, mark in marks.items() if counts[status])
-        box = group_box(group, nodes)
+        box = group_box(group, outline, nodes)
         return replace(
             box,
             lines=(*box.lines, Line("change", tally) if tally else Line("note", "unchanged")),

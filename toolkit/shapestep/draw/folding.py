@@ -7,26 +7,31 @@ from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
 from typing import Literal
 
 from shapestep.draw.labels import LINE, NAME, port_box
-from shapestep.draw.outline import Group
+from shapestep.draw.outline import Group, Outline
 from shapestep.draw.text import TOOLTIP, counted, shorten
 from shapestep.draw.view import Box, Describe, Frame, Line
-from shapestep.draw.vocabulary import family
+from shapestep.draw.vocabulary import family, known_as
 from shapestep.ir import Node, Value
 
 PORTS = 12
 """The most boxes for a graph's inputs, and for its outputs."""
 
 
-def group_title(group: Group) -> str:
+def _title(group: Group, nodes: Sequence[Node]) -> str:
     if group.kind == "sizes":
         return "shape arithmetic"
     if group.kind == "run":
-        return f"{shorten(group.path[-1], 16) + ' ' if group.path else ''}{group.start + 1:,}–{group.stop:,}"
+        ends = (
+            known_as(node).rpartition("/")[2] or node.op
+            for node in (nodes[group.start], nodes[group.stop - 1])
+        )
+        return " … ".join(shorten(name, NAME // 2) for name in ends)
     path = "/".join(group.path[-2:])
     return shorten(path if len(path) <= NAME else group.path[-1], NAME)
 
 
-def group_box(group: Group, nodes: Sequence[Node]) -> Box:
+def group_box(group: Group, outline: Outline, nodes: Sequence[Node]) -> Box:
+    """`nodes` are all that the box stands for."""
     ops = Counter(node.op for node in nodes if node.op != "Constant").most_common()
     telling = sorted(ops, key=lambda entry: family(entry[0]) != "layer")[:3]
     summary = ", ".join(f"{count:,} {op}" for op, count in telling)
@@ -38,7 +43,7 @@ def group_box(group: Group, nodes: Sequence[Node]) -> Box:
     return Box(
         group.key,
         "group",
-        group_title(group),
+        _title(group, outline.nodes),
         lines[:1] if group.kind == "sizes" else lines,
         "\n".join(tooltip).strip(),
         "measure" if group.kind == "sizes" else "other",
@@ -63,7 +68,9 @@ def port_boxes(
     return [port_box(f"{kind}-{index[bundle[0]]}", kind, bundle, describe) for bundle in bundles]
 
 
-def frames_around(placed: Iterable[tuple[str, Sequence[Group]]], keys: Collection[str]) -> list[Frame]:
+def frames_around(
+    outline: Outline, placed: Iterable[tuple[str, Sequence[Group]]], keys: Collection[str]
+) -> list[Frame]:
     """Frames for the groups with these keys, given each box's id and the open groups around it."""
     members: dict[tuple[Group, str | None], list[str]] = {}
     for box_id, around in placed:
@@ -73,4 +80,6 @@ def frames_around(placed: Iterable[tuple[str, Sequence[Group]]], keys: Collectio
                 inside = members.setdefault((group, parent), [])
                 parent = group.key
         inside.append(box_id)
-    return [Frame(group.key, group_title(group), up, tuple(ids)) for (group, up), ids in members.items()]
+    return [
+        Frame(group.key, _title(group, outline.nodes), up, tuple(ids)) for (group, up), ids in members.items()
+    ]

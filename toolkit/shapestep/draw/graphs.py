@@ -54,7 +54,7 @@ class _Plan:
 
     def box(self, part: Part, describe: Describe) -> Box:
         if isinstance(part, Group):
-            return group_box(part, self.with_guests(self.outline.nodes[part.start : part.stop]))
+            return group_box(part, self.outline, self.with_guests(self.outline.nodes[part.start : part.stop]))
         node = self.outline.nodes[part]
         return replace(node_box(node, describe, self.inlined), nodes=self.with_guests([node]))
 
@@ -82,14 +82,13 @@ def view_key(
     plan = _plan(graph, fold_shape_arithmetic)
     outline, position = plan.outline, plan.position.get(focus.id) if focus else None
     fits = plan.unfolded_size <= budget
-    opened = (outline.everything if fits else outline.overview).union(expanded).difference(collapsed)
+    opened = (outline.root.keys if fits else outline.overview).union(expanded).difference(collapsed)
     framed = set(expanded)
     if position is not None:
-        around = outline.around(position)
-        opened |= outline.opened_for(position, budget * 3 // 5).difference(collapsed)
-        opened |= {group.key for group in around}
+        page = outline.page(position, budget * 3 // 5)
+        opened |= page.keys.difference(collapsed) | {group.key for group in outline.around(position)}
         if not fits:
-            framed.update(g.key for outer, g in zip(around, around[1:]) if len(outer) > budget * 3 // 5)
+            framed.add(page.key)
     return ViewKey(fold_shape_arithmetic, opened, opened & framed)
 
 
@@ -118,7 +117,7 @@ def graph_view(
     plan = _plan(graph, fold_shape_arithmetic)
     placed = [(plan.box(part, describe), around) for part, around in plan.outline.visible(key.opened)]
     boxes, edges = _connected(graph, [box for box, _ in placed], plan.inlined, describe)
-    frames = frames_around(((box.id, around) for box, around in placed), key.framed)
+    frames = frames_around(plan.outline, ((box.id, around) for box, around in placed), key.framed)
     return wired(_with_group_shapes(boxes, edges, describe), edges, frames)
 
 

@@ -8,7 +8,7 @@ from typing import Literal
 import numpy as np
 
 from shapestep.dims import Abbreviations
-from shapestep.draw.text import TOOLTIP, counted, shorten
+from shapestep.draw.text import TOOLTIP, counted, short_name, shorten
 from shapestep.draw.view import Box, Describe, Line
 from shapestep.draw.vocabulary import TELLING_ATTRIBUTES, family, operand_name
 from shapestep.errors import LoadError
@@ -71,7 +71,7 @@ def literal_of(node: Node) -> object | None:
 
 def node_box(node: Node, describe: Describe, inlined: Mapping[Value, Node]) -> Box:
     """`inlined` holds the Constant nodes that are written inside their readers."""
-    lines = [Line("name", shorten(node.name, NAME))] if node.name else []
+    lines = [Line("name", short_name(node.name, NAME))] if node.name else []
     lines += _at_most(5, [Line("operand", shorten(text, LINE)) for text in _details(node, inlined)])
     lines += _at_most(
         3, [Line("note", shorten(f"▸ {key}: {literal_text(g)}", LINE)) for key, g in node.subgraphs.items()]
@@ -95,12 +95,17 @@ def _details(node: Node, inlined: Mapping[Value, Node]) -> Iterator[str]:
         if value is not None:
             held = literal_of(inlined[value]) if value in inlined else value.constant
             if held is not None:
-                yield f"{operand_name(node, index)} {literal_text(held)}"
+                yield f"{operand_name(node, index)} {_setting(held)}"
             elif value.is_state:
                 yield f"{operand_name(node, index)} (state)"
-    yield from (f"{key} {literal_text(node.attrs[key])}" for key in TELLING_ATTRIBUTES if key in node.attrs)
+    yield from (f"{key} {_setting(node.attrs[key])}" for key in TELLING_ATTRIBUTES if key in node.attrs)
     if (activation := node.attrs.get("fused_activation_function", "NONE")) != "NONE":
         yield f"then {literal_text(activation)}"
+
+
+def _setting(item: object) -> str:
+    text = literal_text(item)
+    return text if text.startswith("⟨") else f"= {text}"
 
 
 def _at_most(most: int, lines: list[Line]) -> list[Line]:

@@ -73,7 +73,8 @@ def to_dot(view: View, *, hasty: bool = False) -> str:
         if frame.parent is None:
             dot.subgraph(cluster(frame))
     for edge in view.edges:
-        dot.edge(edge.source, edge.target)
+        # Heavier edges run straighter, and a stub should not pull its reader aside.
+        dot.edge(edge.source, edge.target, weight="1" if view.by_id[edge.source].kind == "stub" else "2")
     return str(dot.source)
 
 

@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal, TypeAlias
 
+from shapestep.draw.vocabulary import known_as
 from shapestep.ir import Node
 
 DEEPEST = 8
@@ -20,6 +21,8 @@ WIDEST = 50
 """A group with more parts than this is cut into runs."""
 OVERVIEW = 32
 """How many boxes the first view of a large graph aims for."""
+FEW = 4
+"""A first view with no more boxes than this says too little, so it opens whatever it can."""
 
 Path: TypeAlias = tuple[str, ...]
 
@@ -39,12 +42,15 @@ class Group:
     def __len__(self) -> int:
         return self.stop - self.start
 
-    def walk(self) -> Iterator[Group]:
-        """This group and all within it."""
-        yield self
-        for part in self.parts:
-            if isinstance(part, Group):
-                yield from part.walk()
+    @property
+    def has_scopes(self) -> bool:
+        return any(isinstance(part, Group) and part.kind == "scope" for part in self.parts)
+
+    @cached_property
+    def keys(self) -> frozenset[str]:
+        """The keys that open this group whole, its shape arithmetic aside."""
+        inner = (part.keys for part in self.parts if isinstance(part, Group) and part.kind != "sizes")
+        return frozenset({self.key}).union(*inner)
 
 
 Part: TypeAlias = Group | int
@@ -77,26 +83,20 @@ class Outline:
             part = next(inner for inner in part.parts if position < _stop(inner))
         return groups
 
-    def opened_for(self, position: int, room: int) -> set[str]:
-        """What to open to show a node. The largest group that fits opens whole, so its nodes share a view."""
+    def page(self, position: int, room: int) -> Group:
+        """The largest group around a node that fits. It opens whole, so that its nodes share one view."""
         groups = self.around(position)
-        page = next((group for group in groups if len(group) <= room), groups[-1])
-        return {group.key for group in groups} | {g.key for g in page.walk() if g.kind != "sizes"}
-
-    @cached_property
-    def everything(self) -> frozenset[str]:
-        """The keys that open the whole graph, its shape arithmetic aside."""
-        return frozenset(group.key for group in self.root.walk() if group.kind != "sizes")
+        return next((group for group in groups if len(group) <= room), groups[-1])
 
     @cached_property
     def overview(self) -> frozenset[str]:
         """The keys for a first look: the largest groups open first, and equal ones together or not at all."""
         opened, parts = {self.root.key}, list(self.root.parts)
-        while groups := [part for part in parts if isinstance(part, Group) and part.kind != "sizes"]:
+        while groups := [p for p in parts if isinstance(p, Group) and (len(parts) <= FEW or p.has_scopes)]:
             largest = max(map(len, groups))
             batch = [group for group in groups if len(group) >= 0.8 * largest]
             if len(parts) + sum(len(g.parts) - 1 for g in batch) > (
-                OVERVIEW if len(parts) > 4 else 2 * WIDEST
+                OVERVIEW if len(parts) > FEW else 2 * WIDEST
             ):
                 break
             opened.update(group.key for group in batch)
@@ -125,12 +125,12 @@ def _stop(part: Part) -> int:
 
 
 def _paths(nodes: Sequence[Node]) -> list[Path]:
-    """Each node's scope. A lone node with none, which an exporter slipped in, joins its neighbours."""
-    paths = [_scope(node.name or next((value.name for value in node.results), "")) for node in nodes]
-    for index in range(1, len(paths) - 1):
-        if not paths[index]:
-            pairs = zip(paths[index - 1], paths[index + 1])
-            paths[index] = tuple(name for name, _ in itertools.takewhile(lambda p: p[0] == p[1], pairs))
+    """Each node's scope. Nodes with none, which an exporter slipped in, join the scope around them."""
+    paths = [_scope(known_as(node)) for node in nodes]
+    for before, after in itertools.pairwise([index for index, path in enumerate(paths) if path]):
+        if after - before > 1:
+            shared = itertools.takewhile(lambda pair: pair[0] == pair[1], zip(paths[before], paths[after]))
+            paths[before + 1 : after] = [tuple(name for name, _ in shared)] * (after - before - 1)
     return paths
 
 

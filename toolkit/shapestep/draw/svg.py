@@ -28,7 +28,7 @@ def stylesheet() -> str:
 
 
 def render(view: View, *, deadline: float = DEADLINE, standalone: bool = True) -> str:
-    """The view as SVG, laid out within `deadline` seconds. Unless standalone, its page needs `stylesheet()`."""
+    """SVG, laid out within `deadline` seconds. If not standalone, it needs `stylesheet()`."""
     layout = lay_out(view, deadline)
     corners = [
         (r.x + dx, r.y + dy) for r in layout.places.values() for dx, dy in ((0, 0), (r.width, r.height))
@@ -58,9 +58,10 @@ def _text(classes: str, x: float, y: float, text: str) -> str:
 
 
 def _rect(classes: str, place: Rect, *, grow: float = 0, shift: float = 0, radius: float = _RADIUS) -> str:
+    width, height = place.width + 2 * grow, place.height + 2 * grow
     return (
-        f'<rect class="{classes}" x="{shift - grow:g}" y="{shift - grow:g}" width="{place.width + 2 * grow:.0f}"'
-        f' height="{place.height + 2 * grow:.0f}" rx="{radius + grow:g}"/>'
+        f'<rect class="{classes}" x="{shift - grow:g}" y="{shift - grow:g}"'
+        f' width="{width:.0f}" height="{height:.0f}" rx="{radius + grow:g}"/>'
     )
 
 
@@ -107,5 +108,6 @@ def _edge(edge: Edge, route: Sequence[Point]) -> str:
         f'<g class="ss-edge ss-{edge.status}" data-source="{edge.source}" data-target="{edge.target}">'
         f"<title>{escape(names_tooltip(edge.values))}</title>"
         f'<path class="ss-wire" d="M{start}C{" ".join(curves)}"/>'
-        f'<path class="ss-arrow" d="M0 0l-7 3v-6z" transform="translate({x:.1f} {y:.1f}) rotate({angle:.0f})"/></g>'
+        f'<path class="ss-arrow" d="M0 0l-7 3v-6z" transform="translate({x:.1f} {y:.1f}) '
+        f'rotate({angle:.0f})"/></g>'
     )

@@ -27,5 +27,11 @@ def shorten(text: str, most: int) -> str:
     return text if len(text) <= most else f"{text[:head]}…{text[head + 1 - most :]}"
 
 
+def short_name(name: str, most: int) -> str:
+    """A name without as many of its outer scopes as must go."""
+    scope = name.find("/", len(name) - most + 1, len(name) - 3) if len(name) > most else -1
+    return shorten(f"…{name[scope:]}" if scope >= 0 else name, most)
+
+
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"

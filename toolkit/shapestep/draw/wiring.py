@@ -8,8 +8,9 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from shapestep.draw.labels import NAME, names_tooltip
-from shapestep.draw.text import shorten
+from shapestep.draw.text import short_name
 from shapestep.draw.view import Box, Edge, Frame, Line, Status, View
+from shapestep.draw.vocabulary import known_as
 from shapestep.ir import Value
 
 LONGEST = 36
@@ -80,7 +81,7 @@ def wired(
             shown.append(stub := _stub(bundle, by_id[bundle[0].source]))
             kept.append(Edge(stub.id, box.id, stub.values, stub.status))
         if leaving[box.id]:
-            box = replace(box, lines=(*box.lines, Line("note", f"↘ to {leaving[box.id]:,} further on")))
+            box = replace(box, lines=(*box.lines, Line("note", f"↘ feeds {leaving[box.id]:,} far below")))
         shown.append(box)
     framed = [replace(f, boxes=(*f.boxes, *(f"to-{b}" for b in f.boxes if b in arriving))) for f in frames]
     return View(tuple(shown), tuple(kept), tuple(framed), caption)
@@ -88,8 +89,8 @@ def wired(
 
 def _stub(bundle: Sequence[Edge], source: Box) -> Box:
     values = tuple(value for edge in bundle for value in edge.values)
-    name = (source.nodes[0].name or values[0].name) if source.kind == "node" else source.title
-    title = f"↘ {shorten(name, NAME - 6)}" + (f" +{len(bundle) - 1}" if len(bundle) > 1 else "")
+    name = known_as(source.nodes[0]) if source.kind == "node" else source.title
+    title = f"↘ {short_name(name, NAME - 4)}" + (f" +{len(bundle) - 1}" if len(bundle) > 1 else "")
     return Box(
         f"to-{bundle[0].target}",
         "stub",
