@@ -1,6 +1,7 @@
 """Running a graph on the NumPy kernels."""
 
 from shapestep.execute.cost import MemoryModel, NodeCost, bytes_of, bytes_text, flops_of, total_flops
+from shapestep.execute.difference import DEFAULT_TOLERANCE, Difference, difference, first_difference
 from shapestep.execute.feeds import FeedLike, Feeds, FeedsLike, gather_feeds
 from shapestep.execute.files import InputFile
 from shapestep.execute.generate import pick_sizes
@@ -12,6 +13,8 @@ from shapestep.execute.watchers import bad_number
 
 __all__ = [
     "DEFAULT_BUDGET",
+    "DEFAULT_TOLERANCE",
+    "Difference",
     "FeedLike",
     "Feeds",
     "FeedsLike",
@@ -32,6 +35,8 @@ __all__ = [
     "check_kernels",
     "check_memory",
     "describe_datum",
+    "difference",
+    "first_difference",
     "flops_of",
     "gather_feeds",
     "pick_sizes",
