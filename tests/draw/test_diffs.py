@@ -70,9 +70,10 @@ def test_a_diff_of_a_thousand_nodes_stays_within_the_budget():
     graph = chain(["Relu", "Identity", "Neg"] * 1000)
     view = diff_view(diff_graphs(graph, bypassed(graph, graph.nodes[1::3])[0]), no_shape)
     assert len(view.boxes) <= 200
-    assert (
-        sum(int(line.text[1:]) for box in view.boxes for line in box.lines if line.role == "change") == 1000
-    )
+    tallied = sum(int(line.text[1:]) for box in view.boxes for line in box.lines if line.role == "change")
+    drawn = sum(box.status == "removed" for box in view.boxes)
+    assert drawn > 0
+    assert tallied + drawn == 1000
 
 
 @pytest.mark.parametrize("seed", range(5))

@@ -5,22 +5,24 @@ from __future__ import annotations
 import itertools
 import re
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Literal, TypeAlias
 
 from shapestep.draw.diff import Diff, diff_change, paired_ports
 from shapestep.draw.folding import frames_around, group_box, port_boxes
 from shapestep.draw.labels import SHAPE, node_box
-from shapestep.draw.outline import Group, Outline
+from shapestep.draw.outline import Group, Outline, Part
 from shapestep.draw.text import TOOLTIP, counted, shorten
-from shapestep.draw.view import BUDGET, Box, Describe, Edge, Frame, Line, Status, View
+from shapestep.draw.view import BUDGET, Box, Describe, Edge, Line, Status, View
 from shapestep.draw.wiring import FAN_OUT, Link, merged, wired
 from shapestep.ir import Change, Graph, Node, Value
 
 Side: TypeAlias = Literal["unified", "before", "after"]
 _End: TypeAlias = int | tuple[Literal["input", "output"], Value]
 """One end of a connection: a node's position in the merged order, or an input or output of the graph."""
+_Placed: TypeAlias = tuple[Part, tuple[Group, ...]]
+"""A node's position or a folded group, with the open groups around it."""
 
 REVEALED = 8
 """How many nodes show at each end of an unchanged stretch when it is expanded."""
@@ -49,12 +51,16 @@ def diff_view(
 ) -> View:
     """`describe` is asked about values of both graphs. A diff too large to show folds by name scope."""
     both = _Merged(diff, describe, side)
-    shown = both.with_context()
-    boxes = both.excerpts(shown, expanded) if len(shown) <= budget * 3 // 5 else None
-    frames: list[Frame] = []
-    if boxes is None:
-        boxes, frames = both.outlined(expanded, collapsed, budget)
-    return wired(*both.connected(boxes), frames, diff.summary)
+    room = budget * 3 // 5
+    parts: list[_Placed] = [(position, ()) for position in range(len(both.nodes))]
+    outline = Outline([])
+    if len(both.with_context(both.core)) > room:
+        outline, first = Outline(both.nodes), min(both.core)
+        opened = outline.overview | outline.page(first, room).keys | {g.key for g in outline.around(first)}
+        parts = [*both.telling(outline.visible(opened.union(expanded).difference(collapsed)))]
+    placed = [*both.excerpts(parts, outline, expanded)]
+    frames = frames_around(outline, ((box.id, around) for box, around in placed), expanded)
+    return wired(*both.connected([box for box, _ in placed]), frames, diff.summary)
 
 
 class _Merged:
@@ -80,6 +86,13 @@ class _Merged:
             (*ends, value, "same" if ends in old else "added") for ends, value in new.items()
         ]
         self.connections += [(*ends, value, "removed") for ends, value in old.items() if ends not in new]
+        self.core = {self.position[node] for node in (*self.status, *diff.rewired)}
+        """The positions of the nodes that differ, or that feed an output which they did not."""
+        self.core.update(
+            source
+            for source, target, _, status in self.connections
+            if status != "same" and isinstance(source, int) and isinstance(target, tuple)
+        )
 
     def _connections(
         self, graph: Graph, inputs: dict[Value, Value], outputs: dict[Value, Value]
@@ -100,43 +113,43 @@ class _Merged:
                 found[source[value], ("output", outputs.get(value, value))] = value
         return found
 
-    def with_context(self) -> set[int]:
-        """The positions of what differs, and of its neighbours."""
-        core = {self.position[node] for node in (*self.status, *self.diff.rewired)}
+    def with_context(self, core: set[int]) -> set[int]:
+        """These positions and their neighbours."""
         shown = set(core)
-        readers: dict[_End, int] = defaultdict(int)
-        for source, target, _, status in self.connections:
+        readers: Counter[_End] = Counter()
+        for source, target, _, _ in self.connections:
             readers[source] += 1
-            if status != "same" or target in core or (source in core and readers[source] <= FAN_OUT):
+            if target in core or (source in core and readers[source] <= FAN_OUT):
                 shown.update(end for end in (source, target) if isinstance(end, int))
         return shown
 
-    def excerpts(self, shown: set[int], expanded: Collection[str]) -> list[Box]:
-        """Boxes for the shown nodes, and one for each stretch between them, as in a diff of text."""
-        shown = shown | set(_revealed(expanded))
-        boxes: list[Box] = []
-        for is_shown, run in itertools.groupby(range(len(self.nodes)), shown.__contains__):
-            stretch = list(run)
-            if is_shown:
-                boxes += map(self._node_box, stretch)
+    def telling(self, parts: Iterable[_Placed]) -> Iterator[_Placed]:
+        """The parts without the groups in which nothing differs, whose nodes join the stretches around."""
+        for part, around in parts:
+            if isinstance(part, Group) and self.core.isdisjoint(inside := range(part.start, part.stop)):
+                yield from ((position, around) for position in inside)
             else:
-                key, title = f"same-{stretch[0]}-{stretch[-1] + 1}", counted(len(stretch), "unchanged node")
-                nodes = self._versions(self.nodes[stretch[0] : stretch[-1] + 1])
-                boxes.append(Box(key, "group", title, family="context", nodes=nodes))
-        return boxes
+                yield part, around
 
-    def outlined(
-        self, expanded: Collection[str], collapsed: Collection[str], budget: int
-    ) -> tuple[list[Box], list[Frame]]:
-        """Boxes for the graph's scopes, each with a tally of what differs inside."""
-        outline = Outline(self.nodes)
-        opened = outline.root.keys if len(self.nodes) <= budget else outline.overview
-        placed = [
-            (self._group_box(part, outline) if isinstance(part, Group) else self._node_box(part), around)
-            for part, around in outline.visible(opened.union(expanded).difference(collapsed))
-        ]
-        drawn = ((box.id, around) for box, around in placed if self._is_on_side(box.status))
-        return [box for box, _ in placed], frames_around(outline, drawn, expanded)
+    def excerpts(
+        self, parts: Sequence[_Placed], outline: Outline, expanded: Collection[str]
+    ) -> Iterator[tuple[Box, tuple[Group, ...]]]:
+        """Boxes for what differs and its context, and one for each stretch between, as in a diff of text."""
+        shown = self.with_context(self.core.intersection(part for part, _ in parts))
+        shown.update(_revealed(expanded))
+        for is_shown, run in itertools.groupby(parts, lambda p: isinstance(p[0], Group) or p[0] in shown):
+            if not is_shown:
+                yield self._stretch_box([part for part, _ in run if isinstance(part, int)]), ()
+                continue
+            for part, around in run:
+                box = self._group_box(part, outline) if isinstance(part, Group) else self._node_box(part)
+                if self._is_on_side(box.status):
+                    yield box, around
+
+    def _stretch_box(self, positions: Sequence[int]) -> Box:
+        start, stop = positions[0], positions[-1] + 1
+        title, nodes = counted(stop - start, "unchanged node"), self._versions(self.nodes[start:stop])
+        return Box(f"same-{start}-{stop}", "group", title, family="context", nodes=nodes)
 
     def _versions(self, nodes: Sequence[Node]) -> tuple[Node, ...]:
         return (*nodes, *(old for node in nodes if (old := self.earlier.get(node, node)) is not node))
@@ -164,7 +177,7 @@ class _Merged:
         box = group_box(group, outline, nodes)
         return replace(
             box,
-            lines=(*box.lines, Line("change", tally) if tally else Line("note", "unchanged")),
+            lines=(*box.lines, Line("change", tally or "connections differ")),
             family="context",
             status=next(iter(counts)) if len(counts) == 1 else "changed",
             nodes=self._versions(nodes),
@@ -175,7 +188,6 @@ class _Merged:
 
     def connected(self, boxes: list[Box]) -> tuple[list[Box], list[Edge]]:
         """The boxes of this side with the inputs and outputs that matter, and the edges between them."""
-        boxes = [box for box in boxes if self._is_on_side(box.status)]
         home: dict[_End, str] = {self.position[node]: box.id for box in boxes for node in box.nodes}
         folds = {box.id for box in boxes if box.id.startswith("same-")}
         connections = [c for c in self.connections if self._is_on_side(c[3])]

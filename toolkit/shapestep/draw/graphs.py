@@ -102,9 +102,9 @@ def graph_view(
     fold_shape_arithmetic: bool = False,
     budget: int = BUDGET,
 ) -> View:
-    """A graph in about `budget` boxes at most, unless `expanded` asks for more. `focus` is never folded.
+    """A graph in about `budget` boxes at most, stubs aside, unless `expanded` asks for more.
 
-    `expanded` and `collapsed` hold the ids of group boxes and of frames.
+    `focus` is never folded. `expanded` and `collapsed` hold the ids of group boxes and of frames.
     """
     key = view_key(
         graph,

@@ -78,6 +78,7 @@ def node_box(node: Node, describe: Describe, inlined: Mapping[Value, Node]) -> B
     )
     lines += shape_lines(node.results, describe)
     tooltip = [f"{node.op} {node.name}".strip()]
+    tooltip += [text for value in node.results[:3] for text in describe(value).splitlines()]
     tooltip += [f"{key} = {literal_text(item)}" for key, item in list(node.attrs.items())[:20]]
     return Box(
         f"n{node.id}",

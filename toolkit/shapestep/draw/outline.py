@@ -19,7 +19,7 @@ DEEPEST = 8
 """Name scopes below this depth are ignored."""
 WIDEST = 50
 """A group with more parts than this is cut into runs."""
-OVERVIEW = 32
+OVERVIEW = 20
 """How many boxes the first view of a large graph aims for."""
 FEW = 4
 """A first view with no more boxes than this says too little, so it opens whatever it can."""
@@ -160,7 +160,7 @@ def _nest(leaves: Sequence[tuple[Part, Path]], scope: Path) -> tuple[Part, ...]:
 def _cut(parts: list[Part], scope: Path) -> tuple[Part, ...]:
     """Nest a long row of parts into runs of about 50 nodes, then 500, and so on. Large parts stay alone."""
     size = WIDEST
-    while len(parts) > WIDEST:
+    while len(parts) > (WIDEST if size == WIDEST else OVERVIEW):
         runs: list[list[Part]] = []
         for part in parts:
             if runs and _stop(part) - _start(runs[-1][0]) <= size:
@@ -170,5 +170,5 @@ def _cut(parts: list[Part], scope: Path) -> tuple[Part, ...]:
         parts = [
             r[0] if len(r) == 1 else Group("run", _start(r[0]), _stop(r[-1]), tuple(r), scope) for r in runs
         ]
-        size *= 10 if len(parts) > 4 * WIDEST else 4
+        size *= 10 if len(parts) > 2 * WIDEST else 5
     return tuple(parts)

@@ -1,6 +1,7 @@
 """Making a model's text short, printable and safe in markup."""
 
 import html
+import re
 
 TOOLTIP = 1000
 """The most characters of one name that a tooltip holds."""
@@ -29,8 +30,8 @@ def shorten(text: str, most: int) -> str:
 
 def short_name(name: str, most: int) -> str:
     """A name without as many of its outer scopes as must go."""
-    scope = name.find("/", len(name) - most + 1, len(name) - 3) if len(name) > most else -1
-    return shorten(f"…{name[scope:]}" if scope >= 0 else name, most)
+    tail = re.search(r"(/|::).{4,}", name[1 - most :]) if len(name) > most else None
+    return shorten(f"…{tail[0]}" if tail else name, most)
 
 
 def counted(count: int, noun: str) -> str:
