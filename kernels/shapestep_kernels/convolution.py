@@ -4,14 +4,14 @@ Filters are `[out channels, in channels of a group, *taps]` for both data layout
 The windows are copied out (im2col) one tile at a time, so that BLAS finds each tile still in the cache.
 """
 
-import itertools
 import math
 from collections.abc import Sequence
+from types import EllipsisType
 
 import numpy as np
 
 from shapestep_kernels.arrays import Array
-from shapestep_kernels.windows import Slide, covered, of_tap, overlap_add, tiles, windows
+from shapestep_kernels.windows import Slide, overlap_add, tiles, windows
 
 _TILE_ELEMENTS = 1 << 18
 _FEWEST_TILE_PLACES = 1024
@@ -26,44 +26,14 @@ def conv_channels_first(x: Array, filters: Array, slides: Sequence[Slide], group
     if _is_pointwise(slides, x.shape[2:]):
         products: Array = matrices @ x.reshape(len(x), groups, depth, math.prod(places))
         return products.reshape(len(x), len(filters), *places)
-    if groups == 1 and _narrows(filters, slides):
-        return _multiply_then_shift(x, filters, slides)
     patches = windows(x, slides, 2).transpose(0, 1, *range(2 + rank, 2 + 2 * rank), *range(2, 2 + rank))
     out = np.empty((len(x), len(filters), *places), x.dtype)
     for items, *tile in tiles((len(x), *places), _tile_places(groups * depth)):
         target = out[items, :, *tile]
         batch, width = len(target), math.prod(target.shape[2:])
-        columns = _for_blas(patches[items][..., *tile].reshape(batch, groups, depth, width))
+        source: tuple[slice | EllipsisType, ...] = (items, ..., *tile)
+        columns = _for_blas(patches[source].reshape(batch, groups, depth, width))
         np.matmul(matrices, columns, out=target.reshape(batch, *matrices.shape[:2], width))
-    return out
-
-
-def _narrows(filters: Array, slides: Sequence[Slide]) -> bool:
-    """Whether a large image, densely covered, loses half of its channels or more."""
-    places, channels = math.prod(slide.places for slide in slides), filters.shape[1]
-    is_dense = math.prod(slide.stop - slide.start for slide in slides) <= 1.25 * places
-    return is_dense and 0 < 2 * len(filters) <= channels <= places // 8
-
-
-def _multiply_then_shift(x: Array, filters: Array, slides: Sequence[Slide]) -> Array:
-    """Multiply every element by every tap, then add up the shifted products (kn2row).
-
-    This moves one copy of the output for each tap, where im2col moves one of the input.
-    """
-    (count, channels, *sizes), (first, *others) = filters.shape, slides
-    matrix = np.moveaxis(filters, 1, -1).reshape(-1, channels)
-    out = np.zeros((len(x), count, *[slide.places for slide in slides]), x.dtype)
-    # Neighbouring tiles both multiply the rows that they share, so a tile must be many windows high.
-    height = max(_TILE_ELEMENTS // (len(matrix) * math.prod(out.shape[3:])), 8 * first.size * first.dilation)
-    for items, rows in tiles((len(x), first.places), height):
-        target = out[items, :, rows]
-        part = first._replace(start=first.start + (rows.start or 0) * first.stride, places=target.shape[2])
-        block = covered(x[items], [part, *others], 2)
-        products = matrix @ block.reshape(len(block), channels, -1)
-        products = products.reshape(len(block), count, *sizes, *block.shape[2:])
-        shifted = windows(products, [slide._replace(start=0) for slide in (part, *others)], 2 + len(sizes))
-        for tap in itertools.product(*map(range, sizes)):
-            target += of_tap(shifted, tap)[..., *tap]
     return out
 
 

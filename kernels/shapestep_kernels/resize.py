@@ -136,7 +136,7 @@ def lite_bilinear_signed(x: Array, sizes: tuple[int, ...], *, align_corners: boo
         at = np.arange(size) * step + (step // 2 - one // 2 if half_pixel else 0)
         indices = np.clip([at // one, at // one + 1], 0, length - 1)
         wide = blend(wide, axis, Taps(indices, np.stack([one - at % one, at % one])))
-    return round_half_away(wide / one**2).astype(x.dtype)
+    return round_half_away(wide / (one * one)).astype(x.dtype)
 
 
 def lite_bilinear_unsigned(x: Array, rows: Array, columns: Array) -> Array:

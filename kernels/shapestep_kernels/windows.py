@@ -34,7 +34,7 @@ class Slide(NamedTuple):
         return firsts[:, None] + self.dilation * np.arange(self.size)
 
 
-def covered(x: Array, slides: Sequence[Slide], axis: int, fill: float = 0) -> Array:
+def _covered(x: Array, slides: Sequence[Slide], axis: int, fill: float = 0) -> Array:
     """The stretch of `x` that the slides cover, from `axis` on: a view, unless it needs padding."""
     lead = (slice(None),) * axis
     inside = x[(*lead, *[slice(max(slide.start, 0), max(slide.stop, 0)) for slide in slides])]
@@ -53,7 +53,7 @@ def covered(x: Array, slides: Sequence[Slide], axis: int, fill: float = 0) -> Ar
 
 def windows(x: Array, slides: Sequence[Slide], axis: int, fill: float = 0) -> Array:
     """A read-only view of every window: places stand for the axes from `axis` on, and taps come last."""
-    x = covered(x, slides, axis, fill)
+    x = _covered(x, slides, axis, fill)
     shape, strides = list(x.shape), list(x.strides)
     for index, slide in enumerate(slides, axis):
         shape[index], strides[index] = slide.places, x.strides[index] * slide.stride
@@ -67,14 +67,9 @@ def overlap_add(patches: Array, slides: Sequence[Slide], lengths: Sequence[int])
     out = np.zeros((*patches.shape[:2], *lengths), patches.dtype)
     for taps in itertools.product(*[range(slide.size) for slide in slides]):
         places, targets = zip(*map(_landing, slides, taps, lengths))
-        out[..., *targets] += of_tap(patches, taps)[..., *places]
+        source: tuple[slice | int, ...] = (slice(None), slice(None), *taps, *places)
+        out[..., *targets] += patches[source]
     return out
-
-
-def of_tap(patches: Array, tap: Sequence[int]) -> Array:
-    """What one tap holds of `[batch, channels, *taps, ...]`."""
-    index: tuple[slice | int, ...] = (slice(None), slice(None), *tap)
-    return patches[index]
 
 
 def _landing(slide: Slide, tap: int, length: int) -> tuple[slice, slice]:

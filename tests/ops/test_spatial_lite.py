@@ -153,3 +153,18 @@ def test_requirements_admit_exactly_the_heights_that_litert_runs(op, others, att
         else:
             assert assert_shapes_hold(model, feeds, outputs)
             assert model.run(feeds).outputs["y0"].shape == outputs[0].shape
+
+
+@pytest.mark.parametrize("padding", ["SAME", "VALID"])
+@pytest.mark.parametrize("batch", [1, 2])
+def test_a_transposed_convolution_admits_the_inputs_that_litert_runs(padding, batch):
+    inputs = [[1, 8, 3, 2], noise(2, 3, 1, 1), spec([None, None, 3, 1])]
+    module = lite_module("TRANSPOSE_CONV", inputs, ["float32"], padding=padding, stride_h=2, stride_w=1)
+    facts = shapestep.load(to_bytes(module)).infer().to_dict()
+    for height in range(7):
+        feeds = {"x2": noise(batch, height, 3, 1)}
+        if is_allowed(facts, feeds):
+            assert_agrees(to_bytes(module), feeds, run_in_litert(module, feeds))
+        else:
+            with pytest.raises(RuntimeError):
+                run_in_litert(module, feeds)

@@ -8,7 +8,14 @@ import pytest
 import shapestep
 from shapestep.errors import ShapestepError
 from support.checks import assert_same, assert_shapes_hold, is_allowed, made_symbolic
-from support.onnx_ops import Const, assert_matches_onnxruntime, noise, one_node_model, onnxruntime_session
+from support.onnx_ops import (
+    Const,
+    assert_matches_onnxruntime,
+    noise,
+    one_node_model,
+    onnxruntime_session,
+    run_in_onnxruntime,
+)
 
 AUTO_PADS = ["NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"]
 COORDINATE_MODES = ["half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "align_corners", "asymmetric"]
@@ -51,8 +58,6 @@ def test_convolutions_match_in_both_directions(seed, groups, depth):
         ((1, 40, 3001), (30, 40, 5)),
         ((2, 24, 61, 47), (20, 24, 3, 3)),
         ((70, 8, 9, 9), (4, 8, 3, 3)),
-        ((2, 40, 20001), (6, 40, 5)),
-        ((2, 24, 161, 47), (5, 24, 3, 3)),
         ((3, 8, 30, 30, 30), (2, 8, 3, 1, 3)),
     ],
 )
@@ -123,6 +128,20 @@ def test_requirements_admit_exactly_the_lengths_that_onnxruntime_runs(op, others
         else:
             assert assert_shapes_hold(model, feeds, outputs)
             assert_same(list(model.run(feeds).outputs.values()), outputs)
+
+
+def test_max_pool_matches_with_channels_last():
+    assert_matches_onnxruntime(
+        "NhwcMaxPool", bytes_of(1, 5, 6, 3), kernel_shape=[2, 3], domain="com.microsoft"
+    )
+
+
+def test_one_model_runs_at_one_length_after_another():
+    proto, feeds = one_node_model("Conv", noise(1, 1, 5), Const([[[1, 1]]], "float32"), strides=[2])
+    model = made_symbolic(shapestep.load(proto), feeds)
+    for length in (4, 9, 4):
+        (y,) = model.run([np.ones((1, 1, length), "float32")]).outputs.values()
+        assert y.tolist() == [[[2] * (length // 2)]]
 
 
 def test_a_window_that_does_not_fit_fails_in_words():
@@ -281,3 +300,30 @@ def test_deformable_convolution_matches():
     ]
     attrs = {"group": 2, "offset_group": 2, "pads": [1, 1, 1, 1], "strides": [1, 2], "opset": 19}
     assert_matches_onnxruntime("DeformConv", *operands, **attrs)
+
+
+def test_a_causal_convolution_in_two_chunks_equals_one_padded_convolution():
+    x, weights = noise(2, 3, 9), noise(3, 1, 3)
+    whole = one_node_model("Conv", x, weights, group=3, dilations=[2], pads=[4, 0])
+    state, chunks = np.zeros((2, 3, 4), "float32"), []
+    for chunk in np.split(x, [2], axis=2):
+        operands = [chunk, weights, None, state]
+        proto, feeds = one_node_model("CausalConvWithState", *operands, dilation=2, outputs=2, opset=29)
+        y, state = shapestep.load(proto).run(feeds).outputs.values()
+        chunks.append(y)
+    assert_same([np.concatenate(chunks, 2)], run_in_onnxruntime(*whole))
+
+
+@pytest.mark.parametrize(
+    ("op", "others", "attrs"),
+    [
+        ("Conv", [Const(noise(4, 1, 3, 3))], {"group": 2}),
+        ("Conv", [Const(noise(4, 2, 1, 1))], {}),
+        ("ConvTranspose", [Const(noise(2, 3, 2, 2))], {}),
+        ("MaxPool", [], {"kernel_shape": [2, 2], "outputs": 2}),
+        ("AveragePool", [], {"kernel_shape": [2, 2]}),
+        ("Resize", [None, floats(1, 1, 2, 2)], {"mode": "linear"}),
+    ],
+)
+def test_an_empty_batch_runs(op, others, attrs):
+    assert_matches_onnxruntime(op, noise(0, 2, 4, 5), *others, **attrs)

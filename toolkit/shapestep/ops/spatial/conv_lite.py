@@ -19,6 +19,8 @@ from shapestep_kernels.arrays import Array
 from shapestep_kernels.convolution import centered_filters
 from shapestep_kernels.fixed_point import quantize_rows
 
+_NOT_EMPTY = "the input cannot be empty along a spatial axis"
+
 
 class LiteConvolution(Convolution):
     """Channels come last, and integers are treated as in LiteRT's reference kernels, bit for bit."""
@@ -86,7 +88,7 @@ class LiteConv(LiteConvolution, Conv):
 
     def output_length(self, at: Operands, length: Dim, window: Window) -> Dim:
         """LiteRT gives an empty output if the window is too long by less than two strides."""
-        at.require(length >= 1, "the input cannot be empty along a spatial axis")
+        at.require(length >= 1, _NOT_EMPTY)
         at.require(window.room(length) > -2 * window.stride, MUST_FIT)
         return maximum(window.places(length), 0)
 
@@ -134,18 +136,26 @@ class LiteTransposeConv(LiteConvolution, ConvTranspose):
         return tuple([dim for dim in at.dims(0)[1:-1] if dim is not None])
 
     def shape(self, at: Site) -> Shape:
-        listed, data = at.dims(0), at.shape(self.data_input)
+        data = at.shape(self.data_input)
+        listed = at.dims(0) if at.fact(0).is_small else (None,) * len(data)
         at.require(len(listed) == len(data), "the output shape must have the rank of the input")
-        lengths = [
-            at.fresh("size", "the output shape's data") if dim is None else dim for dim in listed[1:-1]
-        ]
-        for length in lengths:
-            at.require(length >= 0, "a size cannot be negative")
-        batch, channels = data[0], self.output_channels(at)
-        for dim, needed in ((listed[0], batch), (listed[-1], channels)):
-            if dim is not None:
-                at.require(eq(dim, needed), "the output shape must keep the batch, and suit the weights")
-        return (batch, *lengths, channels)
+        lengths = [at.fresh("size", "a listed output size") if dim is None else dim for dim in listed[1:-1]]
+        shape = (data[0], *lengths, self.output_channels(at))
+        self._check(at, tuple([size if dim is None else dim for dim, size in zip(listed, shape)]))
+        return shape
+
+    def _check(self, at: Operands, output: Shape) -> None:
+        batch, *lengths, channels = output
+        at.require(eq(batch, at.shape(self.data_input)[0]), "the output must have the input's batch")
+        at.require(eq(channels, self.filter_count(at)), "the output must have a channel for each filter")
+        windows = lite_windows(self, self.kernel_shape(at), tuple(lengths))
+        for window, length, given in zip(windows, lengths, self.lengths(at)):
+            at.require(given >= 1, _NOT_EMPTY)
+            at.require(eq(window.places(length), given), "convolving the output must give the input's shape")
+
+    def convolve(self, at: Call, x: Array, weights: Array) -> Array:
+        self._check(at, at.ints(0))
+        return super().convolve(at, x, weights)
 
     def explain(self, at: Site) -> str:
         return self.rule
@@ -155,11 +165,3 @@ class LiteTransposeConv(LiteConvolution, ConvTranspose):
 class LiteConv3DTranspose(LiteTransposeConv):
     output_channel_axis = 3
     input_channel_axis = 4
-
-    def shape(self, at: Site) -> Shape:
-        shape = super().shape(at)
-        windows = lite_windows(self, self.kernel_shape(at), shape[1:-1])
-        for window, length, given in zip(windows, shape[1:-1], self.lengths(at)):
-            places = maximum(window.places(length), 0)
-            at.require(eq(places, given), "a convolution of the output must have the shape of the input")
-        return shape

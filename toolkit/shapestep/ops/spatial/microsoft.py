@@ -14,7 +14,7 @@ from shapestep.ops.registry import microsoft_op
 from shapestep.ops.site import Site
 from shapestep.ops.spatial.conv import OnnxConvolution
 from shapestep.ops.spatial.conv_integer import QLinearConv
-from shapestep.ops.spatial.pool import GlobalAveragePool, OnnxAveragePool, Pool
+from shapestep.ops.spatial.pool import GlobalAveragePool, MaxPool, OnnxAveragePool, OnnxPool, Pool
 from shapestep.ops.spatial.window import Window, Windowed
 from shapestep_kernels import activations, affine
 from shapestep_kernels.arrays import Array
@@ -55,6 +55,11 @@ class EitherLayout(Windowed):
 @microsoft_op("QLinearConv")
 class MicrosoftQLinearConv(EitherLayout, QLinearConv):
     pass
+
+
+@microsoft_op("NhwcMaxPool")
+class NhwcMaxPool(OnnxPool, MaxPool):
+    channel_axis = -1
 
 
 class QLinearPool(EitherLayout):

@@ -184,19 +184,32 @@ class LitePool(Pool):
     def flops(self, inputs: Sequence[Shape | None], outputs: Sequence[Shape]) -> Dim:
         return product([*outputs[0], self.attr("filter_height"), self.attr("filter_width")])
 
+    def run(self, at: Call) -> Outputs:
+        """LiteRT pools the stored integers: input and output share their quantization."""
+        x = at.array(0)
+        if x.dtype.kind not in "iu":
+            return super().run(at)
+        y = self.pooled_integers(at, x)
+        if self.node.output().quantization is not None:
+            y = np.clip(y, *quantized_range(self.node))
+        return y.astype(x.dtype, copy=False)
+
+    def run_quantized(self, at: Call) -> Outputs:
+        return self.run(at)
+
+    def pooled_integers(self, at: Call, x: Array) -> Array:
+        return round_half_away(self.pooled(at, x.astype(np.float64)))
+
 
 @lite_op("MAX_POOL_2D")
 class LiteMaxPool(LitePool, MaxPool):
-    def run_quantized(self, at: Call) -> Outputs:
-        return np.clip(self.pooled(at, at.array(0)), *quantized_range(self.node))
+    def pooled_integers(self, at: Call, x: Array) -> Array:
+        return self.pooled(at, x)
 
 
 @lite_op("AVERAGE_POOL_2D")
 class LiteAveragePool(LitePool, AveragePool):
-    def run_quantized(self, at: Call) -> Outputs:
-        """LiteRT averages the stored integers; input and output share their quantization."""
-        means = round_half_away(self.pooled(at, at.array(0).astype(np.float64)))
-        return np.clip(means, *quantized_range(self.node)).astype(at.dtype(0))
+    pass
 
 
 @lite_op("L2_POOL_2D")

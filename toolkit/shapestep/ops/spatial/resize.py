@@ -12,6 +12,7 @@ from shapestep.ops.operands import Broken
 from shapestep.ops.site import Site
 from shapestep_kernels import resize
 from shapestep_kernels.arrays import Array
+from shapestep_kernels.reduction import widened
 from shapestep_kernels.resize import Stretch
 
 
@@ -97,7 +98,7 @@ class Resize(Op):
             for axis in order:
                 x = np.take(x, self.nearest_indices(stretches[axis]), axis, mode="wrap")
             return x
-        y = x.astype(np.float64 if x.dtype.kind in "iu" else np.result_type(x.dtype, np.float32), copy=False)
+        y = x.astype(np.float64) if x.dtype.kind in "iu" else widened(x)
         for axis in order:
             y = resize.blend(y, axis, self.taps(stretches[axis]))
         if x.dtype.kind in "iu":  # onnxruntime rounds integers only after its wider filters.
