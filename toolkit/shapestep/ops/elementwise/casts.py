@@ -40,6 +40,8 @@ class Cast(Unary):
     def formula(self, at: Site, *values: Any) -> Scalar | None:
         value: Any = values[0]
         source, target = at.dtype(0).kind, self.target(at).kind
+        if source == target == "b":
+            return values[0]
         if source == "b":
             value = select(value, 1, 0)
         if target == "b":
