@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Literal
 
-from shapestep.dims import Cond, Dim, Solver, symbol
+from shapestep.dims import Cond, Dim, Solver, all_of, implies, symbol
 from shapestep.ir import Graph, Node, Value
 from shapestep.ops import Fact, Need, Op
 
@@ -52,8 +52,11 @@ class DataSymbol:
 
     @property
     def bounds(self) -> list[Cond]:
-        size = symbol(self.name)
-        return [size >= self.at_least, *([] if self.at_most is None else [size <= self.at_most])]
+        """What holds of this size, put so that it implies nothing about any other."""
+        size, most = symbol(self.name), self.at_most
+        if most is None:
+            return [size >= self.at_least]
+        return [size >= self.at_least, implies(all_of(most >= self.at_least, most >= 0), size <= most)]
 
     @property
     def description(self) -> str:
