@@ -12,6 +12,7 @@ from shapestep.errors import (
 )
 from shapestep.ir import Patch
 from shapestep.model import Model, load
+from shapestep.ops.custom import register_op, unregister_op
 from shapestep.passes import Declined, rewrite
 
 __all__ = [
@@ -27,5 +28,7 @@ __all__ = [
     "UnsupportedError",
     "UsageError",
     "load",
+    "register_op",
     "rewrite",
+    "unregister_op",
 ]

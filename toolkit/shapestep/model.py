@@ -15,6 +15,7 @@ from shapestep.execute import FeedsLike, Runner, RunResult
 from shapestep.infer import DimLike, Inference, Inputs, ShapeLike, infer
 from shapestep.infer.stating import stated_types
 from shapestep.ir import Module
+from shapestep.ops.registry import overrides
 from shapestep.passes import PassLike, Rewrite, RewriteLog, choose_passes, run_passes
 from shapestep.progress import Progress, unwatched
 from shapestep.session import Session
@@ -125,9 +126,17 @@ class Model:
         module = self.module
         return f"{module.name} ({module.format}, {len(module.graph.nodes)} nodes)\n{self.infer()!r}"
 
-    @cached_property
+    @property
     def _runner(self) -> Runner:
-        return Runner(infer(self.module, self.inputs))
+        """Kept from run to run, until the user registers an op."""
+        if (registered := overrides()) not in self._runners:
+            self._runners.clear()
+            self._runners[registered] = Runner(infer(self.module, self.inputs))
+        return self._runners[registered]
+
+    @cached_property
+    def _runners(self) -> dict[object, Runner]:
+        return {}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
