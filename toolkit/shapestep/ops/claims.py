@@ -21,10 +21,13 @@ def _claimed(at: Site, value: Value) -> Fact:
     declared = value.declared
     present = None if declared.kind.startswith("optional") else True
     if declared.kind.endswith("sequence"):
-        common = declared.shape and tuple(dim if isinstance(dim, int) else None for dim in declared.shape)
-        items = SequenceFact(at.fresh("items", f"the length of {value.name!r}"), common=common)
+        common = tuple(dim if isinstance(dim, int) else None for dim in declared.shape or ())
+        length = at.fresh("items", f"the length of {value.name!r}")
+        items = SequenceFact(length, common=None if declared.shape is None else common)
         return Fact(declared.dtype, sequence=items, present=present)
-    shape = declared.shape and tuple(_dim(at, value, *pair) for pair in enumerate(declared.shape))
+    if declared.shape is None:
+        return Fact(declared.dtype, present=present)
+    shape = tuple(_dim(at, value, *pair) for pair in enumerate(declared.shape))
     return Fact(declared.dtype, shape, present=present)
 
 

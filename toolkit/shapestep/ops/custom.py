@@ -64,7 +64,6 @@ class CustomOp(Op):
         super().__init__(replaced.node, replaced.module)
         self._replaced, self._shape, self._run = replaced, shape, run
         self.basis = replaced.basis if shape is None else Basis.PROVED
-        self.borrowed_kernel = run is None and replaced.borrowed_kernel
 
     @property
     def is_pure(self) -> bool:
@@ -73,6 +72,10 @@ class CustomOp(Op):
     @property
     def has_effects(self) -> bool:
         return self._replaced.has_effects
+
+    @property
+    def borrowed_kernel(self) -> bool:
+        return self._run is None and self._replaced.borrowed_kernel
 
     @property
     def can_run(self) -> bool:

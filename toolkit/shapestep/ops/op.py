@@ -28,8 +28,6 @@ class Op:
     """One sentence on how the output's shape comes about."""
     basis: Basis = Basis.PROVED
     """Whose shape rule this is."""
-    borrowed_kernel: bool = False
-    """Whether `run` calls onnx.reference."""
 
     def __init__(self, node: Node, module: Module) -> None:
         self.node = node
@@ -94,6 +92,11 @@ class Op:
     @property
     def can_run(self) -> bool:
         return type(self).run is not Op.run
+
+    @property
+    def borrowed_kernel(self) -> bool:
+        """Whether `run` calls onnx.reference."""
+        return False
 
     def run(self, at: Call) -> Outputs:
         raise UnsupportedError(f"There is no kernel for {self.node.label}.")

@@ -30,6 +30,7 @@ from shapestep_kernels.arrays import Array
 _DEEPEST_SEARCH = 3
 """Inside this many trial walks a loop gets one walk and no search, or nesting would cost exponential time."""
 
+_MOST_UNROLLED = 32
 _SAME_SHAPE = "every turn must give a scan output the same shape"
 
 
@@ -81,7 +82,8 @@ class Loop(Nesting, ABC):
         if results is None:
             return [value.start for value in carried]
         results = results[self.leading_outputs :]
-        final = [value.start if never_starts else value.after(r, trips) for value, r in zip(carried, results)]
+        exact = [value.start for value in carried] if never_starts else self._unrolled(turns, carried, trips)
+        final = [known or value.after(found, trips) for known, value, found in zip(exact, carried, results)]
         stacks = [self.stacked(turns, trips, i, results[i]) for i in range(len(final), len(results))]
         return [*final, *stacks]
 
@@ -104,6 +106,25 @@ class Loop(Nesting, ABC):
             ]
             if all(verdicts) or is_last_try:
                 return guard, results, all(verdicts)
+
+    def _unrolled(self, turns: Turns, carried: list[Carried], trips: Trips) -> Sequence[Fact | None]:
+        """Follow a few turns one by one, for the final shapes that no guess gave a formula for."""
+        count, state = trips.exact, [value.start for value in carried]
+        is_needed = any(value.free for value in carried) and not turns.at.scope.trials
+        if not (is_needed and isinstance(count, int) and count <= _MOST_UNROLLED):
+            return [None] * len(carried)
+        for turn in range(count):
+            operands = self.operands(turns, state)
+            results = turns.at.infer_graph(self.body, operands, "body", when=eq(turns.turn, turn), trial=True)
+            if results is None:
+                raise Broken(f"its body cannot take the shapes that reach turn {turn}")
+            state = results[self.leading_outputs :][: len(state)]
+        return [
+            Fact(fact.dtype, fact.shape, present=fact.present, basis=fact.basis)
+            if value.free and fact.shape is not None and all(map(turns.is_fixed, fact.shape))
+            else None
+            for value, fact in zip(carried, state)
+        ]
 
     def _walk(self, turns: Turns, state: list[Fact], guard: Cond | None, trips: Trips) -> list[Fact] | None:
         """The one walk that users step into. Its facts hold at every turn."""

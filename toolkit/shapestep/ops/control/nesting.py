@@ -39,7 +39,7 @@ class Nesting(Op):
     def can_run(self) -> bool:
         return all(op.can_run for op in self.inner_ops)
 
-    @cached_property
+    @property
     def borrowed_kernel(self) -> bool:
         return any(op.borrowed_kernel for op in self.inner_ops)
 

@@ -135,8 +135,10 @@ class SequenceMap(Nesting):
         results = at.infer_graph(self.body, operands, "body", when=length > 0, each=turns.each(True, None))
 
         def mapped(item: Fact) -> Fact:
-            common = item.shape and tuple(dim if turns.is_fixed(dim) else None for dim in item.shape)
-            return Fact(item.dtype, sequence=SequenceFact(length, common=common))
+            common = tuple(dim if turns.is_fixed(dim) else None for dim in item.shape or ())
+            return Fact(
+                item.dtype, sequence=SequenceFact(length, common=None if item.shape is None else common)
+            )
 
         return [mapped(item) for item in results or ()]
 

@@ -35,7 +35,9 @@ def sequence_at(at: Site, index: int) -> SequenceFact:
 def any_item(at: Site, index: int, sequence: SequenceFact) -> Fact:
     """The fact about one item of an input, with a fresh symbol wherever the items may differ."""
     fact, name = at.fact(index), at.node.input(index).name
-    shape = sequence.common and tuple(
+    if sequence.common is None:
+        return Fact(fact.dtype, basis=fact.basis)
+    shape = tuple(
         at.fresh("item", f"axis {axis} of an item of {name!r}") if dim is None else dim
         for axis, dim in enumerate(sequence.common)
     )

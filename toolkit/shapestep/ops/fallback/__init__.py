@@ -4,7 +4,7 @@ from shapestep.ir import Module, Node
 from shapestep.ops.control import LocalFunction
 from shapestep.ops.fallback.borrowed import BorrowedOp
 from shapestep.ops.fallback.defined import SchemaFunction
-from shapestep.ops.fallback.schemas import schema_of
+from shapestep.ops.fallback.schemas import has_body, schema_of
 from shapestep.ops.fallback.unknown import UnknownOp
 from shapestep.ops.op import Op
 
@@ -18,6 +18,6 @@ def fallback_for(node: Node, module: Module) -> Op:
     schema = schema_of(node) if module.format == "onnx" else None
     if schema is None:
         return UnknownOp(node, module)
-    if schema.has_function or schema.has_context_dependent_function:
+    if has_body(schema):
         return SchemaFunction(node, module, schema)
     return BorrowedOp(node, module, schema)

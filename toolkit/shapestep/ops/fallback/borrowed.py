@@ -28,7 +28,6 @@ if TYPE_CHECKING:
 class BorrowedOp(Op):
     rule = "We have no rule of our own for this op, so its shapes are borrowed from onnx's."
     basis = Basis.BORROWED
-    borrowed_kernel = True
 
     def __init__(self, node: Node, module: Module, schema: OpSchema) -> None:
         super().__init__(node, module)
@@ -74,8 +73,8 @@ class BorrowedOp(Op):
                 continue
             if fact.sequence is not None:
                 raise Unknown(f"what onnx's rule makes of the sequence at input {index}")
-            shape = fact.shape and tuple(dim if isinstance(dim, int) else str(dim) for dim in fact.shape)
-            types[name] = tensor_type(at.dtype(index), shape)
+            shape = [dim if isinstance(dim, int) else str(dim) for dim in fact.shape or ()]
+            types[name] = tensor_type(at.dtype(index), None if fact.shape is None else shape)
             if fact.data is not None and fact.data.size <= SMALL and fact.data.dtype.kind in "biuf":
                 data[name] = numpy_helper.from_array(fact.data.array, name)
         opsets = [helper.make_opsetid(*pair) for pair in self._opsets.items()]
@@ -94,6 +93,10 @@ class BorrowedOp(Op):
             return ReferenceEvaluator(self._proto, opsets=self._opsets)
         except (RuntimeError, NotImplementedError, ImportError, ValueError, TypeError):
             return None
+
+    @property
+    def borrowed_kernel(self) -> bool:
+        return True
 
     @property
     def can_run(self) -> bool:

@@ -35,7 +35,7 @@ class SchemaFunction(FunctionCall):
     @property
     def body(self) -> Graph:
         """The body for the declared types, or floats: enough to tell which ops it uses."""
-        types = (v and (v.declared.dtype or np.dtype(np.float32), None) for v in self.node.inputs)
+        types = ((v.declared.dtype or np.dtype(np.float32), None) if v else None for v in self.node.inputs)
         return self._body(tuple(types))
 
     def graphs(self) -> Iterable[Graph]:

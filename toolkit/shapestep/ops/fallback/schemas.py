@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from shapestep.formats.onnx.dtypes import code_from_dtype
 from shapestep.ir import DeclaredDim, Module, Node
@@ -29,6 +29,11 @@ def _schema(dialect: str, op: str, version: int) -> OpSchema | None:
         return defs.get_schema(op, version, domain_of(dialect))
     except (defs.SchemaError, TypeError):  # The latter for a version that is no 32-bit number.
         return None
+
+
+def has_body(schema: Any) -> bool:
+    """Whether ONNX defines the op as a function. The stubs lack these properties."""
+    return bool(schema.has_function or schema.has_context_dependent_function)
 
 
 def opsets_for(node: Node, module: Module) -> dict[str, int]:

@@ -1,0 +1,37 @@
+"""The simple ops on strings."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from shapestep.dims import Shape
+from shapestep.ops.call import Call, Outputs
+from shapestep.ops.fact import Fact
+from shapestep.ops.op import Op
+from shapestep.ops.registry import onnx_op
+from shapestep.ops.site import Site
+from shapestep_kernels import strings
+
+
+@onnx_op("StringConcat")
+class StringConcat(Op):
+    rule = "Broadcasts its two inputs together."
+
+    def shape(self, at: Site) -> Shape:
+        return at.broadcast(at.shape(0), at.shape(1))
+
+    def run(self, at: Call) -> Outputs:
+        return strings.concatenate(at.array(0), at.array(1))
+
+
+@onnx_op("StringSplit")
+class StringSplit(Op):
+    rule = "Adds a last axis as long as the most pieces of any string, and counts the pieces of each."
+
+    def infer(self, at: Site) -> Sequence[Fact]:
+        shape, most = at.shape(0), self.attr("maxsplit", -1)
+        width = at.fresh("pieces", "the most pieces of any string", at_most=most + 1 if most >= 0 else None)
+        return [Fact(np.dtype(object), (*shape, width)), Fact(np.dtype(np.int64), shape)]
+
+    def run(self, at: Call) -> Outputs:
+        return strings.split(at.array(0), self.attr("delimiter", "") or None, self.attr("maxsplit", -1))
