@@ -6,7 +6,7 @@ import os
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal
+from typing import Any, Literal
 
 from numpy.typing import ArrayLike
 
@@ -118,6 +118,16 @@ class Model:
         """
         formats.write(self.module, path, stated_types(self.infer()), external_data=external_data)
 
+    def resized(self) -> Model:
+        """The model fixed at its overridden shapes, ready to save. With no symbol left, it is fully static.
+
+        Raises ShapeError if it is invalid there, or if a node allows a symbol only one size.
+        """
+        inference = self.infer()
+        inference.raise_if_invalid()
+        inference.raise_if_frozen()
+        return self.optimize([] if self.inputs.free_symbols else ["dynamic_to_static"]).model
+
     def session(self) -> Session:
         """A debugger without a widget: the timeline of inference, passes and a run, to step from Python."""
         return Session(self.infer())
@@ -152,6 +162,12 @@ class Optimization:
     @property
     def steps(self) -> list[Rewrite]:
         return self.log.rewrites
+
+    def to_dict(self) -> dict[str, Any]:
+        return self.log.to_dict()
+
+    def __repr__(self) -> str:
+        return repr(self.log)
 
     def after(self, count: int) -> Model:
         """The model after the first `count` rewrites."""

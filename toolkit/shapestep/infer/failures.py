@@ -107,7 +107,7 @@ def _cause(view: SymbolicView, node: Node, need: Need) -> str:
         involved = [slot for slot, f in formulas.items() if f is not None and symbols_of(f) & names]
         links = [link for slot in involved[:1] for link in view.chain(slot)]
         culprit = next((link for link in reversed(links) if link.changes and link.node), None)
-        return f"It needs {need.condition}. {_blame(view, culprit or next(reversed(links), None))}".strip()
+        return f"It needs {need.condition}. {_blame(view, culprit or next(iter(links), None))}".strip()
     sides = [_slot_holding(side, formulas) for side in need.sides]
     chains = [[] if slot is None else view.chain(slot) for slot in sides]
     first, second = (_with_value(view, side) for side in need.sides)
@@ -130,11 +130,11 @@ def _blame(view: SymbolicView, link: Link | None) -> str:
     if link is None or link.formula is None:
         return ""
     if link.node is None:
-        return f"{_with_value(view, link.formula)} is {link.slot}."
+        return f"The size {_with_value(view, link.formula)} comes from {link.slot}."
     sources = [slot.within(view.trace.fact(slot.value)) for slot in link.sources]
-    before = listing(_with_value(view, source) for source in sources if source is not None)
     after = _with_value(view, link.formula)
-    return f"{link.node.label} made it {after}{f' from {before}' if before else ''}."
+    before = listing(text for s in sources if s is not None and (text := _with_value(view, s)) != after)
+    return f"{link.node.label} made the size {after}{f' from {before}' if before else ''}."
 
 
 def _with_value(view: SymbolicView, formula: Scalar) -> str:

@@ -137,6 +137,16 @@ class Inference:
         if self.errors:
             raise ShapeError(self.errors[0].message)
 
+    def raise_if_frozen(self) -> None:
+        """Refuse a dim that the file has static, that the user made symbolic, and that a node pins."""
+        for name in self.inputs.freed_symbols:
+            if frozen := list(freezing(self.trace, name)):
+                others = f" {len(frozen) - 1} more nodes pin it too." if frozen[1:] else ""
+                raise ShapeError(
+                    f"{name} cannot be dynamic: the model needs {frozen[0]!r}.{others} "
+                    "Export the model again with that axis dynamic."
+                )
+
     def why(self, tensor: str | Value, axis: int) -> Explanation:
         """The chain of nodes from the inputs to one dim, with the formula at each."""
         slot = self._slot(tensor, axis)

@@ -99,6 +99,15 @@ class Inputs:
         return tuple(name for name in self.symbols if name not in self.bindings)
 
     @property
+    def freed_symbols(self) -> tuple[str, ...]:
+        """The free symbols that stand where the file has a static dim."""
+        as_loaded = declared_shapes(self.module)
+        pairs = (
+            pair for name, shape in self.shapes.items() for pair in zip(as_loaded[name] or (), shape or ())
+        )
+        return _names_in(now for before, now in pairs if isinstance(before, int))
+
+    @property
     def sizes(self) -> dict[str, int]:
         """The symbols that are set to numbers."""
         return {name: dim for name, dim in self.bindings.items() if isinstance(dim, int)}

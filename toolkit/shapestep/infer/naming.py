@@ -41,10 +41,10 @@ def declared_shapes(module: Module) -> dict[str, Shape | None]:
 
 def axis_name(module: Module, value: Value, axis: int, taken: set[str], *, qualified: bool = False) -> str:
     """An unused name that says what an axis probably is."""
-    owner = re.sub(r"^serving_default_|:\d+$", "", module.alias_of(value)) or "input"
+    owner = re.sub(r"^serving_default_|^.*::|:\d+$", "", module.alias_of(value)) or "input"
     role = _role(module, value, axis)
     if role is None or qualified or role in taken:
-        return identifier(f"{owner}_{role or axis}", taken)
+        return identifier(f"{owner}_{role or f'dim{axis}'}", taken)
     return role
 
 

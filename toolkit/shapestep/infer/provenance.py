@@ -48,7 +48,7 @@ class Link:
     formula: Scalar | None
     sources: tuple[Slot, ...]
     changes: bool
-    """Whether the node computes the formula, and does not just hand it on."""
+    """Whether the node computes the formula or turns it into a size, and does not just hand it on."""
 
 
 def chain(module: Module, trace: Trace, slot: Slot, solver: Solver) -> list[Link]:
@@ -82,7 +82,7 @@ def _link(module: Module, trace: Trace, slot: Slot, solver: Solver) -> Link:
     candidates = {source: formula_at(source) for source in _probed_sources(module, trace, node, slot)}
     related = [s for s, f in candidates.items() if f is not None and (not names or symbols_of(f) & names)]
     if same := next((source for source in related if candidates[source] == formula), None):
-        return Link(slot, node, formula, (same,), changes=False)
+        return Link(slot, node, formula, (same,), changes=same.is_element and not slot.is_element)
     distinct = {candidates[source]: source for source in reversed(related)}
     return Link(slot, node, formula, tuple(reversed(distinct.values())), changes=True)
 

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 from shapestep.dims import Dim, Shape, Solver
+from shapestep.ir import Value
 from shapestep.ops import Basis, Fact
 
 if TYPE_CHECKING:
@@ -40,10 +41,7 @@ def as_dict(inference: Inference) -> dict[str, Any]:
             {"condition": str(r.condition), "node": r.node.name if r.node else None, "why": r.why}
             for r in inference.requirements
         ],
-        "diagnostics": [
-            {"severity": d.severity, "node": d.node.name if d.node else None, "message": d.message}
-            for d in inference.diagnostics
-        ],
+        "diagnostics": [diagnostic.to_dict() for diagnostic in inference.diagnostics],
         "symbols": {
             name: {
                 "node": made.node.name,
@@ -89,9 +87,19 @@ def sections(inference: Inference) -> Iterator[Section]:
     """The overview of a model: titled lists of terms and what they are. Empty ones are left out."""
     module, names = inference.module, inference.abbreviations
     graph = module.graph
+    never = {
+        value
+        for step in inference.trace.steps
+        if step.failure or step.blocked_by
+        for value in step.node.results
+    }
+
+    def output_text(value: Value) -> str:
+        return "never computed" if value in never else fact_text(inference.fact(value), names)
+
     rows: dict[str, list[tuple[str, str]]] = {
         "Inputs": [(module.alias_of(v), fact_text(inference.fact(v), names)) for v in graph.inputs],
-        "Outputs": [(v.name, fact_text(inference.fact(v), names)) for v in graph.outputs],
+        "Outputs": [(v.name, output_text(v)) for v in graph.outputs],
         "Where": [(name, f"= {formula}") for name, formula in names.definitions],
         "Decided by data": [(name, made.description) for name, made in inference.data_symbols.items()],
         "Requires": [(names.show(r.condition), r.source) for r in inference.requirements],

@@ -23,6 +23,13 @@ class Diagnostic:
     def __str__(self) -> str:
         return f"{self.severity}: {self.message}"
 
+    def to_dict(self) -> dict[str, str | None]:
+        return {
+            "severity": self.severity,
+            "node": self.node.name if self.node else None,
+            "message": self.message,
+        }
+
 
 @dataclass(frozen=True, slots=True)
 class Requirement:

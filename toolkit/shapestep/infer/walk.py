@@ -64,6 +64,7 @@ class Walk:
         self.trials = 0
         self.claimed: dict[str, Dim] = {}
         self._inner: list[Trace] = []
+        self._drawn: dict[tuple[str, tuple[Value | None, ...]], Inferred] = {}
         self._all_proved = not trace.facts and trace.outer is None
 
     def run(self, inputs: Sequence[Fact], progress: Progress = unwatched) -> list[Fact]:
@@ -91,7 +92,9 @@ class Walk:
         basis = op.basis if self._all_proved else max(op.basis, self._basis_of(node.reads))
         if basis is Basis.UNVERIFIED:  # What rests on a guess must not become a requirement.
             site.solver = self.solver.fork()
-        step = Inferred(op, ())
+        if self._drawn and (twin := self._twin(op)):
+            return Inferred(op, twin.outputs)
+        step, symbols_before = Inferred(op, ()), len(self.symbols.made)
         try:
             facts = [self._tidied(site, fact) for fact in self._folded(op, site, op.infer(site))]
         except (Unknown, LoadError) as lacking:
@@ -110,9 +113,11 @@ class Walk:
         if basis is Basis.UNVERIFIED:
             site.needs.clear()
             if step.failure:
-                site.warn(f"If the shapes stored in the file are right, {node.label} fails: {step.failure}.")
+                site.warn(f"If the shapes stored in the file are right, it fails: {step.failure}.")
                 step.failure = None
         step.outputs, step.needs, step.warnings = facts, site.needs or (), site.warnings or ()
+        if len(self.symbols.made) > symbols_before and self.learns and not step.inner and op.is_pure:
+            self._drawn[node.op, node.inputs] = step
         return step
 
     def fact(self, value: Value) -> Fact:
@@ -163,6 +168,17 @@ class Walk:
         else:
             site.require(negate(when), why)
         return None
+
+    def _twin(self, op: Op) -> Inferred | None:
+        """An earlier node that does the same to the same values, and so has the same data-dependent sizes."""
+        node = op.node
+        twin = self._drawn.get((node.op, node.inputs))
+        is_same = twin and (type(twin.op), twin.node.attrs, len(twin.outputs)) == (
+            type(op),
+            node.attrs,
+            len(node.outputs),
+        )
+        return twin if is_same else None
 
     def _unreached(self, node: Node, cause: Node) -> Inferred:
         """What follows a failure never runs, so anything said of its shapes would be noise."""

@@ -108,7 +108,7 @@ class Op:
         results = results if isinstance(results, tuple) else (results,)
         return tuple(_quantized(value, datum) for value, datum in zip(self.node.outputs, results))
 
-    @property
+    @cached_property
     def is_quantized(self) -> bool:
         return any(value and value.quantization for value in (*self.node.inputs, *self.node.outputs))
 

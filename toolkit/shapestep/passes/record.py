@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from typing import Any
 
 from shapestep.errors import PassError
 from shapestep.infer import Inference
@@ -115,6 +116,35 @@ class RewriteLog:
             stays = any(new.id == node.id for new in rewrite.local_change.added)
             if was or stays:
                 yield "changed" if was and stays else "removed" if was else "made", rewrite
+
+    def node_counts(self) -> tuple[int, int]:
+        """The nodes before and after, those in subgraphs included."""
+        before = sum(1 for _ in self.inference.module.graph.all_nodes())
+        return before, sum(1 for _ in self.graph_after().all_nodes())
+
+    def to_dict(self) -> dict[str, Any]:
+        before, after = self.node_counts()
+        steps = [
+            {
+                "number": r.number,
+                "pass": r.pass_name,
+                "rule": r.rule.name,
+                "node": r.node.name,
+                "reason": r.reason,
+                "node_delta": r.node_delta,
+            }
+            for r in self.rewrites
+        ]
+        return {"nodes_before": before, "nodes_after": after, "steps": steps}
+
+    def __repr__(self) -> str:
+        before, after = self.node_counts()
+        lines = [f"{len(self.rewrites)} rewrites took the graph from {before} to {after} nodes."]
+        width = max((len(each.name) for each in self.passes), default=0)
+        for name in dict.fromkeys(rewrite.pass_name for rewrite in self.rewrites):
+            deltas = [rewrite.node_delta for rewrite in self.rewrites if rewrite.pass_name == name]
+            lines.append(f"  {name:{width}}  {len(deltas):5} rewrites  {sum(deltas):+6} nodes")
+        return "\n".join(lines)
 
     def raise_if_failed(self) -> None:
         if self.failure:

@@ -1,5 +1,7 @@
 """A session's state as Python code that gets there again."""
 
+from typing import Any
+
 from shapestep import examples
 from shapestep.ir import Module
 from shapestep.passes import DEFAULT_PASSES, PASSES
@@ -11,7 +13,19 @@ def source_of(module: Module) -> str | None:
     """What to give `load` to get this module again; None if it did not come from a file."""
     bundled = (name for name, example in examples.EXAMPLES.items() if example.path == module.path)
     name = next(bundled, None)
-    return examples.PREFIX + name if name else str(module.path) if module.path else None
+    return examples.PREFIX + name if name else str(module.path.absolute()) if module.path else None
+
+
+def notebook_of(session: Session) -> dict[str, Any]:
+    """A notebook whose one cell opens the debugger where this session is."""
+    cell = {"cell_type": "code", "id": "debug", "metadata": {}, "execution_count": None, "outputs": []}
+    kernel = {"name": "python3", "display_name": "Python 3", "language": "python"}
+    return {
+        "nbformat": 4,
+        "nbformat_minor": 5,
+        "metadata": {"kernelspec": kernel},
+        "cells": [{**cell, "source": as_code(session)}],
+    }
 
 
 def as_code(session: Session) -> str:

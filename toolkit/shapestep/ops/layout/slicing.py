@@ -60,7 +60,7 @@ class Slice(Rearrange):
             return
         if self._means_to_keep(at, axis) and not at.proves(size <= 1):
             at.warn(
-                f"{self.node.label} cuts the dynamic axis {axis} from {size} to a constant 1. That end looks "
+                f"It cuts the dynamic axis {axis} from {size} to a constant 1. That end looks "
                 "like a converter's placeholder for the whole axis; if so, the model is right only at size 1."
             )
 

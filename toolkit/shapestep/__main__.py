@@ -1,0 +1,5 @@
+"""`python -m shapestep` is the `shapestep` command."""
+
+from shapestep.cli import main
+
+main()

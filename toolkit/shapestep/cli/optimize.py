@@ -1,0 +1,52 @@
+"""`shapestep optimize`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from shapestep.cli import options
+from shapestep.cli.output import progress_bar, say, say_json
+from shapestep.draw import optimization_page
+from shapestep.formats.atomic import atomic_write
+from shapestep.passes import PASSES
+
+
+def optimize(
+    source: options.ModelArgument,
+    inputs: options.InputOption = None,
+    dims: options.DimOption = None,
+    assume: options.AssumeOption = None,
+    values: options.ValueOption = None,
+    signature: options.SignatureOption = None,
+    output: Annotated[Path | None, typer.Option("-o", "--output", help="Save the optimized model.")] = None,
+    passes: Annotated[
+        str | None,
+        typer.Option(
+            metavar="A,B", help=f"In this order; 'default' for those, '-A' without A. {', '.join(PASSES)}."
+        ),
+    ] = None,
+    skip: Annotated[
+        list[int] | None, typer.Option(metavar="N", help="Leave out rewrite N. Repeatable.")
+    ] = None,
+    stop_after: Annotated[int | None, typer.Option(metavar="N", min=0, help="Stop after N rewrites.")] = None,
+    steps: Annotated[bool, typer.Option("--steps", help="List every rewrite with its reason.")] = False,
+    html: Annotated[Path | None, typer.Option(help="Write a page with the diff of every rewrite.")] = None,
+    as_json: options.JsonOption = False,
+) -> None:
+    """Run the optimization passes. The result holds at every valid size that the options leave open."""
+    model = options.open_model(source, inputs, dims, assume, signature, values).model
+    with progress_bar() as progress:
+        result = model.optimize(passes, skip=skip or (), stop_after=stop_after, progress=progress)
+        if html is not None:
+            page = optimization_page(result.log, progress)
+            with atomic_write(html) as file:
+                file.write(page.encode())
+    if output is not None:
+        result.model.save(output)
+    if as_json:
+        say_json(result.to_dict())
+        return
+    for rewrite in result.steps if steps else ():
+        say(rewrite)
+    say(result)

@@ -1,0 +1,135 @@
+"""The arguments that every command with a model shares, and the model that they describe."""
+
+import json
+import os
+from dataclasses import dataclass
+from typing import Annotated, TypeAlias
+
+import numpy as np
+import typer
+
+from shapestep.errors import UsageError, unknown_name
+from shapestep.execute import FeedLike, gather_feeds
+from shapestep.ir import Module
+from shapestep.model import Model, load
+from shapestep.ops.fact import SMALL
+
+ModelArgument: TypeAlias = Annotated[
+    str, typer.Argument(metavar="MODEL", help="A model file, or example:yamnet, llama, yolo or wav2vec2.")
+]
+InputOption: TypeAlias = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--input",
+        metavar="NAME=SHAPE|FILE",
+        help="An input's shape, such as image=1,3,H,W, or its data: .npy, .npz, .pb or WAV. Repeatable.",
+    ),
+]
+DimOption: TypeAlias = Annotated[
+    list[str] | None,
+    typer.Option("--dim", metavar="NAME=EXPR", help="Set, tie or rename a symbol: seq=7, total=past+seq."),
+]
+AssumeOption: TypeAlias = Annotated[
+    list[str] | None, typer.Option("--assume", metavar="COND", help="A condition on sizes: 'H % 32 == 0'.")
+]
+ValueOption: TypeAlias = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--value", metavar="NAME=NUMBERS", help="Fix a small input's contents: limit=10, pads=[[1,2]]."
+    ),
+]
+SignatureOption: TypeAlias = Annotated[
+    str | None, typer.Option("--signature", metavar="KEY", help="The TFLite or Circle entry point.")
+]
+JsonOption: TypeAlias = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
+
+_DATA_SUFFIXES = (".npy", ".npz", ".pb", ".wav")
+
+
+@dataclass(frozen=True)
+class Opened:
+    model: Model
+    """With the overrides applied, and the shapes of any input files."""
+    feeds: dict[str, FeedLike]
+    """The contents of the input files, by tensor name."""
+    notes: list[str]
+    """What the user should know about how those files were read."""
+
+    def with_small_values(self) -> Model:
+        """The model with the small integer inputs from files as known values, which resolves more shapes."""
+        arrays = {name: data for name, data in self.feeds.items() if isinstance(data, np.ndarray)}
+        values = {name: a for name, a in arrays.items() if a.dtype.kind == "i" and a.size <= SMALL}
+        return self.model.override(values=values)
+
+
+def open_model(
+    source: str,
+    inputs: list[str] | None = None,
+    dims: list[str] | None = None,
+    assume: list[str] | None = None,
+    signature: str | None = None,
+    values: list[str] | None = None,
+    sample_rate: int | None = None,
+) -> Opened:
+    model = load(source, signature)
+    shapes, files, feeds = dict[str, str](), dict[str, FeedLike](), gather_feeds(model.inputs, None)
+    for text in inputs or ():
+        name, given = _named(text, model.module)
+        if not _is_file(given):
+            shapes[name or _only_input(model.module, text)] = given
+        elif name is None:
+            feeds = feeds.updated(gather_feeds(model.inputs, given, sample_rate))
+        else:
+            files[name] = given
+    feeds = feeds.updated(gather_feeds(model.inputs, files, sample_rate))
+    named_values = (_named(text, model.module) for text in values or ())
+    model = model.override(
+        shapes={**feeds.shapes, **shapes},
+        dims=dict(map(_binding, dims or ())),
+        assume=assume,
+        values={name or _only_input(model.module, text): _numbers(text) for name, text in named_values},
+    )
+    data: dict[str, FeedLike] = {value.name: datum for value, datum in feeds.data.items()}
+    return Opened(model, data, list(feeds.notes.values()))
+
+
+def _named(text: str, module: Module) -> tuple[str | None, str]:
+    """Split NAME=REST by the model's own input names, which may themselves hold "=" or ":"."""
+    names = sorted([*(value.name for value in module.graph.inputs), *module.aliases], key=len, reverse=True)
+    for name in names:
+        for separator in "=:":
+            if text.startswith(name + separator) and (separator == "=" or "=" not in text):
+                return name, text[len(name) + 1 :]
+    if "=" not in text or os.path.exists(text):
+        return None, text
+    name, _, rest = text.rpartition("=")
+    if name.strip() in names:
+        return name.strip(), rest.strip()
+    raise unknown_name("input", name, map(module.alias_of, module.graph.inputs))
+
+
+def _only_input(module: Module, text: str) -> str:
+    needed = [value for value in module.graph.inputs if value.default is None]
+    if len(needed) != 1:
+        names = ", ".join(repr(module.alias_of(value)) for value in needed) or "none"
+        raise UsageError(f"Say which input {text!r} is for, as NAME={text}. The inputs are {names}.")
+    return needed[0].name
+
+
+def _is_file(text: str) -> bool:
+    return text.lower().endswith(_DATA_SUFFIXES) or (not text.isdigit() and os.path.isfile(text))
+
+
+def _binding(text: str) -> tuple[str, str]:
+    name, equals, formula = text.partition("=")
+    if not equals:
+        raise UsageError(f"--dim takes NAME=EXPR, such as seq=7, not {text!r}.")
+    return name.strip(), formula
+
+
+def _numbers(text: str) -> list[float] | float:
+    try:
+        numbers: list[float] | float = json.loads(f"[{text}]" if "," in text and text[0] != "[" else text)
+    except (ValueError, RecursionError):
+        raise UsageError(f"--value takes numbers such as 10, 1,2 or [[1,2],[3,4]], not {text!r}.") from None
+    return numbers

@@ -1,0 +1,135 @@
+"""`shapestep run`."""
+
+import enum
+import zipfile
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Annotated, Any
+
+import numpy as np
+import typer
+
+from shapestep.cli import options
+from shapestep.cli.output import complain, progress_bar, say, say_json, say_table
+from shapestep.execute import RunResult, describe_datum
+from shapestep.formats.atomic import atomic_write
+from shapestep.infer.failures import sizes_text
+from shapestep.ops import Datum
+from shapestep.ops.fact import dtype_name
+from shapestep_kernels.arrays import Array
+
+_SLOWEST_SHOWN = 20
+
+
+class StopAt(enum.StrEnum):
+    nan = "nan"
+    nonfinite = "nonfinite"
+
+
+def run(
+    source: options.ModelArgument,
+    inputs: options.InputOption = None,
+    dims: options.DimOption = None,
+    assume: options.AssumeOption = None,
+    values: options.ValueOption = None,
+    signature: options.SignatureOption = None,
+    output: Annotated[Path | None, typer.Option("-o", "--output", help="Save the outputs as .npz.")] = None,
+    seed: Annotated[int, typer.Option(min=0, help="For the inputs that are not given.")] = 0,
+    only: Annotated[
+        list[str] | None, typer.Option(metavar="TENSOR", help="Compute just this tensor. Repeatable.")
+    ] = None,
+    stop_at: Annotated[StopAt | None, typer.Option(help="Stop at the first NaN, or NaN or Inf.")] = None,
+    profile: Annotated[
+        bool, typer.Option("--profile", help="Report time, FLOPs and bytes per node.")
+    ] = False,
+    fallback: Annotated[bool, typer.Option(help="Let rare ONNX ops run on onnx.reference.")] = True,
+    sample_rate: Annotated[
+        int | None, typer.Option(metavar="HZ", help="The rate WAV files must have.")
+    ] = None,
+    as_json: options.JsonOption = False,
+) -> None:
+    """Run the model on the NumPy kernels. Inputs that are not given are generated."""
+    opened = options.open_model(source, inputs, dims, assume, signature, values, sample_rate)
+    for note in opened.notes:
+        complain(note)
+    with progress_bar() as progress:
+        result = opened.model.run(
+            opened.feeds,
+            fallback,
+            seed=seed,
+            only=only or None,
+            stop_at=stop_at and stop_at.value,
+            profile=profile,
+            progress=progress,
+        )
+    if output is not None:
+        _save(result.outputs, output)
+    if as_json:
+        say_json(_as_dict(result))
+    else:
+        _say(result)
+
+
+def _say(result: RunResult) -> None:
+    if result.sizes:
+        say(f"At {sizes_text(result.sizes)}:")
+    rows = ((name, describe_datum(datum), _range_text(datum)) for name, datum in result.outputs.items())
+    say_table(["output", "shape", "values"], rows)
+    if result.profile:
+        slowest = sorted(result.profile, key=lambda cost: -cost.seconds)[:_SLOWEST_SHOWN]
+        say()
+        say_table(
+            ["slowest nodes", "microseconds", "FLOPs", "bytes"],
+            ((c.node.label, round(c.seconds * 1e6), c.flops, c.bytes) for c in slowest),
+        )
+    for diagnostic in result.diagnostics:
+        say(diagnostic)
+
+
+def _range_text(datum: Datum) -> str:
+    if not isinstance(datum, np.ndarray) or not datum.size or datum.dtype.kind in "OUSc":
+        return ""
+    reals = datum.astype(np.float64)
+    return f"{reals.min():.4g} to {reals.max():.4g}"
+
+
+def _as_dict(result: RunResult) -> dict[str, Any]:
+    def entry(datum: Datum) -> Any:
+        if isinstance(datum, np.ndarray):
+            return {"dtype": dtype_name(datum.dtype), "shape": list(datum.shape)}
+        return None if datum is None else [*map(entry, datum)]
+
+    return {
+        "sizes": result.sizes,
+        "outputs": {name: entry(datum) for name, datum in result.outputs.items()},
+        "diagnostics": [diagnostic.to_dict() for diagnostic in result.diagnostics],
+        "profile": [
+            {"node": c.node.name, "op": c.node.op, "seconds": c.seconds, "flops": c.flops, "bytes": c.bytes}
+            for c in result.profile
+        ],
+    }
+
+
+def _save(outputs: Mapping[str, Datum], path: Path) -> None:
+    # Not numpy.savez, which takes names as keywords and would choke on an output called "file".
+    with atomic_write(path) as file, zipfile.ZipFile(file, "w") as archive:
+        for name, array in _flattened(outputs):
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                np.lib.format.write_array(member, _storable(array), allow_pickle=False)
+
+
+def _flattened(outputs: Mapping[str, Datum]) -> Iterator[tuple[str, Array]]:
+    for name, datum in outputs.items():
+        if isinstance(datum, list):
+            yield from ((f"{name}.{index}", item) for index, item in enumerate(datum))
+        elif datum is not None:
+            yield name, datum
+
+
+def _storable(array: Array) -> Array:
+    """.npy holds no Python strings, and none of the small types that NumPy itself lacks."""
+    if array.dtype.kind == "O":
+        return np.array(array.tolist()).reshape(array.shape)
+    if array.dtype.type.__module__ != "numpy":
+        return array.astype(np.int8 if "int" in array.dtype.name else np.float32)
+    return array
