@@ -117,7 +117,7 @@ def blend(x: Array, axis: int, taps: Taps) -> Array:
     """Resize one axis: each output is the weighted sum of its taps."""
     weights = taps.weights.astype(x.dtype).reshape(*taps.weights.shape, *[1] * (x.ndim - axis - 1))
     # The indices are in range; any mode but the default spares `take` its checks and its buffer.
-    out = np.take(x, taps.indices[0], axis, mode="wrap")
+    out: Array = np.take(x, taps.indices[0], axis, mode="wrap")
     out *= weights[0]
     term = np.empty_like(out)
     for indices, weight in zip(taps.indices[1:], weights[1:]):

@@ -38,10 +38,7 @@ class LiteConvolution(Convolution):
         x_scale, x_zero = scale_and_zero(self.node.input(self.data_input))
         filters = self._filters(at, (1 << 8 * x.itemsize) - 1)
         sums = self.convolve(at, np.subtract(x, x_zero, dtype=filters.dtype), filters)
-        products = self._weight_scales.astype(np.float64) * x_scale
-        if x.dtype == np.uint8:  # These kernels multiply the two scales in float32.
-            products = products.astype(np.float32).astype(np.float64)
-        scales = products / scale_and_zero(self.node.output())[0]
+        scales = self._weight_scales.astype(np.float64) * x_scale / scale_and_zero(self.node.output())[0]
         accumulator = self.biased(at, sums.astype(np.int64))
         return requantized(accumulator, scales, self.node, wide=x.itemsize == 2 and self._sums_in_int64(at))
 
