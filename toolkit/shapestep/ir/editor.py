@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TypeAlias
@@ -63,6 +64,8 @@ class Editor:
     def __init__(self, graph: Graph) -> None:
         self.base = graph
         self.outputs = graph.outputs
+        self._output_set = set(graph.outputs)
+        self._additions = itertools.count()
         self._given = {*graph.inputs, *graph.captures}
         self._positions: dict[Node, Position] = {}
         self._by_id: dict[int, Node] = {}
@@ -99,15 +102,24 @@ class Editor:
         """The node, or the edited copy that has taken its place; None if it is gone."""
         return node if node in self._positions else self._by_id.get(node.id)
 
+    def is_output(self, value: Value) -> bool:
+        return value in self._output_set
+
     def is_used(self, value: Value) -> bool:
-        return bool(self._consumers.get(value)) or value in self.outputs
+        return bool(self._consumers.get(value)) or value in self._output_set
+
+    def is_read_only_by(self, value: Value, nodes: Collection[Node]) -> bool:
+        readers = self._consumers.get(value, ())
+        return len(readers) <= len(nodes) and all(reader in nodes for reader in readers)
 
     def obstacle(self, patch: Patch) -> str | None:
         """Why a sound patch must wait: a graph's outputs keep their names, so each needs its own source."""
         claimed: set[Value] = set()
         for old, new in patch.substitute.items():
-            if old in self.outputs and new.constant is None:
-                if new in self._given or new in self.outputs or new in claimed:
+            if new.is_state:
+                return f"{new.name!r} is a variable, which may change before {old.name!r} is read"
+            if old in self._output_set and new.constant is None:
+                if new in self._given or new in self._output_set or new in claimed:
                     return f"the output {old.name!r} must keep its name, and so must {new.name!r}"
                 claimed.add(new)
         return None
@@ -120,7 +132,7 @@ class Editor:
             raise PassError(f"it removes {stranger.label}, which is not in the graph")
         values = self._keeping_output_names(patch.substitute)
         removed = {node: self._positions[node] for node in patch.remove}
-        anchor = max(removed.values(), default=(-1,))
+        anchor = self._anchor(patch, removed) if patch.add else ()
         added = {
             (node.substituted(values) if values else node): (*anchor, index)
             for index, node in enumerate(patch.add)
@@ -128,7 +140,9 @@ class Editor:
         for node in self._touched_by(values, patch):
             if node not in removed:
                 removed[node] = added[node.substituted(values)] = self._positions[node]
-        outputs = tuple(values.get(value, value) for value in self.outputs)
+        outputs = self.outputs
+        if not self._output_set.isdisjoint(values):
+            outputs = tuple(values.get(value, value) for value in outputs)
         self._check_definitions(removed, added, outputs)
         self._unlink(removed)
         self._link(added)
@@ -138,15 +152,25 @@ class Editor:
             self._unlink(added)
             self._link(removed)
             raise PassError(f"it makes a cycle: {cycle}") from None
-        self.outputs = outputs
+        if outputs is not self.outputs:
+            self.outputs, self._output_set = outputs, set(outputs)
         return Change(tuple(removed), tuple(added), positions, outputs)
+
+    def _anchor(self, patch: Patch, removed: Mapping[Node, Position]) -> Position:
+        """New nodes go where the last removed one was, or the first if their results are due earlier."""
+        if not removed:
+            return (-1, next(self._additions))
+        first, last = min(removed.values()), max(removed.values())
+        results = (value for node in patch.add for value in node.results)
+        readers = (n for value in results for n in self.readers(value) if n not in removed)
+        return first if first != last and any(self._positions[n] < last for n in readers) else last
 
     def _keeping_output_names(self, substitute: Mapping[Value, Value]) -> dict[Value, Value]:
         """Where an output would be replaced, have the replacement's producer write the output instead."""
-        renamed = {new: old for old, new in substitute.items() if old in self.outputs and not new.constant}
+        renamed = {new: old for old, new in substitute.items() if self.is_output(old) and not new.constant}
         values = dict(renamed)
         for old, new in substitute.items():
-            if old not in self.outputs:
+            if not self.is_output(old):
                 values[old] = renamed.get(new, new)
             elif new.constant is not None:
                 values[old] = replace(old, constant=new.constant)
@@ -176,8 +200,10 @@ class Editor:
         for node in added:
             if missing := next((value for value in node.reads if not is_defined(value)), None):
                 raise PassError(f"{node.label} would read {missing.name!r}, which nothing produces")
+        if outputs is not self.outputs and (missing := next((v for v in outputs if not is_defined(v)), None)):
+            raise PassError(f"nothing would produce the output {missing.name!r}")
         for lost in (value for node in removed for value in node.results if value not in made):
-            if lost in outputs:
+            if lost in self._output_set and lost in outputs:
                 raise PassError(f"nothing would produce the output {lost.name!r}")
             if reader := next((n for n in self._consumers.get(lost, ()) if n not in removed), None):
                 raise PassError(f"{reader.label} still reads {lost.name!r}, which nothing would produce")

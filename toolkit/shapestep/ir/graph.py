@@ -69,11 +69,17 @@ class Node:
     def substituted(self, values: Mapping[Value, Value]) -> Node:
         """A copy with some values swapped for others, in its subgraphs too."""
         subgraphs = {key: graph.substituted(values) for key, graph in self.subgraphs.items()}
-        return replace(
-            self,
-            inputs=tuple(value and values.get(value, value) for value in self.inputs),
-            outputs=tuple(value and values.get(value, value) for value in self.outputs),
-            attrs={**self.attrs, **subgraphs} if subgraphs else self.attrs,
+        return Node(  # Several times as fast as `replace`, and every rewrite comes through here.
+            self.op,
+            tuple([value and values.get(value, value) for value in self.inputs]),
+            tuple([value and values.get(value, value) for value in self.outputs]),
+            {**self.attrs, **subgraphs} if subgraphs else self.attrs,
+            self.name,
+            self.dialect,
+            self.version,
+            self.made_by,
+            self.native,
+            self.id,
         )
 
     def __repr__(self) -> str:

@@ -4,15 +4,43 @@ from collections.abc import Iterable
 from typing import TypeAlias
 
 from shapestep.errors import UsageError, unknown_name
-from shapestep.passes import dynamic_to_static, fold_constants, remove_dead_code
+from shapestep.passes import (
+    dynamic_to_static,
+    fold_constants,
+    inline,
+    merge_concats,
+    merge_duplicates,
+    merge_reshapes,
+    merge_slices,
+    merge_transposes,
+    remove_dead_code,
+    remove_no_ops,
+    remove_redundant_reshape,
+    simplify_arithmetic,
+    simplify_casts,
+    simplify_shape_arithmetic,
+    simplify_shape_operands,
+)
 from shapestep.passes.rule import Pass, Rule
 
 PassLike: TypeAlias = str | Pass | Rule
 
 DEFAULT_PASSES: tuple[Pass, ...] = (
     remove_dead_code.PASS,
+    inline.PASS,
     dynamic_to_static.PASS,
     fold_constants.PASS,
+    remove_no_ops.PASS,
+    remove_redundant_reshape.PASS,
+    simplify_casts.PASS,
+    simplify_shape_operands.PASS,
+    simplify_shape_arithmetic.PASS,
+    simplify_arithmetic.PASS,
+    merge_reshapes.PASS,
+    merge_transposes.PASS,
+    merge_slices.PASS,
+    merge_concats.PASS,
+    merge_duplicates.PASS,
 )
 
 OPTIONAL_PASSES: tuple[Pass, ...] = ()

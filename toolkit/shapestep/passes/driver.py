@@ -7,15 +7,16 @@ import traceback
 from collections import Counter
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
-from typing import TypeAlias
+from typing import NoReturn, TypeAlias
 
 from shapestep.errors import Cancelled, PassError
-from shapestep.infer import Inference
-from shapestep.ir import Change, Graph, Node, Patch
+from shapestep.infer import Inference, Trace
+from shapestep.ir import Change, Graph, Node, Patch, Value
 from shapestep.ops import Op
+from shapestep.ops.control import Nesting
 from shapestep.passes.facts import Facts
 from shapestep.passes.record import Failure, Nested, Rewrite, RewriteLog
-from shapestep.passes.rule import Declined, Pass, Rule
+from shapestep.passes.rule import Pass, Rule
 from shapestep.progress import Progress, unwatched
 
 _MOST_REWRITES_OF_ONE_VALUE = 50
@@ -60,9 +61,10 @@ class _Driver:
         self.round = 0
         self._numbers = itertools.count(1)
         self._skipped: set[tuple[Rule, int]] = set()
-        self._repeats: Counter[tuple[Rule, str]] = Counter()
+        self._repeats: Counter[tuple[Rule, Value | int]] = Counter()
         self._budget = 1000 + _MOST_REWRITES_PER_NODE * sum(1 for _ in inference.module.graph.all_nodes())
-        self._rules: dict[tuple[Pass, type[Op], str], list[Rule]] = {}
+        self._rules: dict[Pass, dict[tuple[type[Op], str], list[Rule]]] = {each: {} for each in passes}
+        self._inner: dict[Trace, Facts] = {}
 
     def run(self) -> RewriteLog:
         """Go round the passes until each has had its turn since the last rewrite."""
@@ -80,55 +82,68 @@ class _Driver:
 
     def _sweep(self, current: Pass, facts: Facts, lift: Lift) -> None:
         facts.memo.clear()
-        editor, nodes = facts.editor, facts.editor.nodes
+        editor, nodes, known = facts.editor, facts.editor.nodes, self._rules[current]
         for index, original in enumerate(nodes):
             if not index % 256:
                 self.progress(current.name, index, len(nodes))
             # An earlier rewrite may have replaced the node by a copy with other inputs.
-            node = editor.current(original)
-            while node is not None and self._try_rules(current, node, facts, lift):
-                node = editor.current(node)
-            if node is not None and node.attrs and node.subgraphs:
-                self._sweep_inside(current, node, facts, lift)
+            while (node := editor.current(original)) is not None:
+                op = facts.op(node)
+                rules = known.get(kind := (type(op), node.op))
+                if rules is None:
+                    rules = known[kind] = [rule for rule in current.rules if rule.applies_to(op)]
+                if not (rules and self._try_rules(current, op, rules, facts, lift)):
+                    if isinstance(op, Nesting):
+                        self._sweep_inside(current, node, facts, lift)
+                    break
 
     def _sweep_inside(self, current: Pass, node: Node, facts: Facts, lift: Lift) -> None:
         for key, trace in list(facts.subgraphs(node)):
-            inner = facts.inside(trace)
-            self._sweep(current, inner, self._lift_from(inner, facts, node, key, lift))
+            inner = self._inner.get(trace)
+            if inner is None:
+                inner = self._inner[trace] = facts.inside(trace)
+            try:
+                self._sweep(current, inner, self._lift_from(inner, facts, node, key, lift))
+            finally:
+                self.log.facts.update(inner.trace.facts)
+        # The holder is inferred once for the whole sweep, since that walks all of its subgraphs.
+        holder = facts.editor.current(node)
+        if holder is not None and holder is not node:
+            try:
+                facts.refresh([holder])
+            except PassError as error:
+                self._fail(current, self.log.rewrites[-1].rule, node, error)
 
     def _lift_from(self, inner: Facts, outer: Facts, node: Node, key: str, lift: Lift) -> Lift:
         def lifted(change: Change) -> tuple[Change, Nested | None]:
             holder = outer.editor.current(node) or node
             before: Graph = holder.attrs[key]
             after = inner.editor.graph()
-            self.log.facts.update(inner.trace.facts)
             edited = replace(holder, attrs={**holder.attrs, key: after})
-            top, around = lift(outer.apply(Patch.replace(holder, edited)))
+            top, around = lift(outer.apply(Patch.replace(holder, edited), infers=False))
             path = (*(around.path if around else ()), f"{holder.label} {key}")
             return top, Nested(path, before, after, change)
 
         return lifted
 
-    def _try_rules(self, current: Pass, node: Node, facts: Facts, lift: Lift) -> bool:
-        op = facts.op(node)
-        rules = self._rules.get(key := (current, type(op), node.op))
-        if rules is None:
-            rules = self._rules[key] = [rule for rule in current.rules if rule.applies_to(op)]
+    def _try_rules(self, current: Pass, op: Op, rules: list[Rule], facts: Facts, lift: Lift) -> bool:
+        node = op.node
         for rule in rules:
             if self._skipped and (rule, node.id) in self._skipped:
                 continue
             try:
                 verdict = rule.propose(op, facts)
-                if not isinstance(verdict, Declined) and self._apply(
-                    current, rule, node, verdict, facts, lift
-                ):
+                if isinstance(verdict, Patch) and self._apply(current, rule, node, verdict, facts, lift):
                     return True
             except (_Stop, Cancelled):
                 raise
             except Exception as error:  # A rule may be the user's, and its failure is a step like any other.
-                self.log.failure = Failure(current.name, rule.name, node, _describe(error), error)
-                raise _Stop from error
+                self._fail(current, rule, node, error)
         return False
+
+    def _fail(self, current: Pass, rule: Rule, node: Node, error: Exception) -> NoReturn:
+        self.log.failure = Failure(current.name, rule.name, node, _describe(error), error)
+        raise _Stop from error
 
     def _apply(self, current: Pass, rule: Rule, node: Node, patch: Patch, facts: Facts, lift: Lift) -> bool:
         if len(self.log.rewrites) == self.stop_after:
@@ -150,7 +165,7 @@ class _Driver:
         return True
 
     def _check_settling(self, rule: Rule, node: Node) -> None:
-        key = (rule, next((value.name for value in node.results), node.name))
+        key = (rule, next(iter(node.results), node.id))
         self._repeats[key] += 1
         if (
             self._repeats[key] > _MOST_REWRITES_OF_ONE_VALUE + len(node.inputs)

@@ -2,9 +2,10 @@
 
 from dataclasses import replace
 
-from shapestep.ir import Declared, Patch, Value
-from shapestep.ops import Op
+from shapestep.ir import Declared, Patch, Value, Weights
+from shapestep.ops import Fact, Op
 from shapestep.passes.facts import Facts
+from shapestep.passes.fold_constants import unpacks_weights
 from shapestep.passes.rule import Declined, Pass, rewrite
 
 _NOTHING_KNOWN = Declined("none of its computed operands is the same at every size")
@@ -13,20 +14,30 @@ _NOTHING_KNOWN = Declined("none of its computed operands is the same at every si
 @rewrite()
 def use_known_operand(op: Op, facts: Facts) -> Patch | Declined:
     """An operand that is the same at every size becomes a constant, and the chain that computed it goes."""
-    node = op.node
-    if all(facts.fact(value).data is not None for value in node.results) and node.results:
-        # This node is itself part of a chain, which goes whole when the op at its end is reached.
-        candidates = [value for value in node.results if facts.is_output(value)]
-    else:
-        candidates = node.reads
-    known = {
-        value: replace(value, declared=Declared(data.dtype, data.shape), constant=data)
-        for value in candidates
-        if value.constant is None and (data := facts.fact(value).data) and facts.producer(value)
-    }
+    node, known = op.node, {}
+    candidates = [value for value in node.results if facts.is_output(value)]
+    # A node with a known result is itself part of a chain, which goes whole when its end is reached.
+    if not node.results or any(facts.fact(value).data is None for value in node.results):
+        candidates += node.reads
+    for value in candidates:
+        if value.constant is None and (data := _contents(value, facts)):
+            known[value] = replace(value, declared=Declared(data.dtype, data.shape), constant=data)
     if not known:
         return _NOTHING_KNOWN
     return Patch(substitute=known, reason="; ".join(map(_statement, known.values())))
+
+
+def _contents(value: Value, facts: Facts) -> Weights | None:
+    fact = facts.fact(value)
+    if fact.formulas is not None and fact.dtype is not None:
+        # What later nodes require may have settled a formula.
+        elements = facts.formulas(value)
+        if elements and all(isinstance(element, int | float) for element in elements):
+            fact = Fact.holding(fact.dtype, elements, fact.formulas.shape)
+    if fact.data is None or value.declared.kind != "tensor":
+        return None
+    producer = facts.producer(value)
+    return None if producer is None or unpacks_weights(producer) else fact.data
 
 
 def _statement(constant: Value) -> str:

@@ -142,10 +142,13 @@ class Emitter:
         self.need("Cast", opset=6)
         return self.node("Cast", value, dtype=dtype, to=int(np_dtype_to_tensor_dtype(np.dtype(dtype))))
 
-    def shape(self, value: Value) -> Value:
+    def shape(self, value: Value, **window: int) -> Value:
+        """`start` and `end` choose axes."""
+        if window:
+            self.need("Shape of some axes", opset=15, lite=False)
         if self.is_lite:
             return self.node("SHAPE", value, dtype=self.index_type, out_type=self.index_type)
-        return self.node("Shape", value, dtype=self.index_type)
+        return self.node("Shape", value, dtype=self.index_type, **window)
 
     def reshape(self, value: Value, target: Value | Sequence[int]) -> Value:
         """In ONNX a 0 in the target copies the input's size; in TFLite it is a size."""
@@ -192,6 +195,13 @@ class Emitter:
             self.add("Split", (value,), parts, {"axis": axis, "split": tuple(lengths)})
         else:
             self.add("Split", (value, self.indices(lengths, "lengths")), parts, {"axis": axis})
+        return parts
+
+    def unstack(self, value: Value, axis: int, count: int) -> list[Value]:
+        if not self.is_lite:
+            raise Decline("ONNX has no one op that splits an axis and drops it")
+        parts = [self.like(value, "part") for _ in range(count)]
+        self.add("UNPACK", (value,), parts, {"num": count, "axis": axis})
         return parts
 
     def slice(self, value: Value, rank: int, parts: Mapping[int, slice]) -> Value:

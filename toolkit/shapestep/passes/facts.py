@@ -3,18 +3,22 @@
 from __future__ import annotations
 
 import heapq
-from collections.abc import Hashable, Iterator
-from functools import cached_property
-from typing import Any, TypeVar, overload
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Sequence
+from functools import cached_property, partial
+from typing import Any, TypeAlias, TypeVar, overload
 
-from shapestep.dims import Cond, Dim, Shape, eq, format_shape
+import numpy as np
+
+from shapestep.dims import Cond, Dim, Scalar, Shape, eq, format_shape
 from shapestep.errors import LoadError, PassError
 from shapestep.infer import Inferred, SymbolTable, Trace, Walk
 from shapestep.ir import Change, Editor, Module, Node, Patch, Value
-from shapestep.ops import Basis, Fact, Op, Site, Unknown
+from shapestep.ops import Basis, Fact, Op, Site, Unknown, resolve
+from shapestep.passes.index import Index
 from shapestep.passes.names import Names
 from shapestep_kernels.arrays import Array, DType
 
+KeysOf: TypeAlias = Callable[["Facts", Value], Iterable[Hashable]]
 Kind = TypeVar("Kind", bound=Op)
 
 
@@ -30,12 +34,14 @@ class Facts:
         self.module = module
         self.outer = outer
         self.editor = Editor(trace.graph)
-        self.solver = trace.solver
-        self.trace: Trace = Trace(trace.graph, trace.solver, trace.label, outer.trace if outer else None)
+        self.solver = trace.solver.fork()
+        self.trace: Trace = Trace(trace.graph, self.solver, trace.label, outer.trace if outer else None)
         self.trace.facts.update({value: _proved(fact) for value, fact in trace.facts.items()})
         self.memo: dict[Hashable, Any] = {}
         """A rule's own index, such as the nodes seen so far. It is emptied before each sweep."""
         self._steps = dict(trace.step_of)
+        self._shapes: dict[Value, Shape] = {}
+        self._indexes: dict[KeysOf, Index] = {}
         self._walk = Walk(module, self.trace, symbols.for_trial(), learns=False)
 
     # Shapes and contents
@@ -44,9 +50,12 @@ class Facts:
         return self.trace.fact(value)
 
     def shape(self, value: Value) -> Shape:
-        shape = self.trace.settled(value).shape
+        shape = self._shapes.get(value)
         if shape is None:
-            raise Unknown(f"the rank of {value.name!r}")
+            shape = self.trace.settled(value).shape
+            if shape is None:
+                raise Unknown(f"the rank of {value.name!r}")
+            self._shapes[value] = shape
         return shape
 
     def dtype(self, value: Value) -> DType:
@@ -63,6 +72,14 @@ class Facts:
         except LoadError:
             raise Unknown(f"the data of {value and value.name!r}, whose file is missing,") from None
 
+    def formulas(self, value: Value) -> tuple[Scalar, ...] | None:
+        """The elements of a small tensor that varies with the sizes and with nothing else, flattened."""
+        formulas = self.fact(value).formulas
+        elements = () if formulas is None else formulas.ravel().tolist()
+        if not elements or any(element is None for element in elements):
+            return None
+        return tuple(map(self.solver.simplify, elements))
+
     def proves(self, condition: Cond) -> bool:
         """Whether a condition holds at every valid size."""
         return self.solver.proves(condition)
@@ -78,6 +95,14 @@ class Facts:
 
     def shape_text(self, value: Value) -> str:
         return format_shape(self.shape(value))
+
+    def would_give(self, node: Node, shape: Shape) -> bool:
+        """Whether a node that is not in the graph would work at every valid size and give this shape."""
+        step = self._walk.infer_node(node)
+        if step.failure or any(need.is_new for need in step.needs):
+            return False
+        given = _proved(step.outputs[0]).shape
+        return given is not None and self.equal_shapes(given, shape)
 
     # Structure
 
@@ -101,11 +126,45 @@ class Facts:
         return [self.op(node) for node in self.editor.readers(value)]
 
     def is_output(self, value: Value) -> bool:
-        return value in self.editor.outputs
+        return self.editor.is_output(value)
 
     def has_one_reader(self, value: Value) -> bool:
         """Whether exactly one node reads a value, and it is no output of the graph."""
         return len(self.editor.readers(value)) == 1 and not self.is_output(value)
+
+    def earliest(self, keys_of: KeysOf, key: Hashable, before: Node) -> Value | None:
+        """The first value among whose `keys_of` is this key, if it is there by the time that a node runs."""
+        index = self._indexes.get(keys_of)
+        if index is None:
+            index = self._indexes[keys_of] = Index(self.editor, partial(keys_of, self))
+        return index.earliest(key, before)
+
+    def unused_without(
+        self, readers: Collection[Node], values: Iterable[Value], keeping: Collection[Value] = ()
+    ) -> Iterator[Node]:
+        """The nodes that nothing would need if `readers` no longer read these values."""
+        editor, gone = self.editor, set(readers)
+        pending = list(values)
+        while pending:
+            node = editor.producer(pending.pop())
+            if node is None or node in gone:
+                continue
+            is_needed = any(
+                value in keeping or editor.is_output(value) or not editor.is_read_only_by(value, gone)
+                for value in node.results
+            )
+            if not is_needed and not self.op(node).has_effects:
+                gone.add(node)
+                pending += node.reads
+                yield node
+
+    @cached_property
+    def weight_bytes(self) -> int:
+        """The size of all the model's constants."""
+        if self.outer:
+            return self.outer.weight_bytes
+        weights = {value.constant for node in self.module.graph.all_nodes() for value in node.reads}
+        return sum(each.nbytes for each in weights if each)
 
     def fresh_name(self, stem: str) -> str:
         """A name that no value of any version of the model has."""
@@ -127,50 +186,77 @@ class Facts:
     def inside(self, trace: Trace) -> Facts:
         return Facts(self.module, trace, self._walk.symbols, self)
 
-    def apply(self, patch: Patch) -> Change:
-        """Apply a patch, drop what it leaves unused, and bring the facts up to date."""
-        outputs = [self.fact(value) for value in self.editor.outputs]
-        change = self.editor.apply(patch)
-        self._reinfer(change)
-        if orphans := self._orphans(change, patch):
-            change = change.then(self.editor.apply(Patch(remove=orphans)))
-        for value, before in zip(self.editor.outputs, outputs):
-            if self._contradicts(before, after := self.fact(value)):
-                raise PassError(f"it turns the output {value.name!r} from {before} into {after}")
+    def apply(self, patch: Patch, *, infers: bool = True) -> Change:
+        """Apply a patch, drop what it leaves unused, and bring the facts up to date.
+
+        Without `infers` the facts stay as they are, and `refresh` must follow for each added node.
+        """
+        editor = self.editor
+        replaced_outputs = {
+            old: (new, self.fact(old)) for old, new in patch.substitute.items() if editor.is_output(old)
+        }
+        change = editor.apply(patch)
+        is_plain = not replaced_outputs and all(
+            self._is_as_before(*pair) for pair in patch.substitute.items()
+        )
+        made = {node.id for node in patch.add}
+        edited = {node.id: node for node in change.removed}
+        stale = []
+        for node in change.added:
+            # A node that was only pointed at an equal value gives what it gave.
+            is_same = is_plain and node.id not in made and not node.subgraphs
+            if is_same or not infers:
+                self._steps[node] = Inferred(resolve(node, self.module), self._steps[edited[node.id]].outputs)
+            else:
+                stale.append(node)
+        self.refresh(stale)
+        self._file(change)
+        for old, (new, fact) in replaced_outputs.items():
+            self._check_output(old, fact, self.fact(new if new.constant else old))
+        loose = [value for node in patch.remove for value in node.reads]
+        loose += [*patch.substitute, *(value for node in patch.add for value in node.results)]
+        if orphans := tuple(self.unused_without((), loose)):
+            change = change.then(editor.apply(Patch(remove=orphans)))
         return change
 
-    def _orphans(self, change: Change, patch: Patch) -> tuple[Node, ...]:
-        editor, dead = self.editor, dict[Node, None]()
-        pending = [
-            *change.added,
-            *(editor.producer(value) for node in change.removed for value in node.reads),
-        ]
-        pending += [editor.producer(value) for value in patch.substitute]
-        while pending:
-            node = pending.pop()
-            if node is None or node in dead or self.op(node).has_effects:
-                continue
-            results = node.results
-            if not any(map(self.is_output, results)) and all(
-                reader in dead for value in results for reader in editor.readers(value)
-            ):
-                dead[node] = None
-                pending.extend(map(editor.producer, node.reads))
-        return tuple(dead)
-
-    def _reinfer(self, change: Change) -> None:
-        """Infer the new nodes, and go on downstream only while that changes a fact."""
+    def refresh(self, nodes: Sequence[Node]) -> None:
+        """Infer these nodes, and go on downstream only while that changes a fact."""
         editor = self.editor
-        pending = [(editor.position(node), node) for node in change.added]
-        queued = set(change.added)
+        pending = [(editor.position(node), node) for node in nodes]
+        queued = set(nodes)
         heapq.heapify(pending)
         while pending:
             node = heapq.heappop(pending)[1]
-            for value in self._infer(node):
-                for reader in editor.readers(value):
-                    if reader not in queued:
-                        queued.add(reader)
-                        heapq.heappush(pending, (editor.position(reader), reader))
+            with np.errstate(all="ignore"):
+                changed = self._infer(node)
+            for reader in (reader for value in changed for reader in editor.readers(value)):
+                if reader not in queued:
+                    queued.add(reader)
+                    heapq.heappush(pending, (editor.position(reader), reader))
+
+    def _check_output(self, value: Value, before: Fact, after: Fact) -> None:
+        if self._contradicts(before, after):
+            raise PassError(f"it turns the output {value.name!r} from {before} into {after}")
+
+    def _is_as_before(self, old: Value, new: Value) -> bool:
+        was, now = self.fact(old), self.fact(new)
+        if (was.dtype, was.data is None, was.formulas is None) != (
+            now.dtype,
+            now.data is None,
+            now.formulas is None,
+        ):
+            return False
+        if was.shape is None or now.shape is None or not self.equal_shapes(was.shape, now.shape):
+            return False
+        if was.data is not None and now.data is not None:
+            return was.data is now.data
+        return self.formulas(old) == self.formulas(new)
+
+    def _file(self, change: Change) -> None:
+        if len(change.positions) > len(change.added):  # The graph was sorted anew.
+            self._indexes.clear()
+        for index in self._indexes.values():
+            index.unfiled += change.added
 
     def _infer(self, node: Node) -> list[Value]:
         """Infer one node, and return the outputs of which we now know something else."""
@@ -183,7 +269,10 @@ class Facts:
         changed = []
         for value, fact in zip(node.outputs, map(_proved, step.outputs)):
             if value is not None and self._is_news(self.trace.facts.get(value), fact, is_renaming):
+                if self.is_output(value):
+                    self._check_output(value, self.fact(value), fact)
                 self.trace.facts[value] = fact
+                self._shapes.pop(value, None)
                 changed.append(value)
         return changed
 
@@ -192,6 +281,8 @@ class Facts:
             return True
         if old.shape is None or new.shape is None:
             return new.shape is not None
+        if old.formulas is None and old.data is None and new.formulas is not None and not is_renaming:
+            return True
         return not is_renaming and not self.equal_shapes(old.shape, new.shape)
 
     def _contradicts(self, old: Fact, new: Fact) -> bool:

@@ -5,31 +5,48 @@ import math
 import numpy as np
 
 from shapestep.errors import ShapestepError
-from shapestep.ir import Patch
+from shapestep.ir import Patch, Weights
 from shapestep.ops import Broken, Call, Op
+from shapestep.ops.elementwise.casts import Densify
+from shapestep.ops.quantization import Dequantize
 from shapestep.passes.facts import Facts
 from shapestep.passes.rule import Declined, Pass, rewrite
 
-LARGEST_GROWTH = 1 << 14
+LARGEST_GROWTH = 1 << 12
 """The most bytes that one fold may add to a file."""
-LARGEST_INPUT = 1 << 26
-"""The most bytes that one fold may read, so that optimizing never loads a large model's weights."""
+_LARGE_MODEL = 1 << 29
+_MOST_READ_OF_A_LARGE_MODEL = 1 << 16
 
 _NOT_CONSTANT = Declined("not all of its inputs are constants")
+
+
+def may_read(weights: Weights, facts: Facts) -> bool:
+    """Whether a rule may load these weights. Those of a large model stay on disk."""
+    return weights.nbytes <= _MOST_READ_OF_A_LARGE_MODEL or facts.weight_bytes <= _LARGE_MODEL
+
+
+def unpacks_weights(op: Op) -> bool:
+    """Whether an op turns quantized, half-precision or sparse data into plain floats."""
+    return isinstance(op, Dequantize | Densify)
 
 
 @rewrite()
 def run_on_constants(op: Op, facts: Facts) -> Patch | Declined:
     """A node whose inputs are all constants gives the same result in every run."""
     node = op.node
-    weights = {value: value.constant for value in node.reads if value.constant is not None}
-    if not weights.keys() >= set(node.reads):
-        return _NOT_CONSTANT
+    for value in node.inputs:
+        if value is not None and value.constant is None:
+            return _NOT_CONSTANT
     if not op.is_pure or op.has_effects or not op.can_run or op.borrowed_kernel or node.subgraphs:
         return Declined("it is random, has state, or cannot be run on its own")
+    if unpacks_weights(op):
+        return Declined("it unpacks weights, which runtimes expect to find as they are stored")
+    weights = {value: value.constant for value in node.reads if value.constant is not None}
     shapes = [facts.fact(value).static_shape for value in node.results]
-    if None in shapes or sum(data.nbytes for data in weights.values()) > LARGEST_INPUT:
-        return Declined("its result has no fixed shape, or its inputs are too large to read")
+    if None in shapes:
+        return Declined("its result has no fixed shape")
+    if not all(may_read(data, facts) for data in weights.values()):
+        return Declined("the model is so large that its weights are left unread")
     written = sum(math.prod(s or ()) * facts.dtype(value).itemsize for s, value in zip(shapes, node.results))
     freed = sum(data.nbytes for value, data in weights.items() if facts.has_one_reader(value))
     if written - freed > LARGEST_GROWTH:

@@ -1,12 +1,14 @@
 """Why did a pass leave this node alone?"""
 
+import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from shapestep.infer import Inference, Trace
-from shapestep.ir import Node
+from shapestep.ir import Node, Patch
+from shapestep.ops import Op
 from shapestep.passes.facts import Facts
-from shapestep.passes.rule import Declined, Pass
+from shapestep.passes.rule import Declined, Pass, Rule
 
 
 @dataclass(frozen=True)
@@ -33,12 +35,24 @@ def ask_passes(inference: Inference, node: Node, passes: Sequence[Pass]) -> Iter
     for current in passes:
         for rule in (rule for rule in current.rules if rule.applies_to(op)):
             try:
-                verdict = rule.propose(op, facts)
+                verdict = _verdict(rule, op, facts)
+                reason = verdict.reason
             except Exception as error:  # The rule may be the user's.
-                verdict = Declined(f"it raised {type(error).__name__}: {error}")
-            yield Answer(
-                current.name, rule.name, not isinstance(verdict, Declined), verdict.reason or rule.description
-            )
+                verdict = Declined(reason := f"it raised {type(error).__name__}: {error}")
+            yield Answer(current.name, rule.name, isinstance(verdict, Patch), reason or rule.description)
+
+
+def _verdict(rule: Rule, op: Op, facts: Facts) -> Patch | Declined:
+    facts.memo.clear()
+    verdict = rule.propose(op, facts)
+    if not facts.memo:
+        return verdict
+    # The rule remembers the nodes it has seen, so it must first see those that a sweep would have shown it.
+    facts.memo.clear()
+    for node in itertools.takewhile(lambda earlier: earlier is not op.node, facts.editor.nodes):
+        if rule.applies_to(facts.op(node)):
+            rule.propose(facts.op(node), facts)
+    return rule.propose(op, facts)
 
 
 def _facts_around(facts: Facts, node: Node) -> Facts | None:

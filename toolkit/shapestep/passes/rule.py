@@ -19,9 +19,13 @@ Target: TypeAlias = type[Op] | str
 
 @dataclass(frozen=True)
 class Declined:
-    """A rule's reason for leaving a node alone."""
+    """A rule's reason for leaving a node alone: a clause, or a function that words it only if asked."""
 
-    reason: str
+    why: str | Callable[[], str]
+
+    @property
+    def reason(self) -> str:
+        return self.why if isinstance(self.why, str) else self.why()
 
 
 class Decline(Exception):
@@ -50,13 +54,14 @@ class Rule:
             return Declined(f"{lacking} is not known")
         except Decline as reason:
             return Declined(str(reason))
+        if type(verdict) is Declined:
+            return verdict
         if verdict is None:
             return _NO_MATCH
-        if not isinstance(verdict, Patch | Declined):
+        if not isinstance(verdict, Patch):
             raise TypeError(f"a rule returns a Patch, a Declined or None, not {type(verdict).__name__}")
-        if isinstance(verdict, Patch) and (obstacle := facts.editor.obstacle(verdict)):
-            return Declined(obstacle)
-        return verdict
+        obstacle = facts.editor.obstacle(verdict)
+        return Declined(obstacle) if obstacle else verdict
 
 
 _NO_MATCH = Declined("its pattern is not there")
