@@ -87,6 +87,11 @@ CASES = {
         loop("out = Neg(s) item = Abs(s)", "w, y = Loop(m, yes, x)", "float[] out, float[n,2] item"),
         True,
     ),
+    "scan output of a static size": (
+        loop("out = Neg(s) item = Identity(six)", "w, v = Loop(m, yes, x)", "float[] out, int64[1] item")
+        + " y = Cast<to=1>(v)",
+        True,
+    ),
     "scan output that may not grow": (
         loop(f"{GROW} item = Abs(s)", "w, y = Loop(m, yes, x)", "float[] out, float[k,2] item"),
         True,
@@ -227,8 +232,11 @@ def test_scan_follows_its_axes_and_directions(axis, direction):
         g (float[b] h, float[b,t] x) => (float[] last, float[] ys) {{
         last, ys = Scan(h, x) <num_scan_inputs=1, scan_input_axes=[1], scan_input_directions=[{direction}],
             scan_output_axes=[{axis}], scan_output_directions=[{direction}],
-            body = b (float[b] s, float[b] v) => (float[b] o, float[b] y) {{ o = Add(s, v) y = Neg(o) }}> }}""")
+            body = b (float[b] s, float[b] v) => (float[b] o, float[b] y) {{
+                o = Add(s, v) y = Neg(o) }}> }}""")
     feeds = {"h": noise(3), "x": noise(3, 5)}
     outputs, model = onnxruntime_session(proto).run(None, feeds), shapestep.load(proto)
     assert assert_shapes_hold(model, feeds, outputs)
     assert_same(list(model.run(feeds).outputs.values()), outputs)
+    # onnxruntime fails on an empty scan, on this axis by crashing the process.
+    assert not is_allowed(model.infer().to_dict(), {"h": noise(3), "x": noise(3, 0)})

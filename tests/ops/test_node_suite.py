@@ -8,6 +8,7 @@ import shapestep
 from shapestep.errors import UnsupportedError
 from support.checks import assert_same
 from support.node_suite import cases, check_run, check_shapes, data_of
+from support.onnx_ops import run_in_onnxruntime
 
 BORROWED = {
     "adagrad.*|adam.*|(nesterov_)?momentum.*": "training",
@@ -20,6 +21,9 @@ BORROWED = {
 
 RANDOM = "bernoulli.*"
 """The expected values are draws from another generator, so only types and shapes can agree."""
+
+DISPUTED = "averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True"
+"""The suite and onnxruntime disagree on the last window, and we side with onnxruntime."""
 
 ROUNDED = {
     r"attention_.*_bf16(_expanded)?": (2**-6, 0, "the tolerance is finer than bfloat16"),
@@ -53,6 +57,8 @@ def test_results_are_right(case):
         check_run(case, fallback=True)
     elif matches(RANDOM, case):
         assert_same(results_of(case, feeds), wanted, 0, 1)
+    elif matches(DISPUTED, case):
+        assert_same(results_of(case, feeds), run_in_onnxruntime(case.model, feeds))
     elif tolerance:
         assert_same(results_of(case, feeds), wanted, *tolerance)
     else:

@@ -153,7 +153,7 @@ def stack(items: Sequence[Datum], source: Value, axis: int = 0) -> Array:
             raise Broken(_SAME_SHAPE)
         return np.stack(arrays, axis)
     shape = [dim if isinstance(dim, int) else 0 for dim in source.declared.shape or ()]
-    return np.moveaxis(np.empty([0, *shape], source.declared.dtype or np.float32), 0, axis)
+    return np.empty([0, *shape], source.declared.dtype or np.float32)
 
 
 @onnx_op("Loop")
@@ -209,14 +209,21 @@ class OnnxLoop(Loop):
         fact = super().stacked(turns, trips, index, item)
         if fact.shape is None:
             return fact
-        # With no turn to measure, onnxruntime makes every dynamic dim 0.
+        # With no turn to measure, onnxruntime gives 0 for a dim that the file leaves dynamic.
+        dynamic = {
+            dim for v in self.module.graph.inputs for dim in v.declared.shape or () if isinstance(dim, str)
+        }
         count, *sizes = fact.shape
         declared = itertools.chain(self.body.outputs[index + 1].declared.shape or (), itertools.repeat(None))
         sizes = [
-            size if isinstance(size, int) and not isinstance(claim, str) else select(count > 0, size, 0)
+            size if isinstance(size, int) and claim not in dynamic else select(count > 0, size, 0)
             for size, claim in zip(sizes, declared)
         ]
         return Fact(fact.dtype, (count, *sizes))
+
+    def explain(self, at: Site) -> str:
+        limit = self._limit(at)
+        return self.rule if limit is None else f"{self.rule} It takes at most {limit} turns."
 
     def run(self, at: Call) -> Outputs:
         body, state = self.body, list(at.inputs[2:])

@@ -20,6 +20,7 @@ from shapestep.ops.site import Site
 from shapestep_kernels.arrays import Array
 
 _SAME_LENGTH = "the scanned inputs must be equally long"
+_NOT_EMPTY = "there must be at least one slice to scan"
 
 
 @onnx_op("Scan", since=9)
@@ -57,6 +58,7 @@ class Scan(Loop):
         return shape[:axis] + shape[axis + 1 :]
 
     def start(self, at: Site) -> list[Fact]:
+        at.require(self._length(at) >= 1, _NOT_EMPTY)
         return facts_from(at, self.first_operand)[: -len(self.scanned)]
 
     def operands(self, turns: Turns, state: list[Fact]) -> list[Fact]:
@@ -81,12 +83,16 @@ class Scan(Loop):
         sizes.insert(turns.at.axis(self._listed("scan_output_axes", position), len(fact.shape)), count)
         return replace(fact, shape=tuple(sizes))
 
+    def explain(self, at: Site) -> str:
+        return f"Takes {self._length(at)} turns, one for each slice, and stacks what each gives."
+
     def run(self, at: Call) -> Outputs:
         scanned = [np.moveaxis(at.array(index), self._axis(at, index), 0) for index in self.scanned]
         return tuple(self._scan(at, list(at.inputs[: self.scanned.start]), scanned, ""))
 
     def _scan(self, at: Call, state: list[Datum], scanned: list[Array], prefix: str) -> list[Datum]:
         at.require(len({len(array) for array in scanned}) == 1, _SAME_LENGTH)
+        at.require(len(scanned[0]) >= 1, _NOT_EMPTY)
         body = self.body
         scanned = [x[::-1] if self._listed(self.input_directions, i) else x for i, x in enumerate(scanned)]
         given: list[list[Datum]] = []
