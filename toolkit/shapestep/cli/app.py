@@ -16,7 +16,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
-    epilog="Exit codes: 0 fine; 1 a finding, such as invalid sizes; 2 the file or the arguments cannot be used.",
+    epilog="Exit codes: 0 fine; 1 a finding, such as invalid sizes; 2 unusable file or arguments.",
 )
 app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True})(lab.lab)
 app.command()(shapes.shapes)

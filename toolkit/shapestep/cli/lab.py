@@ -44,7 +44,8 @@ def lab(
     """
     forwarded = list(context.args)
     if source is not None and source.startswith("-"):
-        source, forwarded = None, [source, *forwarded]
+        forwarded.insert(0, source)
+        source = None
     model = (
         None if source is None else options.open_model(source, inputs, dims, assume, signature, values).model
     )

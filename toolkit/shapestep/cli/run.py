@@ -1,10 +1,9 @@
 """`shapestep run`."""
 
-import enum
 import zipfile
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import numpy as np
 import typer
@@ -21,11 +20,6 @@ from shapestep_kernels.arrays import Array
 _SLOWEST_SHOWN = 20
 
 
-class StopAt(enum.StrEnum):
-    nan = "nan"
-    nonfinite = "nonfinite"
-
-
 def run(
     source: options.ModelArgument,
     inputs: options.InputOption = None,
@@ -38,7 +32,9 @@ def run(
     only: Annotated[
         list[str] | None, typer.Option(metavar="TENSOR", help="Compute just this tensor. Repeatable.")
     ] = None,
-    stop_at: Annotated[StopAt | None, typer.Option(help="Stop at the first NaN, or NaN or Inf.")] = None,
+    stop_at: Annotated[
+        Literal["nan", "nonfinite"] | None, typer.Option(help="Stop at the first NaN, or NaN or Inf.")
+    ] = None,
     profile: Annotated[
         bool, typer.Option("--profile", help="Report time, FLOPs and bytes per node.")
     ] = False,
@@ -58,7 +54,7 @@ def run(
             fallback,
             seed=seed,
             only=only or None,
-            stop_at=stop_at and stop_at.value,
+            stop_at=stop_at,
             profile=profile,
             progress=progress,
         )

@@ -65,7 +65,8 @@ class Stepper:
         self._frame = Frame(plan, setting.inputs(seed), self._run)
         self._index = {node: index for index, node in enumerate(plan.graph.nodes)}
         self._spent: OrderedDict[Value, int] = OrderedDict()
-        self._spent_bytes = 0
+        self.held_bytes = 0
+        """The size of the tensors that are kept only for stepping back."""
         self._state_before: dict[Node, Run] = {}
 
     def run_through(self, index: int) -> None:
@@ -168,7 +169,7 @@ class Stepper:
         last_reader = {value: node for node in nodes for value in (*node.results, *node.reads)}
         # Held values that these nodes read must not be dropped before they are done with.
         for value in last_reader.keys() & self._spent.keys():
-            self._spent_bytes -= self._spent.pop(value)
+            self.held_bytes -= self._spent.pop(value)
             missing.add(value)
         self._run.watchers = []
         for node in nodes:
@@ -184,8 +185,8 @@ class Stepper:
         if producer in self._state_before or value in self._supplied:
             return  # Running its node again would give something else.
         self._spent[value] = sum(array.nbytes for array in arrays_in(self._frame.values[value]))
-        self._spent_bytes += self._spent[value]
-        while self._spent_bytes > self._budget and len(self._spent) > 1:
+        self.held_bytes += self._spent[value]
+        while self.held_bytes > self._budget and len(self._spent) > 1:
             oldest, size = self._spent.popitem(last=False)
-            self._spent_bytes -= size
+            self.held_bytes -= size
             del self._frame.values[oldest]

@@ -67,5 +67,5 @@ class Explanation:
 
     def __repr__(self) -> str:
         rows = self.rows()
-        width = min(max(len(place) for place, _ in rows), 60)
+        width = min(max(len(place) for place, _ in rows), 80)
         return "\n".join(f"{place:{width}}  {formula}".rstrip() for place, formula in rows)

@@ -66,10 +66,12 @@ class Inference:
     def value(self, tensor: str | Value) -> Value:
         if isinstance(tensor, Value):
             return tensor
-        values = self.module.graph.values
-        found = values.get(tensor) or values.get(self.module.aliases.get(tensor, tensor))
+        module, values = self.module, self.module.graph.values
+        found = values.get(tensor) or values.get(
+            {**module.output_aliases, **module.aliases}.get(tensor, tensor)
+        )
         if found is None:
-            raise unknown_name("tensor", tensor, [*(v.name for v in self.module.graph.outputs), *values])
+            raise unknown_name("tensor", tensor, [*map(module.alias_of, module.graph.outputs), *values])
         return found
 
     @cached_property

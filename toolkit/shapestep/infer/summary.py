@@ -99,7 +99,7 @@ def sections(inference: Inference) -> Iterator[Section]:
 
     rows: dict[str, list[tuple[str, str]]] = {
         "Inputs": [(module.alias_of(v), fact_text(inference.fact(v), names)) for v in graph.inputs],
-        "Outputs": [(v.name, output_text(v)) for v in graph.outputs],
+        "Outputs": [(module.alias_of(v), output_text(v)) for v in graph.outputs],
         "Where": [(name, f"= {formula}") for name, formula in names.definitions],
         "Decided by data": [(name, made.description) for name, made in inference.data_symbols.items()],
         "Requires": [(names.show(r.condition), r.source) for r in inference.requirements],

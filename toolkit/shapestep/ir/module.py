@@ -37,6 +37,7 @@ class Module:
     signatures: tuple[str, ...] = ()
     aliases: Mapping[str, str] = field(default_factory=dict)
     """The signature's names for inputs, to their tensor names."""
+    output_aliases: Mapping[str, str] = field(default_factory=dict)
     conditions: tuple[str, ...] = ()
     """What the file itself demands of its input dims, as formulas over their names."""
     path: Path | None = None
@@ -46,8 +47,9 @@ class Module:
         return replace(self, graph=graph)
 
     def alias_of(self, value: Value) -> str:
-        """The shortest name by which users know an input."""
-        return next((alias for alias, name in self.aliases.items() if name == value.name), value.name)
+        """The shortest name by which users know an input or an output."""
+        aliases = (*self.aliases.items(), *self.output_aliases.items())
+        return next((alias for alias, name in aliases if name == value.name), value.name)
 
     def input_named(self, name: str) -> Value:
         """An input by its tensor name or its signature alias."""

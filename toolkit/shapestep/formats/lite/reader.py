@@ -39,7 +39,8 @@ def read(data: memoryview, *, name: str, path: Path | None = None, signature: st
         name,
         signature=text(chosen["key"]) if chosen else None,
         signatures=tuple(text(each["key"]) for each in file.signatures),
-        aliases=_aliases(chosen, graph) if chosen else {},
+        aliases=_aliases(chosen["inputs"], graph) if chosen else {},
+        output_aliases=_aliases(chosen["outputs"], graph) if chosen else {},
         path=path,
         native=StoredModel(file, index, graph),
     )
@@ -62,11 +63,12 @@ def _chosen_signature(file: File, key: str | None) -> Record | None:
     return signatures[key]
 
 
-def _aliases(signature: Record, graph: Graph) -> dict[str, str]:
+def _aliases(entries: list[Record] | None, graph: Graph) -> dict[str, str]:
     assert isinstance(graph.native, StoredSubgraph)
     values = graph.native.values
-    entries = signature["inputs"] or ()
-    return {text(entry["name"]): values[entry["tensor_index"]].name for entry in entries if entry["name"]}
+    return {
+        text(entry["name"]): values[entry["tensor_index"]].name for entry in entries or () if entry["name"]
+    }
 
 
 def _check_references(file: File) -> None:
