@@ -16,7 +16,7 @@ from shapestep.infer import DimLike, Inference, Inputs, ShapeLike, infer
 from shapestep.infer.stating import stated_types
 from shapestep.ir import Module
 from shapestep.ops.registry import overrides
-from shapestep.passes import PassLike, Rewrite, RewriteLog, choose_passes, run_passes
+from shapestep.passes import PassLike, Rewrite, RewriteLog, Verification, choose_passes, run_passes, verify
 from shapestep.progress import Progress, unwatched
 from shapestep.session import Session
 
@@ -168,6 +168,15 @@ class Optimization:
 
     def __repr__(self) -> str:
         return repr(self.log)
+
+    def verify(
+        self, *, seed: int = 0, tolerance: float | None = None, progress: Progress = unwatched
+    ) -> Verification:
+        """Run the model before and after at several valid sizes, and find the first rewrite that changes it.
+
+        Inputs are made from `seed`. `tolerance` is the error allowed in floats, as a share of their peak.
+        """
+        return verify(self.log, seed=seed, tolerance=tolerance, progress=progress)
 
     def after(self, count: int) -> Model:
         """The model after the first `count` rewrites."""

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from shapestep.cli import options
-from shapestep.cli.output import progress_bar, say, say_json
+from shapestep.cli.output import FINDING, progress_bar, say, say_json
 from shapestep.draw import optimization_page
 from shapestep.formats.atomic import atomic_write
 from shapestep.passes import PASSES
@@ -32,6 +32,9 @@ def optimize(
     stop_after: Annotated[int | None, typer.Option(metavar="N", min=0, help="Stop after N rewrites.")] = None,
     steps: Annotated[bool, typer.Option("--steps", help="List every rewrite with its reason.")] = False,
     html: Annotated[Path | None, typer.Option(help="Write a page with the diff of every rewrite.")] = None,
+    verify: Annotated[
+        bool, typer.Option("--verify", help="Run before and after; name a rewrite that changes a result.")
+    ] = False,
     as_json: options.JsonOption = False,
 ) -> None:
     """Run the optimization passes. The result holds at every valid size that the options leave open."""
@@ -42,11 +45,15 @@ def optimize(
             page = optimization_page(result.log, progress)
             with atomic_write(html) as file:
                 file.write(page.encode())
-    if output is not None:
+        verification = result.verify(progress=progress) if verify else None
+    is_sound = verification is None or verification.ok
+    if output is not None and is_sound:
         result.model.save(output)
     if as_json:
-        say_json(result.to_dict())
-        return
-    for rewrite in result.steps if steps else ():
-        say(rewrite)
-    say(result)
+        say_json(result.to_dict() | ({"verification": verification.to_dict()} if verification else {}))
+    else:
+        for part in filter(None, [*(result.steps if steps else ()), result, verification]):
+            say(part)
+        if output is not None and not is_sound:
+            say(f"{output} was not written.")
+    raise typer.Exit(0 if is_sound else FINDING)

@@ -6,6 +6,7 @@ from shapestep.passes.facts import Facts
 from shapestep.passes.inquiry import Answer, ask_passes
 from shapestep.passes.record import Failure, Nested, Rewrite, RewriteLog, Sweep
 from shapestep.passes.rule import Declined, Pass, Rule, rewrite
+from shapestep.passes.verification import Fault, Verification, verify
 
 __all__ = [
     "DEFAULT_PASSES",
@@ -14,6 +15,7 @@ __all__ = [
     "Declined",
     "Facts",
     "Failure",
+    "Fault",
     "Nested",
     "Pass",
     "PassLike",
@@ -21,8 +23,10 @@ __all__ = [
     "RewriteLog",
     "Rule",
     "Sweep",
+    "Verification",
     "ask_passes",
     "choose_passes",
     "rewrite",
     "run_passes",
+    "verify",
 ]

@@ -12,7 +12,17 @@ from shapestep.execute import Feeds, FeedsLike, Stepper, gather_feeds, supplied_
 from shapestep.infer import DimLike, Inference, Inputs, ShapeLike, infer
 from shapestep.ir import Module, Node, Value
 from shapestep.ops import Datum
-from shapestep.passes import PASSES, Answer, PassLike, Rewrite, RewriteLog, ask_passes, choose_passes
+from shapestep.passes import (
+    PASSES,
+    Answer,
+    PassLike,
+    Rewrite,
+    RewriteLog,
+    Verification,
+    ask_passes,
+    choose_passes,
+    verify,
+)
 from shapestep.progress import Progress, unwatched
 from shapestep.session.breakpoints import Breakpoint, BreakpointKind
 from shapestep.session.cursor import Cursor
@@ -116,10 +126,8 @@ class Session:
         phase, node = phase or self.phase, self.node(node)
         if phase == "passes":
             first = next((rewrite for _, rewrite in self.story_of(node)), None)
-            timeline = self.timeline(phase)
-            steps = enumerate(map(timeline.step, range(len(timeline))))
-            found = (at for at, step in steps if isinstance(step, RewriteStep) and step.rewrite is first)
-            return self.go(phase, next(found, self.path[0] if self.phase == phase else 0))
+            here = self.path[0] if self.phase == phase else 0
+            return self.go(phase, here if first is None else self._position_of(first))
         start = self._cursor_in(self._work, phase, [0])
         holder = next(
             (n for n in self.module.graph.nodes if n is node or _holds(n, lambda x: x is node)), node
@@ -281,6 +289,13 @@ class Session:
         """The rewrites that "made", "changed" or "removed" a node."""
         return list(self.log.story_of(self.node(node)))
 
+    def verify(self, *, tolerance: float | None = None) -> Verification:
+        """As `Optimization.verify`. If a rewrite changes a result, the cursor goes to it."""
+        result = verify(self.log, seed=self.run_options.seed, tolerance=tolerance, progress=self._report)
+        if result.fault is not None:
+            self.go("passes", self._position_of(result.fault.rewrite))
+        return result
+
     def why_not(self, node: str | Node, passes: Iterable[PassLike] | PassLike | None = None) -> list[Answer]:
         """What each rule makes of a node, in the graph as it is at this step."""
         inference, step, wanted = self.inference, self.step, self.node(node)
@@ -302,6 +317,11 @@ class Session:
     def _cursor_in(self, work: Work, phase: Phase, path: Sequence[int]) -> Cursor:
         timeline = work.timeline(phase, self._report)
         return Cursor.at(phase, timeline, [path[0] + len(timeline) * (path[0] < 0), *path[1:]])
+
+    def _position_of(self, rewrite: Rewrite) -> int:
+        timeline = self.timeline("passes")
+        steps = enumerate(map(timeline.step, range(len(timeline))))
+        return next(at for at, step in steps if isinstance(step, RewriteStep) and step.rewrite is rewrite)
 
     def _next_phase(self, direction: int) -> Cursor:
         index = PHASES.index(self.phase) + direction
