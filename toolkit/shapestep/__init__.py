@@ -11,7 +11,7 @@ from shapestep.errors import (
     UsageError,
 )
 from shapestep.ir import Patch
-from shapestep.model import Model, load
+from shapestep.model import Model, debug, load
 from shapestep.ops.custom import register_op, unregister_op
 from shapestep.passes import Declined, rewrite
 
@@ -27,6 +27,7 @@ __all__ = [
     "ShapestepError",
     "UnsupportedError",
     "UsageError",
+    "debug",
     "load",
     "register_op",
     "rewrite",

@@ -6,11 +6,12 @@ import os
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from numpy.typing import ArrayLike
 
 from shapestep import formats
+from shapestep.draw import Picture, model_html, optimization_html, picture_of
 from shapestep.execute import FeedsLike, Runner, RunResult
 from shapestep.infer import DimLike, Inference, Inputs, ShapeLike, infer
 from shapestep.infer.stating import stated_types
@@ -20,6 +21,9 @@ from shapestep.passes import PassLike, Rewrite, RewriteLog, Verification, choose
 from shapestep.progress import Progress, unwatched
 from shapestep.session import Session
 
+if TYPE_CHECKING:
+    from shapestep_widgets import Debugger
+
 
 def load(source: formats.Source, signature: str | None = None) -> Model:
     """Read a model from a path, bytes, an `onnx.ModelProto` or a name such as "example:yamnet".
@@ -27,6 +31,15 @@ def load(source: formats.Source, signature: str | None = None) -> Model:
     The format is told by content. `signature` picks one entry point of a TFLite or Circle file.
     """
     return Model(Inputs.of(formats.read(source, signature)))
+
+
+def debug(source: formats.Source | Model | None = None, signature: str | None = None) -> Debugger:
+    """The debugger widget for a model or anything that `load` takes. Without one, it asks for a model."""
+    from shapestep_widgets import Debugger
+
+    if source is None:
+        return Debugger()
+    return Debugger((source if isinstance(source, Model) else load(source, signature)).session())
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -132,6 +145,17 @@ class Model:
         """A debugger without a widget: the timeline of inference, passes and a run, to step from Python."""
         return Session(self.infer())
 
+    def debug(self) -> Debugger:
+        """The debugger widget. Its `session` is shared with Python, both ways."""
+        return debug(self)
+
+    def draw(self, other: Model | None = None) -> Picture:
+        """The graph with its shapes, or what differs in `other`. It shows in a notebook and saves as SVG."""
+        return picture_of(self.infer(), other and other.infer())
+
+    def _repr_html_(self) -> str:
+        return model_html(self.infer())
+
     def __repr__(self) -> str:
         module = self.module
         return f"{module.name} ({module.format}, {len(module.graph.nodes)} nodes)\n{self.infer()!r}"
@@ -168,6 +192,9 @@ class Optimization:
 
     def __repr__(self) -> str:
         return repr(self.log)
+
+    def _repr_html_(self) -> str:
+        return optimization_html(self.log)
 
     def verify(
         self, *, seed: int = 0, tolerance: float | None = None, progress: Progress = unwatched

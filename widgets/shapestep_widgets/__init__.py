@@ -1,1 +1,5 @@
-"""Notebook widgets over a shapestep session."""
+"""The notebook widgets. Users reach them through `model.debug()` and `shapestep.debug()`."""
+
+from shapestep_widgets.debugger import Debugger
+
+__all__ = ["Debugger"]

@@ -7,6 +7,7 @@ from shapestep.draw.labels import describer
 from shapestep.draw.matching import match_graphs
 from shapestep.draw.optimization import optimization_page
 from shapestep.draw.pages import details, element, figure, html_page, table
+from shapestep.draw.still import Picture, model_html, optimization_html, pair_describer, picture_of
 from shapestep.draw.svg import render, stylesheet
 from shapestep.draw.text import escape
 from shapestep.draw.view import Box, Describe, Edge, Frame, Line, View
@@ -18,6 +19,7 @@ __all__ = [
     "Edge",
     "Frame",
     "Line",
+    "Picture",
     "Side",
     "View",
     "ViewKey",
@@ -33,7 +35,11 @@ __all__ = [
     "graph_view",
     "html_page",
     "match_graphs",
+    "model_html",
+    "optimization_html",
     "optimization_page",
+    "pair_describer",
+    "picture_of",
     "render",
     "stylesheet",
     "table",
