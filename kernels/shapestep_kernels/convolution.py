@@ -6,7 +6,6 @@ The windows are copied out (im2col) one tile at a time, so that BLAS finds each 
 
 import math
 from collections.abc import Sequence
-from types import EllipsisType
 
 import numpy as np
 
@@ -26,13 +25,13 @@ def conv_channels_first(x: Array, filters: Array, slides: Sequence[Slide], group
     if _is_pointwise(slides, x.shape[2:]):
         products: Array = matrices @ x.reshape(len(x), groups, depth, math.prod(places))
         return products.reshape(len(x), len(filters), *places)
-    patches = windows(x, slides, 2).transpose(0, 1, *range(2 + rank, 2 + 2 * rank), *range(2, 2 + rank))
+    taps_first = (0, 1, *range(2 + rank, 2 + 2 * rank), *range(2, 2 + rank))
     out = np.empty((len(x), len(filters), *places), x.dtype)
     for items, *tile in tiles((len(x), *places), _tile_places(groups * depth)):
         target = out[items, :, *tile]
         batch, width = len(target), math.prod(target.shape[2:])
-        source: tuple[slice | EllipsisType, ...] = (items, ..., *tile)
-        columns = _for_blas(patches[source].reshape(batch, groups, depth, width))
+        patches = windows(x[items], [*map(Slide.over, slides, tile)], 2).transpose(taps_first)
+        columns = _for_blas(patches.reshape(batch, groups, depth, width))
         np.matmul(matrices, columns, out=target.reshape(batch, *matrices.shape[:2], width))
     return out
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from shapestep_kernels.arrays import Array
-from shapestep_kernels.reduction import widened
+from shapestep_kernels.reduction import reduce_sum, widened
 
 _HARMLESS = 60
 """Below this magnitude, no sum of exponentials leaves float32's range, so the shift can be skipped."""
@@ -16,7 +16,7 @@ def softmax(x: Array, axis: int = -1, *, out: Array | None = None) -> Array:
     else:
         weights = _below_peak(x, axis, out)
         np.exp(weights, out=weights)
-    weights *= 1 / weights.sum(axis, keepdims=True)
+    weights *= 1 / reduce_sum(weights, (axis % x.ndim,))
     return weights.astype(x.dtype, copy=False)
 
 

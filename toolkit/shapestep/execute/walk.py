@@ -78,8 +78,8 @@ class Frame:
         return [self.datum(value) for value in self.plan.graph.outputs]
 
     def execute(self, op: Op) -> None:
-        node = op.node
-        inputs = [None if value is None else self.datum(value) for value in node.inputs]
+        node, values = op.node, self.values
+        inputs = [values[value] if value in values else value and self.datum(value) for value in node.inputs]
         start = time.perf_counter()
         try:
             results = op.evaluate(Call(node, inputs, self, op.memo))
@@ -88,13 +88,13 @@ class Frame:
             place = f" in {self.label}" if self.label else ""
             raise RunError(f"{node.label}{place} failed on {shapes}: {str(error).rstrip('. ')}.") from error
         seconds = time.perf_counter() - start
-        if any(node.outputs[len(results) :]):
+        if len(results) < len(node.outputs) and any(node.outputs[len(results) :]):
             raise RunError(
                 f"{node.label} has {len(node.outputs)} outputs, but its kernel gives {len(results)}."
             )
         for value, datum in zip(node.outputs, results):
             if value is not None:
-                self.values[value] = datum
+                values[value] = datum
         for watcher in self.run.watchers:
             watcher(self, op, seconds)
 

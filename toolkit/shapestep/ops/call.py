@@ -7,6 +7,7 @@ import numpy as np
 
 from shapestep.dims import Cond
 from shapestep.ir import Graph, Node
+from shapestep.ops.fact import SMALL
 from shapestep.ops.operands import Broken, Operands, Unknown
 from shapestep_kernels.arrays import Array, DType
 
@@ -17,6 +18,8 @@ Outputs: TypeAlias = Datum | tuple[Datum, ...]
 """A node's result, or a tuple if it has several."""
 
 T = TypeVar("T")
+
+_SETTLED = object()
 
 
 class Machine(Protocol):
@@ -94,6 +97,25 @@ class Call(Operands):
         if key not in self._memo:
             self._memo[key] = prepare()
         result: T = self._memo[key]
+        return result
+
+    def settled(self, settle: Callable[[], T], operands: Sequence[int] | None = None) -> T:
+        """`settle()`, remembered for as long as all inputs keep their shapes and `operands` their contents.
+
+        By default, every input after the first is such an operand: a target, axes, paddings.
+        """
+        if self._memo is None:
+            return settle()
+        read = self.inputs[1:] if operands is None else [self.inputs[index] for index in operands]
+        key = [x.shape for x in self.inputs if x is not None]
+        for x in read:
+            if x is not None and x.size > SMALL:
+                return settle()
+            key.append(x is None or x.tobytes())
+        last = self._memo.get(_SETTLED)
+        if last is None or last[0] != key:
+            last = self._memo[_SETTLED] = key, settle()
+        result: T = last[1]
         return result
 
     def _is_constant(self, index: int) -> bool:

@@ -120,6 +120,8 @@ class Op:
     def evaluate(self, at: Call) -> list[Datum]:
         """Run the right kernel, and return one datum for each output."""
         results = self.run_quantized(at) if self.is_quantized else self.run(at)
+        if type(results) is np.ndarray:
+            return [results]
         results = results if isinstance(results, tuple) else (results,)
         return [np.asarray(datum) if isinstance(datum, np.generic) else datum for datum in results]
 

@@ -81,8 +81,11 @@ class Pad(Rearrange):
         return f"Adds {', and '.join(changes) or 'nothing'}."
 
     def run(self, at: Call) -> Array:
+        return layout.pad(at.array(0), at.settled(lambda: self._margins(at)), self.mode, self.fill(at))
+
+    def _margins(self, at: Call) -> layout.Margins:
         self.padded_sizes(at)
-        return layout.pad(at.array(0), margins(self.amounts(at)), self.mode, self.fill(at))
+        return margins(self.amounts(at))
 
 
 def margins(amounts: Amounts) -> layout.Margins:

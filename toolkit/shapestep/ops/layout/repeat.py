@@ -40,7 +40,8 @@ class Expand(Rearrange):
         return f"Broadcasts {listed(at.shape(0))} with {listed(self.target(at))}."
 
     def run(self, at: Call) -> Array:
-        return np.broadcast_to(at.array(0), np.broadcast_shapes(at.shape(0), numbers(self.target(at))))
+        shape = at.settled(lambda: np.broadcast_shapes(at.shape(0), numbers(self.target(at))))
+        return np.broadcast_to(at.array(0), shape)
 
 
 @lite_op("BROADCAST_TO")

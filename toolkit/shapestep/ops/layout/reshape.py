@@ -19,7 +19,7 @@ class Reshape(Rearrange):
         return named(at, self.new_shape(at))
 
     def run(self, at: Call) -> Array:
-        return at.array(0).reshape(numbers(self.new_shape(at)))
+        return at.array(0).reshape(at.settled(lambda: numbers(self.new_shape(at))))
 
 
 class ReshapeTo(Reshape):

@@ -90,10 +90,14 @@ class Slice(Rearrange):
         return f"Keeps {', and '.join(kept) or 'everything'}."
 
     def run(self, at: Call) -> Array:
+        *window, shape = at.settled(lambda: self._window(at))
+        return layout.cut(at.array(0), *window).reshape(shape)
+
+    def _window(self, at: Call) -> tuple[Sequence[int], ...]:
+        """The starts, counts and steps, and the output's shape."""
         cuts = self.cuts(at)
         starts, counts, steps = (numbers(cut[part] for cut in cuts) for part in range(3))
-        shape = [1 if axis is None else counts[axis] for axis in self.output_axes(at)]
-        return layout.cut(at.array(0), starts, counts, steps).reshape(shape)
+        return starts, counts, steps, [1 if axis is None else counts[axis] for axis in self.output_axes(at)]
 
 
 def _extent_in_progression(table: Array, cuts: list[Cut]) -> Extent | None:

@@ -26,8 +26,6 @@ class Convolution(Windowed):
     output_channel_axis: ClassVar[int] = 0
     """The weights' axis of output channels. In ONNX's ConvTranspose it holds those of one group."""
     input_channel_axis: ClassVar[int] = 1
-    _placement: tuple[object, list[Slide], int] | None = None
-    """The last run's shapes, with the slides and groups that they gave."""
 
     def groups(self, at: Operands) -> Dim:
         groups: int = self.attr("group", 1)
@@ -72,11 +70,7 @@ class Convolution(Windowed):
         kernel = convolution.conv_channels_first if first else convolution.conv_channels_last
         if (self.output_channel_axis, self.input_channel_axis) != (0, 1):
             weights = np.moveaxis(weights, (self.output_channel_axis, self.input_channel_axis), (0, 1))
-        shapes = x.shape, weights.shape
-        placement = self._placement
-        if placement is None or placement[0] != shapes:
-            placement = self._placement = shapes, self.slides(at), self.checked_groups(at)
-        return kernel(x, weights, *placement[1:])
+        return kernel(x, weights, *at.settled(lambda: (self.slides(at), self.checked_groups(at)), ()))
 
     def checked_groups(self, at: Call) -> int:
         self.filter_count(at)
