@@ -1,5 +1,6 @@
 """A debugger for the shapes of neural-network graphs."""
 
+from shapestep.builder import Builder, Tensor
 from shapestep.errors import (
     LoadError,
     PassError,
@@ -16,6 +17,7 @@ from shapestep.ops.custom import register_op, unregister_op
 from shapestep.passes import Declined, rewrite
 
 __all__ = [
+    "Builder",
     "Declined",
     "LoadError",
     "Model",
@@ -25,6 +27,7 @@ __all__ = [
     "SaveError",
     "ShapeError",
     "ShapestepError",
+    "Tensor",
     "UnsupportedError",
     "UsageError",
     "debug",

@@ -12,8 +12,11 @@ from numpy.typing import ArrayLike
 
 from shapestep import formats
 from shapestep.draw import Picture, model_html, optimization_html, picture_of
+from shapestep.draw.plot import Plot
 from shapestep.execute import FeedsLike, Runner, RunResult
+from shapestep.execute.curves import curve_of
 from shapestep.infer import DimLike, Inference, Inputs, ShapeLike, infer
+from shapestep.infer.parameters import parameters_of, with_weights
 from shapestep.infer.stating import stated_types
 from shapestep.ir import Module
 from shapestep.ops.registry import overrides
@@ -70,6 +73,20 @@ class Model:
     def infer(self) -> Inference:
         """Every shape, and what the sizes must meet. An invalid model gives diagnostics, not an exception."""
         return self._runner.inference
+
+    def plot(
+        self,
+        what: str,
+        axis: int | None = None,
+        *,
+        against: str | None = None,
+        between: tuple[int, int] | None = None,
+    ) -> Plot:
+        """A tensor's dim, "flops" or "memory" (the peak, weights aside) against a symbol, without a run.
+
+        Other symbols keep their sizes, or take the smallest that work. Invalid sizes are hatched.
+        """
+        return Plot(curve_of(self.infer(), what, axis, against, between), self.infer())
 
     def run(
         self,
@@ -129,7 +146,15 @@ class Model:
 
         A model that the overrides make invalid is refused. The write is atomic.
         """
-        formats.write(self.module, path, stated_types(self.infer()), external_data=external_data)
+        model = self.with_weights()
+        formats.write(model.module, path, stated_types(model.infer()), external_data=external_data)
+
+    def with_weights(self) -> Model:
+        """The model with its parameters, if a `Builder` gave it any, made constants at today's sizes."""
+        if not parameters_of(self.inputs):
+            return self
+        self.infer().raise_if_invalid()
+        return Model(with_weights(self.inputs))
 
     def resized(self) -> Model:
         """The model fixed at its overridden shapes, ready to save. With no symbol left, it is fully static.

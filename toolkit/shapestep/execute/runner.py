@@ -20,6 +20,7 @@ from shapestep.execute.readiness import check_kernels, check_memory
 from shapestep.execute.walk import Frame, Plan, Run, Watcher
 from shapestep.execute.watchers import NumberCheck, Profile, ProgressReport, ShapeCheck
 from shapestep.infer import Diagnostic, Inference, infer
+from shapestep.infer.parameters import check_sized, initial_weights
 from shapestep.ir import Value
 from shapestep.ops import Datum, Op
 from shapestep.progress import Progress
@@ -63,6 +64,8 @@ class Setting:
                 return self.feeds.data[value]
             if value.default is not None:
                 return value.default.array
+            if value.initialize is not None:
+                return initial_weights(self.inference.inputs, value, self.sizes)
             return generate_input(self.inference, value, self.sizes, seed)
 
         return [datum(value) for value in self.inference.module.graph.inputs]
@@ -96,6 +99,7 @@ class Runner:
         if sizes is None or any(inputs.shapes[name] is None for name in shapes) or self._breaks(sizes):
             inference, sizes = infer(inputs.module, inputs.override(shapes=shapes)), {}
         if not sizes.keys() >= set(inference.inputs.free_symbols):
+            check_sized(inference.inputs, sizes)
             # An invalid model still gets sizes, so that a debugger can run up to the failing node.
             sizes = (
                 pick_sizes(inference, sizes, seed=seed)
@@ -142,7 +146,7 @@ class Runner:
         ).finish()
         return RunResult(
             {value.name: _owned(datum) for value, datum in zip(plan.graph.outputs, outputs)},
-            {value.name: datum for value, datum in zip(plan.graph.inputs, inputs)},
+            {value.name: datum for value, datum in zip(plan.graph.inputs, inputs) if not value.initialize},
             {**setting.inference.inputs.sizes, **shape_check.sizes},
             [
                 *(Diagnostic("note", None, note) for note in setting.feeds.notes.values()),

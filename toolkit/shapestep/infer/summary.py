@@ -94,11 +94,15 @@ def sections(inference: Inference) -> Iterator[Section]:
         for value in step.node.results
     }
 
+    def input_row(value: Value) -> tuple[str, str]:
+        return module.alias_of(value), fact_text(inference.fact(value), names)
+
     def output_text(value: Value) -> str:
         return "never computed" if value in never else fact_text(inference.fact(value), names)
 
     rows: dict[str, list[tuple[str, str]]] = {
-        "Inputs": [(module.alias_of(v), fact_text(inference.fact(v), names)) for v in graph.inputs],
+        "Inputs": [input_row(v) for v in graph.inputs if not v.initialize],
+        "Parameters": [input_row(v) for v in graph.inputs if v.initialize],
         "Outputs": [(module.alias_of(v), output_text(v)) for v in graph.outputs],
         "Where": [(name, f"= {formula}") for name, formula in names.definitions],
         "Decided by data": [(name, made.description) for name, made in inference.data_symbols.items()],

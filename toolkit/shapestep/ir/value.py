@@ -105,6 +105,8 @@ class Value:
     """A variable that no node produces and that starts each run at zero, as an LSTM's cell does."""
     native: object = None
     """The format's own record, so that fields we do not model survive a save."""
+    initialize: Callable[[tuple[int, ...]], Array] | None = None
+    """On an input: it is a parameter with a symbolic shape, and this makes its weights at given sizes."""
 
     @classmethod
     def of(cls, name: str, data: ArrayLike, dtype: DTypeLike | None = None) -> Value:
