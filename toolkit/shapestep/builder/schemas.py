@@ -40,7 +40,7 @@ def check_form(schema: OpSchema, given: Sequence[bool], attributes: Collection[s
         names = ", ".join(formal.name for formal in schema.inputs)
         raise UsageError(f"{op} takes the inputs ({names}), and was given {len(given)}.")
     for formal, is_given in zip(schema.inputs, given):
-        if not is_given and formal.option.name == "Single":
+        if not is_given and formal.option == schema.FormalParameterOption.Single:
             raise UsageError(f"{op} needs its input {formal.name!r}, so that cannot be None.")
     if not schema.min_output <= outputs <= schema.max_output:
         names = ", ".join(formal.name for formal in schema.outputs)

@@ -43,8 +43,11 @@ class Tensor:
         return self._draft.shape(self._value)
 
     @property
-    def dtype(self) -> DType | None:
-        return self._draft.fact(self._value).dtype
+    def dtype(self) -> DType:
+        dtype = self._draft.fact(self._value).dtype
+        if dtype is None:
+            raise UsageError(f"The dtype of {self.name!r} is not known. State it with .cast().")
+        return dtype
 
     def named(self, name: str) -> Tensor:
         """Give this tensor a name of your own, in the current scope."""
@@ -132,7 +135,7 @@ class Tensor:
     def __floordiv__(self, other: Operand) -> Tensor:
         if not self._is_integer:
             return self._op("Floor", self / other)
-        divisor = as_value(self._draft, unwrapped(self._draft, other), [np.dtype(self.dtype)])
+        divisor = as_value(self._draft, unwrapped(self._draft, other), [self.dtype])
         return Tensor(self._draft, floor_divided(self._draft, self._value, divisor))
 
     def __mod__(self, other: Operand) -> Tensor:
@@ -182,7 +185,7 @@ class Tensor:
 
     @property
     def _is_integer(self) -> bool:
-        return self.dtype is not None and self.dtype.kind in "iu"
+        return self.dtype.kind in "iu"
 
     def _real(self) -> Tensor:
         if self._is_integer:
@@ -199,7 +202,7 @@ def unwrapped(draft: Draft, operand: object) -> object:
     return value_in(draft, operand) if isinstance(operand, Tensor) else operand
 
 
-def value_in(draft: Draft, tensor: Tensor) -> Value:
+def value_in(draft: Draft, tensor: object) -> Value:
     if not isinstance(tensor, Tensor):
         raise UsageError(f"{tensor!r:.60} is no tensor of a builder. Make one with constant().")
     if tensor._draft is not draft:
