@@ -14,11 +14,12 @@ from shapestep.errors import (
 from shapestep.ir import Patch
 from shapestep.model import Model, debug, load
 from shapestep.ops.custom import register_op, unregister_op
-from shapestep.passes import Declined, rewrite
+from shapestep.passes import Declined, Emitter, rewrite
 
 __all__ = [
     "Builder",
     "Declined",
+    "Emitter",
     "LoadError",
     "Model",
     "PassError",

@@ -66,6 +66,9 @@ class Node:
     def subgraphs(self) -> dict[str, Graph]:
         return {key: graph for key, graph in self.attrs.items() if isinstance(graph, Graph)}
 
+    def with_attr(self, key: str, attribute: object) -> Node:
+        return replace(self, attrs={**self.attrs, key: attribute})
+
     def substituted(self, values: Mapping[Value, Value]) -> Node:
         """A copy with some values swapped for others, in its subgraphs too."""
         subgraphs = {key: graph.substituted(values) for key, graph in self.subgraphs.items()}
@@ -134,6 +137,12 @@ class Graph:
             yield node
             for graph in node.subgraphs.values():
                 yield from graph.all_nodes()
+
+    def all_graphs(self) -> Iterator[Graph]:
+        """This graph and every subgraph."""
+        yield self
+        for node in self.all_nodes():
+            yield from node.subgraphs.values()
 
     def ancestors(self, values: Iterable[Value]) -> tuple[Node, ...]:
         """The nodes that these values depend on, in running order."""

@@ -31,13 +31,21 @@ class Declared:
 class Weights:
     """Constant data, read on first use and shared by every version of a graph."""
 
-    __slots__ = ("_array", "_read", "dtype", "native", "shape")
+    __slots__ = ("_array", "_read", "dtype", "is_sparse", "native", "shape")
 
     def __init__(
-        self, dtype: DType, shape: tuple[int, ...], read: Callable[[], Array], native: object = None
+        self,
+        dtype: DType,
+        shape: tuple[int, ...],
+        read: Callable[[], Array],
+        native: object = None,
+        *,
+        is_sparse: bool = False,
     ) -> None:
         self.dtype = dtype
         self.shape = shape
+        self.is_sparse = is_sparse
+        """Whether the file holds only some of the elements, and so far fewer bytes than `nbytes`."""
         self.native = native
         """The format's own record of this data, so that a writer can copy it unread."""
         self._read = read

@@ -2,6 +2,7 @@
 
 from shapestep.passes.catalog import DEFAULT_PASSES, PASSES, PassLike, choose_passes
 from shapestep.passes.driver import run_passes
+from shapestep.passes.emit import Emitter
 from shapestep.passes.facts import Facts
 from shapestep.passes.inquiry import Answer, ask_passes
 from shapestep.passes.record import Failure, Nested, Rewrite, RewriteLog, Sweep
@@ -13,6 +14,7 @@ __all__ = [
     "PASSES",
     "Answer",
     "Declined",
+    "Emitter",
     "Facts",
     "Failure",
     "Fault",

@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
+import difflib
 import itertools
 import traceback
 from collections import Counter
-from collections.abc import Callable, Collection, Sequence
-from dataclasses import replace
-from typing import NoReturn, TypeAlias
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field, replace
+from typing import NoReturn
 
-from shapestep.errors import Cancelled, PassError
+from shapestep.errors import Cancelled, PassError, UsageError
 from shapestep.infer import Inference, Trace
-from shapestep.ir import Change, Graph, Node, Patch, Value
+from shapestep.ir import Change, History, Module, Node, Patch, Value
 from shapestep.ops import Op
 from shapestep.ops.control import Nesting
+from shapestep.ops.registry import registered
 from shapestep.passes.facts import Facts
 from shapestep.passes.record import Failure, Nested, Rewrite, RewriteLog
 from shapestep.passes.rule import Pass, Rule
@@ -22,8 +24,22 @@ from shapestep.progress import Progress, unwatched
 _MOST_REWRITES_OF_ONE_VALUE = 50
 _MOST_REWRITES_PER_NODE = 50
 
-Lift: TypeAlias = Callable[[Change], tuple[Change, Nested | None]]
-"""Turns a change to the graph being swept into a change to the model's main graph."""
+
+@dataclass(eq=False)
+class _Place:
+    """A graph that is being swept. A subgraph has a holder, and collects its changes until it is left."""
+
+    facts: Facts
+    start: Nested | None = None
+    changes: list[Change] = field(default_factory=list)
+
+    @property
+    def now(self) -> Nested | None:
+        return self.start and replace(self.start, count=len(self.changes))
+
+    def inside(self, holder: Node, key: str, facts: Facts) -> _Place:
+        changes: list[Change] = []
+        return _Place(facts, Nested(holder, key, History(facts.editor.base, changes), 0, self.now), changes)
 
 
 class _Stop(Exception):
@@ -42,8 +58,27 @@ def run_passes(
 
     `skip` lists rewrites by their numbers, and `stop_after` is the most that are applied.
     """
+    if stop_after is not None and stop_after < 0:
+        raise UsageError(f"stop_after counts rewrites, so it cannot be {stop_after}.")
+    if wrong := [number for number in skip if not isinstance(number, int) or number < 1]:
+        raise UsageError(
+            f'skip takes the numbers of rewrites, from 1 on, not {wrong[0]!r}. To drop a pass, list "-name".'
+        )
+    _check_op_names(passes, inference.module)
     inference.raise_if_invalid()
     return _Driver(inference, passes, skip, stop_after, progress).run()
+
+
+def _check_op_names(passes: Sequence[Pass], module: Module) -> None:
+    """A rule on a misspelt op would just never fire. One on a custom op that this model lacks is fine."""
+    named = [on for each in passes for rule in each.rules for on in rule.targets if isinstance(on, str)]
+    if not named:
+        return
+    present = {node.op.lower(): node.op for node in module.graph.all_nodes()}
+    known = {*present.values(), *(name for _, name, _ in registered())}
+    for name in (name for name in named if name not in known):
+        if close := difflib.get_close_matches(name.lower(), present, n=1, cutoff=0.85):
+            raise UsageError(f"A rule is on {name!r}, which is no op. Did you mean {present[close[0]]!r}?")
 
 
 class _Driver:
@@ -72,7 +107,7 @@ class _Driver:
         try:
             for turn, current in enumerate(itertools.cycle(self.passes)):
                 self.round, count = turn // len(self.passes) + 1, len(self.log.rewrites)
-                self._sweep(current, self.facts, lambda change: (change, None))
+                self._sweep(current, _Place(self.facts))
                 idle = idle + 1 if len(self.log.rewrites) == count else 0
                 if idle == len(self.passes):
                     break
@@ -80,7 +115,8 @@ class _Driver:
             pass
         return self.log
 
-    def _sweep(self, current: Pass, facts: Facts, lift: Lift) -> None:
+    def _sweep(self, current: Pass, place: _Place) -> None:
+        facts = place.facts
         facts.memo.clear()
         editor, nodes, known = facts.editor, facts.editor.nodes, self._rules[current]
         for index, original in enumerate(nodes):
@@ -92,48 +128,47 @@ class _Driver:
                 rules = known.get(kind := (type(op), node.op))
                 if rules is None:
                     rules = known[kind] = [rule for rule in current.rules if rule.applies_to(op)]
-                if not (rules and self._try_rules(current, op, rules, facts, lift)):
+                if not (rules and self._try_rules(current, op, rules, place)):
                     if isinstance(op, Nesting):
-                        self._sweep_inside(current, node, facts, lift)
+                        self._sweep_inside(current, node, place)
                     break
 
-    def _sweep_inside(self, current: Pass, node: Node, facts: Facts, lift: Lift) -> None:
+    def _sweep_inside(self, current: Pass, node: Node, place: _Place) -> None:
+        facts, holder = place.facts, node
         for key, trace in list(facts.subgraphs(node)):
-            inner = self._inner.get(trace)
-            if inner is None:
-                inner = self._inner[trace] = facts.inside(trace)
+            inner = place.inside(holder, key, self._inner.pop(trace, None) or facts.inside(trace))
             try:
-                self._sweep(current, inner, self._lift_from(inner, facts, node, key, lift))
+                self._sweep(current, inner)
             finally:
-                self.log.facts.update(inner.trace.facts)
+                self.log.facts.update(inner.facts.trace.facts)
+            if inner.changes:
+                edited = holder.with_attr(key, inner.facts.editor.graph())
+                self._hand_up(facts.apply(Patch.replace(holder, edited), infers=False), place)
+                holder = edited
+            else:
+                self._inner[trace] = inner.facts
         # The holder is inferred once for the whole sweep, since that walks all of its subgraphs.
-        holder = facts.editor.current(node)
-        if holder is not None and holder is not node:
+        if holder is not node and holder in facts.editor:
             try:
                 facts.refresh([holder])
             except PassError as error:
                 self._fail(current, self.log.rewrites[-1].rule, node, error)
 
-    def _lift_from(self, inner: Facts, outer: Facts, node: Node, key: str, lift: Lift) -> Lift:
-        def lifted(change: Change) -> tuple[Change, Nested | None]:
-            holder = outer.editor.current(node) or node
-            before: Graph = holder.attrs[key]
-            after = inner.editor.graph()
-            edited = replace(holder, attrs={**holder.attrs, key: after})
-            top, around = lift(outer.apply(Patch.replace(holder, edited), infers=False))
-            path = (*(around.path if around else ()), f"{holder.label} {key}")
-            return top, Nested(path, before, after, change)
+    def _hand_up(self, change: Change, place: _Place) -> None:
+        """Record that a holder in this place has taken its rewritten subgraph."""
+        if place.start:
+            place.changes.append(change)
+        else:
+            self.log.rewrites[-1] = replace(self.log.rewrites[-1], change=change)
 
-        return lifted
-
-    def _try_rules(self, current: Pass, op: Op, rules: list[Rule], facts: Facts, lift: Lift) -> bool:
+    def _try_rules(self, current: Pass, op: Op, rules: list[Rule], place: _Place) -> bool:
         node = op.node
         for rule in rules:
             if self._skipped and (rule, node.id) in self._skipped:
                 continue
             try:
-                verdict = rule.propose(op, facts)
-                if isinstance(verdict, Patch) and self._apply(current, rule, node, verdict, facts, lift):
+                verdict = rule.propose(op, place.facts)
+                if isinstance(verdict, Patch) and self._apply(current, rule, node, verdict, place):
                     return True
             except (_Stop, Cancelled):
                 raise
@@ -145,7 +180,7 @@ class _Driver:
         self.log.failure = Failure(current.name, rule.name, node, _describe(error), error)
         raise _Stop from error
 
-    def _apply(self, current: Pass, rule: Rule, node: Node, patch: Patch, facts: Facts, lift: Lift) -> bool:
+    def _apply(self, current: Pass, rule: Rule, node: Node, patch: Patch, place: _Place) -> bool:
         if len(self.log.rewrites) == self.stop_after:
             raise _Stop
         number = next(self._numbers)
@@ -157,10 +192,13 @@ class _Driver:
             edited = {old.id for old in patch.remove}
             signed = (new if new.id in edited else _signed(new, rule, number) for new in patch.add)
             patch = replace(patch, add=tuple(signed))
-        change, nested = lift(facts.apply(patch))
+        change = place.facts.apply(patch)
+        if place.start:
+            place.changes.append(change)
+            change = Change((), (), {}, self.facts.editor.outputs)
         reason = patch.reason or rule.description
         self.log.rewrites.append(
-            Rewrite(number, current.name, self.round, rule, node, reason, change, nested)
+            Rewrite(number, current.name, self.round, rule, node, reason, change, place.now)
         )
         return True
 

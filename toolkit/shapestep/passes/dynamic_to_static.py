@@ -34,7 +34,8 @@ def _contents(value: Value, facts: Facts) -> Weights | None:
         elements = facts.formulas(value)
         if elements and all(isinstance(element, int | float) for element in elements):
             fact = Fact.holding(fact.dtype, elements, fact.formulas.shape)
-    if fact.data is None or value.declared.kind != "tensor":
+    # A large constant that is merely passed on would be stored twice.
+    if fact.data is None or not fact.is_small or value.declared.kind != "tensor":
         return None
     producer = facts.producer(value)
     return None if producer is None or unpacks_weights(producer) else fact.data

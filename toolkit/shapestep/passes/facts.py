@@ -16,6 +16,7 @@ from shapestep.ir import Change, Editor, Module, Node, Patch, Value
 from shapestep.ops import Basis, Fact, Op, Site, Unknown, resolve
 from shapestep.passes.index import Index
 from shapestep.passes.names import Names
+from shapestep.passes.storage import Storage
 from shapestep_kernels.arrays import Array, DType
 
 KeysOf: TypeAlias = Callable[["Facts", Value], Iterable[Hashable]]
@@ -159,12 +160,8 @@ class Facts:
                 yield node
 
     @cached_property
-    def weight_bytes(self) -> int:
-        """The size of all the model's constants."""
-        if self.outer:
-            return self.outer.weight_bytes
-        weights = {value.constant for node in self.module.graph.all_nodes() for value in node.reads}
-        return sum(each.nbytes for each in weights if each)
+    def storage(self) -> Storage:
+        return self.outer.storage if self.outer else Storage(self.module.graph)
 
     def fresh_name(self, stem: str) -> str:
         """A name that no value of any version of the model has."""
@@ -195,10 +192,22 @@ class Facts:
         replaced_outputs = {
             old: (new, self.fact(old)) for old, new in patch.substitute.items() if editor.is_output(old)
         }
+        wanted = {*patch.substitute.values(), *(value for node in patch.add for value in node.reads)}
+        constants = [value for value in wanted if value.constant and not editor.is_used(value)]
         change = editor.apply(patch)
-        is_plain = not replaced_outputs and all(
-            self._is_as_before(*pair) for pair in patch.substitute.items()
-        )
+        self._update(patch, change, infers=infers, moves_outputs=bool(replaced_outputs))
+        for old, (new, fact) in replaced_outputs.items():
+            self._check_output(old, fact, self.fact(new if new.constant else old))
+        loose = [value for node in patch.remove for value in node.reads]
+        loose += [*patch.substitute, *(value for node in patch.add for value in node.results)]
+        if orphans := tuple(self.unused_without((), loose)):
+            change = change.then(editor.apply(Patch(remove=orphans)))
+        unread = {value for node in change.removed for value in node.reads if not editor.is_used(value)}
+        self.storage.book(constants, unread)
+        return change
+
+    def _update(self, patch: Patch, change: Change, *, infers: bool, moves_outputs: bool) -> None:
+        is_plain = not moves_outputs and all(self._is_as_before(*pair) for pair in patch.substitute.items())
         made = {node.id for node in patch.add}
         edited = {node.id: node for node in change.removed}
         stale = []
@@ -211,13 +220,6 @@ class Facts:
                 stale.append(node)
         self.refresh(stale)
         self._file(change)
-        for old, (new, fact) in replaced_outputs.items():
-            self._check_output(old, fact, self.fact(new if new.constant else old))
-        loose = [value for node in patch.remove for value in node.reads]
-        loose += [*patch.substitute, *(value for node in patch.add for value in node.results)]
-        if orphans := tuple(self.unused_without((), loose)):
-            change = change.then(editor.apply(Patch(remove=orphans)))
-        return change
 
     def refresh(self, nodes: Sequence[Node]) -> None:
         """Infer these nodes, and go on downstream only while that changes a fact."""

@@ -5,24 +5,14 @@ import math
 import numpy as np
 
 from shapestep.errors import ShapestepError
-from shapestep.ir import Patch, Weights
+from shapestep.ir import Patch
 from shapestep.ops import Broken, Call, Op
 from shapestep.ops.elementwise.casts import Densify
 from shapestep.ops.quantization import Dequantize
 from shapestep.passes.facts import Facts
 from shapestep.passes.rule import Declined, Pass, rewrite
 
-LARGEST_GROWTH = 1 << 12
-"""The most bytes that one fold may add to a file."""
-_LARGE_MODEL = 1 << 29
-_MOST_READ_OF_A_LARGE_MODEL = 1 << 16
-
 _NOT_CONSTANT = Declined("not all of its inputs are constants")
-
-
-def may_read(weights: Weights, facts: Facts) -> bool:
-    """Whether a rule may load these weights. Those of a large model stay on disk."""
-    return weights.nbytes <= _MOST_READ_OF_A_LARGE_MODEL or facts.weight_bytes <= _LARGE_MODEL
 
 
 def unpacks_weights(op: Op) -> bool:
@@ -45,12 +35,10 @@ def run_on_constants(op: Op, facts: Facts) -> Patch | Declined:
     shapes = [facts.fact(value).static_shape for value in node.results]
     if None in shapes:
         return Declined("its result has no fixed shape")
-    if not all(may_read(data, facts) for data in weights.values()):
-        return Declined("the model is so large that its weights are left unread")
+    if not all(map(facts.storage.may_read, weights.values())):
+        return Declined("its weights are sparse, or the model is so large that they are left unread")
     written = sum(math.prod(s or ()) * facts.dtype(value).itemsize for s, value in zip(shapes, node.results))
-    freed = sum(data.nbytes for value, data in weights.items() if facts.has_one_reader(value))
-    if written - freed > LARGEST_GROWTH:
-        return Declined(f"the file would grow by {written - freed:,} bytes")
+    facts.storage.require_room(written, filter(facts.has_one_reader, weights))
     try:
         with np.errstate(all="ignore"):
             results = op.evaluate(Call(node, [facts.constant(value) for value in node.inputs]))

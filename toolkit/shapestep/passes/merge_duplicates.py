@@ -6,7 +6,6 @@ from shapestep.errors import LoadError
 from shapestep.ir import Node, Patch, Value, Weights
 from shapestep.ops import Op
 from shapestep.passes.facts import Facts
-from shapestep.passes.fold_constants import may_read
 from shapestep.passes.rule import Declined, Pass, rewrite
 
 _LARGEST_LITERAL = 64
@@ -74,14 +73,15 @@ def share_equal_weights(op: Op, facts: Facts) -> Patch | Declined:
         weights = value and value.constant
         if value and weights and weights.size > _LARGEST_LITERAL and not facts.is_output(value):
             for other in _lookalikes(value, weights, facts):
-                if _same_bits(weights, other, facts) and value.quantized_like(other):
+                if _same_bits(weights, other) and value.quantized_like(other):
                     return Patch(substitute={value: other}, reason=f"{value.name!r} equals {other.name!r}")
     return _NO_COPY
 
 
 def _lookalikes(value: Value, weights: Weights, facts: Facts) -> Iterator[Value]:
     """The first constant with the same type, shape and leading elements. Nothing more of either is read."""
-    if weights.dtype.kind not in "biuf":  # Strings and packed types would be decoded whole.
+    # Strings and packed types would be decoded whole.
+    if weights.dtype.kind not in "biuf" or not facts.storage.may_read(weights):
         return
     first = facts.memo.setdefault((weights.dtype, weights.shape), value)
     if first is not value:
@@ -95,8 +95,8 @@ def _prefix(value: Value, facts: Facts) -> Hashable:
     return None if array is None else (array.dtype, array.shape, array.flat[:_PREFIX].tobytes())
 
 
-def _same_bits(weights: Weights, other: Value, facts: Facts) -> bool:
-    if other.constant is None or not may_read(weights, facts):
+def _same_bits(weights: Weights, other: Value) -> bool:
+    if other.constant is None:
         return False
     return weights is other.constant or weights.array.tobytes() == other.constant.array.tobytes()
 

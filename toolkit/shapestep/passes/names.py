@@ -9,8 +9,7 @@ class Names:
     """Hands out names that a graph and its subgraphs do not have, each once."""
 
     def __init__(self, graph: Graph) -> None:
-        graphs = [graph, *(inner for node in graph.all_nodes() for inner in node.subgraphs.values())]
-        self._taken = {name for each in graphs for name in each.values}
+        self._taken = {name for each in graph.all_graphs() for name in each.values}
         self._uses: Counter[str] = Counter()
 
     def fresh(self, stem: str) -> str:

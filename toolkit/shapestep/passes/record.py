@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
-from shapestep.errors import PassError
+from shapestep.errors import PassError, UsageError
 from shapestep.infer import Inference
 from shapestep.ir import Change, Graph, History, Module, Node, Value
 from shapestep.ops import Fact
@@ -16,12 +16,38 @@ from shapestep.passes.rule import Pass, Rule
 
 @dataclass(frozen=True, eq=False)
 class Nested:
-    """A rewrite as it looks inside the subgraph where it happened."""
+    """A subgraph at one point of its history. Its versions are rebuilt on demand, as the main graph's are."""
 
-    path: tuple[str, ...]
-    before: Graph
-    after: Graph
-    change: Change
+    holder: Node
+    key: str
+    history: History
+    count: int
+    """How many changes have been made by this point."""
+    outer: Nested | None
+    """Where the holder is, unless that is the main graph."""
+
+    @property
+    def path(self) -> tuple[str, ...]:
+        return (*(self.outer.path if self.outer else ()), f"{self.holder.label} {self.key}")
+
+    @property
+    def change(self) -> Change:
+        return self.history.changes[self.count - 1]
+
+    @property
+    def before(self) -> Graph:
+        return self.history.graph_after(self.count - 1)
+
+    @property
+    def after(self) -> Graph:
+        return self.history.graph_after(self.count)
+
+    def placed(self, subgraph: Graph, main: Graph) -> Graph:
+        """The main graph with this version of the subgraph in its holder."""
+        around = self.outer.after if self.outer else main
+        nodes = (n.with_attr(self.key, subgraph) if n.id == self.holder.id else n for n in around.nodes)
+        around = replace(around, nodes=tuple(nodes))
+        return self.outer.placed(around, main) if self.outer else around
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -35,7 +61,7 @@ class Rewrite:
     """The node that the rule matched."""
     reason: str
     change: Change
-    """What it did to the main graph."""
+    """What it did to the main graph. Of a run of rewrites in a subgraph, the last does it for all."""
     nested: Nested | None = None
 
     @property
@@ -45,7 +71,7 @@ class Rewrite:
 
     @property
     def node_delta(self) -> int:
-        return len(self.local_change.added) - len(self.local_change.removed)
+        return sum(len(change.added) - len(change.removed) for change in {self.change, self.local_change})
 
     def __repr__(self) -> str:
         return f"#{self.number} {self.pass_name}/{self.rule.name} at {self.node.label}: {self.reason}"
@@ -89,7 +115,13 @@ class RewriteLog:
     def graph_after(self, count: int | None = None) -> Graph:
         """The main graph after this many rewrites; by default after all."""
         history = History(self.inference.module.graph, [rewrite.change for rewrite in self.rewrites])
-        return history.graph_after(len(self.rewrites) if count is None else count)
+        count = len(self.rewrites) if count is None else count
+        if not 0 <= count <= len(self.rewrites):
+            raise UsageError(f"There are {len(self.rewrites)} rewrites, so there is no graph after {count}.")
+        graph, last = history.graph_after(count), self.rewrites[count - 1] if count else None
+        if last and last.nested and not last.change.added:
+            return last.nested.placed(last.nested.after, graph)
+        return graph
 
     def module_after(self, count: int | None = None) -> Module:
         return self.inference.module.with_graph(self.graph_after(count))
@@ -112,8 +144,9 @@ class RewriteLog:
     def story_of(self, node: Node) -> Iterator[tuple[str, Rewrite]]:
         """Each rewrite that "made", "changed" or "removed" a node."""
         for rewrite in self.rewrites:
-            was = any(old.id == node.id for old in rewrite.local_change.removed)
-            stays = any(new.id == node.id for new in rewrite.local_change.added)
+            changes = (rewrite.change, rewrite.local_change)
+            was = any(old.id == node.id for change in changes for old in change.removed)
+            stays = any(new.id == node.id for change in changes for new in change.added)
             if was or stays:
                 yield "changed" if was and stays else "removed" if was else "made", rewrite
 

@@ -7,8 +7,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypeAlias
 
+from shapestep.errors import UsageError
 from shapestep.ir import Patch
-from shapestep.ops import Op, Unknown
+from shapestep.ops import Broken, Op, Unknown
 
 if TYPE_CHECKING:
     from shapestep.passes.facts import Facts
@@ -52,7 +53,7 @@ class Rule:
             verdict = self.function(op, facts)
         except Unknown as lacking:
             return Declined(f"{lacking} is not known")
-        except Decline as reason:
+        except (Decline, Broken) as reason:
             return Declined(str(reason))
         if type(verdict) is Declined:
             return verdict
@@ -69,9 +70,12 @@ _NO_MATCH = Declined("its pattern is not there")
 
 def rewrite(*, on: Target | tuple[Target, ...] = Op) -> Callable[[Callable[[Any, Facts], Verdict]], Rule]:
     """Make a rule of a function `(op, facts)`. Its docstring says what it does."""
+    targets = tuple(on) if isinstance(on, tuple | list) else (on,)
+    for target in targets:
+        if not (isinstance(target, str) or (isinstance(target, type) and issubclass(target, Op))):
+            raise UsageError(f'on= takes an op\'s name, such as "Reshape", or a kind of op, not {target!r}.')
 
     def make(function: Callable[[Any, Facts], Verdict]) -> Rule:
-        targets = on if isinstance(on, tuple) else (on,)
         return Rule(function.__name__, _first_paragraph(inspect.getdoc(function)), targets, function)
 
     return make

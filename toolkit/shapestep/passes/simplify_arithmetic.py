@@ -2,6 +2,8 @@
 
 from dataclasses import replace
 
+import numpy as np
+
 from shapestep.ir import Patch, Value
 from shapestep.ops import Op
 from shapestep.ops.creation import Fill
@@ -25,6 +27,8 @@ from shapestep.passes.emit import Emitter
 from shapestep.passes.facts import Facts
 from shapestep.passes.proofs import bypassed, require_plain_copies, shapes_differ, uniform
 from shapestep.passes.rule import Declined, Pass, rewrite
+from shapestep.passes.signed_zeros import sign_of_zero_may_show
+from shapestep_kernels.arrays import Array
 
 _NEUTRAL: dict[type[Op], tuple[int, tuple[int, ...]]] = {
     Add: (0, (1, 0)),
@@ -50,8 +54,15 @@ def drop_neutral_operand(op: Elementwise, facts: Facts) -> Patch | Declined:
             source, result = node.input(1 - place), node.output()
             if not facts.same_shape(source, result) or facts.dtype(source) != facts.dtype(result):
                 return shapes_differ(source, result, facts)
+            if _clears_negative_zero(op, number) and sign_of_zero_may_show(result, facts):
+                return Declined("it turns -0.0 into 0.0, and a later node may tell the two apart")
             return bypassed(op, source, f"every element of {node.input(place).name!r} is {neutral}")
     return Declined(lambda: f"no operand is {neutral} throughout")
+
+
+def _clears_negative_zero(op: Op, zero: Array) -> bool:
+    """Of the four ways to add or subtract a float zero, only x + -0.0 and x - 0.0 keep every x."""
+    return isinstance(op, Add | Sub) and zero.dtype.kind == "f" and np.signbit(zero) == isinstance(op, Sub)
 
 
 @rewrite(on=Where)

@@ -40,7 +40,8 @@ def read_weights(file: File, tensor: Record, dtype: DType, name: str) -> Weights
         )
     else:
         read = partial(dtypes.from_bytes, stored.buffer.data, dtype, shape)
-    return Weights(dtype, shape, partial(_checked, read, file, name), None if is_external else stored)
+    native, is_sparse = None if is_external else stored, bool(stored.tensor["sparsity"])
+    return Weights(dtype, shape, partial(_checked, read, file, name), native, is_sparse=is_sparse)
 
 
 def _unsupported_coding(file: File, tensor: Record) -> str | None:

@@ -51,7 +51,7 @@ def weights_from_proto(
 def weights_from_sparse(proto: SparseTensorProto, files: WeightFiles) -> Weights:
     name, shape = proto.values.name, _shape(proto.dims[:], proto.values.name)
     record = SparseRecord(weights_from_proto(proto.values, files), weights_from_proto(proto.indices, files))
-    return Weights(record.values.dtype, shape, partial(_densify, record, shape, name), record)
+    return Weights(record.values.dtype, shape, partial(_densify, record, shape, name), record, is_sparse=True)
 
 
 def decode(data: bytes) -> str:
