@@ -90,7 +90,7 @@ def from_bytes(data, signature=None):
     return lite.read(memoryview(data), name="model", path=None, signature=signature)
 
 
-def run_in_litert(model, feeds=(), resolver="BUILTIN_REF"):
+def run_in_litert(model, feeds=(), resolver="BUILTIN_REF", signature=None):
     """The outputs from LiteRT's reference kernels. `feeds` is a list in input order, or a dict by name.
 
     A Circle module runs as TFLite, so it must keep to the ops that both have.
@@ -102,6 +102,8 @@ def run_in_litert(model, feeds=(), resolver="BUILTIN_REF"):
         experimental_op_resolver_type=OpResolverType[resolver],
         experimental_preserve_all_tensors=resolver == "BUILTIN_REF",
     )
+    if signature is not None:
+        return _run_signature(runtime, model, signature, feeds)
     inputs = runtime.get_input_details()
     arrays = [feeds[detail["name"]] for detail in inputs] if isinstance(feeds, dict) else feeds
     for detail, array in zip(inputs, arrays, strict=True):
@@ -111,3 +113,14 @@ def run_in_litert(model, feeds=(), resolver="BUILTIN_REF"):
         runtime.set_tensor(detail["index"], np.asarray(array, order="C"))
     runtime.invoke()
     return [runtime.get_tensor(detail["index"]) for detail in runtime.get_output_details()]
+
+
+def _run_signature(runtime, data, signature, feeds):
+    from ai_edge_litert.schema_py_generated import ModelT
+
+    runner, model = runtime.get_signature_runner(signature), ModelT.InitFromPackedBuf(data, 0)
+    runner(**{alias: feeds[detail["name"]] for alias, detail in runner.get_input_details().items()})
+    graph = next(
+        each.subgraphIndex for each in model.signatureDefs if each.signatureKey.decode() == signature
+    )
+    return [runtime.get_tensor(int(tensor), graph) for tensor in model.subgraphs[graph].outputs]
