@@ -10,7 +10,7 @@ from shapestep.draw.labels import LINE, NAME, port_box
 from shapestep.draw.outline import Group, Outline
 from shapestep.draw.text import TOOLTIP, counted, shorten
 from shapestep.draw.view import Box, Describe, Frame, Line
-from shapestep.draw.vocabulary import family, known_as
+from shapestep.draw.vocabulary import family
 from shapestep.ir import Node, Value
 
 PORTS = 12
@@ -22,7 +22,7 @@ def _title(group: Group, nodes: Sequence[Node]) -> str:
         return "shape arithmetic"
     if group.kind == "run":
         ends = (
-            known_as(node).rpartition("/")[2] or node.op
+            node.known_as.rpartition("/")[2] or node.op
             for node in (nodes[group.start], nodes[group.stop - 1])
         )
         return " … ".join(shorten(name, NAME // 2) for name in ends)

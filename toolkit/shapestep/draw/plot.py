@@ -10,7 +10,6 @@ from shapestep.draw.text import escape, shorten
 from shapestep.execute import bytes_text
 from shapestep.execute.curves import Curve, round_step
 from shapestep.infer import Inference
-from shapestep.infer.failures import sizes_text
 
 _WIDTH, _HEIGHT = 680, 290
 _LEFT, _RIGHT, _TOP, _BOTTOM = 64, 660, 54, 226
@@ -31,10 +30,14 @@ class Plot:
         return {size: value for size, value in self.curve.points.items() if value is not None}
 
     @property
+    def held(self) -> str:
+        """What the other symbols are meanwhile."""
+        return ", ".join(f"{name}={dim}" for name, dim in self.curve.held.items())
+
+    @property
     def title(self) -> str:
-        curve = self.curve
-        held = f", at {sizes_text(curve.held)}" if curve.held else ""
-        return f"{curve.quantity.title} against {curve.symbol}{held}"
+        held = f", at {self.held}" if self.held else ""
+        return f"{self.curve.quantity.title} against {self.curve.symbol}{held}"
 
     @property
     def formula(self) -> str:

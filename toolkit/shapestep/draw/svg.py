@@ -27,8 +27,13 @@ def stylesheet() -> str:
     return resources.files("shapestep.draw").joinpath("draw.css").read_text(encoding="utf-8")
 
 
-def render(view: View, *, deadline: float = DEADLINE, standalone: bool = True) -> str:
-    """SVG, laid out within `deadline` seconds. If not standalone, it needs `stylesheet()`."""
+def render(
+    view: View, *, deadline: float = DEADLINE, standalone: bool = True, current: str | None = None
+) -> str:
+    """SVG, laid out within `deadline` seconds, with the box `current` highlighted.
+
+    If not standalone, it needs `stylesheet()`.
+    """
     layout = lay_out(view, deadline)
     corners = [
         (r.x + dx, r.y + dy) for r in layout.places.values() for dx, dy in ((0, 0), (r.width, r.height))
@@ -47,7 +52,7 @@ def render(view: View, *, deadline: float = DEADLINE, standalone: bool = True) -
         f'<g transform="translate({-left} {-top})">',
         *(_frame(frame, layout.places[frame.id]) for frame in view.frames if frame.id in layout.places),
         *(_edge(edge, layout.routes[edge.source, edge.target]) for edge in view.edges),
-        *("".join(_box(box, layout.places[box.id])) for box in view.boxes),
+        *("".join(_box(box, layout.places[box.id], box.id == current)) for box in view.boxes),
         "</g></svg>",
     ]
     return "\n".join(filter(None, parts))
@@ -74,8 +79,9 @@ def _frame(frame: Frame, place: Rect) -> str:
     return f"{_opening('ss-frame', frame.id, place)}{_rect('ss-area', place)}{title}</g>"
 
 
-def _box(box: Box, place: Rect) -> Iterator[str]:
-    yield _opening(f"ss-box ss-{box.kind} ss-family-{box.family} ss-{box.status}", box.id, place)
+def _box(box: Box, place: Rect, is_current: bool) -> Iterator[str]:
+    classes = f"ss-box ss-{box.kind} ss-family-{box.family} ss-{box.status}{' ss-current' * is_current}"
+    yield _opening(classes, box.id, place)
     yield f"<title>{escape(box.tooltip or box.title)}</title>"
     radius = {"input": 11, "output": 11, "stub": 9}.get(box.kind, _RADIUS)
     yield _rect("ss-halo", place, grow=4, radius=radius)

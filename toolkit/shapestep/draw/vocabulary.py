@@ -50,11 +50,6 @@ def family(op: str) -> str:
     return next((name for name, ops in _FAMILIES.items() if re.fullmatch(ops, _plain(op))), "other")
 
 
-def known_as(node: Node) -> str:
-    """A node's name, or else that of its first result."""
-    return node.name or next((value.name for value in node.results), "")
-
-
 def grows_from_sizes(node: Node) -> bool:
     """Whether a node turns a few sizes into a tensor that may be large."""
     return _GROWING.fullmatch(_plain(node.op)) is not None

@@ -10,7 +10,6 @@ from typing import NamedTuple
 from shapestep.draw.labels import NAME, names_tooltip
 from shapestep.draw.text import short_name
 from shapestep.draw.view import Box, Edge, Frame, Line, Status, View
-from shapestep.draw.vocabulary import known_as
 from shapestep.ir import Value
 
 LONGEST = 36
@@ -89,7 +88,7 @@ def wired(
 
 def _stub(bundle: Sequence[Edge], source: Box) -> Box:
     values = tuple(value for edge in bundle for value in edge.values)
-    name = known_as(source.nodes[0]) if source.kind == "node" else source.title
+    name = source.nodes[0].known_as if source.kind == "node" else source.title
     title = f"↘ {short_name(name, NAME - 4)}" + (f" +{len(bundle) - 1}" if len(bundle) > 1 else "")
     return Box(
         f"to-{bundle[0].target}",

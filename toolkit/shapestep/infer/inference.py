@@ -79,6 +79,17 @@ class Inference:
         """The same model with the sizes that the user set to numbers made symbols again."""
         return infer(self.module, self.inputs.symbolic()) if self.inputs.sizes else self
 
+    def at(self, inputs: Inputs, progress: Progress = unwatched) -> Inference:
+        """The model inferred at other inputs. If only numbers changed, both share `symbolic`."""
+        free = vars(self).get("symbolic") if self.inputs.sizes else self
+        if free is None or not free.inputs.same_as(inputs.symbolic()):
+            return infer(inputs.module, inputs, progress)
+        if not inputs.sizes:
+            return free
+        inference = infer(inputs.module, inputs, progress)
+        vars(inference)["symbolic"] = free
+        return inference
+
     @property
     def data_symbols(self) -> Mapping[str, DataSymbol]:
         """The sizes that depend on data, each with its origin and bounds."""

@@ -118,6 +118,9 @@ class Inputs:
             self, bindings={n: dim for n, dim in self.bindings.items() if not isinstance(dim, int)}
         )
 
+    def same_as(self, other: Inputs) -> bool:
+        return self.module is other.module and self.as_overrides() == other.as_overrides()
+
     def settled(self, module: Module) -> Inputs:
         """These inputs for a model that was rewritten at these sizes, where bindings cannot be undone."""
         conditions = tuple(condition for condition in self.conditions if condition is not True)

@@ -40,6 +40,11 @@ class Node:
         """How messages name this node."""
         return f"{self.op} {self.name!r}" if self.name else self.op
 
+    @property
+    def known_as(self) -> str:
+        """The node's name, or else that of its first result."""
+        return self.name or next((value.name for value in self.results), "")
+
     def input(self, index: int) -> Value:
         """An input that is known to be present."""
         return _present(self.inputs[index], self)

@@ -50,7 +50,7 @@ class Breakpoint:
                 return isinstance(step, InferStep | ExecutionStep) and _changes_shape(step)
 
     def names(self, node: Node) -> bool:
-        return self.target == {"node": node.name, "op": node.op}.get(self.kind, ...)
+        return self.target == {"node": node.known_as, "op": node.op}.get(self.kind, ...)
 
     def __str__(self) -> str:
         return self.kind if self.target is None else f"{self.kind} {self.target}"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 
@@ -26,6 +27,7 @@ from shapestep.passes import (
 from shapestep.progress import Progress, unwatched
 from shapestep.session.breakpoints import Breakpoint, BreakpointKind
 from shapestep.session.cursor import Cursor
+from shapestep.session.locking import locked
 from shapestep.session.steps import PHASES, ExecutionStep, PassStep, Phase, RewriteStep, Step
 from shapestep.session.timelines import PassesTimeline, RunTimeline, Timeline
 from shapestep.session.work import PassOptions, RunOptions, Work
@@ -40,6 +42,8 @@ class Session:
     def __init__(self, inference: Inference) -> None:
         self.progress: Progress = unwatched
         """Told how long work is getting on, and able to cancel it."""
+        self.lock = threading.RLock()
+        """Held during every move and change, since a widget works in a thread beside the notebook's cells."""
         self.breakpoints: tuple[Breakpoint, ...] = (Breakpoint("error"),)
         self.stopped_by: Breakpoint | None = None
         """The breakpoint at which the last move stopped, if it did."""
@@ -98,6 +102,15 @@ class Session:
         """The number of steps at this level."""
         return self._cursor.length
 
+    @property
+    def rewrites_done(self) -> int:
+        """How many rewrites lie behind the cursor; none outside the passes."""
+        step = self.step
+        if isinstance(step, RewriteStep | PassStep):
+            return step.index + 1 if isinstance(step, RewriteStep) else step.sweep.stop
+        return len(self.log.rewrites) if self.phase == "passes" and self.position else 0
+
+    @locked
     def timeline(self, phase: Phase) -> Timeline:
         return self._work.timeline(phase, self._report)
 
@@ -112,6 +125,7 @@ class Session:
 
     # Moving
 
+    @locked
     def go(self, phase: Phase | None = None, position: int | Sequence[int] = 0) -> Step:
         """Jump to a step of a phase, or of the current level if none is named. -1 is the last step."""
         path = [position] if isinstance(position, int) else list(position)
@@ -121,6 +135,7 @@ class Session:
             raise unknown_name("phase", str(phase), PHASES)
         return self._land(self._cursor_in(self._work, phase or self.phase, path))
 
+    @locked
     def go_to(self, node: str | Node, phase: Phase | None = None) -> Step:
         """Jump to a node, or to the one that makes a tensor. Among the passes, to its first rewrite."""
         phase, node = phase or self.phase, self.node(node)
@@ -138,25 +153,34 @@ class Session:
         inner = start.moved_to(position - 1).onwards(1, lambda step: _holds(step.node, lambda x: x is node))
         return self._land(next(c for c in inner if c.step.node in (node, holder) or c.step.failure))
 
+    def go_to_rewrite(self, rewrite: Rewrite) -> Step:
+        return self.go("passes", self._position_of(rewrite))
+
+    @locked
     def forward(self) -> Step:
         """One step on, into the next phase at the end of this one."""
         return self._land(self._cursor.neighbour(1) or self._next_phase(1))
 
+    @locked
     def back(self) -> Step:
         return self._land(self._cursor.neighbour(-1) or self._next_phase(-1))
 
+    @locked
     def into(self) -> Step:
         """Enter this node's subgraphs; at a node without any, step forward."""
         return self._land(self._cursor.inside()) if self.step.children else self.forward()
 
+    @locked
     def out(self) -> Step:
         """Leave a subgraph; among rewrites, finish the pass."""
         return self.over() if isinstance(self.step, RewriteStep) else self._land(self._cursor.outside())
 
+    @locked
     def over(self) -> Step:
         """Over a whole pass, or over one turn of a loop; elsewhere one step."""
         return self._land(self._cursor.past_group() or self._next_phase(1))
 
+    @locked
     def resume(self, *, backwards: bool = False) -> Step:
         """Go on to the next breakpoint, or to the end of the phase."""
         direction = -1 if backwards else 1
@@ -177,7 +201,7 @@ class Session:
         """Stop at a named "node", "op" or "pass", or at any "error", "nan", "lost" or "changed" shape."""
         point, nodes = Breakpoint(kind, target), self.module.graph.all_nodes()
         if kind == "node":
-            point = Breakpoint(kind, self.node(target or "").name)
+            point = Breakpoint(kind, self.node(target or "").known_as)
         elif target is not None:
             known = (
                 {*PASSES, *(each.name for each in self.pass_options.passes)}
@@ -195,6 +219,7 @@ class Session:
 
     # Changing what is debugged
 
+    @locked
     def override(
         self,
         shapes: Mapping[str, ShapeLike] | None = None,
@@ -205,6 +230,7 @@ class Session:
         """As `Model.override`. The cursor keeps its place, unless the model now fails: then it goes there."""
         return self.set_inputs(self.inputs.override(shapes, dims, assume, values))
 
+    @locked
     def set_inputs(self, inputs: Inputs) -> Step:
         """Look at other sizes. Feeds and replaced tensors that no longer fit are let go."""
         feeds = self.run_options.feeds
@@ -214,6 +240,7 @@ class Session:
         options = replace(self.run_options, feeds=feeds.only(fitting), supplied={})
         return self._switch(self._work.with_inputs(inputs, options, self._report))
 
+    @locked
     def feed(
         self, feeds: FeedsLike = None, *, seed: int | None = None, sample_rate: int | None = None
     ) -> Step:
@@ -230,15 +257,18 @@ class Session:
             return self._switch(self._work.with_run_options(options))
         return self._switch(self._work.with_inputs(inputs, options, self._report))
 
+    @locked
     def replace_tensors(self, tensors: Mapping[str, ArrayLike]) -> Step:
         """Run with these intermediate tensors in place of what their nodes compute; {} undoes it."""
         options = replace(self.run_options, supplied=supplied_values(self.inference, tensors))
         return self._switch(self._work.with_run_options(options))
 
+    @locked
     def set_memory_budget(self, budget: int) -> Step:
         """The bytes of tensors kept for stepping back. Beyond them, tensors are recomputed."""
         return self._switch(self._work.with_run_options(replace(self.run_options, budget=budget)))
 
+    @locked
     def set_passes(
         self,
         passes: Iterable[PassLike] | PassLike | None = None,
@@ -263,6 +293,7 @@ class Session:
             raise unknown_name("node", name, dict.fromkeys(node.name for node in nodes))
         return by_name[name]
 
+    @locked
     def tensor(self, name: str | Value) -> Datum:
         """The contents of any tensor in this session's run. It runs as far as that takes."""
         step = self.step
@@ -289,20 +320,20 @@ class Session:
         """The rewrites that "made", "changed" or "removed" a node."""
         return list(self.log.story_of(self.node(node)))
 
+    @locked
     def verify(self, *, tolerance: float | None = None) -> Verification:
         """As `Optimization.verify`. If a rewrite changes a result, the cursor goes to it."""
         result = verify(self.log, seed=self.run_options.seed, tolerance=tolerance, progress=self._report)
         if result.fault is not None:
-            self.go("passes", self._position_of(result.fault.rewrite))
+            self.go_to_rewrite(result.fault.rewrite)
         return result
 
+    @locked
     def why_not(self, node: str | Node, passes: Iterable[PassLike] | PassLike | None = None) -> list[Answer]:
         """What each rule makes of a node, in the graph as it is at this step."""
-        inference, step, wanted = self.inference, self.step, self.node(node)
-        if isinstance(step, RewriteStep | PassStep):
-            module = self.log.module_after(
-                step.index + 1 if isinstance(step, RewriteStep) else step.sweep.stop
-            )
+        inference, wanted = self.inference, self.node(node)
+        if self.rewrites_done:
+            module = self.log.module_after(self.rewrites_done)
             inference = infer(module, self.inputs.settled(module), self._report)
         current = next((each for each in inference.module.graph.all_nodes() if each.id == wanted.id), wanted)
         chosen = self.pass_options.passes if passes is None else choose_passes(passes)

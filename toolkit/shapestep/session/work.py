@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from shapestep.errors import Cancelled, ShapestepError, UnsupportedError
 from shapestep.execute import DEFAULT_BUDGET, Feeds, Runner, Stepper, check_kernels, check_memory
-from shapestep.infer import Inference, Inputs, infer
+from shapestep.infer import Inference, Inputs
 from shapestep.ir import Value
 from shapestep.ops import Datum
 from shapestep.passes import DEFAULT_PASSES, Pass, run_passes
@@ -42,9 +42,7 @@ class Work:
 
     def with_inputs(self, inputs: Inputs, run_options: RunOptions, progress: Progress) -> Work:
         # Rewrites are numbered per optimization, so at other sizes a skipped number would mean another one.
-        return Work(
-            infer(inputs.module, inputs, progress), PassOptions(self.pass_options.passes), run_options
-        )
+        return Work(self.inference.at(inputs, progress), PassOptions(self.pass_options.passes), run_options)
 
     def with_pass_options(self, options: PassOptions) -> Work:
         return Work(self.inference, options, self.run_options, self._timelines_but("passes"))
