@@ -73,6 +73,10 @@ class Weights:
             self._array = view
         return self._array
 
+    def transient(self) -> Array:
+        """The data, without keeping it in memory if it is not there yet."""
+        return self._read() if self._array is None else self._array
+
     def __repr__(self) -> str:
         return f"Weights({self.dtype}{list(self.shape)})"
 

@@ -8,6 +8,7 @@ from shapestep.passes import (
     dynamic_to_static,
     fold_constants,
     inline,
+    lower_resize,
     merge_concats,
     merge_duplicates,
     merge_reshapes,
@@ -43,7 +44,7 @@ DEFAULT_PASSES: tuple[Pass, ...] = (
     merge_duplicates.PASS,
 )
 
-OPTIONAL_PASSES: tuple[Pass, ...] = ()
+OPTIONAL_PASSES: tuple[Pass, ...] = (lower_resize.PASS,)
 """These run only when they are named."""
 
 PASSES = {each.name: each for each in (*DEFAULT_PASSES, *OPTIONAL_PASSES)}

@@ -70,7 +70,7 @@ class Emitter:
     # Values
 
     def constant(self, data: ArrayLike, dtype: DTypeLike | None = None, name: str = "constant") -> Value:
-        return Value.of(self._name(name), data, dtype)
+        return Value.of(self.fresh_name(name), data, dtype)
 
     def indices(self, numbers: ArrayLike, name: str = "indices") -> Value:
         """A constant of the type in which this format lists axes, sizes and positions."""
@@ -87,10 +87,10 @@ class Emitter:
     def like(self, value: Value, name: str, dtype: DTypeLike | None = None) -> Value:
         """A value for a new node to produce: of the type and quantization of `value`, or of `dtype`."""
         if dtype is not None:
-            return Value(self._name(name), Declared(np.dtype(dtype)))
-        return Value(self._name(name), Declared(self.dtype(value)), quantization=value.quantization)
+            return Value(self.fresh_name(name), Declared(np.dtype(dtype)))
+        return Value(self.fresh_name(name), Declared(self.dtype(value)), quantization=value.quantization)
 
-    def _name(self, suffix: str) -> str:
+    def fresh_name(self, suffix: str) -> str:
         stem = next((value.name for value in self.old.results), self.old.name)
         return self.facts.fresh_name(f"{stem}/{suffix}")
 
@@ -185,6 +185,12 @@ class Emitter:
     def gather(self, value: Value, indices: Value | ArrayLike, axis: int = 0) -> Value:
         listed = indices if isinstance(indices, Value) else self.indices(indices)
         return self.node("GATHER" if self.is_lite else "Gather", value, listed, axis=axis)
+
+    def count_to(self, limit: Value) -> Value:
+        """The indices from 0 to just before a scalar."""
+        self.need("Range", opset=11)
+        start, step = self.indices(0, "start"), self.indices(1, "step")
+        return self.node("RANGE" if self.is_lite else "Range", start, limit, step)
 
     def split(self, value: Value, axis: int, lengths: Sequence[int]) -> list[Value]:
         parts = [self.like(value, "part") for _ in lengths]

@@ -132,4 +132,4 @@ def _raw(weights: Weights) -> bytes | memoryview:
             return data
     if is_packed(weights.dtype):
         return numpy_helper.from_array(weights.array).raw_data
-    return np.ascontiguousarray(weights.array).reshape(-1).view(np.uint8).data
+    return np.ascontiguousarray(weights.transient()).reshape(-1).view(np.uint8).data
