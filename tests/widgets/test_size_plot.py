@@ -39,6 +39,14 @@ def test_another_symbol_that_is_invalid_is_held_at_a_size_that_works(yolo):
     assert plot.curve.points[250] is None
 
 
+@pytest.mark.parametrize("against", [None, "n", "m"])
+def test_a_dim_that_is_probably_equal_follows_and_the_title_says_so(against):
+    model = shapestep.load(parse("g (float[n, 2] a, float[m, 2] b) => (float[k, 2] y) { y = Add(a, b) }"))
+    plot = model.plot("y", against=against, between=(1, 5))
+    assert plot.points == {size: size for size in range(1, 6)}
+    assert plot.title.endswith(("against n, at m=n", "against m, at n=m"))
+
+
 def test_a_staircase_jumps_at_the_exact_size():
     text = "g (float[1, 1, n] x) => (float[1, 1, m] y) { y = MaxPool<kernel_shape=[403], strides=[317]>(x) }"
     points = shapestep.load(parse(text)).plot("y", between=(500, 5000)).points

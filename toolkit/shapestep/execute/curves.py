@@ -12,6 +12,7 @@ from typing import Literal, NamedTuple
 from shapestep.dims import (
     SIZE_LIMIT,
     Dim,
+    Expr,
     SizeSet,
     all_of,
     choose_sizes,
@@ -19,6 +20,7 @@ from shapestep.dims import (
     negate,
     sizes_where,
     substitute,
+    symbol,
     symbols_of,
     total,
 )
@@ -48,8 +50,8 @@ class Quantity(NamedTuple):
 class Curve:
     quantity: Quantity
     symbol: str
-    held: dict[str, int]
-    """The sizes of the other symbols."""
+    held: dict[str, Dim]
+    """The other symbols: each at a size, or following this one."""
     valid: SizeSet
     points: dict[int, int | None]
     """The value at each sampled size, ascending; None where the model cannot run."""
@@ -80,7 +82,8 @@ def curve_of(
     free.raise_if_invalid()
     quantity = _cost(free, what) if axis is None and what in COSTS else _dim(free, what, axis, against)
     used = frozenset() if quantity.formula is None else symbols_of(quantity.formula)
-    name = against or max(reversed(names), key=used.__contains__)  # A batch comes first, and is the dullest.
+    # A batch comes first, and is the dullest.
+    name = against or max(reversed(names), key=lambda each: (each not in free.ties, each in used))
     held = _held(free, name, sizes)
     conditions = [c for c in (substitute(c, held) for c in free.conditions) if symbols_of(c) <= {name}]
     valid, invalid = sizes_where(conditions, name), sizes_where([negate(all_of(*conditions))], name)
@@ -90,7 +93,7 @@ def curve_of(
 
     def value_at(size: int) -> int | None:
         try:
-            return quantity.at({**held, name: size}) if size in valid else None
+            return quantity.at(_all_sizes(held, {name: size})) if size in valid else None
         except ZeroDivisionError:
             return None
 
@@ -137,15 +140,27 @@ def _cost(free: Inference, what: str) -> Quantity:
     return Quantity(COSTS[what], "FLOPs", lambda sizes: evaluate(formula, sizes), formula, note)
 
 
-def _held(free: Inference, name: str, sizes: Mapping[str, int]) -> dict[str, int]:
-    """The user's sizes, or the nearest that work; the smallest for a symbol that has none."""
-    names, others = free.inputs.free_symbols, {other: size for other, size in sizes.items() if other != name}
-    chosen = choose_sizes(free.conditions, names, style="smallest", fixed=others) or choose_sizes(
-        free.conditions, names, style="smallest", hints=others
+def _held(free: Inference, name: str, sizes: Mapping[str, int]) -> dict[str, Dim]:
+    """The user's sizes, or the nearest that work. A symbol without one follows its tie, or is smallest."""
+    ties = dict(free.ties)
+    if isinstance(leader := ties.pop(name, None), Expr) and leader.name is not None:
+        turned = {leader.name: symbol(name)}
+        ties = {other: substitute(dim, turned) for other, dim in ties.items()} | turned
+    ties = {other: dim for other, dim in ties.items() if other not in sizes}
+    conditions = [substitute(condition, ties) for condition in free.conditions]
+    names = [each for each in free.inputs.free_symbols if each not in ties]
+    others = {other: size for other, size in sizes.items() if other != name}
+    chosen = choose_sizes(conditions, names, style="smallest", fixed=others) or choose_sizes(
+        conditions, names, style="smallest", hints=others
     )
     if chosen is None:
         raise ShapeError("Found no sizes at which the model runs. Drop an assumption, or untie a dim.")
-    return {other: size for other, size in chosen.items() if other != name}
+    del chosen[name]
+    return {**chosen, **{other: substitute(dim, chosen) for other, dim in ties.items()}}
+
+
+def _all_sizes(held: Mapping[str, Dim], varied: dict[str, int]) -> dict[str, int]:
+    return {other: evaluate(dim, varied) for other, dim in held.items()} | varied
 
 
 def _usual_end(free: Inference, name: str, valid: SizeSet, current: int) -> int:
@@ -167,6 +182,8 @@ def _samples(low: int, high: int, valid: SizeSet, invalid: SizeSet) -> Iterator[
             for _ in range(2):
                 border = next((invalid if border in valid else valid).ascending(border), high + 1)
                 yield from (border - 1, border)
+                if border > high:
+                    break
 
 
 def _jumps(points: Mapping[int, int | None], value_at: Callable[[int], int | None]) -> Iterator[int]:

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from itertools import islice
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from shapestep.dims import Dim, symbols_of
 from shapestep.draw.plot import Plot
@@ -10,10 +11,12 @@ from shapestep.draw.text import short_name, shorten
 from shapestep.errors import ShapestepError
 from shapestep.execute.curves import COSTS, curve_of
 from shapestep.infer import Inference
-from shapestep.infer.failures import sizes_text
 from shapestep.session import Session
 
 _MOST_DIMS = 300
+
+_answered: WeakKeyDictionary[Inference, tuple[dict[str, Any], dict[str, Any]]] = WeakKeyDictionary()
+"""The last request and its answer, which no step changes."""
 
 
 def describe_sizes(session: Session, request: Mapping[str, Any]) -> dict[str, Any]:
@@ -22,6 +25,12 @@ def describe_sizes(session: Session, request: Mapping[str, Any]) -> dict[str, An
     Parts that no longer fit the model are dropped, because a request outlives a renaming or a new file.
     """
     inference = session.inference
+    if inference not in _answered or _answered[inference][0] != request:
+        _answered[inference] = dict(request), _answer(inference, request)
+    return _answered[inference][1]
+
+
+def _answer(inference: Inference, request: Mapping[str, Any]) -> dict[str, Any]:
     symbols, choices = inference.symbolic.inputs.free_symbols, _choices(inference.symbolic)
     wanted = (request.get("what"), request.get("axis"))
     what, axis = wanted if wanted in choices else next(iter(choices))
@@ -63,7 +72,7 @@ def _described(plot: Plot) -> dict[str, Any]:
         "title": plot.title,
         "symbol": curve.symbol,
         "current": plot.inference.inputs.sizes.get(curve.symbol),
-        "held": sizes_text(curve.held) if curve.held else "",
+        "held": plot.held,
         "formula": shorten(plot.formula, 400),
         "legend": f"{plot.legend} {curve.quantity.note}".strip(),
         "xTicks": [*map(list, plot.x_ticks.items())],

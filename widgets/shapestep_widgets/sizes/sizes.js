@@ -68,7 +68,7 @@ export function mountSizes(el, host) {
     problem.textContent = data.problem ?? "";
     problem.hidden = Boolean(plot);
     area.hidden = foot.hidden = !plot;
-    held.textContent = plot?.held ? `at ${plot.held}` : "";
+    held.textContent = held.title = plot?.held ? `at ${plot.held}` : "";
     readout.textContent = "";
     if (!plot) return;
     [low.value, high.value] = [plot.points[0][0], plot.points.at(-1)[0]];

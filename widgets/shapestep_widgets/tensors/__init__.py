@@ -69,9 +69,9 @@ class _Slice:
         # The two longest axes are the picture in NCHW and in NHWC alike.
         longest = sorted(range(len(shape)), key=lambda axis: (shape[axis], axis))[-1 if is_line else -2 :]
         usual = [*sorted(longest, reverse=True), *range(len(shape))]
-        wishes = [axis for axis in (request.get("columns"), *usual) if axis in range(len(shape))]
-        others = (axis for axis in (request.get("rows"), *usual) if axis in usual and axis != wishes[0])
-        return cls(None if is_line else next(others, None), wishes[0], index)
+        columns = request["columns"] if request.get("columns") in usual else usual[0]
+        others = (axis for axis in (request.get("rows"), *usual) if axis in usual and axis != columns)
+        return cls(None if is_line else next(others, None), columns, index)
 
     @property
     def origin(self) -> tuple[int, int]:

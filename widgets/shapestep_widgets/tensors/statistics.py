@@ -36,14 +36,16 @@ def number_statistics(array: Array) -> dict[str, Any]:
         zeros += piece.size - int(np.count_nonzero(piece))
         if (finite := piece[np.isfinite(piece)]).size:
             ends += [finite.min().item(), finite.max().item()]
-    rows, histogram = [("elements", f"{array.size:,}")], None
+    rows, histogram = [], None
     if ends:
         low, high = min(ends), max(ends)
         mean, deviation = _moments(array, array.size - nan - inf, max(abs(low), abs(high)) or 1)
         numbers = {"min": low, "max": high, "mean": mean, "std": deviation}
         rows += [(name, number_text(number)) for name, number in numbers.items()]
         histogram = _histogram(array, low, high)
-    counts = {"zeros": zeros, "NaN": nan, "Inf": inf} if array.dtype.kind == "f" else {"zeros": zeros}
+    counts = {"elements": array.size, "zeros": zeros} | (
+        {"NaN": nan, "Inf": inf} if array.dtype.kind == "f" else {}
+    )
     rows += [(name, f"{count:,}") for name, count in counts.items()]
     return {
         "statistics": rows,
