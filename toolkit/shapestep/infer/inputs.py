@@ -27,7 +27,8 @@ from shapestep.dims import (
     symbols_of,
 )
 from shapestep.errors import UsageError, unknown_name
-from shapestep.infer.naming import axis_name, declared_shapes
+from shapestep.formats.axes import axis_name
+from shapestep.infer.naming import declared_shapes
 from shapestep.infer.shape_text import split_shape
 from shapestep.ir import Module, Value
 from shapestep.ops import Fact, SequenceFact

@@ -3,9 +3,8 @@
 import re
 
 from shapestep.dims import Dim, Shape, identifier, symbol
+from shapestep.formats.axes import axis_name
 from shapestep.ir import DeclaredDim, Module, Value
-
-_AUDIO = re.compile("wav|audio|pcm|signal|speech", re.IGNORECASE)
 
 
 def declared_shapes(module: Module) -> dict[str, Shape | None]:
@@ -39,15 +38,6 @@ def declared_shapes(module: Module) -> dict[str, Shape | None]:
     }
 
 
-def axis_name(module: Module, value: Value, axis: int, taken: set[str], *, qualified: bool = False) -> str:
-    """An unused name that says what an axis probably is."""
-    owner = re.sub(r"^serving_default_|^.*::|:\d+$", "", module.alias_of(value)) or "input"
-    role = _role(module, value, axis)
-    if role is None or qualified or role in taken:
-        return identifier(f"{owner}_{role or f'dim{axis}'}", taken)
-    return role
-
-
 def _is_nameless(dim: DeclaredDim, module: Module) -> bool:
     # Old ONNX exporters write 0 for a dynamic dim. A symbol is right for a true 0 as well.
     return dim is None or (dim == 0 and module.format == "onnx")
@@ -57,19 +47,3 @@ def _spelt_out(text: str) -> str:
     for sign, word in (("+", "plus"), ("-", "minus"), ("*", "times"), ("/", "over")):
         text = re.sub(rf"\s*\{sign}+\s*", f"_{word}_", text)
     return text
-
-
-def _role(module: Module, value: Value, axis: int) -> str | None:
-    shape = value.declared.shape or ()
-    rank, last = len(shape), len(shape) - 1
-    if axis == last and rank <= 2 and _AUDIO.search(module.alias_of(value)):
-        return "samples"
-    if rank == 1:
-        return "length"
-    if axis == 0:
-        return "batch"
-    if rank == 4:
-        first, channels = (1, shape[3]) if module.format in ("tflite", "circle") else (2, shape[1])
-        is_image = isinstance(channels, int) and "mask" not in value.name
-        return {first: "height", first + 1: "width"}.get(axis) if is_image else None
-    return "length" if axis == 1 and rank in (2, 3) else None
