@@ -33,6 +33,11 @@ class Op:
         self.node = node
         self.module = module
 
+    @classmethod
+    def serving(cls, node: Node) -> "type[Op]":
+        """The definition for one node, where its attributes decide which kind of op it is."""
+        return cls
+
     def attr(self, name: str, default: Any = ...) -> Any:
         """An attribute of the node. Without a default, the file must have it."""
         value = self.node.attrs.get(name, default)

@@ -60,7 +60,7 @@ def _built_in(node: Node, module: Module) -> Op:
         from shapestep.ops.fallback import fallback_for
 
         return fallback_for(node, module)
-    return definition(node, module)
+    return definition.serving(node)(node, module)
 
 
 def registered() -> Iterator[tuple[str, str, type[Op]]]:
