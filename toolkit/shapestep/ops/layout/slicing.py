@@ -208,7 +208,7 @@ class LiteStridedSlice(Slice):
         if self._marked("begin", entry):
             start = None if step is None else select(step > 0, 0, -1)
         if self._marked("shrink_axis", entry):
-            return _single_index(at, size, start)
+            return single_index(at, size, start)
         if self.attr("offset", False):
             return _offset_cut(at, size, start, end, step)
         if self._marked("end", entry):
@@ -243,7 +243,7 @@ def _offset_cut(at: Operands, size: Dim, start: Dim | None, distance: Dim | None
     return Cut(first, length, step)
 
 
-def _single_index(at: Operands, size: Dim, index: Dim | None) -> Cut:
+def single_index(at: Operands, size: Dim, index: Dim | None) -> Cut:
     why = "the index must lie within the axis that it drops"
     if index is None:
         at.require(size >= 1, why)

@@ -20,7 +20,7 @@ def _size(at: Operands, index: int) -> Dim:
     return product(at.shape(index))
 
 
-def _true_count(at: Site, index: int, name: str, among: Dim) -> Dim:
+def true_count(at: Site, index: int, name: str, among: Dim) -> Dim:
     """How many of the first `among` elements of an input are not zero."""
     data = at.fact(index).data
     if data is not None and isinstance(among, int):
@@ -46,7 +46,7 @@ class NonZero(Op):
         return _INDEX
 
     def shape(self, at: Site) -> Shape:
-        found = _true_count(at, 0, "nonzero", _size(at, 0))
+        found = true_count(at, 0, "nonzero", _size(at, 0))
         if at.fact(0).shape is None:
             rank: Dim = at.fresh("rank", f"the rank of {self.node.input(0).name!r}")
         else:
@@ -97,7 +97,7 @@ class Compress(Op):
 
     def shape(self, at: Site) -> Shape:
         shape, axis = _along_axis(self, at)
-        kept = _true_count(at, 1, "kept", minimum(shape[axis], _size(at, 1)))
+        kept = true_count(at, 1, "kept", minimum(shape[axis], _size(at, 1)))
         return (*shape[:axis], kept, *shape[axis + 1 :])
 
     def run(self, at: Call) -> Array:
