@@ -5,6 +5,7 @@ from __future__ import annotations
 import threading
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
+from itertools import chain
 
 from numpy.typing import ArrayLike
 
@@ -190,7 +191,8 @@ class Session:
         def enters(step: Step) -> bool:
             return bool(named) and _holds(step.node, lambda inner: any(point.names(inner) for point in named))
 
-        for cursor in start.onwards(direction, enters):
+        crossed = [start] if start.phase != self.phase else []
+        for cursor in chain(crossed, start.onwards(direction, enters)):
             if hit := next((point for point in self.breakpoints if self._hits(point, cursor)), None):
                 return self._land(cursor, hit)
         return self._land(cursor)
