@@ -7,7 +7,7 @@ from typing import Annotated, NoReturn
 
 import typer
 
-from shapestep.cli import draw, lab, optimize, resize, run, shapes
+from shapestep.cli import dap, draw, lab, optimize, resize, run, shapes
 from shapestep.cli.output import FINDING, UNUSABLE, complain
 from shapestep.errors import PassError, RunError, ShapeError, ShapestepError
 
@@ -24,6 +24,7 @@ app.command()(run.run)
 app.command()(optimize.optimize)
 app.command()(resize.resize)
 app.command()(draw.draw)
+app.command()(dap.dap)
 
 
 def _print_version(wanted: bool) -> None:

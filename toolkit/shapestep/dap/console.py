@@ -1,0 +1,146 @@
+"""The debug console. What is typed there is parsed, never run."""
+
+from __future__ import annotations
+
+import json
+import re
+from contextlib import suppress
+from dataclasses import dataclass
+from types import EllipsisType
+
+import numpy as np
+
+from shapestep.dap.listing import PLAIN_NAME, Listing
+from shapestep.dap.variables import Variable, datum_of, of_datum, of_tensor, sizes_now
+from shapestep.dims import (
+    Cond,
+    Condition,
+    Dim,
+    format_shape,
+    parse_condition,
+    parse_dim,
+    substitute,
+    symbols_of,
+)
+from shapestep.errors import UsageError, unknown_name
+from shapestep.ir import Value
+from shapestep.session import Session, Step
+
+HELP = """\
+TENSOR                 its shape and, in the run, its contents; quote a name that has spaces or signs
+TENSOR[0, 1:3]         some of its elements; runs the model as far as that takes
+TENSOR.shape[1] * 2    a formula of dims and symbols
+seq % 8 == 0           whether a condition always holds
+why TENSOR 1           the nodes that made axis 1 what it is
+seq = 7                set a symbol to a number or a formula; `seq = free` undoes it
+assume H % 32 == 0     add an assumption"""
+
+_NAME = rf'("(?:[^"\\]|\\.)*"|{PLAIN_NAME})'
+_LONGEST_EXPRESSION = 2000
+
+
+def set_symbol(session: Session, name: str, formula: str) -> None:
+    session.override(dims={name: None if formula.strip() == "free" else formula})
+
+
+@dataclass(frozen=True)
+class Console:
+    """Evaluates at one step, where tensors also have the short names of its listing."""
+
+    session: Session
+    step: Step
+    listing: Listing
+
+    def execute(self, text: str) -> Variable:
+        """A command or an expression."""
+        if text == "help":
+            return Variable(text, HELP)
+        if found := re.fullmatch(r"(\w+)\s*=(?!=)(.+)", text):
+            set_symbol(self.session, found[1], found[2])
+        elif found := re.fullmatch(r"assume\s(.+)", text):
+            self.session.override(assume=found[1])
+        else:
+            return self.evaluate(text)
+        return Variable(text, repr(self.session.inference))
+
+    def evaluate(self, text: str) -> Variable:
+        """An expression. Nothing changes."""
+        if len(text) > _LONGEST_EXPRESSION:
+            raise UsageError(f"An expression has at most {_LONGEST_EXPRESSION} characters.")
+        if value := self._find(text):
+            return of_tensor(self.session, self.step, value, text)
+        if found := re.fullmatch(rf"why\s+{_NAME}\s+(-?\d+)", text):
+            return Variable(
+                text, repr(self.session.inference.why(self._tensor(found[1]).name, int(found[2])))
+            )
+        if found := re.fullmatch(rf"{_NAME}\.shape", text):
+            return Variable(text, format_shape(self.step.fact(self._tensor(found[1])).shape))
+        if (found := re.fullmatch(rf"{_NAME}\[([^\[\]]*)\]", text)) and not found[1].endswith(".shape"):
+            return self._elements(self._tensor(found[1]), found[2])
+        if re.fullmatch(_NAME, text) and not re.fullmatch(r"\w+(//\w+)*|.*\.shape", text):
+            self._tensor(text)
+        return Variable(text, self._formula(re.sub(rf"{_NAME}\.shape\[(-?\d+)\]", self._dim_text, text)))
+
+    def _find(self, name: str) -> Value | None:
+        if name.startswith('"'):
+            with suppress(ValueError):
+                name = json.loads(name)
+        found = self.step.graph.values.get(name) or self.listing.values.get(name)
+        with suppress(UsageError):
+            return found or self.session.inference.value(name)
+        return None
+
+    def _tensor(self, name: str) -> Value:
+        if (value := self._find(name)) is None:
+            raise unknown_name("tensor", name, self.listing.values, most=5)
+        return value
+
+    def _dim_text(self, found: re.Match[str]) -> str:
+        fact, axis = self.step.fact(self._tensor(found[1])), int(found[2])
+        if fact.shape is None or not -len(fact.shape) <= axis < len(fact.shape):
+            raise UsageError(f"{found[1]} is {fact}, so it has no known axis {axis}.")
+        return f"({fact.shape[axis]})"
+
+    def _elements(self, value: Value, index: str) -> Variable:
+        datum = datum_of(self.session, self.step, value)
+        if not isinstance(datum, np.ndarray):
+            raise UsageError(f"{value.name!r} is no tensor. Expand it to see what it holds.")
+        try:
+            return of_datum(value.name, datum[tuple([_index(part) for part in index.split(",")])])
+        except (ValueError, IndexError, TypeError) as error:
+            raise UsageError(f"Cannot take [{index}] of {list(datum.shape)}: {error}.") from None
+
+    def _formula(self, text: str) -> str:
+        inference = self.session.inference
+        names, solver = inference.abbreviations, inference.trace.solver
+        formula = _parsed(text)
+        known = [*inference.inputs.symbols, *inference.data_symbols, *names.formulas]
+        for name in sorted(symbols_of(formula) - {*known}):
+            raise unknown_name("symbol or tensor", name, [*known, *self.listing.values], most=8)
+        try:
+            formula = substitute(substitute(formula, names.formulas), sizes_now(self.session))
+        except ZeroDivisionError:
+            raise UsageError("That divides by zero at these sizes.") from None
+        if not isinstance(formula, bool | Condition):
+            return str(solver.simplify(formula))
+        verdict = solver.decide(formula)
+        return f"not proved either way: {names.show(formula)}" if verdict is None else str(verdict)
+
+
+def _parsed(text: str) -> Dim | Cond:
+    try:
+        return parse_dim(text)
+    except UsageError as error:
+        with suppress(UsageError):
+            return parse_condition(text)
+        raise UsageError(f"{error} Type help for what else the console takes.") from None
+
+
+def _index(text: str) -> int | slice | EllipsisType:
+    if text.strip() == "...":
+        return ...
+    return (
+        slice(*(int(part) if part.strip() else None for part in text.split(":")))
+        if ":" in text
+        else int(text)
+    )

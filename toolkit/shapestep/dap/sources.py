@@ -1,0 +1,158 @@
+"""The listings that an editor can open. Each version of a graph has its own, which never changes."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import re
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, replace
+
+from shapestep.dap.listing import Listing
+from shapestep.dap.protocol import Arguments, Json
+from shapestep.draw.text import counted
+from shapestep.errors import UsageError
+from shapestep.infer import Inference, fact_text
+from shapestep.infer.failures import sizes_text
+from shapestep.ir import Graph, Node, Value
+from shapestep.ops import Fact
+from shapestep.passes import RewriteLog
+from shapestep.session import PassStep, RewriteStep, Session, Step
+
+
+@dataclass(frozen=True, eq=False)
+class Source:
+    reference: int
+    name: str
+    write: Callable[[], Listing]
+    is_function: bool = False
+
+    @property
+    def listing(self) -> Listing:
+        return _written(self)
+
+    def to_json(self) -> Json:
+        return {"name": self.name, "sourceReference": self.reference}
+
+
+@functools.lru_cache(maxsize=8)
+def _written(source: Source) -> Listing:
+    return source.write()
+
+
+class Sources:
+    def __init__(self) -> None:
+        self._by_key: dict[Hashable, Source] = {}
+        self._by_reference: dict[int, Source] = {}
+        self._references = itertools.count(1)
+
+    def asked_for(self, arguments: Arguments) -> Source:
+        """The source that a request names. Editors keep references from one session to the next."""
+        described = Arguments(arguments.get("source", dict[str, object]()))
+        reference = described.get("sourceReference", arguments.get("sourceReference", 0))
+        source = self._by_reference.get(reference)
+        if source is None or described.get("name", source.name) != source.name:
+            raise UsageError("This is no listing of the model being debugged.")
+        return source
+
+    def start_over(self, inference: Inference) -> None:
+        """The model has been read. If it reads as before, it keeps its listing, and so its breakpoints."""
+        earlier = [source for key, source in self._by_key.items() if isinstance(key, Inference)]
+        self._by_key, self._by_reference = {}, {}
+        source = self.as_loaded(inference)
+        if same := next((old for old in earlier if old.listing.text == source.listing.text), None):
+            source = replace(source, reference=same.reference)
+            self._by_key, self._by_reference = {inference: source}, {source.reference: source}
+
+    def as_loaded(self, inference: Inference) -> Source:
+        graph = inference.module.graph
+        return self._source(inference, inference, "", lambda: _listing(inference, graph, "as loaded"))
+
+    def of_stack(self, session: Session) -> list[Source]:
+        """The listing that shows each step of the stack. A function's body has its own."""
+        inference, first = session.inference, session.stack[0]
+        sources = [self._outermost(session, first)]
+        for caller, step in zip(session.stack, session.stack[1:]):
+            is_shown = step.node is None or step.node.id in sources[-1].listing.line_of
+            sources.append(sources[-1] if is_shown else self._body(inference, caller, step.graph))
+        return sources
+
+    def _outermost(self, session: Session, step: Step) -> Source:
+        inference = session.inference
+        if isinstance(step, RewriteStep):
+            log, index = step.log, step.index
+            # Not the step itself, which would keep its graphs for as long as the source is known.
+            write = functools.partial(_rewritten, log, index)
+            return self._source((log, index), inference, f"rewrite {step.rewrite.number}", write)
+        if session.phase != "passes" or session.position == 0:
+            return self.as_loaded(inference)
+        log, title = session.log, step.title
+        count = step.sweep.stop if isinstance(step, PassStep) else len(log.rewrites)
+        return self._source(
+            (log, title),
+            inference,
+            title,
+            lambda: _listing(inference, log.graph_after(count), title, log.fact),
+        )
+
+    def _body(self, inference: Inference, caller: Step, graph: Graph) -> Source:
+        title = f"body of {caller.title}"
+        return self._source(
+            (inference, graph), inference, title, lambda: _listing(inference, graph, title), is_function=True
+        )
+
+    def _source(
+        self,
+        key: Hashable,
+        inference: Inference,
+        version: str,
+        write: Callable[[], Listing],
+        is_function: bool = False,
+    ) -> Source:
+        if key not in self._by_key:
+            # An editor makes a path of the name.
+            stem = re.sub(r"[^\w.() -]+", "_", f"{inference.module.name[:60]} {version[:60]}".strip())
+            source = Source(next(self._references), f"{stem}.shapestep", write, is_function)
+            self._by_key[key] = self._by_reference[source.reference] = source
+        return self._by_key[key]
+
+
+def _listing(
+    inference: Inference,
+    graph: Graph,
+    version: str,
+    fact: Callable[[Value], Fact] | None = None,
+    removed: dict[int | None, Sequence[Node]] | None = None,
+) -> Listing:
+    module, names, sizes = inference.module, inference.abbreviations, inference.inputs.sizes
+    traces = {
+        value: trace
+        for trace, step in inference.trace.all_steps()
+        if trace.outer is not None
+        for value in (*step.node.inputs, *step.node.results)
+        if value in trace.facts
+    }
+
+    def type_of(value: Value) -> str | None:
+        known = (fact or traces.get(value, inference.trace).settled)(value)
+        return fact_text(known, names) if known.shape is not None or known.sequence else None
+
+    at = f" at {sizes_text(sizes)}" if sizes else ""
+    heading = [f"{module.name} ({module.format}, {counted(len(graph.nodes), 'node')}){at}, {version}"]
+    heading += [f"where {name} = {formula}" for name, formula in names.definitions]
+    return Listing(graph, heading, type_of, removed)
+
+
+def _rewritten(log: RewriteLog, index: int) -> Listing:
+    """The graph after a rewrite, with the nodes that it removed as comments where they stood."""
+    step = RewriteStep(log, index)
+    staying = {node.id for node in step.graph.nodes}
+    removed: dict[int | None, Sequence[Node]] = {}
+    gone: list[Node] = []
+    for node in step.before.nodes:
+        if node.id not in staying:
+            gone.append(node)
+        elif gone:
+            removed[node.id], gone = gone, []
+    removed[None] = gone
+    return _listing(log.inference, log.graph_after(index + 1), f"after {step.title}", log.fact, removed)

@@ -1,0 +1,40 @@
+"""The call stack: the step, the subgraphs around it, its pass and its phase."""
+
+from dataclasses import dataclass
+
+from shapestep.dap.sources import Source, Sources
+from shapestep.draw.text import counted, shorten
+from shapestep.session import PassStep, RewriteStep, Session, Step
+
+_PHASE_TITLES = {"shapes": "Inferring shapes", "passes": "Optimizing", "run": "Running"}
+
+
+@dataclass(frozen=True)
+class Frame:
+    name: str
+    step: Step
+    source: Source | None = None
+    """None for a frame that only says where we are."""
+
+    @property
+    def line(self) -> int:
+        if self.source is None:
+            return 0
+        listing, node = self.source.listing, self.step.node
+        return listing.line_of.get(node.id, listing.first_line) if node else listing.first_line
+
+
+def frames_of(session: Session, sources: Sources) -> list[Frame]:
+    """The innermost first."""
+    first, last = session.stack[0], len(session.timeline(session.phase)) - 1
+    frames = [Frame(f"{_PHASE_TITLES[session.phase]}: step {session.path[0]} of {last}", first)]
+    if isinstance(first, RewriteStep):
+        frames.append(Frame(f"Pass {first.pass_name}, round {first.rewrite.round}", first))
+    elif isinstance(first, PassStep):
+        rewrites = counted(first.sweep.stop - first.sweep.start, "rewrite")
+        frames.append(Frame(f"Pass {first.pass_name}: {rewrites}", first))
+    for step, source in zip(session.stack, sources.of_stack(session)):
+        if step.scope:
+            frames.append(Frame(f"Subgraph {shorten(step.scope, 100)}", step))
+        frames.append(Frame(shorten(step.title, 100), step, source))
+    return frames[::-1]
