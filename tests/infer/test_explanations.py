@@ -93,6 +93,17 @@ def test_a_static_dim_made_symbolic_shows_every_node_that_freezes_it():
         model.resized()
 
 
+@pytest.mark.parametrize(
+    ("example", "name", "size"), [("wav2vec2", "audio", 16000), ("llama", "input_ids", 7)]
+)
+def test_a_baked_target_is_blamed_behind_a_stride_and_beside_a_minus_one(example, name, size, tmp_path):
+    shapestep.load(f"example:{example}").override(shapes={name: [1, size]}).resized().save(
+        tmp_path / "m.onnx"
+    )
+    freed = shapestep.load(tmp_path / "m.onnx").override(shapes={name: [1, "n"]})
+    assert freed.infer().frozen_by("n")[0].node.op == "Reshape"
+
+
 def test_a_model_that_its_overrides_break_is_not_saved(tmp_path):
     with pytest.raises(shapestep.ShapeError, match="Reshape 'first'"):
         shapestep.load(model_from_text(FROZEN)).override(shapes={"x": [3, 8]}).save(tmp_path / "m.onnx")

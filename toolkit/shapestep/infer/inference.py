@@ -186,7 +186,7 @@ class Inference:
         return self._sizes_where([eq(formula, size)], of)
 
     def frozen_by(self, name: str) -> list[Requirement]:
-        """The nodes that each allow a symbol only one size, such as a Reshape with a baked-in target."""
+        """The nodes that pin a symbol to one size or a narrow range, such as a Reshape with a baked-in target."""
         self._check_symbol(name)
         return list(freezing(self.symbolic.trace, name))
 

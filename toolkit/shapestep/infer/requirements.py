@@ -6,6 +6,7 @@ from shapestep.dims import (
     Cond,
     Dim,
     Expr,
+    SizeSet,
     parse_condition,
     sizes_where,
     substitute,
@@ -37,17 +38,37 @@ def plain_requirements(trace: Trace, inputs: Inputs, given: Sequence[Cond]) -> l
 
 
 def freezing(trace: Trace, name: str) -> Iterator[Requirement]:
-    """Each node that alone leaves a symbol only one positive value."""
-    for step in trace.steps:
-        for need in step.needs:
-            if name in symbols_of(need.condition) and _pins(need.condition, name):
-                yield Requirement(need.condition, step.node, need.why)
-                break
+    """Each node that pins a symbol to one size, or to the few that a stride cannot tell apart.
+
+    A baked-in target beside a -1 pins nothing by itself, but leaves a later node just one size. So the
+    nodes that thin out the first pinned range count too.
+    """
+    needs = [
+        (Requirement(need.condition, step.node, need.why), need.is_new)
+        for step in trace.steps
+        for need in step.needs
+        if name in symbols_of(need.condition)
+    ]
+    allowed = {need.condition: _alone(need.condition, name) for need, _ in needs}
+    pinned = {condition: _pinned_range(sizes) for condition, sizes in allowed.items()}
+    if sample := next(filter(None, pinned.values()), None):
+        blamed = {
+            need.node: need
+            for need, is_new in reversed(needs)
+            if pinned[need.condition] or (is_new and any(n not in allowed[need.condition] for n in sample))
+        }
+        yield from reversed(blamed.values())
 
 
-def _pins(condition: Cond, name: str) -> bool:
+def _alone(condition: Cond, name: str) -> SizeSet:
     others = dict.fromkeys(symbols_of(condition) - {name}, 7)  # Any size that is special to no rule.
-    return len([size for size in sizes_where([condition], name, others).first(3) if size > 0]) == 1
+    return sizes_where([condition], name, others)
+
+
+def _pinned_range(sizes: SizeSet) -> list[int]:
+    """The first positive sizes, if none of them all is twice another. A table's length is no such range."""
+    first = [size for size in sizes.first(3) if size > 0]
+    return first if first and next(sizes.ascending(2 * first[0]), None) is None else []
 
 
 def likely_ties(trace: Trace, inputs: Inputs) -> dict[str, Dim]:
