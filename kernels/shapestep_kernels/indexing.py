@@ -121,3 +121,11 @@ def gather_per_block(
     return gather(parameter, indices, axis).take(
         blocks, block_axis + (indices.ndim - 1) * (block_axis > axis)
     )
+
+
+def places_of_blocks(corners: Array, axes: Sequence[int], block: Sequence[int]) -> Places:
+    """`[*batch, *block]` places: a block at each row of `corners`, which gives coordinates on `axes`."""
+    batch = corners.shape[:-1]
+    corner_on = dict(zip(axes, np.moveaxis(corners, -1, 0).reshape(len(axes), *batch, *[1] * len(block))))
+    steps = enumerate(np.indices(block, sparse=True))
+    return tuple(np.broadcast_to(corner_on.get(axis, 0) + step, (*batch, *block)) for axis, step in steps)
