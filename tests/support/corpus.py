@@ -85,11 +85,14 @@ def _filled(spec, rng):
     return np.array(fills[kind]()).astype(spec["dtype"]).reshape(spec["shape"])
 
 
-def each_model(wanted=lambda listed: True):
-    """Parametrizes a test's `listed` over the corpus. Without one, the test skips."""
+def listed_models():
     root = os.environ.get("SHAPESTEP_CORPUS")
     manifests = sorted(Path(root).glob("*/manifest.json")) if root else []
-    models = (Listed(path.parent, fields) for path in manifests for fields in json.loads(path.read_text()))
+    return [Listed(path.parent, fields) for path in manifests for fields in json.loads(path.read_text())]
+
+
+def each_model(wanted=lambda listed: True):
+    """Parametrizes a test's `listed` over the corpus. Without one, the test skips."""
     absent = pytest.param(None, marks=pytest.mark.skip("set SHAPESTEP_CORPUS to the folder of test models"))
-    cases = [pytest.param(listed, id=listed.name) for listed in models if wanted(listed)]
-    return pytest.mark.parametrize("listed", cases if root else [absent])
+    cases = [pytest.param(listed, id=listed.name) for listed in listed_models() if wanted(listed)]
+    return pytest.mark.parametrize("listed", cases or [absent])
