@@ -62,16 +62,17 @@ def lite_coordinates(stretch: Stretch, *, align_corners: bool, offset: float) ->
     return (np.arange(stretch.size, dtype=np.float32) + offset) * step
 
 
-def nearest_indices(coordinates: Array, length: int, mode: str) -> Array:
+def nearest_indices(coordinates: Array, length: int, mode: str, tie_width: float = 0.0) -> Array:
+    """A coordinate within `tie_width` of the middle between two elements counts as lying on it."""
     match mode:
         case "floor":
             rounded = np.floor(coordinates)
         case "ceil":
             rounded = np.ceil(coordinates)
         case "round_prefer_ceil":
-            rounded = np.floor(coordinates.astype(np.float64) + 0.5)
+            rounded = np.floor(coordinates.astype(np.float64) + (0.5 + tie_width))
         case "round_prefer_floor":
-            rounded = np.ceil(coordinates.astype(np.float64) - 0.5)
+            rounded = np.ceil(coordinates.astype(np.float64) - (0.5 + tie_width))
         case _:
             raise ValueError(f"there is no nearest mode {mode!r}")
     indices: Array = np.clip(rounded, 0, length - 1).astype(np.intp)

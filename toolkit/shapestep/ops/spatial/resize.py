@@ -20,6 +20,8 @@ class Resize(Op):
     """Modes go by their ONNX names in every dialect."""
 
     rule = "Each resized axis gets the size that is listed, or its own size times a scale, rounded down."
+    tie_width = 0.0
+    """How close to the middle between two elements a position must be for `nearest_mode` to decide."""
 
     @property
     def mode(self) -> str:
@@ -58,7 +60,8 @@ class Resize(Op):
         return resize.source_coordinates(stretch, self.coordinate_mode)
 
     def nearest_indices(self, stretch: Stretch) -> Array:
-        return resize.nearest_indices(self.coordinates(stretch), stretch.length, self.nearest_mode)
+        coordinates = self.coordinates(stretch)
+        return resize.nearest_indices(coordinates, stretch.length, self.nearest_mode, self.tie_width)
 
     def taps(self, stretch: Stretch) -> resize.Taps:
         widen = max(1 / stretch.scale, 1) if self.antialias else 1

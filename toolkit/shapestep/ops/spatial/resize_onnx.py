@@ -41,6 +41,7 @@ class Target(NamedTuple):
 class OnnxResize(Resize):
     scales_input: ClassVar[int] = 2
     sizes_input: ClassVar[int] = 3
+    tie_width = 1e-6  # As in onnxruntime: 7 to 2 puts an output at 3.4999998, which is meant as 3.5.
 
     @property
     def mode(self) -> str:
