@@ -7,6 +7,11 @@ from shapestep.errors import UsageError, unknown_name
 from shapestep.passes import (
     dynamic_to_static,
     fold_constants,
+    fuse_activations,
+    fuse_clamps,
+    fuse_layers,
+    fuse_norms,
+    fuse_padding,
     inline,
     lower_resize,
     merge_concats,
@@ -41,6 +46,11 @@ DEFAULT_PASSES: tuple[Pass, ...] = (
     merge_transposes.PASS,
     merge_slices.PASS,
     merge_concats.PASS,
+    fuse_activations.PASS,
+    fuse_norms.PASS,
+    fuse_layers.PASS,
+    fuse_padding.PASS,
+    fuse_clamps.PASS,
     merge_duplicates.PASS,
 )
 

@@ -47,10 +47,10 @@ def resize_by_gathers(op: OnnxResize | LiteResize, facts: Facts) -> Patch | Decl
     for axis, length, coordinates in axes:
         inside = coordinates.at_most(length - 1).at_least(0)
         if op.mode == "nearest":
-            x = emit.gather(x, _rounded(inside, op.nearest_mode).as_indices(), axis)
+            x = emit.gather(x, _rounded(inside, op).as_indices(), axis)
         else:
             x = _blended(x, axis, rank, inside)
-    listed = [axis.index for axis in axes]
+    listed = [each.axis for each in axes]
     return emit.patch(x).because(f"it is {op.mode} along axes {listed}, in {op.coordinate_mode} coordinates")
 
 
@@ -108,7 +108,7 @@ class _Floats:
 
 
 class _Axis(NamedTuple):
-    index: int
+    axis: int
     length: _Floats
     """Of the input."""
     coordinates: _Floats
@@ -156,7 +156,8 @@ def _constant_scales(op: OnnxResize, facts: Facts) -> dict[int, float]:
     # onnxruntime copies its input when no size changes, whatever the scales. From 1.5 on, that
     # only happens to an axis of one element, which is copied in any case.
     is_safe = any(not 0.999 < s < 2 for s in scales.values()) or all(s >= 1.5 for s in scales.values())
-    if not is_safe and not facts.proves(any_of(*(ne(targets[a].size or 0, shape[a]) for a in axes))):
+    result = facts.shape(op.node.output())
+    if not is_safe and not facts.proves(any_of(*(ne(result[axis], shape[axis]) for axis in axes))):
         raise Decline("at some sizes its scales change no size, and runtimes then disagree on what it does")
     return scales
 
@@ -200,11 +201,14 @@ def _count_to(size: Value | int, emit: Emitter) -> _Floats:
     return _as_floats(emit.count_to(size), emit)
 
 
-def _rounded(coordinates: _Floats, mode: str) -> _Floats:
-    direction = "Floor" if mode in ("floor", "round_prefer_ceil") else "Ceil"
-    whole = coordinates.apply(direction)
-    # floor(x + 1/2) is floor(2x) - floor(x), and only the second is exact in float32.
-    return (coordinates * 2).apply(direction) - whole if mode.startswith("round") else whole
+def _rounded(coordinates: _Floats, op: Resize) -> _Floats:
+    if op.nearest_mode in ("floor", "ceil"):
+        return coordinates.apply(op.nearest_mode.title())
+    below = coordinates.apply("Floor")
+    past_middle = coordinates - below - 0.5  # Exact in float32, where `coordinates + 0.5` is not.
+    if op.nearest_mode == "round_prefer_floor":
+        return below + (past_middle - op.tie_width).apply("Ceil")
+    return below + (past_middle + op.tie_width).apply("Floor") + 1
 
 
 def _blended(x: Value, axis: int, rank: int, coordinates: _Floats) -> Value:

@@ -181,7 +181,7 @@ class _Verifier:
         except (RunError, ShapeError, UnsupportedError, UsageError) as error:
             return Fault(rewrite, count - 1, trial.sizes, None, str(error).splitlines()[0])
         found = first_difference(trial.outputs, outputs, tolerance=self.tolerance, quantized=self.quantized)
-        return found and Fault(rewrite, count - 1, trial.sizes, found, f"The output {found}.")
+        return Fault(rewrite, count - 1, trial.sizes, found, f"The output {found}.") if found else None
 
     def _bisect(self, trial: _Trial, fault: Fault) -> Fault:
         sound = 0

@@ -1,0 +1,41 @@
+"""What all fusions share: the checks on the tensor that disappears."""
+
+from dataclasses import replace
+from typing import TypeVar
+
+from shapestep.ir import Node, Value
+from shapestep.ops import Op
+from shapestep.ops.fused import activation_of
+from shapestep.passes.facts import Facts
+from shapestep.passes.rule import Decline
+
+Kind = TypeVar("Kind", bound=Op)
+
+
+def require_private(value: Value, facts: Facts) -> None:
+    """Decline unless a value may disappear into its one reader."""
+    if facts.is_output(value):
+        raise Decline(f"{value.name!r} is an output of the graph")
+    if not facts.has_one_reader(value):
+        raise Decline(f"other nodes read {value.name!r} too")
+
+
+def require_unquantized(*ops: Op) -> None:
+    for op in ops:
+        if op.is_quantized:
+            raise Decline(f"{op.node.label} is quantized, and fusing it would change its rounding")
+
+
+def require_no_activation(op: Op) -> None:
+    if (activation := activation_of(op.node)) != "NONE":
+        raise Decline(f"{op.node.label} applies {activation} in between")
+
+
+def plain_producer(value: Value | None, kind: type[Kind], facts: Facts) -> Kind | None:
+    """The op of a kind that makes a value, unless it is quantized or has a fused activation."""
+    op = facts.producer(value, kind)
+    return op if op is not None and not op.is_quantized and activation_of(op.node) == "NONE" else None
+
+
+def with_activation(node: Node, activation: str) -> Node:
+    return replace(node, attrs={**node.attrs, "fused_activation_function": activation})
