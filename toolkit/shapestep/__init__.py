@@ -1,6 +1,7 @@
 """A debugger for the shapes of neural-network graphs."""
 
 from shapestep.builder import Builder, Tensor
+from shapestep.diagnose import check, external_pass
 from shapestep.errors import (
     LoadError,
     PassError,
@@ -12,7 +13,7 @@ from shapestep.errors import (
     UsageError,
 )
 from shapestep.ir import Patch
-from shapestep.model import Model, debug, load
+from shapestep.model import Model, debug, load, replay
 from shapestep.ops.custom import register_op, unregister_op
 from shapestep.passes import Declined, Emitter, rewrite
 
@@ -31,9 +32,12 @@ __all__ = [
     "Tensor",
     "UnsupportedError",
     "UsageError",
+    "check",
     "debug",
+    "external_pass",
     "load",
     "register_op",
+    "replay",
     "rewrite",
     "unregister_op",
 ]

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal
 
 from numpy.typing import ArrayLike
 
-from shapestep import formats
+from shapestep import diagnose, formats
 from shapestep.draw import Picture, model_html, optimization_html, picture_of
 from shapestep.draw.plot import Plot
 from shapestep.execute import FeedsLike, Runner, RunResult
@@ -22,7 +22,7 @@ from shapestep.ir import Module
 from shapestep.ops.registry import overrides
 from shapestep.passes import PassLike, Rewrite, RewriteLog, Verification, choose_passes, run_passes, verify
 from shapestep.progress import Progress, unwatched
-from shapestep.session import Session
+from shapestep.session import Phase, Session
 
 if TYPE_CHECKING:
     from shapestep_widgets import Debugger
@@ -43,6 +43,27 @@ def debug(source: formats.Source | Model | None = None, signature: str | None = 
     if source is None:
         return Debugger()
     return Debugger((source if isinstance(source, Model) else load(source, signature)).session())
+
+
+def replay(
+    path: str | os.PathLike[str],
+    *,
+    passes: Iterable[PassLike] | PassLike | None = None,
+    check: str | Callable[[Model], object] | None = None,
+    timeout: float = diagnose.TIMEOUT,
+    progress: Progress = unwatched,
+) -> diagnose.Replay[Model]:
+    """Open a bug report and say whether it still reproduces. Nothing in it is unpacked or run as code.
+
+    So a report about its author's own passes or check needs them given here.
+    """
+    return diagnose.replay(
+        path, Model, passes=passes, check=_on_inputs(check), timeout=timeout, progress=progress
+    )
+
+
+def _on_inputs(check: str | Callable[[Model], object] | None) -> str | Callable[[Inputs], object] | None:
+    return check if check is None or isinstance(check, str) else lambda inputs: check(Model(inputs))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -165,6 +186,91 @@ class Model:
         inference.raise_if_invalid()
         inference.raise_if_frozen()
         return self.optimize([] if self.inputs.free_symbols else ["dynamic_to_static"]).model
+
+    def compare(
+        self,
+        other: Model | formats.Source | None = None,
+        *,
+        runtime: str | None = None,
+        feeds: FeedsLike = None,
+        seed: int = 0,
+        tolerance: float | None = None,
+        timeout: float = diagnose.TIMEOUT,
+        progress: Progress = unwatched,
+    ) -> diagnose.Comparison:
+        """Compare with another model or a runtime at several sizes, and name the first node that diverges.
+
+        `runtime` is "onnxruntime" or "litert" (with "-plain" added, unoptimized) or "onert"; by default
+        the format's own. It runs in a child process, for `timeout` seconds at most. `feeds` and `seed` are
+        as for `run`. `tolerance` is the error allowed in floats, as a share of their peak.
+        """
+        return diagnose.compare(self._case(other, feeds, seed), runtime, tolerance, timeout, progress)
+
+    def reduce(
+        self,
+        other: Model | formats.Source | None = None,
+        *,
+        runtime: str | None = None,
+        passes: Iterable[PassLike] | PassLike | None = None,
+        check: str | Callable[[Model], object] | None = None,
+        feeds: FeedsLike = None,
+        seed: int = 0,
+        tolerance: float | None = None,
+        timeout: float = diagnose.TIMEOUT,
+        progress: Progress = unwatched,
+    ) -> diagnose.Reduction[Model]:
+        """Shrink a failing model to a few nodes and small sizes that fail alike. Dims stay symbolic.
+
+        The failure is a difference from `other` or a `runtime`, a fault of `passes`, or that of a `check`:
+        a function that raises or returns False, or a command with `{}` for the file that exits nonzero.
+        With none of those, it is the model's own shape or run error. An interrupt keeps the best so far.
+        """
+        case = self._case(other, feeds, seed)
+        criterion = diagnose.choose_criterion(
+            case,
+            runtime=runtime,
+            passes=passes,
+            check=_on_inputs(check),
+            tolerance=tolerance,
+            timeout=timeout,
+        )
+        return diagnose.reduce(case, criterion, Model, progress)
+
+    def report(
+        self,
+        path: str | os.PathLike[str],
+        other: Model | formats.Source | None = None,
+        *,
+        runtime: str | None = None,
+        passes: Iterable[PassLike] | PassLike | None = None,
+        check: str | Callable[[Model], object] | None = None,
+        private: bool = False,
+        step: tuple[Phase, int] | None = None,
+        feeds: FeedsLike = None,
+        seed: int = 0,
+        tolerance: float | None = None,
+        timeout: float = diagnose.TIMEOUT,
+        progress: Progress = unwatched,
+    ) -> diagnose.Report:
+        """Write a .zip with all that `shapestep.replay` needs to see a failure, named as for `reduce`.
+
+        `private` scrambles weights, inputs and names, and confirms that the failure survives. `step` is
+        the phase and position at which its notebook opens the debugger; by default, at the failure.
+        """
+        case = self._case(other, feeds, seed)
+        criterion = diagnose.choose_criterion(
+            case,
+            runtime=runtime,
+            passes=passes,
+            check=_on_inputs(check),
+            tolerance=tolerance,
+            timeout=timeout,
+        )
+        return diagnose.write_report(path, case, criterion, private=private, step=step, progress=progress)
+
+    def _case(self, other: Model | formats.Source | None, feeds: FeedsLike, seed: int) -> diagnose.Case:
+        second = other if other is None or isinstance(other, Model) else load(other)
+        return diagnose.Case.of(self.inputs, feeds, seed, second and second.inputs)
 
     def session(self) -> Session:
         """A debugger without a widget: the timeline of inference, passes and a run, to step from Python."""

@@ -7,7 +7,20 @@ from typing import Annotated, NoReturn
 
 import typer
 
-from shapestep.cli import dap, draw, lab, optimize, resize, run, shapes
+from shapestep.cli import (
+    check,
+    compare,
+    dap,
+    draw,
+    lab,
+    optimize,
+    reduce,
+    replay,
+    report,
+    resize,
+    run,
+    shapes,
+)
 from shapestep.cli.output import FINDING, UNUSABLE, complain
 from shapestep.errors import PassError, RunError, ShapeError, ShapestepError
 
@@ -24,6 +37,11 @@ app.command()(run.run)
 app.command()(optimize.optimize)
 app.command()(resize.resize)
 app.command()(draw.draw)
+app.command()(compare.compare)
+app.command()(reduce.reduce)
+app.command()(report.report)
+app.command()(replay.replay)
+app.command()(check.check)
 app.command()(dap.dap)
 
 

@@ -85,7 +85,7 @@ def open_model(
     named_values = (_named(text, model.module) for text in values or ())
     model = model.override(
         shapes={**feeds.shapes, **shapes},
-        dims=dict(map(_binding, dims or ())),
+        dims=dict(map(binding, dims or ())),
         assume=assume,
         values={name or _only_input(model.module, text): _numbers(text) for name, text in named_values},
     )
@@ -120,7 +120,7 @@ def _is_file(text: str) -> bool:
     return text.lower().endswith(_DATA_SUFFIXES) or (not text.isdigit() and os.path.isfile(text))
 
 
-def _binding(text: str) -> tuple[str, str]:
+def binding(text: str) -> tuple[str, str]:
     name, equals, formula = text.partition("=")
     if not equals:
         raise UsageError(f"--dim takes NAME=EXPR, such as seq=7, not {text!r}.")

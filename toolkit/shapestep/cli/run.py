@@ -1,7 +1,5 @@
 """`shapestep run`."""
 
-import zipfile
-from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -11,11 +9,11 @@ import typer
 from shapestep.cli import options
 from shapestep.cli.output import complain, progress_bar, say, say_json, say_table
 from shapestep.execute import RunResult, describe_datum
+from shapestep.execute.npz import write_npz
 from shapestep.formats.atomic import atomic_write
 from shapestep.infer.failures import sizes_text
 from shapestep.ops import Datum
 from shapestep.ops.fact import dtype_name
-from shapestep_kernels.arrays import Array
 
 _SLOWEST_SHOWN = 20
 
@@ -59,7 +57,8 @@ def run(
             progress=progress,
         )
     if output is not None:
-        _save(result.outputs, output)
+        with atomic_write(output) as file:
+            write_npz(result.outputs, file)
     if as_json:
         say_json(_as_dict(result))
     else:
@@ -104,28 +103,3 @@ def _as_dict(result: RunResult) -> dict[str, Any]:
             for c in result.profile
         ],
     }
-
-
-def _save(outputs: Mapping[str, Datum], path: Path) -> None:
-    # Not numpy.savez, which takes names as keywords and would choke on an output called "file".
-    with atomic_write(path) as file, zipfile.ZipFile(file, "w") as archive:
-        for name, array in _flattened(outputs):
-            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
-                np.lib.format.write_array(member, _storable(array), allow_pickle=False)
-
-
-def _flattened(outputs: Mapping[str, Datum]) -> Iterator[tuple[str, Array]]:
-    for name, datum in outputs.items():
-        if isinstance(datum, list):
-            yield from ((f"{name}.{index}", item) for index, item in enumerate(datum))
-        elif datum is not None:
-            yield name, datum
-
-
-def _storable(array: Array) -> Array:
-    """.npy holds no Python strings, and none of the small types that NumPy itself lacks."""
-    if array.dtype.kind == "O":
-        return np.array(array.tolist()).reshape(array.shape)
-    if array.dtype.type.__module__ != "numpy":
-        return array.astype(np.int8 if "int" in array.dtype.name else np.float32)
-    return array

@@ -16,7 +16,7 @@ def source_of(module: Module) -> str | None:
     return examples.PREFIX + name if name else str(module.path.absolute()) if module.path else None
 
 
-def notebook_of(session: Session) -> dict[str, Any]:
+def notebook_of(session: Session, source: str | None = None) -> dict[str, Any]:
     """A notebook whose one cell opens the debugger where this session is."""
     cell = {"cell_type": "code", "id": "debug", "metadata": {}, "execution_count": None, "outputs": []}
     kernel = {"name": "python3", "display_name": "Python 3", "language": "python"}
@@ -24,15 +24,15 @@ def notebook_of(session: Session) -> dict[str, Any]:
         "nbformat": 4,
         "nbformat_minor": 5,
         "metadata": {"kernelspec": kernel},
-        "cells": [{**cell, "source": as_code(session)}],
+        "cells": [{**cell, "source": as_code(session, source)}],
     }
 
 
-def as_code(session: Session) -> str:
+def as_code(session: Session, source: str | None = None) -> str:
     """Text from the model goes in as Python literals only. What code cannot hold is named in a comment."""
     module = session.module
     signature = f", signature={module.signature!r}" if len(module.signatures) > 1 else ""
-    source = source_of(module)
+    source = source or source_of(module)
     load = f"shapestep.load({source!r}{signature})" if source else "model  # It did not come from a file."
     lines = ["import shapestep", "", f"model = {load}"]
     if overrides := session.inputs.as_overrides():

@@ -1,0 +1,42 @@
+"""`shapestep compare`."""
+
+import typer
+
+from shapestep.cli import failure_options as failure
+from shapestep.cli import options
+from shapestep.cli.output import FINDING, progress_bar, say, say_json
+from shapestep.diagnose import TIMEOUT
+
+
+def compare(
+    source: options.ModelArgument,
+    other: failure.OtherArgument = None,
+    runtime: failure.RuntimeOption = None,
+    inputs: options.InputOption = None,
+    dims: options.DimOption = None,
+    assume: options.AssumeOption = None,
+    values: options.ValueOption = None,
+    signature: options.SignatureOption = None,
+    seed: failure.SeedOption = 0,
+    tolerance: failure.ToleranceOption = None,
+    timeout: failure.TimeoutOption = TIMEOUT,
+    as_json: options.JsonOption = False,
+) -> None:
+    """Compare with another model or a runtime at several sizes, and name the first node that diverges."""
+    opened = options.open_model(source, inputs, dims, assume, signature, values)
+    second = failure.second_model(other, opened)
+    with progress_bar() as progress:
+        result = opened.model.compare(
+            second,
+            runtime=runtime,
+            feeds=opened.feeds,
+            seed=seed,
+            tolerance=tolerance,
+            timeout=timeout,
+            progress=progress,
+        )
+    if as_json:
+        say_json(result.to_dict())
+    else:
+        say(result)
+    raise typer.Exit(0 if result.ok else FINDING)

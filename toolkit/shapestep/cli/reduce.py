@@ -1,0 +1,69 @@
+"""`shapestep reduce`."""
+
+import shlex
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from shapestep.cli import failure_options as failure
+from shapestep.cli import options
+from shapestep.cli.output import progress_bar, say, say_json
+from shapestep.diagnose import TIMEOUT
+from shapestep.formats.atomic import staged
+from shapestep.infer import Inputs
+from shapestep.infer.failures import listing
+
+
+def reduce(
+    source: options.ModelArgument,
+    output: Annotated[Path, typer.Option("-o", "--output", help="Where to write the reduced model.")],
+    other: failure.OtherArgument = None,
+    runtime: failure.RuntimeOption = None,
+    passes: failure.PassesOption = None,
+    check: failure.CheckOption = None,
+    inputs: options.InputOption = None,
+    dims: options.DimOption = None,
+    assume: options.AssumeOption = None,
+    values: options.ValueOption = None,
+    signature: options.SignatureOption = None,
+    seed: failure.SeedOption = 0,
+    tolerance: failure.ToleranceOption = None,
+    timeout: failure.TimeoutOption = TIMEOUT,
+    as_json: options.JsonOption = False,
+) -> None:
+    """Shrink a failing model to a few nodes, with its dims still symbolic. Ctrl-C keeps the best so far."""
+    opened = options.open_model(source, inputs, dims, assume, signature, values)
+    second = failure.second_model(other, opened)
+    with staged(output) as probe:  # Better to learn now than after a long search that nothing can be written.
+        probe.touch()
+    with progress_bar() as progress:
+        result = opened.model.reduce(
+            second,
+            runtime=runtime,
+            passes=passes,
+            check=check,
+            feeds=opened.feeds,
+            seed=seed,
+            tolerance=tolerance,
+            timeout=timeout,
+            progress=progress,
+        )
+    files = [str(path) for path in result.save(output)]
+    arguments = [*_sizing(result.model.inputs), *(["--input", files[-1]] if result.feeds else [])]
+    arguments += ["--seed", str(seed)] if seed else []
+    if as_json:
+        say_json(result.to_dict() | {"files": files, "arguments": arguments})
+        return
+    say(result)
+    say(f"Wrote {listing(files)}." + (f" It fails with: {shlex.join(arguments)}" if arguments else ""))
+
+
+def _sizing(inputs: Inputs) -> Iterator[str]:
+    """Whole shapes and not --dim, since TFLite and Circle keep no dim names."""
+    for name, shape in inputs.shapes.items():
+        if name in inputs.values:
+            yield from ("--value", f"{name}={inputs.values[name].tolist()}")
+        elif shape and shape != inputs.patterns[name]:
+            yield from ("--input", f"{name}={','.join(map(str, shape))}")

@@ -1,0 +1,167 @@
+"""One model against another, both on our kernels, and the change that makes them differ."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Container, Mapping
+from dataclasses import replace
+from typing import Any
+
+from shapestep.diagnose.case import Case
+from shapestep.diagnose.criterion import Criterion, finding_at
+from shapestep.diagnose.cutting import counterpart
+from shapestep.diagnose.finding import Finding, at_sizes, generalized
+from shapestep.diagnose.own_failures import own_failure
+from shapestep.diagnose.pairing import Pair, shared_conditions
+from shapestep.diagnose.yardstick import Yardstick
+from shapestep.errors import RunError, ShapeError
+from shapestep.execute import Difference
+from shapestep.infer import Inputs
+from shapestep.infer.failures import listing
+from shapestep.ir import Graph, Node, Value
+
+_MOST_NAMED = 3
+
+
+class AgainstModel(Criterion):
+    kind = "model"
+    clean_bill = "The two models compute the same"
+
+    def __init__(self, yardstick: Yardstick) -> None:
+        self._yardstick = yardstick
+
+    def settings(self) -> dict[str, Any]:
+        return {"tolerance": self._yardstick.tolerance}
+
+    def trials(self, case: Case) -> list[Case]:
+        if conditions := shared_conditions(case.inputs, _other(case)):
+            case = replace(case, inputs=case.inputs.override(assume=conditions))
+        return super().trials(case)
+
+    def completer(self, whole: Case) -> Callable[[Case], Case | None]:
+        pair = Pair.of(whole, _other(whole))
+        equals = pair.aligned(self._yardstick)[0]
+        links = {ours.name: theirs.name for theirs, ours in (*pair.links.items(), *equals.items())}
+        links |= {ours.name: theirs.name for theirs, ours in pair.links.items() if equals.get(theirs) is ours}
+
+        def complete(part: Case) -> Case | None:
+            piece = counterpart(pair.theirs.module, part.graph, links)
+            return piece and replace(part, other=Inputs.of(piece))
+
+        return complete
+
+    def observe(self, case: Case) -> Finding | None:
+        case.inference.raise_if_invalid()
+        expected, pair = case.outputs, Pair.of(case, _other(case))
+        try:
+            wrong = self._yardstick.first_difference(case, expected, pair.results())
+        except (RunError, ShapeError):
+            if (failure := own_failure(pair.theirs)) is None:
+                raise
+            return self._breakdown(pair, failure)
+        return wrong and self._divergence(pair, *wrong)
+
+    def _breakdown(self, pair: Pair, failure: Finding) -> Finding:
+        case, name = pair.ours, pair.theirs.module.name
+        seen = failure.message.partition("\n")[0]
+        lines = [f"{case.module.name!r} runs {at_sizes(case.sizes)}, but {name!r} does not: {seen}"]
+        anchor = next((ours for ours, theirs in pair.diff.nodes.items() if theirs is failure.anchor), None)
+        if anchor and failure.anchor:
+            equals = pair.aligned(self._yardstick)[0]
+            lines += _changes(pair, anchor, failure.anchor, equals)[1]
+        cause = f"error: {generalized(failure.cause)}"
+        finding = finding_at(
+            case, anchor, "divergence", cause, "\n".join(lines), expected="Both models run.", seen=seen
+        )
+        return replace(finding, node=failure.node, op=failure.op)
+
+    def _divergence(self, pair: Pair, output: Value, wrong: Difference) -> Finding:
+        case, name = pair.ours, pair.theirs.module.name
+        headline = f"In {name!r} {at_sizes(case.sizes)}, the output {wrong}."
+        words = {"expected": "Both models compute the same.", "seen": f"The output {wrong}."}
+        if output not in pair.outputs:
+            return finding_at(case, None, "divergence", wrong.kind, headline, **words)
+        for yardstick in self._yardstick.for_single_nodes:
+            if located := _locate(pair, output, yardstick):
+                anchor, culprit, lines = located
+                finding = finding_at(
+                    case, anchor, "divergence", wrong.kind, "\n".join([headline, *lines]), **words
+                )
+                return replace(finding, node=culprit.name, op=culprit.op) if culprit else finding
+        rounding = "Each node agrees when given identical inputs: this is rounding that the model amplifies."
+        return finding_at(case, None, "rounding", wrong.kind, f"{headline}\n{rounding}", **words)
+
+
+def _other(case: Case) -> Inputs:
+    assert case.other is not None
+    return case.other
+
+
+def _locate(
+    pair: Pair, output: Value, yardstick: Yardstick
+) -> tuple[Node | None, Node | None, list[str]] | None:
+    """Our node at which the results part, the node to blame, and the words. None if it is all rounding."""
+    equals, tensors = pair.aligned(yardstick)
+    case, graph, end = pair.ours, pair.theirs.graph, pair.outputs[output]
+    if not yardstick.first_difference(case, {output: case.outputs[output]}, pair.as_our_outputs(tensors)):
+        return None
+    # A difference that heals, as between a Conv and a Conv with its BatchNorm folded in, is left out.
+    astray = _upstream(graph, graph.producers.get(end), equals)
+    for node in astray:
+        for value in (value for value in node.results if value not in equals and value in tensors):
+            ours = pair.links.get(value)
+            if ours is None or ours not in case.tensors or (value is end and not pair.diff.nodes):
+                continue
+            if found := yardstick.difference(case, ours, case.tensors[ours], tensors[value]):
+                anchor = case.graph.producers.get(ours)
+                culprit, changes = _changes(pair, anchor, node, equals)
+                first = f"The first result to differ is that of {node.label}: {found}."
+                return anchor, culprit or node, [*changes, first]
+    if not astray:
+        return case.graph.producers.get(output), None, []
+    agreed = [repr(equals[value].name) for value in astray[0].reads if value in equals]
+    since = f" The two agree as far as {listing(agreed)}." if agreed else ""
+    words = f"From {astray[0].label} on, its tensors have no equal in {case.module.name!r}.{since}"
+    return case.graph.producers.get(output), astray[0], [words]
+
+
+def _changes(
+    pair: Pair, ours: Node | None, theirs: Node, equals: Mapping[Value, Value]
+) -> tuple[Node | None, list[str]]:
+    """What differs in the two graphs between a pair of nodes and the last tensors that correspond."""
+    diff, name = pair.diff, pair.theirs.module.name
+    settled = {value: equal for value, equal in equals.items() if pair.links.get(value) is equal}
+    their_side = _upstream(pair.theirs.graph, theirs, settled)
+    added = set(diff.added)
+    extra = [node for node in their_side if node in added]
+    changed = [node for node in their_side if node in diff.changed]
+    missing = [
+        node for node in _upstream(pair.ours.graph, ours, {*settled.values()}) if node not in diff.nodes
+    ]
+    lines = [f"{node.label} is changed ({'; '.join(diff.changed[node])})." for node in changed[-_MOST_NAMED:]]
+    if extra and missing:
+        lines.append(f"{name!r} has {_named(extra)} in place of {_named(missing)}.")
+    elif extra or missing:
+        lines.append(
+            f"{name!r} has an extra {_named(extra)}." if extra else f"{name!r} lacks {_named(missing)}."
+        )
+    elif not changed and theirs in diff.rewired:
+        lines.append(f"{theirs.label} reads another tensor in {name!r}.")
+    return next(reversed(extra or changed or missing), None), lines
+
+
+def _upstream(graph: Graph, last: Node | None, known: Container[Value]) -> list[Node]:
+    """A node and those that lie between it and the known tensors, in running order."""
+    pending = [last] if last else []
+    found = set(pending)
+    while pending:
+        for value in pending.pop().reads:
+            source = graph.producers.get(value)
+            if source is not None and source not in found and value not in known:
+                found.add(source)
+                pending.append(source)
+    return [node for node in graph.nodes if node in found]
+
+
+def _named(nodes: list[Node]) -> str:
+    rest = len(nodes) - _MOST_NAMED
+    return listing([*(node.label for node in nodes[-_MOST_NAMED:]), *([f"{rest} more"] if rest > 0 else [])])

@@ -1,0 +1,188 @@
+"""Our kernels against a runtime, and the node at which the two part."""
+
+from __future__ import annotations
+
+from bisect import bisect_left
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+
+from shapestep.diagnose.case import Case
+from shapestep.diagnose.criterion import Criterion, finding_at
+from shapestep.diagnose.cutting import Cutter
+from shapestep.diagnose.finding import Finding, Kind, at_sizes, generalized
+from shapestep.diagnose.runtimes import NoResult, Runtime, RuntimeProcess
+from shapestep.diagnose.yardstick import Yardstick
+from shapestep.errors import RunError, ShapeError, UnsupportedError, UsageError
+from shapestep.execute import Difference
+from shapestep.ir import Graph, Node, Value
+from shapestep.ops import Datum
+
+_JITTER = 8
+"""In rounding errors: how far results are nudged to see whether the model amplifies that."""
+_EXPLAINED_SHARE = 0.1
+
+
+class AgainstRuntime(Criterion):
+    kind = "runtime"
+
+    def __init__(self, runtime: Runtime, yardstick: Yardstick, timeout: float) -> None:
+        self.name = runtime.name
+        self.clean_bill = f"The model computes the same on {self.name} as on our kernels"
+        self._yardstick = yardstick
+        self._process = RuntimeProcess(runtime, timeout)
+
+    def settings(self) -> dict[str, Any]:
+        return {"runtime": self.name, "tolerance": self._yardstick.tolerance}
+
+    def close(self) -> None:
+        self._process.close()
+
+    def observe(self, case: Case) -> Finding | None:
+        case.inference.raise_if_invalid()
+        ours = case.outputs
+        try:
+            theirs = self._process.run(case, [*case.graph.outputs, *case.draws] if case.draws else None)
+        except NoResult as lost:
+            return self._breakdown(case, lost)
+        if case.draws:
+            followed = case.traced(lambda value, datum: theirs[value] if value in case.draws else datum)
+            ours = {value: followed[value] for value in ours if value in followed}
+        wrong = self._yardstick.first_difference(case, ours, theirs)
+        return wrong and self._divergence(case, *wrong, theirs)
+
+    def _breakdown(self, case: Case, lost: NoResult) -> Finding:
+        cause = f"{lost.kind}: {generalized(str(lost))}"
+        # Each probe of a hang would take the whole timeout.
+        node = None if lost.kind == "timeout" else self._first_to_spoil(case, lost.kind)
+        seen = f"{self.name} {str(lost).rstrip('. ')}."
+        lines = [f"Our kernels run the model {at_sizes(case.sizes)}, but {seen}"]
+        lines += [f"It runs the nodes before {node.label}, and not that one."] if node else []
+        return finding_at(
+            case, node, "divergence", cause, "\n".join(lines), expected=f"{self.name} runs it.", seen=seen
+        )
+
+    def _divergence(
+        self, case: Case, output: Value, wrong: Difference, untouched: Mapping[Value, Datum]
+    ) -> Finding:
+        kind, node, words = self._explain(case, output, wrong, untouched)
+        return finding_at(
+            case,
+            node,
+            kind,
+            wrong.kind,
+            f"On {self.name} {at_sizes(case.sizes)}, the output {wrong}.\n{words}",
+            expected=f"{self.name} computes what the reference kernels do.",
+            seen=f"The output {wrong}.",
+        )
+
+    def _explain(
+        self, case: Case, output: Value, wrong: Difference, untouched: Mapping[Value, Datum]
+    ) -> tuple[Kind, Node | None, str]:
+        suspects = _exposable(case, [v for node in case.graph.ancestors([output]) for v in node.results])
+        try:
+            exposed = self._process.run(case, [*case.graph.outputs, *suspects])
+        except NoResult as lost:
+            return "divergence", None, f"No node can be named: asked for every tensor, {self.name} {lost}"
+        for yardstick in self._yardstick.for_single_nodes:
+            if fault := _first_fault(case, {value: exposed[value] for value in suspects}, yardstick):
+                node, found = fault
+                words = f"The first node to diverge is {node.label}: given identical inputs, {found}."
+                return "divergence", node, f"{words}\n{self._alone(case, node, exposed, yardstick)}".strip()
+        is_fused = self._yardstick.difference(case, output, exposed[output], untouched[output]) is not None
+        if is_fused and not self._rounding_explains(case, output, wrong):
+            culprit = self._first_to_spoil(case, None)
+            return "divergence", culprit, _FUSED.format(self.name, culprit.label)
+        drifted = self._yardstick.first_difference(case, _of(case.tensors, suspects), exposed)
+        amplifier = drifted and case.graph.producers[drifted[0]]
+        where = f" It first passes the tolerance at {amplifier.label}." if amplifier else ""
+        return "rounding", amplifier, _ROUNDING + where
+
+    def _alone(self, case: Case, node: Node, exposed: Mapping[Value, Datum], yardstick: Yardstick) -> str:
+        cutter = Cutter(case, {**case.data, **exposed})
+        with suppress(NoResult, RunError, ShapeError, UnsupportedError, UsageError):
+            part = cutter.part(cutter.closed([node]), node.results)
+            if yardstick.first_difference(part, part.outputs, self._process.run(part)):
+                return "It differs when it runs alone too, so this is a fault and not amplified rounding."
+            return f"Alone it agrees, so the fault lies in how {self.name} treats it within this graph."
+        return ""
+
+    def _first_to_spoil(self, case: Case, breakdown: str | None) -> Node:
+        """Bisect over the model's beginnings, inside which the runtime remains free to fuse."""
+        graph = case.graph
+
+        def is_spoilt(index: int) -> bool:
+            ends = _exposable(case, _alive_after(graph, index + 1))
+            try:
+                theirs = self._process.run(case, ends, count=index + 1) if ends else {}
+            except NoResult as lost:
+                return lost.kind == breakdown
+            return not breakdown and bool(
+                self._yardstick.first_difference(case, _of(case.tensors, ends), theirs)
+            )
+
+        return graph.nodes[bisect_left(range(len(graph.nodes) - 1), True, key=is_spoilt)]
+
+    def _rounding_explains(self, case: Case, output: Value, wrong: Difference) -> bool:
+        """Whether our own result moves about as much when each node rounds a little differently."""
+        rng = np.random.default_rng(case.seed)
+
+        def jittered(value: Value, datum: Datum) -> Datum:
+            is_float = isinstance(datum, np.ndarray) and datum.dtype.kind == "f"
+            if not (isinstance(datum, np.ndarray) and is_float) or case.inference.fact(value).has_elements:
+                return datum
+            error = rng.uniform(-_JITTER, _JITTER, datum.shape) * float(np.finfo(datum.dtype).eps)
+            return np.asarray(datum * (1 + error), datum.dtype)
+
+        moved = self._yardstick.first_difference(case, {output: case.outputs[output]}, case.traced(jittered))
+        error = moved and moved[1].error
+        return bool(error and wrong.error and error >= _EXPLAINED_SHARE * wrong.error)
+
+
+_FUSED = (
+    "With every tensor exposed each node agrees, so the cause is an optimization that {} makes across "
+    "nodes. The model goes wrong once it includes {}."
+)
+_ROUNDING = "Each node agrees when given identical inputs: this is rounding that the model amplifies."
+
+
+def _first_fault(
+    case: Case, theirs: Mapping[Value, Datum], yardstick: Yardstick
+) -> tuple[Node, Difference] | None:
+    """Run each of our nodes on the runtime's own tensors, so that no error carries over."""
+    faults: list[tuple[Node, Difference]] = []
+
+    def adopt(value: Value, datum: Datum) -> Datum:
+        if faults or value not in theirs:
+            return datum
+        if value not in case.draws and (found := yardstick.difference(case, value, datum, theirs[value])):
+            faults.append((case.graph.producers[value], found))
+            return datum
+        return theirs[value]
+
+    case.traced(adopt)
+    return next(iter(faults), None)
+
+
+def _exposable(case: Case, values: Sequence[Value]) -> list[Value]:
+    """Those that a runtime can hand back as plain arrays."""
+
+    def is_plain(datum: Datum) -> bool:
+        return isinstance(datum, np.ndarray) and datum.dtype.kind in "biufc" and datum.dtype.isbuiltin == 1
+
+    return [
+        value for value in values if value.declared.kind == "tensor" and is_plain(case.tensors.get(value))
+    ]
+
+
+def _alive_after(graph: Graph, count: int) -> list[Value]:
+    """What the first `count` nodes make and do not use up themselves."""
+    needed = {*graph.outputs, *(value for node in graph.nodes[count:] for value in node.reads)}
+    made = (value for node in graph.nodes[:count] for value in node.results)
+    return [value for value in made if value in needed or value not in graph.consumers]
+
+
+def _of(tensors: Mapping[Value, Datum], values: Sequence[Value]) -> dict[Value, Datum]:
+    return {value: tensors[value] for value in values}

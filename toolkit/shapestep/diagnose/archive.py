@@ -1,0 +1,92 @@
+"""The ZIP file around a report. It comes from a stranger, so it is read in memory and within limits."""
+
+import io
+import lzma
+import re
+import struct
+import zipfile
+import zlib
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+
+from shapestep.errors import LoadError, SaveError
+from shapestep.formats.atomic import atomic_write
+from shapestep.formats.contents import Contents
+
+MOST_BYTES = 1 << 29
+"""Of an archive, packed or unpacked."""
+MOST_MEMBERS = 1024
+MOST_EXPANSION = 200
+"""Beyond the first `_FREELY_EXPANDED` bytes, an archive may unpack to this many times its size."""
+_FREELY_EXPANDED = 1 << 24
+_METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
+_DAMAGE = (
+    *(zipfile.BadZipFile, zlib.error, lzma.LZMAError, struct.error),
+    *(ValueError, EOFError, OSError, OverflowError, RuntimeError),
+)
+
+
+def write_archive(path: Path, members: Mapping[str, bytes]) -> None:
+    """No date and no owner is recorded."""
+    if (total := sum(map(len, members.values()))) > MOST_BYTES:
+        raise SaveError(
+            f"The report would hold {total >> 20:,} MiB, and the limit is {MOST_BYTES >> 20} MiB. "
+            "Reduce the model first."
+        )
+    with atomic_write(path) as file, zipfile.ZipFile(file, "w") as archive:
+        for name, data in members.items():
+            # Weights that are all zero would pack so well that the reader took them for a bomb.
+            is_too_dense = len(data) > MOST_EXPANSION // 8 * len(zlib.compress(data, 1))
+            entry = zipfile.ZipInfo(name)
+            entry.external_attr = 0o100644 << 16
+            archive.writestr(entry, data, zipfile.ZIP_STORED if is_too_dense else zipfile.ZIP_DEFLATED)
+
+
+def read_archive(path: Path) -> dict[str, bytes]:
+    """Every file in the archive, by name. Raises LoadError."""
+    if not path.is_file():
+        raise LoadError(f"There is no file {str(path)!r}. Give the .zip that `shapestep report` wrote.")
+    data, label = Contents.of_file(path).data, repr(path.name)
+    if len(data) > MOST_BYTES + (1 << 20):
+        raise _oversized(label)
+    with opened(bytes(data), label) as archive:
+        for name in archive.namelist():
+            if re.search(r"^[/\\]|^\w:|(^|[/\\])\.\.([/\\]|$)", name):
+                raise LoadError(
+                    f"{label} holds {name[:100]!r}, which lies outside its folder. Do not unpack it."
+                )
+        return {entry.filename: _contents(archive, entry) for entry in archive.infolist()}
+
+
+@contextmanager
+def opened(data: bytes, label: str) -> Iterator[zipfile.ZipFile]:
+    """An archive whose stated sizes are within the limits. Damage that the block meets is a LoadError."""
+    try:
+        # Opening lists every member, which takes long enough to be worth refusing beforehand.
+        if data.count(b"PK\x01\x02") > 2 * MOST_MEMBERS:
+            raise _oversized(label)
+        with zipfile.ZipFile(io.BytesIO(data)) as archive:
+            entries = archive.infolist()
+            allowed = min(MOST_BYTES, _FREELY_EXPANDED + MOST_EXPANSION * len(data))
+            if len(entries) > MOST_MEMBERS or sum(entry.file_size for entry in entries) > allowed:
+                raise _oversized(label)
+            if any(entry.compress_type not in _METHODS for entry in entries):
+                raise LoadError(
+                    f"{label} uses a compression other than deflate. Pack it again as a plain ZIP."
+                )
+            yield archive
+    except _DAMAGE as error:
+        raise LoadError(f"{label} is no ZIP file, or a damaged one ({error}). Download it again.") from None
+
+
+def _contents(archive: zipfile.ZipFile, entry: zipfile.ZipInfo) -> bytes:
+    with archive.open(entry) as member:
+        return member.read(entry.file_size)  # Without a size, a member that lies about it is inflated whole.
+
+
+def _oversized(label: str) -> LoadError:
+    return LoadError(
+        f"{label} is too large for a report: the limits are {MOST_BYTES >> 20} MiB unpacked, "
+        f"{MOST_EXPANSION} times the packed size, and {MOST_MEMBERS} files. Ask for a reduced one."
+    )

@@ -1,0 +1,82 @@
+"""A Python child process that talks in lines of JSON, and whose crash or hang is an answer too."""
+
+import json
+import queue
+import signal
+import subprocess
+import sys
+import tempfile
+import threading
+from contextlib import suppress
+from typing import IO, Any, Literal
+
+_TAIL_BYTES = 2000
+
+
+class ChildLost(Exception):
+    """The child died, or was killed for taking too long."""
+
+    def __init__(self, kind: Literal["crash", "timeout"], message: str) -> None:
+        super().__init__(message)
+        self.kind = kind
+
+
+class Child:
+    def __init__(self, *arguments: str) -> None:
+        self._log = tempfile.TemporaryFile()  # noqa: SIM115 (it lives until `close`)
+        # -P keeps the working folder, which may hold a stranger's files, off the import path.
+        self._process = subprocess.Popen(
+            [sys.executable, "-P", *arguments],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=self._log,
+        )
+        self._lines: queue.SimpleQueue[bytes] = queue.SimpleQueue()
+        threading.Thread(target=self._listen, daemon=True).start()
+
+    def send(self, message: object) -> None:
+        assert self._process.stdin is not None
+        with suppress(OSError):  # If the child is dead, `receive` says how it died.
+            self._process.stdin.write(json.dumps(message).encode() + b"\n")
+            self._process.stdin.flush()
+
+    def receive(self, timeout: float) -> Any:
+        try:
+            line = self._lines.get(timeout=timeout)
+        except queue.Empty:
+            raise ChildLost("timeout", f"gave no answer within {timeout:g} s") from None
+        if not line.endswith(b"\n"):
+            raise ChildLost("crash", self._last_words())
+        return json.loads(line)
+
+    def close(self) -> None:
+        assert self._process.stdin is not None
+        self._process.kill()
+        self._process.wait()
+        with suppress(OSError):
+            self._process.stdin.close()
+        self._log.close()
+
+    def _listen(self) -> None:
+        assert self._process.stdout is not None
+        with self._process.stdout as lines:
+            for line in lines:
+                self._lines.put(line)
+        self._lines.put(b"")
+
+    def _last_words(self) -> str:
+        status = self._process.wait()
+        return ending_text(status, last_line(self._log))
+
+
+def ending_text(status: int, said: str) -> str:
+    """How a process ended, from its return code and its last words."""
+    was_signalled = status < 0 and -status in set(signal.Signals)
+    ending = f"died of {signal.Signals(-status).name}" if was_signalled else f"exited with status {status}"
+    return f"{ending}: {said}" if said else ending
+
+
+def last_line(log: IO[bytes]) -> str:
+    log.seek(max(0, log.seek(0, 2) - _TAIL_BYTES))
+    lines = log.read().decode(errors="replace").strip().splitlines()
+    return lines[-1].strip() if lines else ""

@@ -1,0 +1,92 @@
+"""Comparing a model with a runtime or with another model, over several sizes."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from shapestep.diagnose.case import Case
+from shapestep.diagnose.criteria import choose_criterion
+from shapestep.diagnose.finding import Finding, at_sizes
+from shapestep.diagnose.pairing import shared_conditions
+from shapestep.diagnose.runtimes import TIMEOUT, choose_runtime
+from shapestep.diagnose.shrinking import shrink_sizes
+from shapestep.draw import element
+from shapestep.draw.still import as_plain_html
+from shapestep.infer.failures import listing
+from shapestep.progress import Progress, unwatched
+
+
+@dataclass(frozen=True, repr=False)
+class Comparison:
+    """Evidence, not proof: it speaks of these sizes and of one set of inputs at each."""
+
+    subject: str
+    against: str
+    """The runtime's name, or the second model's."""
+    sizes: Sequence[Mapping[str, int]]
+    """Where the two were compared, up to the first difference."""
+    finding: Finding | None
+    """The first divergence, at the smallest sizes found to show it; or else any amplified rounding."""
+    notes: Sequence[str] = ()
+
+    @property
+    def ok(self) -> bool:
+        """Whether the two agree, but for rounding."""
+        return self.finding is None or self.finding.kind == "rounding"
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "ok": self.ok,
+            "model": self.subject,
+            "against": self.against,
+            "sizes": [dict(sizes) for sizes in self.sizes],
+            "finding": self.finding and self.finding.to_dict(),
+            "notes": list(self.notes),
+        }
+
+    def __repr__(self) -> str:
+        return "\n".join([self._headline, *self._details])
+
+    def _repr_html_(self) -> str:
+        return as_plain_html(
+            element("strong", self._headline), *(element("p", line) for line in self._details)
+        )
+
+    @property
+    def _headline(self) -> str:
+        verdict = "agree" if self.finding is None else "agree but for rounding" if self.ok else "differ"
+        return f"{self.subject} and {self.against} {verdict}."
+
+    @property
+    def _details(self) -> list[str]:
+        said = self.finding.message.splitlines() if self.finding else []
+        tried = [f"Compared {at_sizes(sizes)}." for sizes in self.sizes] if self.ok else []
+        return [*said, *tried, *self.notes]
+
+
+def compare(
+    case: Case,
+    runtime: str | None = None,
+    tolerance: float | None = None,
+    timeout: float = TIMEOUT,
+    progress: Progress = unwatched,
+) -> Comparison:
+    """See `Model.compare`."""
+    case.inference.raise_if_invalid()
+    notes = []
+    if case.other is None:
+        against = runtime = choose_runtime(runtime, case.module).name
+    else:
+        against = case.other.module.name
+        if conditions := shared_conditions(case.inputs, case.other):
+            notes.append(f"Only sizes that {against!r} accepts were tried: {listing(conditions)}.")
+    with choose_criterion(case, runtime=runtime, tolerance=tolerance, timeout=timeout) as criterion:
+        trials, found = criterion.search(case, progress)
+        names = case.inputs.free_symbols
+        if found and names and found[1].kind == "divergence" and not found[1].cause.startswith("timeout"):
+            trial, finding = [found, *shrink_sizes(criterion, *found, names, progress)][-1]
+            smallest = "These are the smallest sizes found to show it."
+            found = trial, replace(finding, message=f"{finding.message}\n{smallest}")
+    return Comparison(case.module.name, against, [trial.sizes for trial in trials], found and found[1], notes)

@@ -1,0 +1,83 @@
+"""What counts as a failure. Comparing, reducing, reporting and replaying all ask this one question."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, ClassVar, Self
+
+from shapestep.diagnose.case import Case
+from shapestep.diagnose.finding import Finding, Kind, at_sizes
+from shapestep.errors import Cancelled, ShapestepError
+from shapestep.execute import trial_sizes
+from shapestep.ir import Node
+from shapestep.progress import Progress
+
+
+class Criterion(ABC):
+    kind: ClassVar[str]
+    """Its name in a report."""
+    clean_bill: str
+    """What can be said of a model in which it finds nothing."""
+
+    @abstractmethod
+    def observe(self, case: Case) -> Finding | None:
+        """The failure of a case just as it is."""
+
+    def trials(self, case: Case) -> list[Case]:
+        """The case at each of the sizes worth trying, small ones first."""
+        if case.inference.errors:
+            return [case]
+        return [case.at(sizes) for sizes in trial_sizes(case.inference, seed=case.seed)]
+
+    def completer(self, whole: Case) -> Callable[[Case], Case | None]:
+        """A function that adds to a part of `whole` whatever else is needed to judge it."""
+        return lambda part: part
+
+    def settings(self) -> dict[str, Any]:
+        """What a report must record to ask the same question again."""
+        return {}
+
+    def close(self) -> None:  # noqa: B027 (most have nothing to end)
+        """End any child process. It starts again when it is needed."""
+
+    def search(self, case: Case, progress: Progress) -> tuple[list[Case], tuple[Case, Finding] | None]:
+        """The trials that were made, and the first failure. Rounding counts only if there is no other."""
+        trials, rounding = self.trials(case), None
+        for done, trial in enumerate(trials):
+            progress(f"Trying {at_sizes(trial.sizes)}", done, len(trials))
+            if (finding := self.observe(trial)) is None:
+                continue
+            if finding.kind != "rounding":
+                return trials[: done + 1], (trial, finding)
+            rounding = rounding or (trial, finding)
+        return trials, rounding
+
+    def recurrence(self, case: Case, original: Finding) -> Finding | None:
+        """The same failure in a case that we derived, and that may well be unfit to run."""
+        try:
+            finding = self.observe(case)
+        except Cancelled:
+            raise
+        except ShapestepError:
+            return None
+        return finding if finding and finding.is_same_failure(original) else None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
+
+
+def finding_at(
+    case: Case, node: Node | None, kind: Kind, cause: str, message: str, *, expected: str, seen: str
+) -> Finding:
+    """A finding that blames a node of the case's graph, and opens the debugger there."""
+    finding = Finding(kind, cause, message, expected, seen, case.sizes)
+    if node is None or node not in case.graph.nodes:
+        return finding
+    position = case.graph.nodes.index(node) + 1
+    step = ("shapes" if kind == "shape" else "run", position)
+    return replace(finding, node=node.name, op=node.op, anchor=node, step=step)

@@ -1,0 +1,53 @@
+"""How far two computations of one tensor may be apart, and the words for it when they are further."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from shapestep.diagnose.case import Case
+from shapestep.errors import UsageError
+from shapestep.execute import Difference, difference
+from shapestep.execute.difference import tolerance_for
+from shapestep.ir import Value
+from shapestep.ops import Datum
+
+_STRICTNESS = 10
+_QUANTIZING = re.compile("QuantizeLinear|^QLinear|^QGemm")
+"""ONNX ops whose integers stand for reals. In TFLite and Circle the tensor itself says so."""
+
+
+@dataclass(frozen=True)
+class Yardstick:
+    tolerance: float | None = None
+    is_strict: bool = False
+
+    def __post_init__(self) -> None:
+        if self.tolerance is not None and not 0 <= self.tolerance < np.inf:
+            raise UsageError(f"The tolerance is a share of the peak, such as 0.001, not {self.tolerance!r}.")
+
+    @property
+    def for_single_nodes(self) -> tuple[Yardstick, Yardstick]:
+        """This one, then a stricter: errors that add up to too much need not be rounding for being small."""
+        return self, replace(self, is_strict=True)
+
+    def difference(self, case: Case, value: Value, expected: Datum, actual: Datum) -> Difference | None:
+        tolerance, source = self.tolerance, case.graph.producers.get(value)
+        if self.is_strict and isinstance(expected, np.ndarray) and expected.dtype in (np.float32, np.float64):
+            tolerance = tolerance_for(expected.dtype, tolerance) / _STRICTNESS
+        quantized = value.quantization is not None or bool(source and _QUANTIZING.search(source.op))
+        name = case.module.alias_of(value)
+        return difference(name, expected, actual, tolerance=tolerance, quantized=quantized)
+
+    def first_difference(
+        self, case: Case, expected: Mapping[Value, Datum], actual: Mapping[Value, Datum]
+    ) -> tuple[Value, Difference] | None:
+        for value, datum in expected.items():
+            if value not in actual:
+                return value, Difference(case.module.alias_of(value), "missing", "is missing")
+            if found := self.difference(case, value, datum, actual[value]):
+                return value, found
+        return None
