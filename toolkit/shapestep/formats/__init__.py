@@ -32,6 +32,10 @@ def read(source: Source, signature: str | None = None) -> Module:
         from shapestep.formats import lite
 
         return lite.read(contents.data, name=contents.name, path=contents.path, signature=signature)
+    if kind == "pt2":
+        from shapestep.formats.pt2 import reader as pt2
+
+        return pt2.read(contents, signature)
     if signature is not None:
         raise unknown_name("signature", signature, ())
     from shapestep.formats.onnx import reader

@@ -32,11 +32,6 @@ _FOREIGN = (
         "Load the ONNX or TFLite file that it was converted from.",
     ),
     (
-        rb"PK\x03\x04.*(archive_format|serialized_exported_program|models/model\.json)",
-        "a torch.export archive (.pt2), which we do not read",
-        _FROM_TORCH,
-    ),
-    (
         rb"PK\x03\x04.*(data|constants)\.pkl",
         "a PyTorch checkpoint or TorchScript archive (.pt), which we do not read",
         _FROM_TORCH,
@@ -69,17 +64,24 @@ _ONNX_TEXT: dict[OnnxEncoding, bytes] = {
     "onnxtxt": rb"(\s|#[^\n]*+)*+<[^>]*\b(ir_version|opset_import)\s*:",
 }
 
+_PT2_MEMBER = re.compile(
+    rb"archive_format|serialized_exported_program|/data/(weights|constants)/(weight|model)"
+)
+
 # The tags of ModelProto's fields. Writers put ir_version first, but they do not have to.
 _ONNX_FIRST_BYTES = b"\x08\x12\x1a\x22\x28\x32\x3a\x42\x72\xa2\xca\xd2"
 
 
-def identify(contents: Contents) -> Literal["lite"] | OnnxEncoding:
+def identify(contents: Contents) -> Literal["lite", "pt2"] | OnnxEncoding:
     """Which reader to try. Raises LoadError for a file that none of them takes."""
     head = bytes(contents.data[:_HEAD_BYTES])
     if not head:
         raise LoadError(f"{contents.label} is empty. Download or export the model again.")
     if head[4:8] in (b"TFL3", b"CIR0"):
         return "lite"
+    # A zip lists its members at its end. If that is cut off, the first member still tells.
+    if head.startswith(b"PK\x03\x04") and _PT2_MEMBER.search(head[:512] + contents.data[-_HEAD_BYTES:]):
+        return "pt2"
     # Protobuf has no magic number, and a model's text can look like anything, so it goes first.
     if head[0] in _ONNX_FIRST_BYTES and not _foreign(head[:16]):
         return "protobuf"

@@ -1,0 +1,1 @@
+"""Archives from `torch.export.save`, read without torch and without unpickling anything."""

@@ -1,0 +1,191 @@
+"""One graph of an exported program, as nodes of the dialect `aten`."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from shapestep.errors import LoadError
+from shapestep.formats.pt2.arguments import Arguments, leaves, literal
+from shapestep.formats.pt2.mutation import Memory, is_in_place, short_name
+from shapestep.formats.pt2.records import Record, checked, variant
+from shapestep.formats.pt2.symbols import Symbols
+from shapestep.ir import Declared, Graph, Node, Value
+from shapestep_kernels.arrays import DType
+from shapestep_kernels.casts import is_narrow_float
+
+_DEEPEST_NESTING = 32
+_NUMBERS = {"sym_int_values": np.int64, "sym_float_values": np.float64, "sym_bool_values": np.bool_}
+_GRAD_MODE, _AUTOCAST = "higher_order.wrap_with_set_grad_enabled", "higher_order.wrap_with_autocast"
+_UNNAMED_ARGUMENTS = {"higher_order.cond": ("pred", "then_branch", "else_branch", "operands")}
+_AUTOCAST_DOWN = re.compile(r"linear|matmul|b?mm|(add|baddb)mm|_?conv.*|einsum|prelu|scaled_dot_product.*")
+_NEVER_AUTOCAST = re.compile(r"to|_to_copy|type_as|copy|new_.*|.*_like|.*_as")
+
+
+class Names:
+    """Subgraphs reuse names, and some values are ours. This keeps every name in a model different."""
+
+    def __init__(self) -> None:
+        self._uses: dict[str, int] = {}
+
+    def unique(self, wanted: str) -> str:
+        name = wanted
+        while name in self._uses:
+            self._uses[wanted] += 1
+            name = f"{wanted}.{self._uses[wanted]}"
+        self._uses[name] = 0
+        return name
+
+
+class GraphReader:
+    """Regions that only switch gradients or autocast are read as part of the graph around them."""
+
+    def __init__(self, symbols: Symbols, names: Names, depth: int = 0) -> None:
+        self.symbols = symbols
+        self.names = names
+        self._depth = depth
+        self._nodes: list[Node] = []
+        self._memory = Memory(self._emit)
+        self._scope = ""
+        self._autocasts = False
+
+    def graph(self, inputs: Sequence[Value], results: Sequence[Value], name: str) -> Graph:
+        """The nodes read so far. A value that is returned twice gets a second name."""
+        outputs: dict[Value, None] = {}
+        for value in map(self._memory.current, results):
+            outputs[self._emit("aten.alias.default", (value,), {}, value) if value in outputs else value] = (
+                None
+            )
+        return Graph(tuple(self._nodes), tuple(inputs), tuple(outputs), name)
+
+    def value(self, record: Record, name: str) -> Value:
+        """A new value, with the type that a graph states for it."""
+        if name in record["tensor_values"]:
+            return Value(self.names.unique(name), self.symbols.declared(record["tensor_values"][name]))
+        dtype = next((np.dtype(kind) for key, kind in _NUMBERS.items() if name in record.get(key, ())), None)
+        return Value(self.names.unique(name), Declared(dtype, None if dtype is None else ()))
+
+    def read(self, record: Record, given: Mapping[str, Value], results: Sequence[Record]) -> list[Value]:
+        """Read a graph's nodes, and return its results. `given` has its inputs."""
+        if self._depth > _DEEPEST_NESTING:
+            raise LoadError(
+                f"The model nests graphs more than {_DEEPEST_NESTING} deep, which we do not read."
+            )
+        values = dict(given)
+        for call in checked(list, record["nodes"]):
+            op = checked(str, call["target"]).removeprefix("torch.ops.")
+            names = [content if tag == "as_name" else None for tag, content in leaves(call["outputs"])]
+            if op in (_GRAD_MODE, _AUTOCAST):
+                outputs: Sequence[Value | None] = self._region(op, call, values)
+            else:
+                outputs = [None if name is None else self.value(record, name) for name in names]
+                self._call(op, call, record, values, outputs)
+            values.update({name: value for name, value in zip(names, outputs) if name and value})
+        return self._values(results, values)
+
+    def _values(self, arguments: Sequence[Record], values: Mapping[str, Value]) -> list[Value]:
+        return [
+            self._current(values, content)
+            if tag == "as_name"
+            else self._constant("constant", literal(tag, content))
+            for tag, content in leaves(arguments)
+            if tag in ("as_name", "as_int", "as_float", "as_bool")
+        ]
+
+    def _current(self, values: Mapping[str, Value], name: str) -> Value:
+        if name not in values:
+            raise ValueError(f"{name!r} is used before anything defines it")
+        return self._memory.current(values[name])
+
+    def _constant(self, name: str, number: Any) -> Value:
+        return Value.of(self.names.unique(name), number)
+
+    def _call(
+        self,
+        op: str,
+        call: Record,
+        record: Record,
+        values: Mapping[str, Value],
+        outputs: Sequence[Value | None],
+    ) -> None:
+        self._scope = _scope_of(call)
+        name = checked(str, call.get("name") or next((value.name for value in outputs if value), op))
+        arguments = Arguments(lambda used: self._current(values, used), self._subgraph)
+        known = dict(enumerate(_UNNAMED_ARGUMENTS.get(op, ())))
+        for place, given in enumerate(call["inputs"]):
+            key = known.get(place) or checked(str, given["name"]) or f"argument_{place}"
+            arguments.add(key, given["arg"], lambda key, number: self._constant(f"{name}.{key}", number))
+        inputs, attrs = arguments.inputs, arguments.attrs
+        if short_name(op) == "as_strided":
+            attrs["row_major"] = _is_row_major(
+                record["tensor_values"][leaves([call["inputs"][0]["arg"]])[0][1]]
+            )
+        if self._autocasts and outputs and outputs[0]:
+            inputs = [value and self._autocast(op, value, outputs[0].declared.dtype) for value in inputs]
+        node = Node(op, tuple(inputs), tuple(outputs), attrs, self._scope + name, "aten")
+        self._nodes.append(node)
+        self._memory.record(node)
+
+    def _emit(self, op: str, inputs: Sequence[Value | None], attrs: Mapping[str, Any], like: Value) -> Value:
+        result = Value(self.names.unique(re.sub(r"\.\d+$", "", like.name)), like.declared)
+        self._nodes.append(Node(op, tuple(inputs), (result,), attrs, self._scope + result.name, "aten"))
+        return result
+
+    def _subgraph(self, argument: Record) -> Graph:
+        record, reader = argument["graph"], GraphReader(self.symbols, self.names, self._depth + 1)
+        reader._autocasts = self._autocasts
+        names = [content if tag == "as_name" else "unused" for tag, content in leaves(record["inputs"])]
+        inputs = [reader.value(record, name) for name in names]
+        results = reader.read(record, dict(zip(names, inputs)), record["outputs"])
+        return reader.graph(inputs, results, checked(str, argument["name"]))
+
+    def _region(self, op: str, call: Record, values: Mapping[str, Value]) -> list[Value]:
+        """The arguments are the mode's settings, then a graph, then that graph's inputs."""
+        arguments = [given["arg"] for given in call["inputs"]]
+        place = [variant(argument)[0] for argument in arguments].index("as_graph")
+        record = arguments[place]["as_graph"]["graph"]
+        names = [content for _, content in leaves(record["inputs"])]
+        given = dict(zip(names, self._values(arguments[place + 1 :], values), strict=True))
+        outside = self._autocasts
+        self._autocasts = bool(arguments[2]["as_bool"]) if op == _AUTOCAST else outside
+        self._depth += 1
+        results = self.read(record, given, record["outputs"])
+        self._depth -= 1
+        self._autocasts = outside
+        return results
+
+    def _autocast(self, op: str, value: Value, result: DType | None) -> Value:
+        """Autocast converts an op's operands out of sight. Only the type of its result shows that it did."""
+        dtype, name = value.declared.dtype, short_name(op)
+        if dtype is None or result is None or is_in_place(op) or _NEVER_AUTOCAST.fullmatch(name):
+            return value
+        is_down = dtype != result and is_narrow_float(result) and _AUTOCAST_DOWN.fullmatch(name)
+        if not (is_down and value.declared.shape) and not (is_narrow_float(dtype) and result == np.float32):
+            return value
+        like = Value(value.name, Declared(result, value.declared.shape))
+        return self._emit("aten.to.dtype", (value,), {"dtype": result}, like)
+
+
+def _scope_of(call: Record) -> str:
+    """The path of the torch module that made a call, as in `layers.0/attention/`."""
+    stack = checked(str, (call.get("metadata") or {}).get("nn_module_stack", ""))
+    innermost = stack.rpartition(";")[2].split(",")
+    path = innermost[1] if len(innermost) == 3 and not innermost[1].startswith("_empty_nn_module") else ""
+    return path and re.sub(r"\.(?!\d)", "/", path) + "/"
+
+
+def _is_row_major(meta: Record) -> bool:
+    """Whether a tensor lay in memory in the order of its indices, from the start, when it was traced."""
+
+    def traced(size: Record) -> Any:
+        return size["as_int"] if "as_int" in size else (size["as_expr"].get("hint") or {}).get("as_int")
+
+    expected = 1
+    for size, stride in zip(map(traced, meta["sizes"][::-1]), map(traced, meta["strides"][::-1])):
+        if not isinstance(size, int) or (size != 1 and stride != expected):
+            return False
+        expected *= size
+    return bool(traced(meta["storage_offset"]) == 0)

@@ -1,0 +1,241 @@
+"""Reductions, running sums, and searches along an axis."""
+
+import functools
+from collections.abc import Sequence
+from typing import ClassVar
+
+import numpy as np
+
+from shapestep.dims import Dim, Shape, maximum, total
+from shapestep.ops import Call, Datum, Fact, Operands, Outputs, Site
+from shapestep.ops.aten.base import BOOL, INDEX, Aten, aten_op, call_with, site_with
+from shapestep.ops.aten.promotion import converted, is_integral, promote
+from shapestep.ops.layout.sizes import same_shape
+from shapestep.ops.reduction import reduce
+from shapestep.ops.reduction.cumulative import CumProd, CumSum, Cumulative
+from shapestep.ops.search.ranking import TopK
+from shapestep_kernels import reduction
+from shapestep_kernels.arrays import Array, DType
+from shapestep_kernels.casts import cast
+from shapestep_kernels.search import top_k
+
+
+class Converting(Aten):
+    """Converts input 0 to the result's type before its kind sees it."""
+
+    widens_integers: ClassVar[bool] = False
+
+    def working_type(self, at: Operands) -> DType:
+        if (dtype := self.stated_dtype()) is not None:
+            return dtype
+        return INDEX if self.widens_integers and is_integral(at.dtype(0)) else at.dtype(0)
+
+    def dtype(self, at: Site, output: int) -> DType | None:
+        return self.working_type(at)
+
+    def infer(self, at: Site) -> Sequence[Fact]:
+        source = converted(self, at, at.fact(0), self.working_type(at))
+        return super().infer(site_with(at, [source, *at.facts[1:]]))
+
+    def evaluate(self, at: Call) -> list[Datum]:
+        return super().evaluate(call_with(at, [cast(at.array(0), self.working_type(at)), *at.inputs[1:]]))
+
+
+class _Reduce(Aten, reduce.Reduce):
+    """Listing no axes reduces all."""
+
+    needs_elements: ClassVar[bool] = False
+
+    @property
+    def keepdims(self) -> bool:
+        return bool(self.attr("keepdim", False))
+
+    def listed_axes(self, at: Operands) -> Sequence[int]:
+        return (at.rank(0) and self.ints(at, "dim", ())) or range(at.rank(0))
+
+    def axes(self, at: Operands) -> tuple[int, ...]:
+        axes = super().axes(at)
+        for axis in axes if self.needs_elements else ():
+            at.require(at.shape(0)[axis] >= 1, f"axis {axis} cannot be empty")
+        return axes
+
+    def dropped(self, at: Call, result: Array) -> Array:
+        """A result that has the reduced axes, as the node gives it."""
+        return np.asarray(result) if self.keepdims else np.asarray(result).squeeze(self.axes(at))
+
+
+@aten_op("sum sum.dim_IntList")
+class AtenSum(Converting, _Reduce, reduce.ReduceSum):
+    widens_integers = True
+
+
+@aten_op("prod prod.dim_int")
+class AtenProd(Converting, _Reduce, reduce.ReduceProd):
+    widens_integers = True
+
+
+@aten_op("mean mean.dim")
+class AtenMean(Converting, _Reduce, reduce.ReduceMean):
+    def apply(self, kernel: reduction.Reduction, at: Call) -> Array:
+        means = super().apply(kernel, at)
+        return means if at.array(0).size else np.full_like(means, np.nan)
+
+
+@aten_op("amax max")
+class AtenMax(_Reduce, reduce.ReduceMax):
+    needs_elements = True
+
+
+@aten_op("amin min")
+class AtenMin(_Reduce, reduce.ReduceMin):
+    needs_elements = True
+
+
+@aten_op("logsumexp")
+class AtenLogSumExp(_Reduce, reduce.ReduceLogSumExp):
+    pass
+
+
+class _Truth(Converting, _Reduce):
+    def working_type(self, at: Operands) -> DType:
+        return BOOL
+
+    def listed_axes(self, at: Operands) -> Sequence[int]:
+        return () if self.attr("dim", None) == () else super().listed_axes(at)
+
+
+@aten_op("any any.dim any.dims")
+class AtenAny(_Truth, reduce.ReduceMax):
+    pass
+
+
+@aten_op("all all.dim all.dims")
+class AtenAll(_Truth, reduce.ReduceMin):
+    pass
+
+
+@aten_op("var var.dim var.correction std std.dim std.correction var_mean.correction std_mean.correction")
+class Variance(_Reduce):
+    def infer(self, at: Site) -> Sequence[Fact]:
+        return [Fact(at.dtype(0), self.shape(at))] * len(self.node.outputs)
+
+    def run(self, at: Call) -> Outputs:
+        x, axes = reduction.widened(at.array(0)), self.axes(at)
+        correction = self.number(at, "correction", int(self.attr("unbiased", True)))
+        mean = reduction.reduce_mean(x, axes)
+        count = x.size // max(mean.size, 1)
+        variance = reduction.reduce_sum_square(x - mean, axes) / x.dtype.type(max(count - correction, 0))
+        spread = np.sqrt(variance) if self.name.startswith("std") else variance
+        return tuple(cast(self.dropped(at, moment), at.dtype(0)) for moment in (spread, mean))
+
+
+@aten_op("linalg_vector_norm norm.Scalar norm.ScalarOpt_dim")
+class VectorNorm(Converting, _Reduce):
+    kernel = reduction.reduce_l2
+
+    def apply(self, kernel: reduction.Reduction, at: Call) -> Array:
+        order = self.attr("ord", self.attr("p", 2))
+        if order == 2:
+            return super().apply(kernel, at)
+        x, axes = np.abs(reduction.widened(at.array(0))), self.axes(at)
+        if abs(order) == np.inf:
+            norm = (reduction.reduce_max if order > 0 else reduction.reduce_min)(x, axes)
+        else:
+            norm = (
+                (x**order).sum(axes, keepdims=True) ** (1 / order)
+                if order
+                else (x != 0).sum(axes, keepdims=True)
+            )
+        return cast(self.dropped(at, norm), at.dtype(0))
+
+
+@aten_op("argmax argmin max.dim min.dim")
+class Extreme(_Reduce):
+    """The place of the extreme along one axis or among all elements, after the extreme itself if asked."""
+
+    needs_elements = True
+
+    def dtype(self, at: Site, output: int) -> DType:
+        return INDEX if output == len(self.node.outputs) - 1 else at.dtype(0)
+
+    def infer(self, at: Site) -> Sequence[Fact]:
+        return [Fact(self.dtype(at, output), self.shape(at)) for output in range(len(self.node.outputs))]
+
+    def run(self, at: Call) -> Outputs:
+        x, axes = at.array(0), self.axes(at)
+        searched, axis = (x, axes[0]) if len(axes) == 1 else (x.ravel(), 0)
+        places = reduction.arg_extreme(searched, axis, largest=self.name.endswith("max"))
+        found = np.take_along_axis(searched, places, axis), places.astype(INDEX, copy=False)
+        return tuple(each.reshape(self._sizes(x.shape, axes)) for each in found[-len(self.node.outputs) :])
+
+
+class _Running(Converting, Cumulative):
+    widens_integers = True
+
+    def axis(self, at: Operands) -> int:
+        return self.dim(at)
+
+    def accumulated(self, x: Array, at: Operands) -> Array:
+        return super().accumulated(x, at) if x.ndim else x
+
+
+@aten_op("cumsum")
+class AtenCumSum(_Running, CumSum):
+    pass
+
+
+@aten_op("cumprod")
+class AtenCumProd(_Running, CumProd):
+    pass
+
+
+@aten_op("topk")
+class AtenTopK(Aten, TopK):
+    @property
+    def largest(self) -> bool:
+        return bool(self.attr("largest", True))
+
+    def axis(self, at: Operands) -> int:
+        return self.dim(at, default=-1)
+
+    def k(self, at: Operands, length: Dim) -> Dim:
+        return super().k(at, length) if at.has(1) else int(self.attr("k"))
+
+
+@aten_op("sort sort.stable argsort argsort.stable")
+class Sort(Aten):
+    """Equal elements keep their order."""
+
+    def dtype(self, at: Site, output: int) -> DType:
+        return INDEX if output == len(self.node.outputs) - 1 else at.dtype(0)
+
+    def infer(self, at: Site) -> Sequence[Fact]:
+        return [Fact(self.dtype(at, output), at.shape(0)) for output in range(len(self.node.outputs))]
+
+    def run(self, at: Call) -> Outputs:
+        x, axis = at.array(0), self.dim(at, default=-1)
+        found = top_k(x, x.shape[axis], axis, largest=bool(self.attr("descending", False)))
+        return (found[0], found[1].astype(INDEX, copy=False))[-len(self.node.outputs) :]
+
+
+@aten_op("diff")
+class Difference(Aten):
+    rule = "Joins any ends to one axis, and shortens that by 1 for each round of differences."
+
+    def _parts(self) -> list[int]:
+        return [index for index in (self.slot("prepend"), 0, self.slot("append")) if index is not None]
+
+    def dtype(self, at: Site, output: int) -> DType:
+        return functools.reduce(promote, map(at.dtype, self._parts()))
+
+    def shape(self, at: Site) -> Shape:
+        shape, axis = at.shape(0), self.dim(at, default=-1)
+        for part in map(at.shape, self._parts()):
+            same_shape(at, shape, (*part[:axis], shape[axis], *part[axis + 1 :]), "the input and its ends")
+        length = total([at.shape(index)[axis] for index in self._parts()])
+        return (*shape[:axis], maximum(length - self.attr("n", 1), 0), *shape[axis + 1 :])
+
+    def run(self, at: Call) -> Array:
+        axis, dtype = self.dim(at, default=-1), functools.reduce(promote, map(at.dtype, self._parts()))
+        joined = np.concatenate([cast(at.array(index), dtype) for index in self._parts()], axis)
+        return np.diff(joined, self.attr("n", 1), axis)
