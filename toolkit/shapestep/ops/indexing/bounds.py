@@ -1,8 +1,11 @@
 """The requirement that indices lie inside their table."""
 
-from shapestep.dims import Dim, Shape, all_of, any_of
+from shapestep.dims import Dim, Shape, all_of, any_of, complexity
 from shapestep.ops import Extent, Site, Unknown
 from shapestep.ops.layout.sizes import is_empty
+
+_LONGEST_STATED_INDEX = 64
+"""An index whose formula is more complex is checked when the model runs, as one that depends on data is."""
 
 
 def require_inside(at: Site, indices: int, size: Dim, *, wraps: bool) -> None:
@@ -32,7 +35,7 @@ def coordinate_count(at: Site, indices: int, most: int) -> int:
 
 
 def _require(at: Site, shape: Shape, extent: Extent | None, size: Dim, wraps: bool) -> None:
-    if extent is None:
+    if extent is None or max(map(complexity, extent)) > _LONGEST_STATED_INDEX:
         fits, why = size >= 1, "an empty axis cannot be indexed"
     else:
         fits = all_of(extent.greatest < size, extent.least >= (-size if wraps else 0))
