@@ -1,5 +1,6 @@
 """Arithmetic and memory, worked out from inferred shapes without running anything."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -91,5 +92,5 @@ def _known(formula: Dim, sizes: Mapping[str, int]) -> float:
 
 def bytes_text(count: float) -> str:
     units = ["bytes", "kB", "MB", "GB", "TB", "PB"]
-    power = min(int(np.log10(max(count, 1))) // 3, len(units) - 1)
+    power = min(int(math.log10(max(count, 1))) // 3, len(units) - 1)
     return f"{count / 1000**power:.{int(power > 0)}f} {units[power]}"

@@ -11,11 +11,10 @@ import numpy as np
 
 from shapestep.errors import RunError
 from shapestep.ir import Graph, Module, Node, Value
-from shapestep.ops import Broken, Call, Datum, Op, resolve
+from shapestep.ops import MALFORMED, Broken, Call, Datum, Op, Unknown, resolve
 from shapestep_kernels.arrays import Array
 
 _SMALLEST_REUSED_BYTES = 1 << 15
-_KERNEL_FAILURES = (Broken, ValueError, IndexError, TypeError, ArithmeticError, MemoryError)
 
 Watcher: TypeAlias = Callable[["Frame", Op, float], None]
 """Called after each node, in subgraphs too, with the seconds it took. It stops the run by raising."""
@@ -83,7 +82,7 @@ class Frame:
         start = time.perf_counter()
         try:
             results = op.evaluate(Call(node, inputs, self, op.memo))
-        except _KERNEL_FAILURES as error:
+        except (Broken, Unknown, *MALFORMED) as error:
             shapes = " and ".join(str(list(x.shape)) for x in inputs if isinstance(x, np.ndarray))
             place = f" in {self.label}" if self.label else ""
             raise RunError(f"{node.label}{place} failed on {shapes}: {str(error).rstrip('. ')}.") from error

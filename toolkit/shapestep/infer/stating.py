@@ -49,7 +49,7 @@ def _file_spelling(inputs: Inputs) -> dict[str, DeclaredDim]:
 def _stated(trace: Trace, value: Value, spelling: dict[str, DeclaredDim]) -> Declared:
     def stated_dim(dim: Dim) -> DeclaredDim:
         if isinstance(dim, int):
-            return dim
+            return dim if dim < 2**63 else None
         text = str(dim)
         # Runtimes take two dims of one name for equal, which holds for formulas of the inputs only.
         is_of_inputs = symbols_of(dim) <= spelling.keys() and len(text) <= _LONGEST_STATED_FORMULA

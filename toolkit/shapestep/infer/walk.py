@@ -12,7 +12,7 @@ from shapestep.dims import Cond, Dim, Expr, complexity, identifier, implies, neg
 from shapestep.errors import LoadError, ShapestepError
 from shapestep.infer.trace import DataSymbol, Inferred, Trace
 from shapestep.ir import Graph, Module, Node, Value
-from shapestep.ops import Basis, Broken, Call, Fact, Op, Site, Unknown, resolve
+from shapestep.ops import MALFORMED, Basis, Broken, Call, Fact, Op, Site, Unknown, resolve
 from shapestep.ops.site import EachTurn
 from shapestep.progress import Progress, unwatched
 
@@ -20,8 +20,6 @@ LARGEST_FORMULA = 400
 """A dim with more terms than this becomes a named symbol, so that no formula grows without bound."""
 
 _LARGEST_FOLDED_INPUT = 4096
-_MALFORMED = (ValueError, IndexError, KeyError, TypeError, ArithmeticError)
-"""What a rule raises on operands that no valid file has, such as the wrong number of them."""
 
 
 class SymbolTable:
@@ -101,7 +99,7 @@ class Walk:
             facts, step.lacking = [], str(lacking)
         except Broken as failure:
             facts, step.failure = [], str(failure)
-        except _MALFORMED as error:
+        except MALFORMED as error:
             facts, step.failure = [], f"its inputs or attributes are malformed ({error})"
         facts.extend(_without_shape(op, site, index) for index in range(len(facts), len(node.outputs)))
         if self._inner:
@@ -201,7 +199,7 @@ class Walk:
             results = op.evaluate(
                 Call(op.node, [fact and fact.data and fact.data.array for fact in site.facts])
             )
-        except (Unknown, ShapestepError, *_MALFORMED):
+        except (Unknown, ShapestepError, *MALFORMED):
             return facts
         return [Fact.of(data) if isinstance(data, np.ndarray) else fact for fact, data in zip(facts, results)]
 
@@ -235,5 +233,5 @@ def _lift_needs(site: Site, trace: Trace, when: Cond, each: EachTurn | None) -> 
 def _without_shape(op: Op, site: Site, output: int) -> Fact:
     try:
         return Fact(op.dtype(site, output))
-    except (Unknown, Broken, ShapestepError, *_MALFORMED):
+    except (Unknown, Broken, ShapestepError, *MALFORMED):
         return Fact()

@@ -6,7 +6,7 @@ import numpy as np
 
 from shapestep.errors import ShapestepError
 from shapestep.ir import Patch
-from shapestep.ops import Broken, Call, Op
+from shapestep.ops import MALFORMED, Broken, Call, Op, Unknown
 from shapestep.ops.elementwise.casts import Densify
 from shapestep.ops.quantization import Dequantize
 from shapestep.passes.facts import Facts
@@ -42,7 +42,7 @@ def run_on_constants(op: Op, facts: Facts) -> Patch | Declined:
     try:
         with np.errstate(all="ignore"):
             results = op.evaluate(Call(node, [facts.constant(value) for value in node.inputs]))
-    except (Broken, ShapestepError, ValueError, IndexError) as error:
+    except (Broken, Unknown, ShapestepError, *MALFORMED) as error:
         return Declined(f"its kernel refuses these constants: {error}")
     arrays = [result for result in results if isinstance(result, np.ndarray)]
     if len(arrays) < len(results):

@@ -75,6 +75,7 @@ class OnnxSplit(Split):
             return at.dims(1)
         if (count := self.attr("num_outputs", None)) is None:
             return tuple(self.attr("split", ()))
+        at.require(count == len(self.node.outputs), "num_outputs must be the number of outputs")
         size = at.shape(0)[self.axis(at)]
         chunk = ceil_div(size, count)
         return (*[chunk] * (count - 1), size - chunk * (count - 1))
