@@ -139,3 +139,9 @@ def test_a_real_shape_that_differs_from_the_inferred_one_is_reported(mystery):
     register_op("Mystery", shape=lambda x: x, run=lambda x: x[1:])
     warning = mystery.run([noise(5)]).diagnostics[0]
     assert "made 't' [4], where inference says [n]" in warning.message
+
+
+def test_an_output_is_found_by_its_signature_alias_too():
+    outputs = shapestep.load("example:yamnet").run().outputs
+    assert outputs["scores"] is outputs["PartitionedCall:2"]
+    assert len(outputs) == 3

@@ -26,9 +26,20 @@ from shapestep.ops import Datum, Op
 from shapestep.progress import Progress
 
 
+class Outputs(dict[str, Any]):
+    """Results by tensor name. A signature's name for an output finds it too."""
+
+    def __init__(self, results: Mapping[str, Any], aliases: Mapping[str, str]) -> None:
+        super().__init__(results)
+        self.aliases = {alias: name for alias, name in aliases.items() if name in results}
+
+    def __missing__(self, alias: str) -> Any:
+        return self[self.aliases[alias]]
+
+
 @dataclass(frozen=True, repr=False)
 class RunResult:
-    outputs: dict[str, Any]
+    outputs: Outputs
     """Arrays by name, in the file's order. A sequence is a list of arrays, and an empty optional None."""
     inputs: dict[str, Any]
     """What the model ran on, generated inputs included."""
@@ -38,7 +49,8 @@ class RunResult:
     profile: list[NodeCost] = field(default_factory=list)
 
     def __repr__(self) -> str:
-        lines = [f"{name}: {describe_datum(datum)}" for name, datum in self.outputs.items()]
+        shown = {name: alias for alias, name in self.outputs.aliases.items()}
+        lines = [f"{shown.get(name, name)}: {describe_datum(datum)}" for name, datum in self.outputs.items()]
         return "\n".join([*lines, *map(str, self.diagnostics)])
 
 
@@ -144,8 +156,9 @@ class Runner:
         outputs = Frame(
             plan, [*inputs, *supplied.values()], Run(np.random.default_rng(seed), watchers)
         ).finish()
+        results = {value.name: _owned(datum) for value, datum in zip(plan.graph.outputs, outputs)}
         return RunResult(
-            {value.name: _owned(datum) for value, datum in zip(plan.graph.outputs, outputs)},
+            Outputs(results, self.inference.module.output_aliases),
             {value.name: datum for value, datum in zip(plan.graph.inputs, inputs) if not value.initialize},
             {**setting.inference.inputs.sizes, **shape_check.sizes},
             [

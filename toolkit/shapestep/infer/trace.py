@@ -20,7 +20,7 @@ class Diagnostic:
     nearest: Mapping[str, Sequence[int]] = field(default_factory=dict)
     """For an error at given sizes: the closest values of each symbol at which the model works."""
 
-    def __str__(self) -> str:
+    def __repr__(self) -> str:
         return f"{self.severity}: {self.message}"
 
     def to_dict(self) -> dict[str, str | None]:
