@@ -1,12 +1,147 @@
-"""The debugger as a notebook widget."""
+"""The widgets themselves: the whole debugger, and any of its panels alone."""
 
-from shapestep.draw import picture_of
-from shapestep.session import Session
+from __future__ import annotations
+
+import secrets
+from collections.abc import Mapping
+
+import anywidget
+import traitlets
+from IPython.display import HTML, DisplayHandle, display
+
+from shapestep import Model, formats, load
+from shapestep.errors import UsageError, unknown_name
+from shapestep.session import Session, as_code
+from shapestep_widgets import assets
+from shapestep_widgets.hub import Hub, Outlet
+from shapestep_widgets.panels import SECTIONS, graph, questions, viewers
+from shapestep_widgets.still import still_html
+from shapestep_widgets.workbench import Json, Workbench
+
+PANELS: Mapping[str, tuple[str, ...]] = {
+    "controls": ("timeline", "breakpoints"),
+    "inputs": ("inputs",),
+    "passes": ("passes", "breakpoints"),
+    "graph": ("timeline", "picture", "marks"),
+    "inspector": ("inspector", "breakpoints", "passes"),
+    "problems": ("problems",),
+    "tensors": ("viewers",),
+    "sizes": ("viewers",),
+}
+"""The panels that work alone, and the sections of state that each shows."""
 
 
-class Debugger:
+class Panel(anywidget.AnyWidget):
+    """One view of a debugger. All views of it move together."""
+
+    _esm = assets.script()
+    _css = assets.styles()
+    _panel = traitlets.Unicode().tag(sync=True)
+    _still = traitlets.Unicode().tag(sync=True)
+    """The class of this widget's static picture, which the browser hides while the widget is alive."""
+    height = traitlets.Int(0).tag(sync=True)
+    """In pixels; 0 leaves it to the panel."""
+
+    def __init__(self, hub: Hub, name: str) -> None:
+        super().__init__(_panel=name, _still=f"ss-still-{secrets.token_hex(6)}")
+        self._hub = hub
+        self._outlet = Outlet(PANELS.get(name, tuple(SECTIONS)), self.send)
+        self._shown = DisplayHandle()
+        hub.outlets.append(self._outlet)
+        self.on_msg(self._receive)
+
+    def close(self) -> None:
+        if self.comm is not None and self._outlet in self._hub.outlets:
+            self._hub.outlets.remove(self._outlet)
+        super().close()
+
+    def _receive(self, _widget: object, request: Json, _buffers: object) -> None:
+        if request["command"] == "update_still":
+            self._hub.worker.submit(lambda: self._shown.update(self._still_picture()))
+        else:
+            self._hub.receive(self._outlet, request)
+
+    def _still_picture(self) -> HTML:
+        return HTML(still_html(self._hub.bench, self._still, with_picture="picture" in self._outlet.sections))
+
+    def _ipython_display_(self) -> None:
+        # Two outputs, because a host that has lost the widget shows an error and no other type of its bundle.
+        if self.comm is not None and (bundle := self._repr_mimebundle_()):
+            display(bundle[0], metadata=bundle[1], raw=True)
+            self._shown.display(self._still_picture())
+
+    def __repr__(self) -> str:
+        return f"shapestep {self._panel}"
+
+
+class Debugger(Panel):
+    """The debugger. Whatever is done in it shows in `session`, and the other way round."""
+
     def __init__(self, session: Session | None = None) -> None:
-        self.session = session
+        super().__init__(Hub(session), "debugger")
+        self._panels: list[Panel] = []
 
-    def _repr_html_(self) -> str | None:
-        return self.session and picture_of(self.session.inference)._repr_html_()
+    @property
+    def session(self) -> Session:
+        return self._bench.session
+
+    @property
+    def model(self) -> Model:
+        """The model at the sizes that are set, and among the passes as rewritten up to this step."""
+        session = self.session
+        if not session.rewrites_done:
+            return Model(session.inputs)
+        return Model(session.inputs.settled(session.log.module_after(session.rewrites_done)))
+
+    def load(self, source: formats.Source | Model, signature: str | None = None) -> None:
+        """Debug another model."""
+        self._hub.open(_as_model(source, signature).session())
+
+    def panel(self, name: str) -> Panel:
+        """One panel for a cell of its own, such as "graph", "inputs", "tensors" or "sizes"."""
+        if name not in PANELS:
+            raise unknown_name("panel", name, PANELS)
+        self._panels.append(Panel(self._hub, name))
+        return self._panels[-1]
+
+    def select(self, node: str) -> None:
+        """Show a node in the graph and the inspector, by its name or its result's."""
+        with self._bench.changing() as bench:
+            bench.reveal(bench.session.node(node))
+
+    def why(self, tensor: str, axis: int) -> None:
+        """Light up the chain of nodes that made a dim."""
+        with self._bench.changing() as bench:
+            questions.why(bench, tensor, axis)
+
+    def watch(self, tensor: str | None) -> None:
+        """Keep a tensor in the Tensors tab. With None, that tab follows the step again."""
+        with self._bench.changing() as bench:
+            viewers.pin_tensor(bench, tensor)
+
+    def diff(self, other: formats.Source | Model | None) -> None:
+        """Show what differs in another model. With None, go back to the graph."""
+        with self._bench.changing() as bench:
+            graph.show_other(bench, None if other is None else _as_model(other).infer())
+
+    def as_code(self) -> str:
+        """Python that opens a debugger at this step, with these sizes, passes and breakpoints."""
+        return as_code(self.session)
+
+    def close(self) -> None:
+        """Remove the debugger and its panels from the page, and let go of the model."""
+        if self.comm is not None:
+            for panel in self._panels:
+                panel.close()
+            self._hub.close()
+        super().close()
+
+    @property
+    def _bench(self) -> Workbench:
+        if self._hub.bench is None:
+            raise UsageError("This debugger has no model open. Choose one in it, or call its load().")
+        return self._hub.bench
+
+
+def _as_model(source: formats.Source | Model, signature: str | None = None) -> Model:
+    return source if isinstance(source, Model) else load(source, signature)

@@ -1,0 +1,71 @@
+// Describing elements, and patching the page to match, so that focus and scrolling survive an update.
+// Text only ever becomes text nodes here, which is what keeps a model's names from becoming markup.
+
+const SVG_TAGS = new Set(["svg", "path"]);
+const LIVE = new Set(["value", "checked"]);
+
+/** `h("button.primary", {onclick}, "Go")`. Children that are null, undefined, false or "" are left out. */
+export function h(selector, props, ...children) {
+  const [tag, ...classes] = selector.split(".");
+  const className = [...classes.map((name) => `sd-${name}`), props?.class].filter(Boolean).join(" ");
+  return { tag: tag || "div", props: { ...props, class: className || null }, children };
+}
+
+/** The classes whose conditions hold. */
+export const when = (conditions) =>
+  Object.keys(conditions).filter((name) => conditions[name]).map((name) => `sd-${name}`).join(" ");
+
+/** A real element, for a part that stays. Its children may be real elements too. */
+export function element(selector, props, ...children) {
+  const made = create(h(selector, props));
+  made.append(...children);
+  return made;
+}
+
+export function patch(parent, children) {
+  const wanted = [children].flat(Infinity).filter((child) => child || child === 0);
+  const spare = [...parent.childNodes];
+  const nodes = wanted.map((child) => {
+    const index = spare.findIndex((node) => node.kind === kindOf(child));
+    return index < 0 ? create(child) : update(spare.splice(index, 1)[0], child);
+  });
+  spare.forEach((node) => node.remove());
+  nodes.forEach((node, index) => {
+    if (parent.childNodes[index] !== node) parent.insertBefore(node, parent.childNodes[index] ?? null);
+  });
+}
+
+const kindOf = (child) => (child.tag ? `${child.tag} ${child.props.class?.split(" ")[0]} ${child.props.key}` : "text");
+
+function create(child) {
+  const node = !child.tag
+    ? document.createTextNode("")
+    : SVG_TAGS.has(child.tag)
+      ? document.createElementNS("http://www.w3.org/2000/svg", child.tag)
+      : document.createElement(child.tag);
+  node.kind = kindOf(child);
+  return update(node, child);
+}
+
+function update(node, child) {
+  if (!child.tag) {
+    if (node.data !== String(child)) node.data = child;
+    return node;
+  }
+  patch(node, child.children);
+  const old = node.props ?? {};
+  for (const name of Object.keys({ ...old, ...child.props })) {
+    const value = child.props[name];
+    const isBeingTyped = name === "value" && value === old.value && node.matches("input:focus");
+    if (name.startsWith("on")) node[name] = value;
+    else if (LIVE.has(name)) isBeingTyped || (node[name] = value ?? "");
+    else if (name !== "key" && value !== old[name]) setAttribute(node, name, value);
+  }
+  node.props = child.props;
+  return node;
+}
+
+function setAttribute(node, name, value) {
+  if (value == null || (value === false && !name.startsWith("aria-"))) node.removeAttribute(name);
+  else node.setAttribute(name, value);
+}

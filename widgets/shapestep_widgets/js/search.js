@@ -1,0 +1,76 @@
+// Finding a node by its op, its name or the name of a result.
+
+import { counted, grouped, live } from "./controls.js";
+import { h } from "./dom.js";
+import { icon } from "./icons.js";
+
+export function searchBox(link) {
+  let typed = "";
+  let answered = Promise.resolve();
+
+  const show = (found) => link.set({ found });
+
+  function type({ target }) {
+    const text = (typed = target.value);
+    if (!text.trim()) return show(null);
+    answered = answered.then(async () => {
+      if (text !== typed) return;
+      const { result } = await link.ask("search", { text });
+      if (text === typed && result && root.matches(":focus-within")) show({ ...result, index: 0 });
+    });
+  }
+
+  function choose({ node }) {
+    root.closest(".sd-root").focus({ preventScroll: true });
+    link.run("reveal", { node });
+  }
+
+  async function press(event) {
+    const by = { ArrowDown: 1, ArrowUp: -1 }[event.key];
+    if (!by && event.key !== "Enter") return;
+    event.preventDefault();
+    await answered;
+    const { found } = link.state;
+    if (!found?.matches.length) return;
+    if (!by) return choose(found.matches[found.index]);
+    show({ ...found, index: (found.index + by + found.matches.length) % found.matches.length });
+    root.querySelector("[aria-selected=true]").scrollIntoView({ block: "nearest" });
+  }
+
+  const results = ({ matches, total, index }) =>
+    h(
+      ".dropdown",
+      { onpointerdown: (event) => event.preventDefault() },
+      h(".menu-heading", {}, total > matches.length ? `The first ${matches.length} of ${grouped(total)} nodes` : counted(total, "node")),
+      h(
+        "",
+        { role: "listbox", "aria-label": "Matches" },
+        matches.map((match, at) =>
+          h(
+            ".menu-item",
+            { role: "option", "aria-selected": at === index, onclick: () => choose(match) },
+            h("b", {}, match.op),
+            h("span.ellipsis.mono.quiet", { title: match.name }, match.name),
+          ),
+        ),
+      ),
+    );
+
+  const root = live(link, ".search", ["found"], ({ found }) => [
+    icon("search"),
+    h("input.field", {
+      role: "combobox",
+      "aria-label": "Find a node",
+      "aria-expanded": Boolean(found),
+      placeholder: "Find a node",
+      title: "Find a node (/)",
+      spellcheck: "false",
+      oninput: type,
+      onfocus: (event) => (event.target.select(), type(event)),
+      onkeydown: press,
+      onblur: () => show(null),
+    }),
+    found && results(found),
+  ]);
+  return root;
+}

@@ -1,0 +1,40 @@
+// Hosting the Tensors and Sizes viewers, which get their data only while they can be seen.
+
+import { mountSizes } from "../sizes/sizes.js";
+import { mountTensor } from "../tensors/tensors.js";
+import { element } from "./dom.js";
+
+export const tensorsPanel = (link) => viewer(link, "tensors", mountTensor, "tensor", (viewers) => viewers.tensor_stamp);
+
+export const sizesPanel = (link) => viewer(link, "sizes", mountSizes, "sizes", (viewers) => viewers.sizes_stamp);
+
+function viewer(link, tab, mount, command, stampOf) {
+  const [holder, message] = [element(".holder"), element(".empty", { hidden: true })];
+  let [request, shown, isAsking] = [{}, null, false];
+
+  async function refresh() {
+    const { viewers } = link.state;
+    if (!viewers || link.state.tab !== tab || isAsking || shown === stampOf(viewers)) return;
+    [shown, isAsking] = [stampOf(viewers), true];
+    const sent = request;
+    const { result, error } = await link.ask(command, { request });
+    isAsking = false;
+    [holder.hidden, message.hidden, message.textContent] = [Boolean(error), !error, error?.message ?? ""];
+    if (error) request = {};
+    else view.update(result);
+    if (result && request === sent) request = result.request ?? request;
+    refresh();
+  }
+
+  const view = mount(holder, {
+    request(next) {
+      [request, shown] = [next, null];
+      refresh();
+    },
+    setSize: (symbol, value) => link.latest("set_sizes", { dims: { [symbol]: value } }),
+  });
+  link.watch(["tab"], () => message.hidden || (shown = null));
+  link.watch(["viewers", "tab"], refresh);
+  link.onClose(() => view.destroy());
+  return element(".viewer", {}, holder, message);
+}

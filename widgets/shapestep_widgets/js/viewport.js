@@ -1,0 +1,169 @@
+// A picture that can be panned and zoomed.
+
+import { clamp } from "./controls.js";
+import { element } from "./dom.js";
+
+const [LEAST, READABLE, MOST] = [0.05, 0.72, 3];
+const MARGIN = 28;
+const SLOP = 4; // pixels that a pointer may move during a click
+
+export class Viewport {
+  #sheet = element(".sheet");
+  #boxes = new Map();
+  #size = [0, 0];
+  #view = { x: 0, y: 0, scale: 1 };
+  #whenVisible = null;
+  #observer = new ResizeObserver(([{ contentRect }]) => this.#resize(contentRect));
+
+  /** `onClick` gets the id of a box, or null for the background. */
+  constructor(onClick) {
+    this.root = element(".viewport", {}, this.#sheet);
+    this.root.addEventListener("wheel", (event) => this.#wheel(event), { passive: false });
+    this.root.onpointerdown = (event) => event.button === 0 && this.#drag(event, onClick);
+    this.#observer.observe(this.root);
+  }
+
+  destroy() {
+    this.#observer.disconnect();
+  }
+
+  /** Take note of the size now, which the observer would report only after the next picture is framed. */
+  measure() {
+    this.#resize({ width: this.root.clientWidth, height: this.root.clientHeight });
+    return this;
+  }
+
+  get boxes() {
+    return this.#boxes;
+  }
+
+  /** Show another picture. If `anchors` names boxes that both have, the first of them stays where it is. */
+  show(svg, anchors) {
+    const before = new Map(anchors?.concat(this.#byDistance()).map((id) => [id, this.#place(id)]));
+    this.#sheet.innerHTML = svg; // Python has escaped every text in it.
+    this.#boxes = new Map([...this.#sheet.querySelectorAll("[data-box]")].map((box) => [box.dataset.box, box]));
+    const anchor = [...before.keys()].find((id) => before.get(id) && this.#boxes.has(id));
+    if (!anchor) return this.#once(() => this.#frame());
+    const [was, now, { x, y, scale }] = [before.get(anchor), this.#place(anchor), this.#view];
+    const shift = was.x + was.width / 2 - now.x - now.width / 2;
+    this.#move({ x: x + shift * scale, y: y + (was.y - now.y) * scale });
+  }
+
+  /** Scroll as little as it takes to show a box with some room around it. */
+  reveal(id) {
+    this.#once(() => {
+      const place = this.#place(id);
+      if (!place) return;
+      const scale = this.#view.scale;
+      const along = (offset, start, length, room) => {
+        const [low, high] = [offset + start * scale, offset + (start + length) * scale];
+        const isClear = low >= MARGIN / 2 && high <= room - MARGIN / 2;
+        return isClear ? offset : offset + Math.max(room / 2 - (low + high) / 2, MARGIN / 2 - low);
+      };
+      const [width, height] = this.#size;
+      const x = along(this.#view.x, place.x, place.width, width);
+      this.#move({ x, y: along(this.#view.y, place.y, place.height, height) }, { glide: true });
+    });
+  }
+
+  fit() {
+    const [[width, height], [across, down]] = [this.#size, this.#extent()];
+    const scale = clamp(Math.min(width / across, height / down), LEAST, 1);
+    this.#move({ x: (width - across * scale) / 2, y: (height - down * scale) / 2, scale });
+  }
+
+  zoom(factor, [atX, atY] = this.#size.map((length) => length / 2)) {
+    const { x, y, scale } = this.#view;
+    const ratio = clamp(scale * factor, LEAST, MOST) / scale;
+    this.#move({ x: atX - (atX - x) * ratio, y: atY - (atY - y) * ratio, scale: scale * ratio });
+  }
+
+  pan(dx, dy) {
+    const [[width, height], [across, down], { x, y, scale }] = [this.#size, this.#extent(), this.#view];
+    this.#move({
+      x: clamp(x + dx, 2 * MARGIN - across * scale, width - 2 * MARGIN),
+      y: clamp(y + dy, 2 * MARGIN - down * scale, height - 2 * MARGIN),
+    });
+  }
+
+  /** The first look: all of the picture if it can be read so, or else its first change or its first box. */
+  #frame() {
+    const [[width, height], [across, down]] = [this.#size, this.#extent()];
+    if (Math.min(width / across, height / down) >= READABLE) return this.fit();
+    const scale = clamp(width / across, READABLE, 0.9);
+    const changed = this.#sheet.querySelector(".ss-box:is(.ss-removed, .ss-added, .ss-changed)");
+    const first = this.#place((changed ?? this.#sheet.querySelector(".ss-box"))?.dataset.box) ?? { x: 0, y: 0, width: 0 };
+    const within = (offset, room, length) => (length <= room ? (room - length) / 2 : clamp(offset, room - length, 0));
+    const x = within(width / 2 - (first.x + first.width / 2) * scale, width, across * scale);
+    this.#move({ x, y: within(height / 3 - first.y * scale, height, down * scale), scale });
+  }
+
+  /** A notebook may draw a widget before it has a size, and then framing has to wait. */
+  #once(action) {
+    const earlier = this.#whenVisible;
+    if (this.#size[0]) action();
+    else this.#whenVisible = () => (earlier?.(), action());
+  }
+
+  #resize({ width, height }) {
+    if (!width || !height) return;
+    const [before] = this.#size;
+    this.#size = [width, height];
+    if (before) this.#move({ x: this.#view.x + (width - before) / 2 });
+    this.#whenVisible?.();
+    this.#whenVisible = null;
+  }
+
+  #extent() {
+    const svg = this.#sheet.firstElementChild;
+    return ["width", "height"].map((name) => Number(svg?.getAttribute(name) ?? 1));
+  }
+
+  /** Where a box is in the picture. Reading attributes costs no layout. */
+  #place(id) {
+    const box = this.#boxes.get(id);
+    if (!box) return null;
+    const [own, outer] = [box, box.parentNode].map((group) => group.transform.baseVal.getItem(0).matrix);
+    const { width, height } = box.querySelector(".ss-body, .ss-area");
+    return { x: own.e + outer.e, y: own.f + outer.f, width: width.baseVal.value, height: height.baseVal.value };
+  }
+
+  /** The boxes, from the one nearest to the middle of the view. */
+  #byDistance() {
+    const { x, y, scale } = this.#view;
+    const distance = (place) => Math.hypot(x + place.x * scale - this.#size[0] / 2, y + place.y * scale - this.#size[1] / 2);
+    const pairs = [...this.#boxes.keys()].map((id) => [distance(this.#place(id)), id]);
+    return pairs.sort(([a], [b]) => a - b).map(([, id]) => id);
+  }
+
+  #move(changes, { glide = false } = {}) {
+    const { x, y, scale } = Object.assign(this.#view, changes);
+    this.#sheet.classList.toggle("sd-gliding", glide);
+    this.#sheet.style.transform = `translate(${Math.round(x)}px, ${Math.round(y)}px) scale(${scale})`;
+  }
+
+  #wheel(event) {
+    const isZoom = event.ctrlKey || event.metaKey;
+    // Until the debugger is clicked, the wheel belongs to the notebook.
+    if (!isZoom && !this.root.closest(".sd-root").matches(":focus-within")) return;
+    event.preventDefault();
+    const unit = event.deltaMode ? 16 : 1;
+    const { left, top } = this.root.getBoundingClientRect();
+    if (isZoom) this.zoom(Math.exp(-clamp(event.deltaY * unit, -30, 30) / 150), [event.clientX - left, event.clientY - top]);
+    else this.pan(-event.deltaX * unit, -event.deltaY * unit);
+  }
+
+  #drag(down, onClick) {
+    // A frame folds by its title, so that the space inside it is background.
+    const box = down.target.closest(".ss-box, .ss-frame > .ss-title")?.closest("[data-box]");
+    let last = down;
+    this.root.setPointerCapture(down.pointerId);
+    this.root.onpointermove = (event) => {
+      if (last === down && Math.hypot(event.clientX - down.clientX, event.clientY - down.clientY) < SLOP) return;
+      this.pan(event.clientX - last.clientX, event.clientY - last.clientY);
+      last = event;
+    };
+    this.root.onpointerup = () => last === down && onClick(box?.dataset.box ?? null);
+    this.root.onlostpointercapture = () => (this.root.onpointermove = this.root.onpointerup = null);
+  }
+}

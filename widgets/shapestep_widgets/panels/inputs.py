@@ -1,0 +1,169 @@
+"""The inputs panel: each symbol with the sizes that work, and each input with what it is fed."""
+
+from __future__ import annotations
+
+import json
+import re
+from dataclasses import replace
+
+from shapestep.dims import SIZE_LIMIT, SizeSet, format_shape, symbols_of
+from shapestep.draw.text import printable
+from shapestep.errors import UsageError
+from shapestep.execute import Feeds, InputFile
+from shapestep.infer import Inference
+from shapestep.ir import Value
+from shapestep.session import Session
+from shapestep_widgets.workbench import Json, Workbench
+
+CELLS = 160
+"""A slider's track is cut into this many stretches, and stops at one valid size in each."""
+DEFAULT_RATE = 16_000
+MOST_TYPED = 8
+"""The most elements in an input whose contents can be typed."""
+
+_AUDIO = re.compile("sample|wav|audio|pcm", re.IGNORECASE)
+
+
+def describe(bench: Workbench) -> Json:
+    session = bench.session
+    key = (session.inference, session.run_options, bench.sample_rate)
+    return bench.memo("inputs", key, lambda: _described(session, bench.sample_rate))
+
+
+def _described(session: Session, named_rate: int | None) -> Json:
+    inference, inputs, feeds = session.inference, session.inputs, session.run_options.feeds
+    free = inference.symbolic
+    return {
+        "symbols": [_symbol(inference, name, _rate_of(session, name, named_rate)) for name in inputs.symbols],
+        "inputs": [_input(inference, value, feeds) for value in session.module.graph.inputs],
+        "requires": [
+            {"text": free.abbreviations.show(r.condition), "why": r.source, "node": r.node and r.node.id}
+            for r in free.requirements
+        ],
+        "ties": [{"name": name, "formula": str(dim)} for name, dim in inference.ties.items()],
+        "assumptions": [str(condition) for condition in inputs.assumptions],
+        "is_overridden": bool(inputs.as_overrides() or feeds.data),
+    }
+
+
+def _symbol(inference: Inference, name: str, rate: int | None) -> Json:
+    inputs = inference.inputs
+    bound, size = inputs.bindings.get(name), inputs.sizes.get(name)
+    entry: Json = {"name": name, "text": "" if bound is None else str(bound), "size": size, "rate": rate}
+    if name not in inputs.symbolic().free_symbols:
+        return {**entry, "equals": str(inputs.resolved[name])}
+    valid = inference.valid_sizes(name)
+    usual = 10 * rate if rate else 16 if "batch" in name.lower() else 512
+    return {
+        **entry,
+        "valid": repr(valid),
+        "is_valid": size is None or size in valid,
+        **_track(valid, size or 0, usual),
+    }
+
+
+def _track(valid: SizeSet, size: int, usual: int) -> Json:
+    """Where a slider ends and where it may stop. The end moves only if a typed size lies beyond it."""
+    first = valid.first(16)
+    end = max(usual, 2 * first[-1] if first else 0)
+    if first and next(valid.ascending(end), None) is None:  # Show the limit, and a little that is beyond it.
+        end = max(next(valid.descending(end)) * 5 // 4, 8)
+    while end < size:
+        end = min(2 * end, SIZE_LIMIT - 1)
+    width = -(-end // CELLS)
+    stops: list[int] = []
+    start = 0
+    while (stop := next(valid.ascending(start), None)) is not None and stop <= end:
+        stops.append(stop)
+        start = (stop // width + 1) * width
+    return {"end": end, "cell": width, "stops": stops}
+
+
+def _rate_of(session: Session, name: str, named_rate: int | None) -> int | None:
+    """The sample rate, if a symbol counts samples of audio."""
+    for value, rate in session.run_options.feeds.sample_rates.items():
+        dynamic = [dim for dim in session.inputs.patterns[value.name] or () if symbols_of(dim)]
+        if dynamic and name in symbols_of(dynamic[-1]):
+            return rate
+    return (named_rate or DEFAULT_RATE) if _AUDIO.search(name) else None
+
+
+def _input(inference: Inference, value: Value, feeds: Feeds) -> Json:
+    fact, contents = inference.fact(value), inference.inputs.values.get(value.name)
+    shape = fact.static_shape
+    is_small = shape is not None and len(shape) <= 1 and sum(shape) <= MOST_TYPED
+    takes_contents = is_small and fact.dtype is not None and fact.dtype.kind in "iub"
+    return {
+        "name": value.name,
+        "label": printable(inference.module.alias_of(value)),
+        "dtype": fact.dtype_name,
+        "shape": "" if fact.shape is None else format_shape(fact.shape),
+        "contents": json.dumps(contents.tolist()) if contents is not None else "" if takes_contents else None,
+        "fed": feeds.files.get(value, "an array") if value in feeds.data else None,
+        "note": feeds.notes.get(value),
+    }
+
+
+def set_sizes(bench: Workbench, dims: dict[str, int | str | None]) -> None:
+    bench.session.override(dims=dims)
+
+
+def set_shape(bench: Workbench, name: str, text: str) -> None:
+    bench.session.override(shapes={name: text})
+
+
+def set_contents(bench: Workbench, name: str, text: str) -> None:
+    inputs = bench.session.inputs
+    if not text.strip():
+        bench.session.set_inputs(
+            replace(inputs, values={n: v for n, v in inputs.values.items() if n != name})
+        )
+        return
+    try:
+        contents = json.loads(f"[{text.strip().strip('[]').lower()}]")
+    except ValueError:
+        raise UsageError(f"{text!r} is no list of numbers. Type them as in 3 or [1, 2].") from None
+    bench.session.override(values={name: contents})
+
+
+def set_sample_rate(bench: Workbench, rate: int) -> None:
+    if not isinstance(rate, int) or rate <= 0:
+        raise UsageError("A sample rate is a whole number of samples a second, such as 16000.")
+    bench.sample_rate = rate
+
+
+def assume(bench: Workbench, text: str) -> None:
+    bench.session.override(assume=text)
+
+
+def drop_assumption(bench: Workbench, index: int) -> None:
+    inputs = bench.session.inputs
+    kept = (*inputs.assumptions[:index], *inputs.assumptions[index + 1 :])
+    bench.session.set_inputs(replace(inputs, assumptions=kept))
+
+
+def feed(bench: Workbench, name: str, source: InputFile) -> None:
+    is_archive = source.data.startswith(b"PK")
+    bench.session.feed(source if is_archive else {name: source}, sample_rate=bench.sample_rate)
+
+
+def unfeed(bench: Workbench) -> None:
+    bench.session.feed(None)
+
+
+def reset_inputs(bench: Workbench) -> None:
+    bench.session.feed(None)
+    bench.session.set_inputs(bench.session.inputs.of(bench.session.module))
+
+
+COMMANDS = (
+    set_sizes,
+    set_shape,
+    set_contents,
+    set_sample_rate,
+    assume,
+    drop_assumption,
+    feed,
+    unfeed,
+    reset_inputs,
+)

@@ -1,0 +1,169 @@
+"""The inspector: this step and why, then the node or the tensor in question."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+
+import numpy as np
+
+from shapestep.dims import Scalar, Shape, substitute
+from shapestep.draw import describer
+from shapestep.draw.labels import literal_text
+from shapestep.draw.text import TOOLTIP, printable, shorten
+from shapestep.draw.vocabulary import operand_name
+from shapestep.infer import Trace, reason_for
+from shapestep.ir import Node, Value
+from shapestep.ops import Basis
+from shapestep.session import ExecutionStep, InferStep, RewriteStep, Session
+from shapestep.session.timelines import RunTimeline
+from shapestep_widgets.panels.problems import fixes_for
+from shapestep_widgets.workbench import Json, Workbench
+
+MOST_ROWS = 24
+"""Of a node's inputs, of its outputs and of its attributes."""
+
+
+def describe(bench: Workbench) -> Json:
+    subject, answer, tensors = bench.subject, bench.answer, _Tensors(bench)
+    graph = bench.scene.graphs[0]
+    groups: Mapping[str, Iterable[tuple[str, Value]]]
+    if isinstance(subject, Node):
+        operands = [(operand_name(subject, i), v) for i, v in enumerate(subject.inputs) if v is not None]
+        groups = {"Inputs": operands, "Outputs": [("", value) for value in subject.results]}
+    elif subject is not None:
+        groups = {"Tensor": [("", subject)]}
+    else:
+        groups = {"Inputs": [("", v) for v in graph.inputs], "Outputs": [("", v) for v in graph.outputs]}
+    return {
+        "step": _step(bench.session),
+        "is_selection": bench.selected is not None and bench.selected is not bench.session.step.node,
+        "answer": answer
+        and {"title": answer.title, "summary": answer.summary, "rows": answer.rows, "is_bad": answer.is_bad},
+        "node": _node(bench, subject, tensors) if isinstance(subject, Node) else None,
+        "groups": [tensors.group(title, [*values]) for title, values in groups.items() if values],
+        "where": tensors.definitions(),
+    }
+
+
+def _step(session: Session) -> Json:
+    step, point = session.step, session.stopped_by
+    error = next((e for e in session.inference.errors if e.message == step.failure), None)
+    card: Json = {
+        "title": step.title,
+        "reason": step.failure or step.reason,
+        "failed": step.failure is not None,
+        "fixes": fixes_for(error) if error else [],
+        "stopped_by": None if point is None or point.kind == "error" else str(point),
+    }
+    if isinstance(step, RewriteStep):
+        rewrite = step.rewrite
+        kicker = f"Rewrite {rewrite.number} · {rewrite.pass_name}" + (
+            f" · in {step.scope}" * bool(step.scope)
+        )
+        card |= {"kicker": kicker, "title": rewrite.rule.name, "about": rewrite.rule.description}
+        card |= {"rewrite": rewrite.number, "rewrites_done": session.rewrites_done}
+    return card
+
+
+def _node(bench: Workbench, node: Node, tensors: _Tensors) -> Json:
+    session = bench.session
+    step = session.step
+    trace: Trace = step.trace if isinstance(step, InferStep) else session.inference.trace
+    inferred = trace.step_of.get(node)
+    is_current = node is step.node and isinstance(step, InferStep | ExecutionStep)
+    is_explained = node is step.node and isinstance(step, InferStep)
+    symbolic = session.inference.symbolic.trace.step_of.get(node, inferred)
+    needs = [need for need in symbolic.needs if need.condition is not True] if symbolic else []
+    return {
+        "id": node.id,
+        "op": printable(node.op),
+        "name": shorten(node.name, TOOLTIP),
+        "breakpoint": node.known_as,
+        "is_current": is_current,
+        "can_go": session.phase != "passes" and not is_current and node in step.graph.nodes,
+        "is_ours": not bench.canvas.other or inferred is not None,
+        "made_by": node.made_by,
+        "reason": reason_for(session.module, trace, inferred) if inferred and not is_explained else None,
+        "needs": [
+            {"text": tensors.show(n.condition), "why": n.why, "is_broken": tensors.at(n.condition) is False}
+            for n in needs[:MOST_ROWS]
+        ],
+        "attributes": [
+            [printable(key), shorten(literal_text(item), 200)] for key, item in node.attrs.items()
+        ][:MOST_ROWS],
+    }
+
+
+class _Tensors:
+    """Describes tensors as formulas with their values, and remembers which abbreviations it has used."""
+
+    def __init__(self, bench: Workbench) -> None:
+        session = bench.session
+        self._session, self._fact = session, bench.scene.fact
+        self._free = session.inference.symbolic
+        self._names = self._free.abbreviations
+        self._words: set[str] = set()
+        timeline = session.timeline("run") if session.phase == "run" else None
+        self._stepper = timeline.stepper if isinstance(timeline, RunTimeline) else None
+        self._sizes = {**session.inputs.sizes, **(self._stepper.setting.sizes if self._stepper else {})}
+
+    def show(self, formula: Scalar) -> str:
+        text = self._names.show(formula)
+        self._words.update(re.findall(r"\w+", text))
+        return text
+
+    def at(self, formula: Scalar) -> Scalar:
+        with suppress(ZeroDivisionError):
+            return substitute(formula, self._sizes)
+        return formula
+
+    def group(self, title: str, values: list[tuple[str, Value]]) -> Json:
+        rows = [self._row(role, value) for role, value in values[:MOST_ROWS]]
+        return {"title": title, "rows": rows, "more": len(values) - len(rows)}
+
+    def definitions(self) -> list[Json]:
+        used = []
+        for name, text in reversed(self._names.definitions):
+            if name in self._words:
+                self._words.update(re.findall(r"\w+", text))
+                size = self.at(self._names.formulas[name])
+                used.append({"name": name, "text": text, "value": size if isinstance(size, int) else None})
+        made = self._free.data_symbols
+        return used[::-1] + [{"name": n, "text": made[n].description} for n in made if n in self._words]
+
+    def _row(self, role: str, value: Value) -> Json:
+        fact, graph = self._fact(value), self._session.module.graph
+        is_original = value in graph.producers or value in graph.inputs
+        formulas = self._free.shape(value) if is_original else None
+        sizes = self._real_shape(value) or fact.shape
+        shape = sizes if formulas is None or len(formulas) != len(sizes or formulas) else formulas
+        contents = describer(self._fact, self._session.inference.abbreviations)(value).partition("\n= ")[2]
+        return {
+            "role": "" if role.startswith("input") else role,
+            "tensor": value.name,
+            "name": shorten(self._session.module.alias_of(value), 200),
+            "dtype": str(fact) if shape is None else fact.dtype_name or "?",
+            "dims": None if shape is None else [self._dim(*pair) for pair in zip(shape, sizes or shape)],
+            "can_explain": formulas is not None,
+            "contents": shorten(contents, TOOLTIP),
+            "notes": [
+                *(["constant"] if value.constant else []),
+                *(["quantized"] if value.quantization else []),
+                *([fact.basis.name.lower()] if fact.basis is not Basis.PROVED else []),
+            ],
+        }
+
+    def _real_shape(self, value: Value) -> Shape | None:
+        """Only a run can tell a size that depends on data."""
+        stepper = self._stepper
+        if not (stepper and self._free.data_symbols and value in stepper.plan.graph.producers):
+            return None
+        datum = stepper.datum(value) if stepper.has_run(value) else None
+        return datum.shape if isinstance(datum, np.ndarray) else None
+
+    def _dim(self, formula: Scalar, size: Scalar) -> Json:
+        size = self.at(size)
+        is_news = isinstance(size, int) and not isinstance(formula, int)
+        return {"text": self.show(formula), "value": str(size) if is_news else None}

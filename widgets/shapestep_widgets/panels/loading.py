@@ -1,0 +1,74 @@
+"""Opening a model: by path, by upload or from the examples."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import replace
+from pathlib import Path
+
+from shapestep import examples, formats
+from shapestep.errors import LoadError
+from shapestep.execute import InputFile
+from shapestep.infer import infer
+from shapestep.ir import Module
+from shapestep.progress import Progress
+from shapestep.session import Session, source_of
+from shapestep_widgets.workbench import Json, Workbench
+
+_SUFFIXES = (".onnx", ".tflite", ".circle", ".pt2")
+MOST_COMPLETIONS = 50
+
+
+def describe(bench: Workbench | None) -> Json:
+    offered = [
+        {"source": examples.PREFIX + name, "name": name, "about": example.description}
+        for name, example in examples.EXAMPLES.items()
+    ]
+    if bench is None:
+        return {"examples": offered}
+    module = bench.session.module
+    return {
+        "examples": offered,
+        "stamp": bench.stamp("model", module),
+        "name": module.name,
+        "format": module.format,
+        "nodes": len(module.graph.nodes),
+        "signature": module.signature,
+        "signatures": [*module.signatures],
+    }
+
+
+def read_module(source: str | InputFile, signature: str | None = None) -> Module:
+    if isinstance(source, str):
+        return formats.read(source.strip().strip("\"'"), signature)
+    try:
+        return replace(formats.read(source.data, signature), name=source.name)
+    except LoadError as error:
+        raise LoadError(f"{source.name}: {error}") from None
+
+
+def open_session(source: str | InputFile, progress: Progress, signature: str | None = None) -> Session:
+    return Session(infer(read_module(source, signature), progress=progress))
+
+
+def at_signature(session: Session, signature: str, progress: Progress) -> Session:
+    module = session.module
+    return open_session(
+        source_of(module) or InputFile(module.name, formats.to_bytes(module)), progress, signature
+    )
+
+
+def complete_path(text: str) -> list[str]:
+    """The folders and model files whose paths begin with this text."""
+    folder, start = os.path.split(text)
+    try:
+        entries = sorted(Path(folder).expanduser().iterdir())
+        names = [
+            entry.name + (os.sep if entry.is_dir() else "")
+            for entry in entries
+            if entry.name.startswith(start) and (start or not entry.name.startswith("."))
+            if entry.suffix.lower() in _SUFFIXES or entry.is_dir()
+        ]
+    except (OSError, RuntimeError, ValueError):
+        return []
+    return [os.path.join(folder, name) for name in names[:MOST_COMPLETIONS]]

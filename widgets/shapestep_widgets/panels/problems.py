@@ -1,0 +1,52 @@
+"""Everything that is wrong or suspect, from all phases that have been worked on."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from shapestep.infer import Diagnostic
+from shapestep.session import Phase, Session
+from shapestep.session.timelines import RunTimeline
+from shapestep_widgets.panels.passes import finished_log
+from shapestep_widgets.workbench import Json, Workbench
+
+MOST_LISTED = 100
+
+
+def describe(bench: Workbench) -> Json:
+    found = [*_problems(bench.session)]
+    found.sort(key=lambda problem: problem[1].severity != "error")
+    return {
+        "total": len(found),
+        "has_errors": any(problem.severity == "error" for _, problem in found),
+        "list": [
+            {
+                "severity": problem.severity,
+                "message": problem.message,
+                "phase": phase,
+                "node": problem.node and problem.node.id,
+                "fixes": fixes_for(problem),
+            }
+            for phase, problem in found[:MOST_LISTED]
+        ],
+    }
+
+
+def fixes_for(problem: Diagnostic) -> list[dict[str, int]]:
+    """The nearest sizes below and above, each for all the symbols that are wrong."""
+    lower, upper = ({name: sizes[end] for name, sizes in problem.nearest.items()} for end in (0, -1))
+    return [] if not lower else [lower] if lower == upper else [lower, upper]
+
+
+def _problems(session: Session) -> Iterator[tuple[Phase, Diagnostic]]:
+    inference = session.inference
+    yield from (("shapes", problem) for problem in inference.diagnostics)
+    if (log := finished_log(session)) and log.failure:
+        yield "passes", Diagnostic("error", None, log.failure.message)
+    timeline = session.timeline("run") if session.has_worked_on("run") else None
+    if isinstance(timeline, RunTimeline):
+        stepper = timeline.stepper
+        if stepper.failure and not inference.errors:
+            yield "run", Diagnostic("error", stepper.plan.ops[len(stepper.costs)].node, stepper.failure)
+        yield from (("run", problem) for problem in stepper.shape_check.mismatches)
+        yield from (("run", Diagnostic("warning", None, message)) for message in stepper.warnings)

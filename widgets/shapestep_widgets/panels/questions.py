@@ -1,0 +1,107 @@
+"""The questions that a user can put. Each leaves its answer on the workbench."""
+
+from __future__ import annotations
+
+from collections import Counter
+from contextlib import suppress
+
+from shapestep.draw.text import counted, printable, shorten
+from shapestep.errors import ShapeError
+from shapestep.infer import infer
+from shapestep.ir import Node, Value
+from shapestep.passes import Pass, Rewrite, ask_passes
+from shapestep.session import Session
+from shapestep_widgets.panels.passes import pass_named
+from shapestep_widgets.workbench import Answer, Json, Workbench
+
+MOST_DECLINED = 8
+
+
+def why(bench: Workbench, tensor: str, axis: int) -> None:
+    bench.answer = _chain(bench.session, bench.session.inference.value(tensor), axis)
+
+
+def _chain(session: Session, value: Value, axis: int) -> Answer:
+    explanation = session.inference.why(value, axis)
+    telling = iter([link for link in explanation.links if link.changes or link is explanation.links[-1]])
+    rows: list[Json] = []
+    for place, formula in explanation.rows():
+        if not formula:  # It counts the nodes that only hand the dim on.
+            rows.append({"detail": place})
+        elif node := next(telling).node:
+            rows.append({**_row_for(node), "formula": formula})
+        else:
+            rows.append({"text": place, "formula": formula})
+    return Answer(
+        f"Why axis {axis} of {shorten(session.module.alias_of(value), 40)}?",
+        rows,
+        lit=[link.slot.value for link in explanation.links],
+        again=lambda: _chain(session, value, axis),
+    )
+
+
+def _row_for(node: Node) -> Json:
+    return {"text": printable(node.op), "name": shorten(node.known_as, 120), "node": node.id}
+
+
+def why_not(bench: Workbench, node: int) -> None:
+    """Which rewrites touch a node, and what each rule makes of it as it is now."""
+    session, wanted = bench.session, bench.node(node)
+    rows: list[Json] = []
+    with suppress(ShapeError):
+        rows += [_rewrite_row(verb, rewrite) for verb, rewrite in session.story_of(wanted)]
+    summary = "" if rows else "No rewrite touches it."
+    rows += [
+        {"text": f"{a.rule_name} {'would fire' if a.fires else 'declines'}", "detail": a.reason}
+        for a in sorted(session.why_not(wanted), key=lambda answer: not answer.fires)
+    ]
+    bench.answer = Answer(f"What the passes make of this {printable(wanted.op)}", rows, summary)
+
+
+def _rewrite_row(verb: str, rewrite: Rewrite) -> Json:
+    text = f"{verb.capitalize()} by #{rewrite.number} {rewrite.rule.name}"
+    return {"text": text, "detail": rewrite.reason, "rewrite": rewrite.number}
+
+
+def explain_pass(bench: Workbench, name: str) -> None:
+    """What a pass did, rule by rule, and why it left other nodes alone."""
+    session, wanted = bench.session, pass_named(bench, name)
+    own = [rewrite for rewrite in session.log.rewrites if rewrite.pass_name == name]
+    firsts = {rewrite.rule: rewrite for rewrite in reversed(own)}
+    rows: list[Json] = [
+        {"text": f"{rule.name}: {counted(count, 'rewrite')}", "detail": rule.description}
+        | {"rewrite": firsts[rule].number}
+        for rule, count in Counter(rewrite.rule for rewrite in own).items()
+    ]
+    rows += _left_alone(bench, wanted)
+    if own:
+        session.go_to_rewrite(own[0])
+    idle = "" if rows else " The optimized graph has no node of the kinds that it looks at."
+    bench.answer = Answer(name, rows, wanted.description + idle)
+
+
+def _left_alone(bench: Workbench, wanted: Pass) -> list[Json]:
+    """The pass's verdict on a few nodes of the optimized graph, one of each op."""
+    session = bench.session
+    log, module = session.log, session.log.module_after()
+    final = bench.memo("final", log, lambda: infer(module, session.inputs.settled(module), bench.progress))
+    steps = (step for step in final.trace.steps if any(rule.applies_to(step.op) for rule in wanted.rules))
+    rows = []
+    for node in [*{step.node.op: step.node for step in steps}.values()][:MOST_DECLINED]:
+        for answer in ask_passes(final, node, [wanted]):
+            verdict = "would fire" if answer.fires else "declines"
+            rows.append({**_row_for(node), "detail": f"{answer.rule_name} {verdict}: {answer.reason}"})
+    return rows
+
+
+def verify(bench: Workbench) -> None:
+    result = bench.session.verify()
+    is_bad = result.fault is not None
+    bench.answer = Answer("A rewrite changes the results" if is_bad else "Verified", (), repr(result), is_bad)
+
+
+def dismiss(bench: Workbench) -> None:
+    bench.answer = None
+
+
+COMMANDS = (why, why_not, explain_pass, verify, dismiss)

@@ -1,0 +1,24 @@
+"""What stands in for a widget wherever no kernel does: in a saved notebook, on GitHub, in exported HTML."""
+
+from __future__ import annotations
+
+from shapestep.draw import Picture, element, model_html, render
+from shapestep.draw.still import as_plain_html
+from shapestep_widgets.workbench import Workbench
+
+_NO_MODEL = "The shapestep debugger, with no model open. Run this cell to use it."
+
+
+def still_html(bench: Workbench | None, classes: str, *, with_picture: bool) -> str:
+    if bench is None:
+        return as_plain_html(element("p", _NO_MODEL), classes=classes)
+    session = bench.session
+    with session.lock:
+        markup = [model_html(session.inference)]
+        if with_picture:
+            scene, step = bench.scene, session.step
+            place = f"{session.phase.capitalize()}, step {session.position} of {session.length - 1}"
+            current = None if scene.is_diff else scene.box_of(step.node)
+            markup.append(element("p", f"{place}. {step!r}"))
+            markup += [Picture(render(view, current=current), place)._repr_html_() for view in scene.views]
+    return as_plain_html(*markup, classes=classes)
