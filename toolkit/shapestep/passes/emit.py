@@ -40,9 +40,14 @@ class Emitter:
     Where the format or its opset cannot say something, the method raises `Decline` and the rule declines.
     """
 
-    def __init__(self, op: Op, facts: Facts) -> None:
+    def __new__(cls, op: Op, facts: Facts) -> Emitter:
         if facts.module.format == "pt2":
-            raise Decline("it would make a new node, which is not done in an exported program")
+            from shapestep.passes.emit_aten import AtenEmitter
+
+            return super().__new__(AtenEmitter)
+        return super().__new__(cls)
+
+    def __init__(self, op: Op, facts: Facts) -> None:
         self.old = op.node
         self.facts = facts
         self.is_lite = facts.module.format != "onnx"

@@ -102,6 +102,8 @@ class Facts:
         step = self._walk.infer_node(node)
         if step.failure or any(need.is_new for need in step.needs):
             return False
+        if step.outputs[0].dtype != self.fact(node.output()).dtype:  # In torch, ranks take part in promotion.
+            return False
         given = _proved(step.outputs[0]).shape
         return given is not None and self.equal_shapes(given, shape)
 

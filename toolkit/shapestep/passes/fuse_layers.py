@@ -67,6 +67,8 @@ def fold_constant_into_layer(op: Mul | Div | Add | Sub, facts: Facts) -> Patch |
         return _NO_LAYER
     if not facts.same_shape(source, op.node.output()):
         return shapes_differ(source, op.node.output(), facts)
+    if facts.dtype(source) != facts.dtype(op.node.output()):
+        return Declined("it also converts the layer's result")
     layer = _as_layer(producer, op, facts)
     rank, axis = len(facts.shape(source)), layer.channel_axis
     if reshape:

@@ -48,11 +48,20 @@ def _require_zeros(pad: Pad, facts: Facts) -> None:
 
 
 def _added(op: Conv, amounts: Sequence[int]) -> dict[str, Any]:
+    if op.node.dialect == "aten":
+        return _added_to_both_sides(op, amounts)
     mode = auto_pad(op)
     if mode.startswith("SAME"):
         raise Decline("its own padding follows from the padded size")
     own = (mode == "NOTSET" and op.attr("pads", None)) or [0] * len(amounts)
     return {"auto_pad": "NOTSET", "pads": tuple(map(sum, zip(own, amounts)))}
+
+
+def _added_to_both_sides(op: Conv, amounts: Sequence[int]) -> dict[str, Any]:
+    count, own = len(amounts) // 2, op.attr("padding", (0,))
+    if amounts[:count] != amounts[count:] or not all(isinstance(amount, int) for amount in own):
+        raise Decline("its own padding is not in numbers, or the two sides of an axis would differ")
+    return {"padding": tuple(map(sum, zip(own * count, amounts[:count])))}
 
 
 def _same(op: Conv, pad: Pad, spatial: slice, before: Sequence[int], facts: Facts) -> dict[str, Any]:

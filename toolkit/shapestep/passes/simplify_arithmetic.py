@@ -75,6 +75,8 @@ def take_decided_side(op: Where, facts: Facts) -> Patch | Declined:
     chosen = node.input(1 if verdict else 2)
     if not facts.same_shape(chosen, node.output()):
         return shapes_differ(chosen, node.output(), facts)
+    if facts.dtype(chosen) != facts.dtype(node.output()):
+        return Declined("it also converts the side that it takes")
     reason = "its two sides are one" if verdict is None else f"its condition is always {bool(verdict)}"
     return bypassed(op, chosen, reason)
 

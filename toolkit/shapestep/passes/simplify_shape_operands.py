@@ -11,7 +11,7 @@ from shapestep.ops.layout.sizes import listed
 from shapestep.passes.emit import Emitter
 from shapestep.passes.facts import Facts
 from shapestep.passes.proofs import require_plain_copies
-from shapestep.passes.reshaping import numbers_in, plainest_target
+from shapestep.passes.reshaping import numbers_in, plainest_target, reshaped
 from shapestep.passes.rule import Decline, Declined, Pass, rewrite
 from shapestep.passes.sizes import Planner
 from shapestep.passes.slicing import constant_slices
@@ -27,6 +27,10 @@ def simplify_reshape_target(op: ReshapeTo, facts: Facts) -> Patch | Declined:
         return _IS_CONSTANT
     source, result = facts.shape(node.input(0)), facts.shape(node.output())
     emit = Emitter(op, facts)
+    if node.dialect == "aten":  # Its target is no operand, but a list of numbers and operands.
+        if (plain := reshaped(emit, node.input(0), result)) is None:
+            return Declined(f"no constant target gives {format_shape(result)} at every size")
+        return emit.patch(plain).because(f"a constant target gives {format_shape(result)} at every size")
     target = plainest_target(source, result, facts, zero_copies=not emit.is_lite) or _with_copies(op, facts)
     operand = _operand(emit, target)
     stale = ("new_shape", "allowzero") if emit.is_lite or 0 in target or -1 in target else ()
@@ -52,7 +56,7 @@ def _with_copies(op: ReshapeTo, facts: Facts) -> list[Dim]:
 def simplify_expand_target(op: Expand, facts: Facts) -> Patch | Declined:
     """An Expand needs no size computed that its input already has: a 1 keeps it."""
     node = op.node
-    if node.input(1).constant is not None:
+    if len(node.reads) < 2 or node.input(1).constant is not None:
         return _IS_CONSTANT
     if isinstance(op, BroadcastTo):
         return Declined("its target must spell out every size")

@@ -81,6 +81,9 @@ class GraphReader:
             if op in (_GRAD_MODE, _AUTOCAST):
                 outputs: Sequence[Value | None] = self._region(op, call, values)
             else:
+                # torch makes up names for the statistics and indices that nothing reads.
+                is_tuple = len(call["outputs"]) > 1 and op.startswith("aten.")
+                names[1:] = [None if is_tuple and "_unused_" in (name or "") else name for name in names[1:]]
                 outputs = [None if name is None else self.value(record, name) for name in names]
                 self._call(op, call, record, values, outputs)
             values.update({name: value for name, value in zip(names, outputs) if name and value})

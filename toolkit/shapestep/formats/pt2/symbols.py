@@ -77,7 +77,8 @@ class Symbols:
         if text not in self._stated:
             formula = _size(size)
             if isinstance(formula, Expr):
-                self._stated[text] = self._names.get(formula) or str(self._ours(formula) or formula)
+                ours = self._ours(formula)
+                self._stated[text] = self._names.get(formula) or str(formula if ours is None else ours)
             else:
                 self._stated[text] = formula
         return self._stated[text]

@@ -9,6 +9,7 @@ import numpy as np
 from shapestep.dims import Dim, Expr, Shape
 from shapestep.formats.pt2.arguments import Operand
 from shapestep.formats.pt2.mutation import is_in_place, short_name
+from shapestep.ir import Value
 from shapestep.ops import Broken, Call, Fact, Op, Operands, Site, Unknown, register
 from shapestep.ops.layout.sizes import Sizes, named
 from shapestep.ops.registry import OpType
@@ -102,6 +103,11 @@ def _size(at: Operands, argument: object) -> Dim | None:
     if size is None or isinstance(size, int | Expr):
         return size
     raise Broken(f"{size!r} is no whole number")
+
+
+def stated_rank(value: Value) -> int | None:
+    """The rank in the file. It may choose between definitions, of which each is right at every rank it takes."""
+    return None if value.declared.shape is None else len(value.declared.shape)
 
 
 def site_with(at: Site, facts: Sequence[Fact | None]) -> Site:

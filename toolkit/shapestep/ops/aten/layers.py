@@ -7,8 +7,9 @@ import numpy as np
 
 from shapestep.dims import Dim, Shape, eq
 from shapestep.errors import UnsupportedError
-from shapestep.ops import Call, Operands, Site
-from shapestep.ops.aten.base import BOOL, Aten, aten_op
+from shapestep.ir import Node
+from shapestep.ops import Call, Op, Operands, Site
+from shapestep.ops.aten.base import BOOL, Aten, aten_op, stated_rank
 from shapestep.ops.aten.promotion import promote
 from shapestep.ops.aten.reduction import Converting
 from shapestep.ops.attention.heads import Attention, positions_in
@@ -61,21 +62,29 @@ class AddMatMul(_Product):
 
 
 @aten_op("linear")
-class Linear(MatrixProduct, Dense):
+class Linear(MatrixProduct):
     rule = "Turns the last axis from the weights' columns into their rows."
+
+    @classmethod
+    def serving(cls, node: Node) -> type[Op]:
+        return DenseLinear if [*map(stated_rank, node.reads[1:2])] == [2] else cls
 
     def order(self, side: int, rank: int) -> Sequence[int] | None:
         return last_two_swapped(range(rank)) if side else None
 
     def shape(self, at: Site) -> Shape:
-        ranked(at, self.WEIGHTS, "the weights", 1, 2)
+        ranked(at, Dense.WEIGHTS, "the weights", 1, 2)
         shape = super().shape(at)
-        if at.has(self.BIAS):
-            require_broadcasts_to(at, at.shape(self.BIAS), shape, "the bias must broadcast to the product")
+        if at.has(Dense.BIAS):
+            require_broadcasts_to(at, at.shape(Dense.BIAS), shape, "the bias must broadcast to the product")
         return shape
 
     def run(self, at: Call) -> Array:
-        return matmul.gemm(at.array(0), self.operand(at, 1), at.optional(self.BIAS))
+        return matmul.gemm(at.array(0), self.operand(at, 1), at.optional(Dense.BIAS))
+
+
+class DenseLinear(Linear, Dense):
+    """The form that passes know, whose weights are a matrix."""
 
 
 aten_op("einsum")(Einsum)

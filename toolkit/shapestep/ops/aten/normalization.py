@@ -77,14 +77,32 @@ class _Trailing(_Norm, TrailingNorm):
 
 
 @aten_op("layer_norm native_layer_norm")
-class AtenLayerNorm(_Trailing, LayerNorm):
-    pass
+class AtenLayerNorm(_Trailing):
+    centers = True
+
+    @classmethod
+    def serving(cls, node: Node) -> type[Op]:
+        return AffineLayerNorm if _has_only(node, "weight", "bias") else cls
+
+
+class AffineLayerNorm(AtenLayerNorm, LayerNorm):
+    """The form that passes know, with a gain and a bias."""
 
 
 @aten_op("rms_norm")
-class AtenRmsNorm(_Trailing, RmsNorm):
+class AtenRmsNorm(_Trailing):
+    centers = False
+
+    @classmethod
+    def serving(cls, node: Node) -> type[Op]:
+        return ScaledRmsNorm if _has_only(node, "weight") else cls
+
     def default_epsilon(self, at: Call) -> float:
         return float(np.finfo(np.float64 if at.dtype(0) == np.float64 else np.float32).eps)
+
+
+class ScaledRmsNorm(AtenRmsNorm, RmsNorm):
+    """The form that passes know, with a gain."""
 
 
 @aten_op("group_norm native_group_norm")
@@ -115,8 +133,7 @@ class ChannelNorm(_Norm):
 
     @classmethod
     def serving(cls, node: Node) -> type[Op]:
-        is_plain = all(name in node.attrs for name in _PARAMETERS) and not _measures(node)
-        return StoredBatchNorm if is_plain else cls
+        return StoredBatchNorm if _has_only(node, *_PARAMETERS) and not _measures(node) else cls
 
     def _axes(self, at: Operands) -> tuple[int, ...]:
         return tuple([axis for axis in range(self.name == "instance_norm", at.rank(0)) if axis != 1])
@@ -155,6 +172,12 @@ class StoredBatchNorm(ChannelNorm, BatchNorm):
     """The form that passes know: inference, with all four parameters."""
 
     is_training = False
+
+
+def _has_only(node: Node, *parameters: str) -> bool:
+    """Whether a node has these parameters as its further inputs, and one result."""
+    has_all = all(name in node.attrs for name in parameters)
+    return has_all and len(node.inputs) == len(parameters) + 1 and not any(node.outputs[1:])
 
 
 def _measures(node: Node) -> bool:

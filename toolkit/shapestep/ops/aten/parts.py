@@ -8,7 +8,7 @@ import numpy as np
 from shapestep.dims import Dim, Shape, all_of, any_of, ceil_div, eq, maximum, minimum
 from shapestep.ir import Node
 from shapestep.ops import Call, Fact, Op, Operands, Outputs, Rearrange, Site
-from shapestep.ops.aten.base import Aten, aten_op, call_with, site_with
+from shapestep.ops.aten.base import Aten, aten_op, call_with, site_with, stated_rank
 from shapestep.ops.aten.promotion import converted, promote
 from shapestep.ops.fitting import require_broadcasts_to
 from shapestep.ops.layout import Concat, Cut, Slice, Split, Stack, Unstack
@@ -156,7 +156,7 @@ class MixedStack(_Joining):
 
 
 def _are_alike(node: Node) -> bool:
-    return len({(value.declared.dtype, len(value.declared.shape or ())) for value in node.reads}) == 1
+    return len({(value.declared.dtype, stated_rank(value)) for value in node.reads}) == 1
 
 
 @aten_op("cat concat concatenate")

@@ -114,7 +114,7 @@ class AtenAll(_Truth, reduce.ReduceMin):
     pass
 
 
-@aten_op("var var.dim var.correction std std.dim std.correction var_mean.correction std_mean.correction")
+@aten_op(" ".join(f"{name} {name}.dim {name}.correction" for name in ("var", "std", "var_mean", "std_mean")))
 class Variance(_Reduce):
     def infer(self, at: Site) -> Sequence[Fact]:
         return [Fact(at.dtype(0), self.shape(at))] * len(self.node.outputs)

@@ -3,15 +3,16 @@
 import math
 import re
 from collections.abc import Sequence
+from typing import ClassVar
 
 import numpy as np
 
 from shapestep.dims import Dim, Shape, maximum, product
 from shapestep.ir import Node
 from shapestep.ops import Call, Datum, Fact, Op, Operands, Outputs, Site
-from shapestep.ops.aten.base import INDEX, Aten, aten_op, call_with
-from shapestep.ops.spatial.conv import Conv, OnnxConvTranspose
-from shapestep.ops.spatial.convolution import Convolution
+from shapestep.ops.aten.base import INDEX, Aten, aten_op, call_with, stated_rank
+from shapestep.ops.spatial.conv import Conv, ConvTranspose, OnnxConvTranspose
+from shapestep.ops.spatial.convolution import Convolution, TransposedConvolution
 from shapestep.ops.spatial.pool import AveragePool, MaxPool, Pool
 from shapestep.ops.spatial.window import MUST_FIT, Window, Windowed, numbers
 from shapestep_kernels import adaptive_pooling, pooling, windows
@@ -79,19 +80,37 @@ class _Convolution(_Sliding, Convolution):
 
 
 @aten_op("convolution _convolution conv1d conv2d conv3d conv1d.padding conv2d.padding conv3d.padding")
-class AtenConv(_Convolution, Conv):
+@aten_op("conv_transpose1d conv_transpose2d.input conv_transpose3d.input")
+class AtenConvolution(_Convolution):
     @classmethod
     def serving(cls, node: Node) -> type[Op]:
-        return AtenConvTranspose if node.attrs.get("transposed") else cls
+        """Passes take the channels of the kinds `Conv` and `ConvTranspose` to be on axis 1."""
+        is_batched = len({stated_rank(value) for value in node.reads[:2]}) == 1
+        if node.attrs.get("transposed") or "transpose" in node.op:
+            return AtenConvTranspose if is_batched else AtenTransposedConvolution
+        return AtenConv if is_batched else cls
 
 
-@aten_op("conv_transpose1d conv_transpose2d.input conv_transpose3d.input")
-class AtenConvTranspose(_Convolution, OnnxConvTranspose):
+class AtenConv(_Convolution, Conv):
+    pass
+
+
+class AtenTransposedConvolution(_Convolution, TransposedConvolution):
     """Its weights are laid out as ONNX's are."""
+
+    renamed: ClassVar = {"group": "groups"}
+    output_channel_axis = 1
+    input_channel_axis = 0
+    filter_count = OnnxConvTranspose.filter_count
+    output_length = OnnxConvTranspose.output_length
 
     def windows(self, at: Operands) -> Sequence[Window]:
         pairs = zip(super().windows(at), self.each(at, "output_padding", 0))
         return [window._replace(pad_after=window.pad_after - extra) for window, extra in pairs]
+
+
+class AtenConvTranspose(AtenTransposedConvolution, ConvTranspose):
+    pass
 
 
 class _Pool(_Sliding, Pool):
@@ -126,7 +145,7 @@ class AtenMaxPool(_Pool, MaxPool):
 
     def run(self, at: Call) -> Outputs:
         maxima = np.asarray(super().run(at))
-        if len(self.node.outputs) == 1:
+        if not any(self.node.outputs[1:]):
             return maxima
         places = pooling.max_pool_indices(at.array(0), maxima, self.slides(at))
         return maxima, places % math.prod(at.shape(0)[2:])
