@@ -7,7 +7,7 @@ from typing import Literal
 
 import numpy as np
 
-from shapestep.dims import Abbreviations
+from shapestep.dims import Abbreviations, Scalar
 from shapestep.draw.text import TOOLTIP, counted, short_name, shorten
 from shapestep.draw.view import Box, Describe, Line
 from shapestep.draw.vocabulary import TELLING_ATTRIBUTES, family, operand_name
@@ -27,16 +27,22 @@ def describer(fact: Callable[[Value], Fact], names: Abbreviations) -> Describe:
 
     def describe(value: Value) -> str:
         known = fact(value)
-        try:
-            elements = known.elements if known.has_elements else None
-        except LoadError:
-            elements = None
-        if elements is None or elements.ndim > 1 or elements.size > SPELT_OUT:
-            return fact_text(known, names)
-        words = ["?" if e is None else _number(e) if np.isscalar(e) else names.show(e) for e in elements.flat]
-        return f"{fact_text(known, names)}\n= " + (f"[{', '.join(words)}]" if elements.ndim else words[0])
+        contents = contents_text(known, names.show)
+        return fact_text(known, names) + (f"\n= {contents}" if contents else "")
 
     return describe
+
+
+def contents_text(fact: Fact, show: Callable[[Scalar], str]) -> str:
+    """What a small scalar or vector is known to hold; empty for any other tensor."""
+    try:
+        elements = fact.elements if fact.has_elements else None
+    except LoadError:
+        elements = None
+    if elements is None or elements.ndim > 1 or elements.size > SPELT_OUT:
+        return ""
+    words = ["?" if e is None else _number(e) if np.isscalar(e) else show(e) for e in elements.flat]
+    return f"[{', '.join(words)}]" if elements.ndim else words[0]
 
 
 def _number(element: object) -> str:

@@ -63,6 +63,11 @@ class Inference:
         """A tensor's dims as ints and formulas; None if its rank cannot be known."""
         return self.fact(tensor).shape
 
+    def formulas(self, tensor: str | Value) -> Shape | None:
+        """A tensor's dims in symbols, also where those are set. They hold even at sizes that are invalid."""
+        shape = self.symbolic.trace.fact(self.value(tensor)).shape
+        return shape and tuple(map(self._view.solver.simplify, shape))
+
     def value(self, tensor: str | Value) -> Value:
         if isinstance(tensor, Value):
             return tensor
