@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
+from shapestep.dims import substitute
 from shapestep.draw.text import escape, shorten
 from shapestep.execute import bytes_text
 from shapestep.execute.curves import Curve, round_step
@@ -45,6 +46,7 @@ class Plot:
         formula, names = self.curve.quantity.formula, self.inference.symbolic.abbreviations
         if formula is None:
             return ""
+        formula = substitute(formula, self.curve.held)
         return str(formula) if len(str(formula)) <= 100 else names.show(formula)
 
     @property
