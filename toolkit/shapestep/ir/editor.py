@@ -139,7 +139,7 @@ class Editor:
         }
         for node in self._touched_by(values, patch):
             if node not in removed:
-                removed[node] = added[node.substituted(values)] = self._positions[node]
+                removed[node] = added[_rewired(node, values, patch)] = self._positions[node]
         outputs = self.outputs
         if not self._output_set.isdisjoint(values):
             outputs = tuple(values.get(value, value) for value in outputs)
@@ -237,6 +237,15 @@ class Editor:
                 self._consumers[value].pop(node, None)
             for value in node.results:
                 del self._producers[value]
+
+
+def _rewired(node: Node, values: Mapping[Value, Value], patch: Patch) -> Node:
+    """A node that stays goes on producing a value whose readers are pointed elsewhere."""
+    edited = node.substituted(values)
+    if patch.substitute.keys().isdisjoint(node.results):
+        return edited
+    pairs = zip(node.outputs, edited.outputs)
+    return replace(edited, outputs=tuple(old if old in patch.substitute else new for old, new in pairs))
 
 
 def _numbered(nodes: Sequence[Node]) -> dict[Node, Position]:

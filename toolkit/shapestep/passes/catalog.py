@@ -67,7 +67,7 @@ def choose_passes(passes: Iterable[PassLike] | PassLike | None = None) -> list[P
     if isinstance(passes, str):
         passes = [name.strip() for name in passes.split(",") if name.strip()]
     chosen: list[Pass] = []
-    for index, item in enumerate([passes] if isinstance(passes, Pass | Rule) else passes):
+    for index, item in enumerate(passes if isinstance(passes, Iterable) else [passes]):
         if item == "default":
             chosen += DEFAULT_PASSES
         elif isinstance(item, str) and item.startswith("-"):

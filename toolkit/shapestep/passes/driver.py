@@ -22,7 +22,7 @@ from shapestep.passes.rule import Pass, Rule
 from shapestep.progress import Progress, unwatched
 
 _MOST_REWRITES_OF_ONE_VALUE = 50
-_MOST_REWRITES_PER_NODE = 50
+_MOST_REWRITES_PER_NODE = 20
 
 
 @dataclass(eq=False)
@@ -97,7 +97,8 @@ class _Driver:
         self._numbers = itertools.count(1)
         self._skipped: set[tuple[Rule, int]] = set()
         self._repeats: Counter[tuple[Rule, Value | int]] = Counter()
-        self._budget = 1000 + _MOST_REWRITES_PER_NODE * sum(1 for _ in inference.module.graph.all_nodes())
+        # Steps, not nodes: one call of a function may become thousands of them.
+        self._budget = 1000 + _MOST_REWRITES_PER_NODE * sum(1 for _ in inference.trace.all_steps())
         self._rules: dict[Pass, dict[tuple[type[Op], str], list[Rule]]] = {each: {} for each in passes}
         self._inner: dict[Trace, Facts] = {}
 
@@ -145,10 +146,12 @@ class _Driver:
                 edited = holder.with_attr(key, inner.facts.editor.graph())
                 self._hand_up(facts.apply(Patch.replace(holder, edited), infers=False), place)
                 holder = edited
+                if holder not in facts.editor:  # Nothing used it.
+                    return
             else:
                 self._inner[trace] = inner.facts
         # The holder is inferred once for the whole sweep, since that walks all of its subgraphs.
-        if holder is not node and holder in facts.editor:
+        if holder is not node:
             try:
                 facts.refresh([holder])
             except PassError as error:

@@ -27,7 +27,10 @@ class Answer:
 
 
 def ask_passes(inference: Inference, node: Node, passes: Sequence[Pass]) -> Iterator[Answer]:
-    """Put a node to each rule that is meant for its kind, changing nothing."""
+    """Put a node to each rule that is meant for its kind, changing nothing.
+
+    There is no answer for a node that has gone, or that is in a subgraph that never runs.
+    """
     facts = _facts_around(Facts(inference.module, inference.trace, inference.symbol_table), node)
     if facts is None:
         return

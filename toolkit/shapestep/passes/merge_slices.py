@@ -58,6 +58,8 @@ def split_once(op: Op, facts: Facts) -> Patch | Declined:
     own = _part(op, facts) if len(facts.editor.readers(source)) > 1 else None
     if own is None or own.start != 0:
         return Declined("it is not the first of several fixed parts of one axis")
+    if facts.fact(source).formulas is not None:
+        return Declined("it picks sizes, which runtimes and converters cannot follow through a Split")
     parts = _sharing_out(source, own, facts)
     if len(parts) < 2:
         return Declined(f"the other readers of {source.name!r} do not take just the rest of axis {own.axis}")
@@ -66,6 +68,9 @@ def split_once(op: Op, facts: Facts) -> Patch | Declined:
     require_plain_copies(*(part.op for part in parts))
     emit, lengths = Emitter(op, facts), [part.length for part in parts]
     if own.drops_axis:
+        may_be_empty = not all(facts.proves(size >= 1) for size in facts.shape(source))
+        if emit.is_lite and (may_be_empty or facts.dtype(source).name == "int64"):
+            return Declined("LiteRT cannot unpack int64, nor a tensor that may be empty")
         results = emit.unstack(source, own.axis, len(parts))
     else:
         results = emit.split(source, own.axis, lengths)
@@ -75,13 +80,16 @@ def split_once(op: Op, facts: Facts) -> Patch | Declined:
 
 def _sharing_out(source: Value, first: _Part, facts: Facts) -> list[_Part]:
     """The parts that follow on from the first to the end of its axis; none if they leave a gap."""
-    readers = (reader for reader in facts.consumers(source) if reader.node.inputs[0] is source)
-    found = (part for reader in readers if (part := _part(reader, facts)))
-    starting_at = {p.start: p for p in found if (p.axis, p.drops_axis) == (first.axis, first.drops_axis)}
+    if source not in facts.memo:  # Once a sweep, since a tensor may have thousands of readers.
+        readers = (reader for reader in facts.consumers(source) if reader.node.inputs[0] is source)
+        found = (part for reader in readers if (part := _part(reader, facts)))
+        facts.memo[source] = {(part.axis, part.drops_axis, part.start): part for part in found}
     parts, end = [first], first.length
-    while end in starting_at:
-        parts.append(starting_at[end])
-        end += parts[-1].length
+    while (
+        part := facts.memo[source].get((first.axis, first.drops_axis, end))
+    ) and part.op.node in facts.editor:
+        parts.append(part)
+        end += part.length
     return parts if facts.shape(source)[first.axis] == end else []
 
 

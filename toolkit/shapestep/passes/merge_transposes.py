@@ -30,8 +30,10 @@ def merge_transpose_pair(op: Transpose, facts: Facts) -> Patch | Declined:
 def reshape_for_unit_axes(op: Transpose, facts: Facts) -> Patch | Declined:
     """A transpose that moves only axes of size 1 keeps the elements in order: it is a reshape, or nothing."""
     source, result = op.node.input(0), op.node.output()
-    shape = facts.shape(source)
-    others = [axis for axis in op.permutation(facts.at(op)) if not is_one(facts, shape[axis])]
+    shape, order = facts.shape(source), list(op.permutation(facts.at(op)))
+    if order == sorted(order):
+        return bypassed(op, source, "it leaves every axis in its place")
+    others = [axis for axis in order if not is_one(facts, shape[axis])]
     if others != sorted(others):
         return Declined(lambda: f"it reorders axes of {facts.shape_text(source)} that may be longer than 1")
     reason = f"it moves no axis of {facts.shape_text(source)} but those that are 1 at every valid size"
