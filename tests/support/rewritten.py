@@ -60,7 +60,7 @@ def saved(model):
 
 
 def ops_of(model):
-    return [node.op for node in model.module.graph.nodes]
+    return [node.op for node in model.module.graph.all_nodes()]
 
 
 def optimized_alike(source, *shapes, passes=None, atol=1e-4):
