@@ -8,25 +8,11 @@ import onnx
 import pytest
 
 import shapestep
-from shapestep.cli import lab, main
+from shapestep.cli import lab
 from shapestep.examples import example_path
 from support.checks import assert_same
 from support.lite import run_in_litert
 from support.onnx_ops import model_from_text, noise, run_in_onnxruntime
-
-
-@pytest.fixture
-def cli(capsys, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-    def call(*arguments, code=0):
-        with pytest.raises(SystemExit) as stop:
-            main([str(argument) for argument in arguments])
-        out, err = capsys.readouterr()
-        assert stop.value.code == code, out + err
-        return json.loads(out) if "--json" in arguments else out + err
-
-    return call
 
 
 @pytest.mark.parametrize(

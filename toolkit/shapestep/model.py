@@ -270,7 +270,7 @@ class Model:
 
     def _case(self, other: Model | formats.Source | None, feeds: FeedsLike, seed: int) -> diagnose.Case:
         second = other if other is None or isinstance(other, Model) else load(other)
-        return diagnose.Case.of(self.inputs, feeds, seed, second and second.inputs)
+        return diagnose.Case.of(self.inputs, feeds, seed, second.inputs if second else None)
 
     def session(self) -> Session:
         """A debugger without a widget: the timeline of inference, passes and a run, to step from Python."""
