@@ -32,6 +32,8 @@ from shapestep.dims.polynomial import (
     without,
 )
 
+_HIGHEST_SPLIT_DEGREE = 16  # splitting recurses once for each factor
+
 
 def eq(a: Dim, b: Dim) -> Cond:
     """The condition that two dims are equal. (`==` only compares how they are written.)"""
@@ -77,7 +79,7 @@ def nonnegative(dim: Dim) -> Cond:
 def _split_size_factor(expr: Expr) -> tuple[Dim, Dim] | None:
     """The non-constant part as a product of two formulas, of which the first is never negative."""
     common = tuple(atom for atom in common_atoms(expr.terms) if span(from_atom(atom))[0] >= 0)[:1]
-    if not common or expr.partial:
+    if not common or expr.partial or len(expr.terms[0][0]) > _HIGHEST_SPLIT_DEGREE:
         return None
     size = from_terms({common: 1})
     rest = exact_quotient(expr - expr.constant, size)

@@ -9,7 +9,7 @@ import ml_dtypes
 import numpy as np
 
 from shapestep.dims import choose_sizes, evaluate, substitute
-from shapestep.errors import ShapeError, UsageError
+from shapestep.errors import RunError, ShapeError, UsageError
 from shapestep.infer import Inference, SymbolTable, Trace, Walk
 from shapestep.ir import Value
 from shapestep.ops import Broken, Datum, Rearrange, Site, Unknown
@@ -66,7 +66,12 @@ def generate_input(inference: Inference, value: Value, sizes: Mapping[str, int],
             dtype
         )
 
-    return [draw(), draw()] if value.declared.kind.endswith("sequence") else np.asarray(draw(), dtype)
+    try:
+        return [draw(), draw()] if value.declared.kind.endswith("sequence") else np.asarray(draw(), dtype)
+    except (ValueError, MemoryError):
+        raise RunError(
+            f"Cannot make up input {name!r}: no array can be {list(shape)}. Use smaller sizes."
+        ) from None
 
 
 def _integers(
