@@ -130,7 +130,9 @@ class Trace:
 
     def settled(self, value: Value) -> Fact:
         """A value's fact, simplified under everything that the finished walk has learnt."""
-        fact = self.fact(value)
+        return self.simplified(self.fact(value))
+
+    def simplified(self, fact: Fact) -> Fact:
         if fact.shape is None or fact.data is not None:
             return fact
         shape = tuple([dim if type(dim) is int else self.solver.simplify(dim) for dim in fact.shape])

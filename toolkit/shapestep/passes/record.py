@@ -128,8 +128,8 @@ class RewriteLog:
 
     def fact(self, value: Value) -> Fact:
         """What is known of a value of any version of the graph."""
-        fact = self.facts.get(value)
-        return fact if fact is not None and fact.shape is not None else self.inference.trace.fact(value)
+        fact, trace = self.facts.get(value), self.inference.trace
+        return trace.simplified(fact if fact is not None and fact.shape is not None else trace.fact(value))
 
     @property
     def sweeps(self) -> list[Sweep]:
