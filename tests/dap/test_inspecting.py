@@ -7,8 +7,8 @@ from support.editor import Refused
 def test_variables_show_shapes_symbols_and_requirements(editor, pairs):
     editor.launch(pairs, assume=["n >= 4"])
     editor.move("next", "next", "next")
-    assert editor.variable("Tensors", "out pairs")["value"] == "float32[n // 2, 2]"
-    chain = editor.children(editor.variable("Tensors", "out pairs", "axis 0"))
+    assert editor.variable("Tensors", "out 0")["value"] == "float32[n // 2, 2]  # pairs"
+    chain = editor.children(editor.variable("Tensors", "out 0", "axis 0"))
     assert [chain[0]["value"], chain[-1]["value"]] == ["n", "n // 2"]
     assert editor.variable("Symbols", "n")["value"] == "free"
     assert "Reshape" in editor.variable("Requirements", "n % 2 == 0")["value"]
@@ -19,8 +19,8 @@ def test_a_run_shows_the_data_of_an_input_file_page_by_page(editor, pairs, tmp_p
     np.save(tmp_path / "x.npy", np.arange(1, 601, dtype=np.float32))
     editor.launch(pairs, inputs={"x": "x.npy"}, cwd=tmp_path, stopOnEntry=False)
     assert editor.variable("Symbols", "n")["value"] == "600"
-    assert editor.variable("Tensors", "in pairs", "range")["value"] == "1.0 to 600.0"
-    data = editor.variable("Tensors", "in pairs", "data")
+    assert editor.variable("Tensors", "in 0", "range")["value"] == "1.0 to 600.0"
+    data = editor.variable("Tensors", "in 0", "data")
     assert data["indexedVariables"] == 300
     (row,) = editor.children(data, filter="indexed", start=200, count=1)
     assert (row["name"], row["value"]) == ("[200]", "float32[2] = [401., 402.]")

@@ -83,13 +83,13 @@ def test_it_stops_on_a_shape_error(editor, pairs):
     assert editor.stack[0] == "Cannot optimize"
     editor.move("continue")
     assert editor.stack == ["Reshape 'Reshape'", "Running: step 3 of 4"]
-    assert editor.variable("Tensors", "out pairs")
+    assert editor.variable("Tensors", "out 0")
 
 
 def test_it_stops_on_a_nan_when_asked(editor, pairs):
     stopped = editor.launch(pairs, filters=["nan"], values={"x": [1, -1]}, stopOnEntry=False)
     assert stopped["reason"] == "breakpoint"
-    assert "nan at [0, 1]" in editor.variable("Tensors", "out y", "not finite")["value"]
+    assert "nan at [0, 1]" in editor.variable("Tensors", "out 0", "not finite")["value"]
 
 
 def test_it_waits_at_the_end_and_then_terminates(editor, pairs):

@@ -61,7 +61,8 @@ class Console:
             self.session.override(assume=found[1])
         else:
             return self.evaluate(text)
-        return Variable(text, repr(self.session.inference))
+        inference = self.session.inference
+        return Variable(text, "The model fails at these sizes." if inference.errors else repr(inference))
 
     def evaluate(self, text: str) -> Variable:
         """An expression. Nothing changes."""

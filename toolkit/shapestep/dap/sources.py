@@ -65,8 +65,8 @@ class Sources:
             self._by_key, self._by_reference = {inference: source}, {source.reference: source}
 
     def as_loaded(self, inference: Inference) -> Source:
-        graph = inference.module.graph
-        return self._source(inference, inference, "", lambda: _listing(inference, graph, "as loaded"))
+        graph, sizes = inference.module.graph, sizes_text(inference.inputs.sizes)
+        return self._source(inference, inference, sizes, lambda: _listing(inference, graph, "as loaded"))
 
     def of_stack(self, session: Session) -> list[Source]:
         """The listing that shows each step of the stack. A function's body has its own."""
@@ -111,7 +111,7 @@ class Sources:
     ) -> Source:
         if key not in self._by_key:
             # An editor makes a path of the name.
-            stem = re.sub(r"[^\w.() -]+", "_", f"{inference.module.name[:60]} {version[:60]}".strip())
+            stem = re.sub(r"[^\w.,=() -]+", "_", f"{inference.module.name[:60]} {version[:60]}".strip())
             source = Source(next(self._references), f"{stem}.shapestep", write, is_function)
             self._by_key[key] = self._by_reference[source.reference] = source
         return self._by_key[key]
@@ -125,13 +125,8 @@ def _listing(
     removed: dict[int | None, Sequence[Node]] | None = None,
 ) -> Listing:
     module, names, sizes = inference.module, inference.abbreviations, inference.inputs.sizes
-    traces = {
-        value: trace
-        for trace, step in inference.trace.all_steps()
-        if trace.outer is not None
-        for value in (*step.node.inputs, *step.node.results)
-        if value in trace.facts
-    }
+    inner = dict.fromkeys(trace for trace, _ in inference.trace.all_steps() if trace.outer is not None)
+    traces = {value: trace for trace in inner for value in (*trace.graph.inputs, *trace.graph.producers)}
 
     def type_of(value: Value) -> str | None:
         known = (fact or traces.get(value, inference.trace).settled)(value)

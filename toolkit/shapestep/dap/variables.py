@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -40,21 +40,8 @@ class Variable:
 
 
 def scopes_of(session: Session, step: Step) -> list[Variable]:
-    graph = step.graph
-    ports = {"in": step.node.inputs, "out": step.node.outputs} if step.node else {}
-    # At its last node, a graph's results are all there.
-    done = graph.outputs if step.node and graph.nodes[-1:] == (step.node,) else ()
-
-    def tensors() -> Iterator[Variable]:
-        for role, values in (ports or {"in": graph.inputs}).items():
-            for value in dict.fromkeys(filter(None, values)):
-                yield of_tensor(session, step, value, f"{role} {shorten(value.name, 60)}")
-        for value in done:
-            if not any(value in values for values in ports.values()):
-                yield of_tensor(session, step, value, f"result {shorten(value.name, 60)}")
-
     return [
-        Variable("Tensors", parts=tensors),
+        Variable("Tensors", parts=partial(_tensors, session, step)),
         Variable("Step", parts=partial(_about, step)),
         Variable(SYMBOLS, parts=partial(_symbols, session)),
         Variable("Requirements", parts=partial(_requirements, session)),
@@ -150,6 +137,19 @@ def _statistics(datum: Datum) -> Iterator[Variable]:
         yield Variable("mean", f"{finite.mean(dtype=np.float64):.6g}")
     if first := bad_number(datum, "nonfinite"):
         yield Variable("not finite", first)
+
+
+def _tensors(session: Session, step: Step) -> Iterator[Variable]:
+    """By position, since an exported name would push the shape out of the view."""
+    graph, node = step.graph, step.node
+    ports = {"in": node.inputs, "out": node.outputs} if node else {"in": graph.inputs}
+    if node and graph.nodes[-1:] == (node,) and graph.outputs != node.outputs:
+        ports["result"] = graph.outputs
+    for role, values in ports.items():
+        for index, value in enumerate(values):
+            if value is not None:
+                tensor = of_tensor(session, step, value, f"{role} {index}")
+                yield replace(tensor, text=f"{tensor.text}  # {shorten(value.name, 200)}")
 
 
 def _about(step: Step) -> Iterator[Variable]:
