@@ -27,6 +27,7 @@ PANELS: Mapping[str, tuple[str, ...]] = {
     "problems": ("problems",),
     "tensors": ("viewers",),
     "sizes": ("viewers",),
+    "report": ("report",),
 }
 """The panels that work alone, and the sections of state that each shows."""
 

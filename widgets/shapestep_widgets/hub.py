@@ -12,6 +12,8 @@ from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 
+from shapestep import Model
+from shapestep.diagnose import Reduction
 from shapestep.errors import Cancelled, ShapestepError, UsageError
 from shapestep.execute import InputFile
 from shapestep.session import Session
@@ -89,6 +91,8 @@ class Hub:
                 return loading.complete_path(**args)
             case "load":
                 self.open(loading.open_session(progress=self.worker.progress, **args))
+            case "load_reduced" if self.bench and self.bench.outcome and self.bench.outcome.reduction:
+                self._open_reduced(self.bench.outcome.reduction)
             case "unload":
                 self.open(None)
             case "choose_signature" if self.bench:
@@ -98,6 +102,13 @@ class Hub:
             case _:
                 raise UsageError("Open a model first.")
         return None
+
+    def _open_reduced(self, reduction: Reduction[Model]) -> None:
+        session = reduction.model.session()
+        if reduction.feeds:
+            session.feed(reduction.feeds)
+        session.go(*reduction.finding.step)
+        self.open(session)
 
     def _catch_up(self) -> None:
         if self._is_stale:

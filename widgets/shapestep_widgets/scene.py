@@ -32,6 +32,17 @@ class Scene:
     def boxes(self) -> Mapping[str, Box]:
         return {box.id: box for view in self.views for box in view.boxes}
 
+    @cached_property
+    def start(self) -> str | None:
+        """Where to look first: at the top, or in a diff at the first change that every side shows."""
+        shared = [box for box in self.boxes.values() if all(box.id in view.by_id for view in self.views)]
+        edges = (edge for view in self.views for edge in view.edges if edge.status != "same")
+        rewired = {edge.target for edge in edges}
+        telling = (
+            box for box in shared if box.kind != "stub" and (box.status != "same" or box.id in rewired)
+        )
+        return next((box.id for box in (*telling, *shared)), None)
+
     def box_of(self, item: Node | Value | None) -> str | None:
         """The box that shows a node, or an input or output of the graph."""
         if isinstance(item, Node):

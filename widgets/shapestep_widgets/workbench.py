@@ -8,6 +8,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, TypeAlias, TypeVar
 
+from shapestep import Model
+from shapestep.diagnose import Finding, Reduction
 from shapestep.errors import UsageError
 from shapestep.ir import Node, Value
 from shapestep.passes import Pass
@@ -24,7 +26,7 @@ _stamps = itertools.count(1)
 
 @dataclass(frozen=True)
 class Answer:
-    """The reply to a question such as "why is this dim 6?". The inspector shows it until it is dismissed."""
+    """The reply to a question such as "why is this dim 6?". The inspector shows it until the next move."""
 
     title: str
     rows: Sequence[Json] = ()
@@ -35,6 +37,16 @@ class Answer:
     """The values to light up in the graph."""
     again: Callable[[], Answer] | None = None
     """Asks the same at other sizes. An answer without it is dropped when they change."""
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What the Report tab last found."""
+
+    text: str
+    is_bad: bool
+    finding: Finding | None = None
+    reduction: Reduction[Model] | None = None
 
 
 class Workbench:
@@ -50,6 +62,7 @@ class Workbench:
         self.pinned: Value | None = None
         """The tensor on view, if it does not follow the selection."""
         self.answer: Answer | None = None
+        self.outcome: Outcome | None = None
         self.sample_rate: int | None = None
         self.pass_order: list[Pass] = []
         """Remembers where the passes that are switched off belong."""
@@ -108,7 +121,7 @@ class Workbench:
         session = self.session
         (place, inference), self._seen = self._seen, ((session.phase, session.path), session.inference)
         if place != (session.phase, session.path):
-            self.selected = None
+            self.selected = self.answer = None
             self.canvas.follow_step()
         if inference is not session.inference and self.answer:
             again, self.answer = self.answer.again, None

@@ -29,15 +29,31 @@ export function breakpointMenu(link, state) {
     h(
       "label.menu-item",
       { key: `${kind} ${target}` },
-      h("input", { type: "checkbox", checked: isSet(state, kind, target), onchange: () => toggle(kind, target) }),
+      h("input", {
+        type: "checkbox",
+        checked: isSet(state, kind, target),
+        onchange: () => toggle(kind, target),
+      }),
       h("span.ellipsis", {}, text),
     );
   const offered = { "": "Add an op type…", ...Object.fromEntries(ops.map((op) => [op, op])) };
-  return menu(link, "breakpoints", [icon("stop"), set.length], { "aria-label": "Breakpoints", title: "Breakpoints" }, () => [
-    h(".menu-heading", {}, "Continue stops at"),
-    Object.entries(EVENTS).map(([kind, text]) => row(text, kind, null)),
-    set.filter(({ target }) => target !== null).map(({ kind, target }) => row(`The ${kind} ${target}`, kind, target)),
-    h(".menu-foot", {}, choice("Break on an op type", offered, "", (op) => op && toggle("op", op))),
-    h(".menu-foot.quiet", {}, "For a node or a pass, click the dot beside its name."),
-  ]);
+  return menu(
+    link,
+    "breakpoints",
+    [icon("stop"), set.length],
+    { "aria-label": "Breakpoints", title: "Breakpoints" },
+    () => [
+      h(".menu-heading", {}, "Continue stops at"),
+      Object.entries(EVENTS).map(([kind, text]) => row(text, kind, null)),
+      set
+        .filter(({ target }) => target !== null)
+        .map(({ kind, target }) => row(`The ${kind} ${target}`, kind, target)),
+      h(
+        ".menu-foot",
+        {},
+        choice("Break on an op type", offered, "", (op) => op && toggle("op", op)),
+      ),
+      h(".menu-foot.quiet", {}, "For a node or a pass, click the dot beside its name."),
+    ],
+  );
 }

@@ -10,17 +10,29 @@ export const clamp = (number, low, high) => Math.max(low, Math.min(number, high)
 /** An element whose children follow some sections of the state. It is empty while no model is open. */
 export function live(link, selector, sections, draw, props) {
   const root = element(selector, props);
-  link.watch(["model", ...sections], (state) => patch(root, state.model?.name === undefined ? [] : draw(state)));
+  link.watch(["model", ...sections], (state) =>
+    patch(root, state.model?.name === undefined ? [] : draw(state)),
+  );
   return root;
 }
 
-export const button = (label, onclick, props) => h("button.button", { type: "button", onclick, ...props }, label);
+export const paragraphs = (text) => text.split("\n").map((line) => h(".prose.paragraph", {}, line));
+
+export const button = (label, onclick, props) =>
+  h("button.button", { type: "button", onclick, ...props }, label);
 
 /** A button that shows only an icon. `keys` names its shortcut in the tooltip. */
 export const tool = (name, label, onclick, { keys, ...props } = {}) =>
   h(
     "button.tool",
-    { type: "button", key: name, onclick, "aria-label": label, title: keys ? `${label} (${keys})` : label, ...props },
+    {
+      type: "button",
+      key: name,
+      onclick,
+      "aria-label": label,
+      title: keys ? `${label} (${keys})` : label,
+      ...props,
+    },
     icon(name),
   );
 
@@ -59,12 +71,14 @@ export const fixes = (link, options) =>
     {},
     options.map((dims) => {
       const sizes = Object.entries(dims).map(([name, size]) => `${name} = ${size}`);
-      return button(`Use ${sizes.join(", ")}`, () => link.run("set_sizes", { dims }), { class: "sd-primary" });
+      return button(`Use ${sizes.join(", ")}`, () => link.run("set_sizes", { dims }), {
+        class: "sd-primary",
+      });
     }),
   );
 
 /**
- * A slider from 0 to `end`, with no thumb if `value` is null.
+ * A slider from 0 to `end`, unset if `value` is null.
  * `pick` gets a number under the pointer and `step` a count of key presses; `track` is drawn on the rail.
  */
 export function slider({ label, value, end, pick, step, track, isBad }) {

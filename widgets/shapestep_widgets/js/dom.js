@@ -13,7 +13,10 @@ export function h(selector, props, ...children) {
 
 /** The classes whose conditions hold. */
 export const when = (conditions) =>
-  Object.keys(conditions).filter((name) => conditions[name]).map((name) => `sd-${name}`).join(" ");
+  Object.keys(conditions)
+    .filter((name) => conditions[name])
+    .map((name) => `sd-${name}`)
+    .join(" ");
 
 /** A real element, for a part that stays. Its children may be real elements too. */
 export function element(selector, props, ...children) {
@@ -35,7 +38,8 @@ export function patch(parent, children) {
   });
 }
 
-const kindOf = (child) => (child.tag ? `${child.tag} ${child.props.class?.split(" ")[0]} ${child.props.key}` : "text");
+const kindOf = (child) =>
+  child.tag ? `${child.tag} ${child.props.class?.split(" ")[0]} ${child.props.key}` : "text";
 
 function create(child) {
   const node = !child.tag

@@ -22,6 +22,9 @@ const PATHS = {
   fit: "M2.5 6V2.5H6M10 2.5h3.5V6M13.5 10v3.5H10M6 13.5H2.5V10",
   follow: "M8 4a4 4 0 1 0 .01 0M8 1.5V5M8 11v3.5M1.5 8H5M11 8h3.5",
   fold: "M2.5 8h11M5.5 2.5 8 5l2.5-2.5M5.5 13.5 8 11l2.5 2.5",
+  arithmetic: "M12 5V3H4l4.5 5L4 13h8v-2",
+  sidebar: "M2 3h12v10H2zM6 3v10",
+  inspector: "M2 3h12v10H2zM10 3v10",
   download: "M8 2.5v8M5 7.5l3 3 3-3M3 13.5h10",
   upload: "M8 10.5v-8M5 5.5l3-3 3 3M3 13.5h10",
   stop: "M8 4a4 4 0 1 0 .01 0z",
@@ -35,4 +38,8 @@ const PATHS = {
 };
 
 export const icon = (name) =>
-  h("svg.icon", { class: `sd-icon-${name}`, viewBox: "0 0 16 16", "aria-hidden": true }, h("path", { d: PATHS[name] }));
+  h(
+    "svg.icon",
+    { class: `sd-icon-${name}`, viewBox: "0 0 16 16", "aria-hidden": true },
+    h("path", { d: PATHS[name] }),
+  );

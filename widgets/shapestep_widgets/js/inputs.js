@@ -7,31 +7,42 @@ import { icon } from "./icons.js";
 const FEW_INPUTS = 3;
 
 export const inputsPanel = (link) =>
-  live(link, "section.inputs", ["inputs"], ({ inputs }) => [
-    h(
-      ".heading.bar",
-      {},
-      "Inputs",
-      inputs.is_overridden && button("Reset", () => link.run("reset_inputs"), { class: "sd-link", title: "Back to the file's shapes" }),
-    ),
-    h(
-      ".padded",
-      {},
-      inputs.symbols.map((symbol) => symbolRow(link, symbol)),
-      !inputs.symbols.length && h(".quiet", {}, "Every size is fixed. Type a name into a shape to make that dim symbolic."),
-      ties(link, inputs.ties),
-      requirements(link, inputs.requires),
+  live(
+    link,
+    "section.inputs",
+    ["inputs"],
+    ({ inputs }) => [
       h(
-        "details.fold",
-        { open: inputs.inputs.length <= FEW_INPUTS },
-        h("summary", {}, "Shapes and data"),
-        inputs.inputs.map((input) => inputRow(link, input)),
+        ".heading.bar",
+        {},
+        "Inputs",
+        inputs.is_overridden &&
+          button("Reset", () => link.run("reset_inputs"), {
+            class: "sd-link",
+            title: "Back to the file's shapes",
+          }),
       ),
-      inputs.symbols.length > 0 && assumptions(link, inputs.assumptions),
-    ),
-  ], { "aria-label": "Inputs" });
+      h(
+        ".padded",
+        {},
+        ties(link, inputs.ties),
+        inputs.symbols.map((symbol) => symbolRow(link, symbol, inputs.run_sizes[symbol.name])),
+        !inputs.symbols.length &&
+          h(".quiet", {}, "Every size is fixed. Type a name into a shape to make that dim symbolic."),
+        requirements(link, inputs.requires),
+        h(
+          "details.fold",
+          { open: inputs.inputs.length <= FEW_INPUTS },
+          h("summary", {}, "Shapes and data"),
+          inputs.inputs.map((input) => inputRow(link, input)),
+        ),
+        inputs.symbols.length > 0 && assumptions(link, inputs.assumptions),
+      ),
+    ],
+    { "aria-label": "Inputs" },
+  );
 
-function symbolRow(link, symbol) {
+function symbolRow(link, symbol, runSize) {
   const { name, text, size, rate, stops } = symbol;
   const set = (value) => link.latest("set_sizes", { dims: { [name]: value } });
   const commit = (value) => link.run("set_sizes", { dims: { [name]: value } });
@@ -45,7 +56,7 @@ function symbolRow(link, symbol) {
       h("b.mono.ellipsis", { title: name }, name),
       field(name, text, (typed) => commit(typed || null), {
         class: when({ mono: true, bad: isBad }),
-        placeholder: "symbolic",
+        placeholder: Number.isInteger(runSize) ? `runs at ${runSize}` : "symbolic",
         title: "A number, a formula or a new name. Empty leaves it symbolic.",
         "aria-invalid": isBad,
       }),
@@ -57,7 +68,8 @@ function symbolRow(link, symbol) {
   );
 }
 
-const validText = ({ valid }) => (valid === "none" ? "No size works" : `Works at ${valid}`);
+const validText = ({ valid, is_valid }) =>
+  valid === "none" ? "No size works" : `${is_valid ? "Works at" : "Works only at"} ${valid}`;
 
 function sizeSlider({ name, size, stops, cell, end, is_valid }, set) {
   const nearest = (target) => stops.reduce((a, b) => (Math.abs(b - target) < Math.abs(a - target) ? b : a));
@@ -72,8 +84,18 @@ function sizeSlider({ name, size, stops, cell, end, is_valid }, set) {
     if (last && Math.floor(stop / cell) === Math.floor(last[1] / cell) + 1) last[1] = stop;
     else runs.push([stop, stop]);
   }
-  const track = runs.map(([from, to]) => h(".valid", { style: `left: ${(100 * from) / end}%; width: ${(100 * (to - from)) / end}%` }));
-  return slider({ label: `Size of ${name}`, value: size, end, pick: (at) => set(nearest(at)), step, track, isBad: !is_valid });
+  const track = runs.map(([from, to]) =>
+    h(".valid", { style: `left: ${(100 * from) / end}%; width: ${(100 * (to - from)) / end}%` }),
+  );
+  return slider({
+    label: `Size of ${name}`,
+    value: size,
+    end,
+    pick: (at) => set(nearest(at)),
+    step,
+    track,
+    isBad: !is_valid,
+  });
 }
 
 function seconds(link, { name, size, rate }, commit) {
@@ -86,7 +108,9 @@ function seconds(link, { name, size, rate }, commit) {
   return h(
     ".row.audio",
     {},
-    field(`Seconds of ${name}`, size === null ? "" : String(+(size / rate).toFixed(3)), setSeconds, { placeholder: "–" }),
+    field(`Seconds of ${name}`, size === null ? "" : String(+(size / rate).toFixed(3)), setSeconds, {
+      placeholder: "–",
+    }),
     "s at",
     field("Sample rate", grouped(rate), setRate),
     "Hz",
@@ -95,7 +119,8 @@ function seconds(link, { name, size, rate }, commit) {
 
 function ties(link, offered) {
   if (!offered.length) return null;
-  const tie = () => link.run("set_sizes", { dims: Object.fromEntries(offered.map((one) => [one.name, one.formula])) });
+  const tie = () =>
+    link.run("set_sizes", { dims: Object.fromEntries(offered.map((one) => [one.name, one.formula])) });
   return h(
     ".card.offer",
     {},
@@ -112,7 +137,11 @@ const requirements = (link, requires) =>
     { key: "requires", open: true },
     h("summary", {}, "The model needs"),
     requires.map(({ text, why, node }) =>
-      h("button.entry.mono", { type: "button", title: why, onclick: () => node !== null && link.run("reveal", { node }) }, text),
+      h(
+        "button.entry.mono",
+        { type: "button", title: why, onclick: () => node !== null && link.run("reveal", { node }) },
+        text,
+      ),
     ),
   );
 
@@ -125,24 +154,43 @@ function inputRow(link, { name, label, dtype, shape, contents, fed, note }) {
     h(
       ".row",
       {},
-      field(`Shape of ${label}`, shape, (text) => link.run("set_shape", { name, text }), { class: "sd-mono", placeholder: "unknown rank", title: shape }),
+      field(`Shape of ${label}`, shape, (text) => link.run("set_shape", { name, text }), {
+        class: "sd-mono",
+        placeholder: "unknown rank",
+        title: shape,
+      }),
       tool("upload", `Feed ${label} from a WAV or .npy file`, feed),
     ),
     contents !== null &&
-      field(`Contents of ${label}`, contents, (text) => link.run("set_contents", { name, text }), { class: "sd-mono", placeholder: "contents, if known" }),
-    fed && h(".row.quiet", {}, h("span.ellipsis", { title: fed }, `Fed from ${fed}`), tool("close", "Back to generated inputs", () => link.run("unfeed"))),
+      field(`Contents of ${label}`, contents, (text) => link.run("set_contents", { name, text }), {
+        class: "sd-mono",
+        placeholder: "contents, if known",
+      }),
+    fed &&
+      h(
+        ".row.quiet",
+        {},
+        h("span.ellipsis", { title: fed }, `Fed from ${fed}`),
+        tool("close", "Back to generated inputs", () => link.run("unfeed")),
+      ),
     note && h(".hint", {}, note),
   );
 }
 
 function assumptions(link, stated) {
-  const add = async (text, input) => text && !(await link.run("assume", { text })).error && (input.value = "");
+  const add = async (text, input) =>
+    text && !(await link.run("assume", { text })).error && (input.value = "");
   return h(
     "details.fold",
     { key: "assumptions", open: stated.length > 0 },
     h("summary", {}, "Assumptions"),
     stated.map((text, index) =>
-      h(".row", {}, h("span.mono.wrap.grow", {}, text), tool("close", `Drop ${text}`, () => link.run("drop_assumption", { index }))),
+      h(
+        ".row",
+        {},
+        h("span.mono.wrap.grow", {}, text),
+        tool("close", `Drop ${text}`, () => link.run("drop_assumption", { index })),
+      ),
     ),
     field("Add an assumption", "", add, { class: "sd-mono", placeholder: "such as n % 32 == 0" }),
   );

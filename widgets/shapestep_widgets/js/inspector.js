@@ -1,7 +1,7 @@
 // The inspector: this step and why, the answer to the last question, and the node in question.
 
 import { breakpointTool, isSet } from "./breakpoints.js";
-import { button, fixes, live, tool } from "./controls.js";
+import { button, fixes, live, paragraphs, tool } from "./controls.js";
 import { h, when } from "./dom.js";
 import { icon } from "./icons.js";
 
@@ -11,7 +11,13 @@ export function inspectorPanel(link) {
     const isOwn = Boolean(node?.is_current);
     const isElsewhere = inspector.is_selection;
     return [
-      h(".heading.bar", {}, "Inspector", isElsewhere && button("Back to the step", () => link.run("click", { box: null }), { class: "sd-link" })),
+      h(
+        ".heading.bar",
+        {},
+        "Inspector",
+        isElsewhere &&
+          button("Back to the step", () => link.run("click", { box: null }), { class: "sd-link" }),
+      ),
       h(
         ".padded.scroll",
         { tabindex: -1 },
@@ -25,7 +31,9 @@ export function inspectorPanel(link) {
       ),
     ];
   };
-  const root = live(link, "section.inspector", ["inspector", "breakpoints", "passes"], body, { "aria-label": "Inspector" });
+  const root = live(link, "section.inspector", ["inspector", "breakpoints", "passes"], body, {
+    "aria-label": "Inspector",
+  });
   let subject = null;
   link.watch(["inspector"], ({ inspector }) => {
     const now = `${inspector?.answer?.title} ${inspector?.node?.id}`;
@@ -45,7 +53,7 @@ function stepCard(link, step, node) {
     step.kicker && h(".quiet", {}, step.kicker),
     node ? nodeHead(link, node) : h(".title.wrap", {}, step.title),
     step.about && h(".prose.quiet", {}, step.about),
-    h(".card.why", { class: when({ bad: step.failed }) }, h(".prose", {}, step.reason), fixes(link, step.fixes)),
+    h(".card.why", { class: when({ bad: step.failed }) }, paragraphs(step.reason), fixes(link, step.fixes)),
     step.rewrite &&
       h(
         ".actions",
@@ -64,7 +72,10 @@ const nodeHead = (link, node) =>
       ".row",
       {},
       h(".title.wrap.grow", {}, node.op),
-      node.can_go && button("Go here", () => link.run("go_to_node", { node: node.id }), { title: "Step to this node (G)" }),
+      node.can_go &&
+        button("Go here", () => link.run("go_to_node", { node: node.id }), {
+          title: "Step to this node (G)",
+        }),
       node.is_ours && breakpointTool(link, "node", node.breakpoint, "Break on this node", "B"),
     ),
     node.name && h(".mono.quiet.wrap", {}, node.name),
@@ -75,14 +86,29 @@ const answerCard = (link, { title, summary, rows, is_bad }) =>
   h(
     ".card.answer",
     { class: when({ bad: is_bad }), role: "status" },
-    h(".row", {}, h("b.wrap.grow", {}, title), tool("close", "Dismiss the answer", () => link.run("dismiss"), { keys: "Esc" })),
-    summary && h(".prose", {}, summary),
+    h(
+      ".row",
+      {},
+      h("b.wrap.grow", {}, title),
+      tool("close", "Dismiss the answer", () => link.run("dismiss"), { keys: "Esc" }),
+    ),
+    summary && paragraphs(summary),
     rows.map(({ text, name, formula, detail, node, rewrite }) => {
-      const onclick = rewrite ? () => link.run("go_to_rewrite", { number: rewrite }) : node === undefined ? null : () => link.run("reveal", { node });
+      const onclick = rewrite
+        ? () => link.run("go_to_rewrite", { number: rewrite })
+        : node === undefined
+          ? null
+          : () => link.run("reveal", { node });
       return h(
         onclick ? "button.entry" : ".entry",
         { onclick, title: name },
-        text && h(".row", {}, h("span.wrap.lead", {}, text), name && h("span.ellipsis.tail.quiet.mono", {}, h("bdi", {}, name))),
+        text &&
+          h(
+            ".row",
+            {},
+            h("span.wrap.lead", {}, text),
+            name && h("span.ellipsis.tail.quiet.mono", {}, h("bdi", {}, name)),
+          ),
         formula && h(".mono.wrap.formula", {}, formula),
         detail && h(".prose.quiet", {}, detail),
       );
@@ -117,33 +143,65 @@ function tensorRow(link, { role, tensor, name, dtype, dims, can_explain, content
       ".row",
       {},
       role && h("span.role", {}, role),
-      h("button.tensor-name.ellipsis.tail", { type: "button", title: `${name}\nClick to see its contents`, onclick: look }, h("bdi", {}, name)),
+      h(
+        "button.tensor-name.ellipsis.tail",
+        { type: "button", title: `${name}\nClick to see its contents`, onclick: look },
+        h("bdi", {}, name),
+      ),
     ),
-    h(".dims.mono", {}, h("span.quiet", {}, dtype), dims?.map(dim), dims?.length === 0 && h("span.quiet", {}, "scalar"), notes.map((note) => h("span.tag", {}, note))),
+    h(
+      ".dims.mono",
+      {},
+      h("span.quiet", {}, dtype),
+      dims?.map(dim),
+      dims?.length === 0 && h("span.quiet", {}, "scalar"),
+      notes.map((note) => h("span.tag", {}, note)),
+    ),
     contents && h(".mono.wrap.contents", {}, `= ${contents}`),
   );
 }
 
 const definition = ({ name, text, value }) =>
-  h(".mono.wrap.definition", {}, h("b", {}, name), value === undefined ? `: ${text}` : ` = ${text}`, Number.isInteger(value) && h("b", {}, ` = ${value}`));
+  h(
+    ".mono.wrap.definition",
+    {},
+    h("b", {}, name),
+    value === undefined ? `: ${text}` : ` = ${text}`,
+    Number.isInteger(value) && h("b", {}, ` = ${value}`),
+  );
 
 function nodeDetails(link, node) {
   const isOpSet = isSet(link.state, "op", node.op);
   return [
     node.needs.length > 0 && h(".label", {}, "Needs"),
     node.needs.map(({ text, why, is_broken }) =>
-      h(".need", { class: when({ bad: is_broken }) }, h(".mono.wrap", {}, is_broken && icon("error"), text), h(".prose.quiet", {}, why)),
+      h(
+        ".need",
+        { class: when({ bad: is_broken }) },
+        h(".mono.wrap", {}, is_broken && icon("error"), text),
+        h(".prose.quiet", {}, why),
+      ),
     ),
     node.attributes.length > 0 && [
       h(".label", {}, "Attributes"),
-      h(".attributes", {}, node.attributes.map(([key, text]) => [h("span.quiet.wrap", {}, key), h("span.mono.wrap", {}, text)])),
+      h(
+        ".attributes",
+        {},
+        node.attributes.map(([key, text]) => [h("span.quiet.wrap", {}, key), h("span.mono.wrap", {}, text)]),
+      ),
     ],
     node.is_ours &&
       h(
         ".actions.foot",
         {},
-        button("Ask the passes", () => link.run("why_not", { node: node.id }), { title: "Which rewrites touch this node, and why the others do not" }),
-        button(`Break on every ${node.op}`, () => link.run("toggle_breakpoint", { kind: "op", target: node.op }), { "aria-pressed": isOpSet }),
+        button("Ask the passes", () => link.run("why_not", { node: node.id }), {
+          title: "Which rewrites touch this node, and why the others do not",
+        }),
+        button(
+          `Break on every ${node.op}`,
+          () => link.run("toggle_breakpoint", { kind: "op", target: node.op }),
+          { "aria-pressed": isOpSet },
+        ),
       ),
   ];
 }

@@ -6,13 +6,22 @@ import { TABS } from "./tabs.js";
 import { PHASES } from "./toolbar.js";
 
 const PAN = 60;
-const move = (how) => ({ link }) => link.run("move", { how });
-const onNode = (command, argsOf) => ({ link }) => {
-  const node = link.state.inspector?.node;
-  if (node?.is_ours) link.run(command, argsOf(node));
-};
-const pan = (dx, dy) => ({ graph }) => graph?.pan(dx * PAN, dy * PAN);
-const numbered = (names, first, act) => Object.fromEntries(names.map((name, index) => [first + index, act(name)]));
+const move =
+  (how) =>
+  ({ link }) =>
+    link.run("move", { how });
+const onNode =
+  (command, argsOf) =>
+  ({ link }) => {
+    const node = link.state.inspector?.node;
+    if (node?.is_ours) link.run(command, argsOf(node));
+  };
+const pan =
+  (dx, dy) =>
+  ({ graph }) =>
+    graph?.pan(dx * PAN, dy * PAN);
+const numbered = (names, first, act) =>
+  Object.fromEntries(names.map((name, index) => [first + index, act(name)]));
 
 /** Each row is what the help shows for some keys, what they do, and their actions by `KeyboardEvent.key`. */
 const SHORTCUTS = [
@@ -20,15 +29,54 @@ const SHORTCUTS = [
   ["↓ ↑", "Step into a subgraph, out of it", { ArrowDown: move("into"), ArrowUp: move("out") }],
   ["O", "Step over a pass or a loop turn", { o: move("over") }],
   ["C Shift+C", "Continue, continue backwards", { c: move("resume"), "Shift+c": move("reverse") }],
-  ["Home End", "To the start, the end", { Home: ({ link }) => link.run("go", { position: 0 }), End: ({ link }) => link.run("go", { position: -1 }) }],
-  ["1 2 3", "Shapes, Passes, Run", numbered(Object.keys(PHASES), 1, (phase) => ({ link }) => link.run("go", { phase }))],
-  ["B", "Breakpoint on this node", { b: onNode("toggle_breakpoint", (node) => ({ kind: "node", target: node.breakpoint })) }],
+  [
+    "Home End",
+    "To the start, the end",
+    {
+      Home: ({ link }) => link.run("go", { position: 0 }),
+      End: ({ link }) => link.run("go", { position: -1 }),
+    },
+  ],
+  [
+    "1 2 3",
+    "Shapes, Passes, Run",
+    numbered(
+      Object.keys(PHASES),
+      1,
+      (phase) =>
+        ({ link }) =>
+          link.run("go", { phase }),
+    ),
+  ],
+  [
+    "B",
+    "Breakpoint on this node",
+    { b: onNode("toggle_breakpoint", (node) => ({ kind: "node", target: node.breakpoint })) },
+  ],
   ["G", "Step to the selected node", { g: onNode("go_to_node", (node) => ({ node: node.id })) }],
   ["/", "Find a node", { "/": ({ root }) => root.querySelector(".sd-search input")?.focus() }],
   ["J K", "Next box, previous box", { j: (parts) => walk(parts, 1), k: (parts) => walk(parts, -1) }],
   ["Enter", "Select that box, or open or fold it", { Enter: ({ graph }) => graph?.press() }],
-  ["+ − F", "Zoom in, zoom out, fit", { "+": ({ graph }) => graph?.zoomIn(), "=": ({ graph }) => graph?.zoomIn(), "-": ({ graph }) => graph?.zoomOut(), f: ({ graph }) => graph?.fit() }],
-  ["Shift+arrows", "Pan", { "Shift+ArrowLeft": pan(1, 0), "Shift+ArrowRight": pan(-1, 0), "Shift+ArrowUp": pan(0, 1), "Shift+ArrowDown": pan(0, -1) }],
+  [
+    "+ − F",
+    "Zoom in, zoom out, fit",
+    {
+      "+": ({ graph }) => graph?.zoomIn(),
+      "=": ({ graph }) => graph?.zoomIn(),
+      "-": ({ graph }) => graph?.zoomOut(),
+      f: ({ graph }) => graph?.fit(),
+    },
+  ],
+  [
+    "Shift+arrows",
+    "Pan",
+    {
+      "Shift+ArrowLeft": pan(1, 0),
+      "Shift+ArrowRight": pan(-1, 0),
+      "Shift+ArrowUp": pan(0, 1),
+      "Shift+ArrowDown": pan(0, -1),
+    },
+  ],
   ["T", "Next tab of the drawer", { t: nextTab }],
   ["?", "This help", { "?": ({ link }) => showDialog(link, "keys") }],
   ["Esc", "Close what is open, then leave the debugger", {}],
@@ -65,7 +113,14 @@ export function listenToKeys(parts) {
     if (key === "Escape") return escape(parts, target);
     const isTyping = target.matches("input:not([type=checkbox]), select, textarea");
     const isPressing = key === "Enter" && !target.matches(".sd-stage, .sd-root");
-    if (isTyping || isPressing || link.state.dialog || link.state.menu || link.state.model?.name === undefined) return;
+    if (
+      isTyping ||
+      isPressing ||
+      link.state.dialog ||
+      link.state.menu ||
+      link.state.model?.name === undefined
+    )
+      return;
     const plain = key.length === 1 ? key.toLowerCase() : key;
     const action = (event.shiftKey && ACTIONS[`Shift+${plain}`]) || ACTIONS[plain];
     if (!action) return;
@@ -77,7 +132,22 @@ export function listenToKeys(parts) {
 export const keysDialog = () => ({
   title: "Keys",
   body: [
-    h(".shortcuts", {}, SHORTCUTS.map(([keys, text]) => [h("", {}, keys.split(" ").map((key) => h("kbd.key", {}, key))), h("span", {}, text)])),
-    h(".quiet", {}, "Drag or scroll the graph to pan, and hold Ctrl to zoom. Click a group to open it, and its title to fold it. Click a dim in the inspector to see where it comes from."),
+    h(
+      ".shortcuts",
+      {},
+      SHORTCUTS.map(([keys, text]) => [
+        h(
+          "",
+          {},
+          keys.split(" ").map((key) => h("kbd.key", {}, key)),
+        ),
+        h("span", {}, text),
+      ]),
+    ),
+    h(
+      ".quiet",
+      {},
+      "Drag or scroll the graph to pan, and hold Ctrl to zoom. Click a group to open it, and its title to fold it. Click a dim in the inspector to see where it comes from.",
+    ),
   ],
 });

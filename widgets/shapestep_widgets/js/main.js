@@ -20,17 +20,30 @@ const DIALOGS = {
   diff: (link) => ({ title: "Diff with another model", body: modelForm(link, "diff_with") }),
   code: (link, { code, isCopied }) => ({
     title: isCopied ? "Copied to the clipboard" : "Copy this code",
-    body: h("textarea.code", { readonly: true, rows: code.split("\n").length + 1, value: code, "aria-label": "Code", onfocus: (event) => event.target.select() }),
+    body: h("textarea.code", {
+      readonly: true,
+      rows: code.split("\n").length + 1,
+      value: code,
+      "aria-label": "Code",
+      onfocus: (event) => event.target.select(),
+    }),
   }),
 };
+
+function workspace(link, graph) {
+  const sidebar = element(".sidebar", {}, inputsPanel(link), passesPanel(link));
+  const inspector = inspectorPanel(link);
+  link.watch(
+    ["hidden"],
+    ({ hidden }) => ([sidebar.hidden, inspector.hidden] = [hidden.sidebar, hidden.inspector]),
+  );
+  return element(".workspace", {}, sidebar, graph.root, inspector, drawer(link));
+}
 
 function panelsOf(name, link, graph) {
   if (name in TABS) return [TABS[name].panel(link)];
   return {
-    debugger: () => [
-      toolbar(link),
-      element(".workspace", {}, element(".sidebar", {}, inputsPanel(link), passesPanel(link)), graph.root, inspectorPanel(link), drawer(link)),
-    ],
+    debugger: () => [toolbar(link), workspace(link, graph)],
     controls: () => [toolbar(link, { isAlone: true })],
     graph: () => [graph.root],
     inputs: () => [inputsPanel(link)],

@@ -18,13 +18,24 @@ export function modelForm(link, command) {
     ".opener",
     {
       ondragover: (event) => (event.preventDefault(), event.stopPropagation()),
-      ondrop: (event) => (event.preventDefault(), event.dataTransfer.files[0] && upload(event.dataTransfer.files[0])),
+      ondrop: (event) => (
+        event.preventDefault(),
+        event.dataTransfer.files[0] && upload(event.dataTransfer.files[0])
+      ),
     },
     h(
       "form.row",
       { onsubmit: (event) => (event.preventDefault(), open(event.target.elements[0].value.trim())) },
-      field("Path of a model", "", () => {}, { placeholder: "Path of an ONNX, TFLite or Circle file", list, oninput: complete }),
-      h("datalist", { id: list }, (link.state.completions ?? []).map((value) => h("option", { value }))),
+      field("Path of a model", "", () => {}, {
+        placeholder: "Path of an ONNX, TFLite or Circle file",
+        list,
+        oninput: complete,
+      }),
+      h(
+        "datalist",
+        { id: list },
+        (link.state.completions ?? []).map((value) => h("option", { value })),
+      ),
       button("Open", null, { type: "submit", class: "sd-primary" }),
       button([icon("upload"), "Upload"], () => pickFile("", upload)),
     ),
@@ -33,7 +44,12 @@ export function modelForm(link, command) {
       ".examples",
       {},
       link.state.model.examples.map(({ source, name, about }) =>
-        h("button.example", { type: "button", onclick: () => open(source) }, h("b", {}, name), h("span.quiet", {}, about)),
+        h(
+          "button.example",
+          { type: "button", onclick: () => open(source) },
+          h("b", {}, name),
+          h("span.quiet", {}, about),
+        ),
       ),
     ),
   );

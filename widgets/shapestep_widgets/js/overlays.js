@@ -44,17 +44,25 @@ export function dialogLayer(link, dialogs) {
         h(
           ".backdrop",
           { onpointerdown: (event) => event.target === event.currentTarget && close() },
-          h(".dialog", { role: "dialog", "aria-label": title, tabindex: -1 }, h(".dialog-title", {}, title, tool("close", "Close", close)), body),
+          h(
+            ".dialog",
+            { role: "dialog", "aria-label": title, tabindex: -1 },
+            h(".dialog-title", {}, title, tool("close", "Close", close)),
+            body,
+          ),
         ),
     );
-    if (dialog && !wasOpen) (root.querySelector("input, textarea") ?? root.querySelector("[role=dialog]")).focus();
+    if (dialog && !wasOpen)
+      (root.querySelector("input, textarea") ?? root.querySelector("[role=dialog]")).focus();
   });
   return root;
 }
 
 export function notices(link) {
   const root = element(".notices");
-  link.watch(["error", "busy"], ({ error, busy }) => patch(root, [error && banner(link, error), busy && progress(link, busy)]));
+  link.watch(["error", "busy"], ({ error, busy }) =>
+    patch(root, [error && banner(link, error), busy && progress(link, busy)]),
+  );
   return root;
 }
 
@@ -63,7 +71,12 @@ const banner = (link, { message, details }) =>
     ".banner",
     { role: "alert" },
     icon("error"),
-    h(".prose", {}, message, details && h("details", {}, h("summary", {}, "Traceback"), h(".code", {}, details))),
+    h(
+      ".prose",
+      {},
+      message,
+      details && h("details", {}, h("summary", {}, "Traceback"), h(".code", {}, details)),
+    ),
     tool("close", "Dismiss", () => link.set({ error: null }), { keys: "Esc" }),
   );
 
@@ -72,6 +85,11 @@ const progress = (link, { task, done, total }) =>
     ".busy",
     { role: "status" },
     h("span.ellipsis", {}, `${task}…`),
-    h("progress", { key: Boolean(total), "aria-label": task, title: total && `${grouped(done)} of ${grouped(total)}`, ...(total ? { max: 1, value: done / total } : {}) }),
+    h("progress", {
+      key: Boolean(total),
+      "aria-label": task,
+      title: total && `${grouped(done)} of ${grouped(total)}`,
+      ...(total ? { max: 1, value: done / total } : {}),
+    }),
     button("Cancel", () => link.cancel()),
   );

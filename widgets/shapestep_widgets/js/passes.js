@@ -7,20 +7,44 @@ import { h, when } from "./dom.js";
 const signed = (delta) => (delta < 0 ? `−${grouped(-delta)}` : delta > 0 ? `+${grouped(delta)}` : "±0");
 
 export function passesPanel(link) {
-  return live(link, "section.passes", ["passes", "breakpoints"], ({ passes }) => [
-    h(
-      ".heading.bar",
-      {},
-      "Passes",
-      passes.nodes && h("span.aside", { title: "Nodes before and after" }, passes.nodes.map(grouped).join(" → ")),
-      button("Verify", () => link.run("verify"), {
-        class: "sd-link",
-        title: "Run the model before and after the passes at several sizes, and find the first rewrite that changes a result",
-      }),
-    ),
-    limits(link, passes),
-    h(".pass-list", {}, passes.list.map((pass) => passRow(link, pass, pass.name === passes.current))),
-  ], { "aria-label": "Passes" });
+  const root = live(
+    link,
+    "section.passes",
+    ["passes", "breakpoints"],
+    ({ passes }) => [
+      h(
+        ".heading.bar",
+        {},
+        "Passes",
+        passes.nodes &&
+          h("span.aside", { title: "Nodes before and after" }, passes.nodes.map(grouped).join(" → ")),
+        button("Verify", () => link.run("verify"), {
+          class: "sd-link",
+          title:
+            "Run the model before and after the passes at several sizes, and find the first rewrite that changes a result",
+        }),
+      ),
+      limits(link, passes),
+      h(
+        ".pass-list",
+        {},
+        passes.list.map((pass) => passRow(link, pass, pass.name === passes.current)),
+      ),
+    ],
+    { "aria-label": "Passes" },
+  );
+  let current = null;
+  link.watch(["passes"], ({ passes }) => {
+    const [row, sidebar] = [root.querySelector("[aria-current=true]"), root.closest(".sd-sidebar")];
+    if (row && sidebar && passes.current !== current) {
+      sidebar.scrollTop += Math.max(
+        row.getBoundingClientRect().bottom + 8 - sidebar.getBoundingClientRect().bottom,
+        0,
+      );
+    }
+    current = passes?.current;
+  });
+  return root;
 }
 
 function passRow(link, { name, about, on, rewrites, delta }, isCurrent) {
@@ -33,8 +57,17 @@ function passRow(link, { name, about, on, rewrites, delta }, isCurrent) {
   return h(
     ".pass",
     { key: name, class: when({ idle: !on || rewrites === 0 }), "aria-current": isCurrent },
-    h("input", { type: "checkbox", checked: on, "aria-label": `Run ${name}`, onchange: () => link.run("switch_pass", { name, on: !on }) }),
-    h("button.pass-name.ellipsis", { type: "button", title: `${name}: ${about}${did}`, onclick: () => link.run("explain_pass", { name }) }, name),
+    h("input", {
+      type: "checkbox",
+      checked: on,
+      "aria-label": `Run ${name}`,
+      onchange: () => link.run("switch_pass", { name, on: !on }),
+    }),
+    h(
+      "button.pass-name.ellipsis",
+      { type: "button", title: `${name}: ${about}${did}`, onclick: () => link.run("explain_pass", { name }) },
+      name,
+    ),
     h(
       ".pass-order",
       {},
@@ -52,5 +85,13 @@ function limits(link, { skipped, stop_after }) {
     stop_after !== null && `Stopping after ${counted(stop_after, "rewrite")}.`,
   ].filter(Boolean);
   const undo = () => link.run("limit_rewrites", { skip: [], stop_after: null });
-  return parts.length > 0 && h(".row.padded.limits", {}, h("span.grow", {}, parts.join(" ")), button("Undo", undo, { class: "sd-link" }));
+  return (
+    parts.length > 0 &&
+    h(
+      ".row.padded.limits",
+      {},
+      h("span.grow", {}, parts.join(" ")),
+      button("Undo", undo, { class: "sd-link" }),
+    )
+  );
 }

@@ -12,7 +12,10 @@ export const problemsPanel = (link) =>
   ]);
 
 function problemRow(link, { severity, message, phase, node, fixes: options }) {
-  const go = () => (node === null ? link.run("go", { phase, position: phase === "passes" ? -1 : 0 }) : link.run("go_to_node", { node, phase }));
+  const go = () =>
+    node === null
+      ? link.run("go", { phase, position: phase === "passes" ? -1 : 0 })
+      : link.run("go_to_node", { node, phase });
   return h(
     ".problem",
     {},

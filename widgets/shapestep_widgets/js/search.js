@@ -41,7 +41,13 @@ export function searchBox(link) {
     h(
       ".dropdown",
       { onpointerdown: (event) => event.preventDefault() },
-      h(".menu-heading", {}, total > matches.length ? `The first ${matches.length} of ${grouped(total)} nodes` : counted(total, "node")),
+      h(
+        ".menu-heading",
+        {},
+        total > matches.length
+          ? `The first ${matches.length} of ${grouped(total)} nodes`
+          : counted(total, "node"),
+      ),
       h(
         "",
         { role: "listbox", "aria-label": "Matches" },

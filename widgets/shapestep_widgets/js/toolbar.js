@@ -23,7 +23,12 @@ export function toolbar(link, { isAlone = false } = {}) {
   const scrub = live(link, ".scrubber", ["timeline"], (state) => scrubber(link, state.timeline));
   if (isAlone) return element(".toolbar", {}, moves, scrub);
   const model = live(link, ".model", ["menu"], (state) => modelMenu(link, state));
-  const extras = live(link, ".tools", [], () => [
+  const extras = live(link, ".tools", ["hidden"], ({ hidden = {} }) => [
+    ["sidebar", "inspector"].map((side) =>
+      tool(side, `${hidden[side] ? "Show" : "Hide"} the ${side}`, () =>
+        link.set({ hidden: { ...hidden, [side]: !hidden[side] } }),
+      ),
+    ),
     tool("keys", "Keys", () => showDialog(link, "keys"), { keys: "?" }),
     document.fullscreenEnabled && tool("expand", "Full screen", toggleFullScreen),
   ]);
@@ -49,14 +54,19 @@ function modelMenu(link, { model }) {
       menuItem(link, "Close model", () => link.run("unload")),
     ]),
     model.signatures.length > 1 &&
-      choice("Signature", signatures, model.signature, (signature) => link.run("choose_signature", { signature })),
+      choice("Signature", signatures, model.signature, (signature) =>
+        link.run("choose_signature", { signature }),
+      ),
   ];
 }
 
 async function copyAsCode(link) {
   const { result: code } = await link.run("code");
   if (code === undefined) return;
-  const isCopied = await navigator.clipboard?.writeText(code).then(() => true, () => false);
+  const isCopied = await navigator.clipboard?.writeText(code).then(
+    () => true,
+    () => false,
+  );
   showDialog(link, "code", { code, isCopied });
 }
 
@@ -93,7 +103,12 @@ function steppers(link, state) {
     h(".divider"),
     tool("into", "Step into the subgraph", move("into"), { keys: "↓", "aria-disabled": !has_inside }),
     tool("out", "Step out", move("out"), { keys: "↑", "aria-disabled": !isInside && phase !== "passes" }),
-    tool("over", phase === "passes" ? "Step over the pass" : isInside ? "Step over the turn" : "Step over", move("over"), { keys: "O" }),
+    tool(
+      "over",
+      phase === "passes" ? "Step over the pass" : isInside ? "Step over the turn" : "Step over",
+      move("over"),
+      { keys: "O" },
+    ),
     h(".divider"),
     button([icon("resume"), h("span.wide-only", {}, "Continue")], move("resume"), {
       class: "sd-primary",
@@ -111,7 +126,18 @@ function scrubber(link, { position, last, ticks }) {
     ticks.map(({ at, bad }) => h(bad ? ".failure" : ".tick", { style: `left: ${(100 * at) / last}%` })),
   ];
   return [
-    slider({ label: "Timeline", value: position, end: last, pick: go, step: (by) => go(position + by), track }),
-    h("output.position", { style: `min-width: ${2 * grouped(last).length + 2}ch` }, `${grouped(position)} / ${grouped(last)}`),
+    slider({
+      label: "Timeline",
+      value: position,
+      end: last,
+      pick: go,
+      step: (by) => go(position + by),
+      track,
+    }),
+    h(
+      "output.position",
+      { style: `min-width: ${2 * grouped(last).length + 2}ch` },
+      `${grouped(position)} / ${grouped(last)}`,
+    ),
   ];
 }

@@ -4,9 +4,11 @@ import { mountSizes } from "../sizes/sizes.js";
 import { mountTensor } from "../tensors/tensors.js";
 import { element } from "./dom.js";
 
-export const tensorsPanel = (link) => viewer(link, "tensors", mountTensor, "tensor", (viewers) => viewers.tensor_stamp);
+export const tensorsPanel = (link) =>
+  viewer(link, "tensors", mountTensor, "tensor", (viewers) => viewers.tensor_stamp);
 
-export const sizesPanel = (link) => viewer(link, "sizes", mountSizes, "sizes", (viewers) => viewers.sizes_stamp);
+export const sizesPanel = (link) =>
+  viewer(link, "sizes", mountSizes, "sizes", (viewers) => viewers.sizes_stamp);
 
 function viewer(link, tab, mount, command, stampOf) {
   const [holder, message] = [element(".holder"), element(".empty", { hidden: true })];

@@ -7,19 +7,26 @@ const [LEAST, READABLE, MOST] = [0.05, 0.72, 3];
 const MARGIN = 28;
 const SLOP = 4; // pixels that a pointer may move during a click
 
+/** The offset nearest to this one that wastes no room beside a picture of this length. */
+const within = (offset, room, length) =>
+  length <= room ? (room - length) / 2 : clamp(offset, room - length, 0);
+
 export class Viewport {
+  #host;
   #sheet = element(".sheet");
   #boxes = new Map();
   #size = [0, 0];
   #view = { x: 0, y: 0, scale: 1 };
   #whenVisible = null;
-  #observer = new ResizeObserver(([{ contentRect }]) => this.#resize(contentRect));
+  #revealed = null; // stays in view as the panel is resized, until the user pans or zooms
+  #observer = new ResizeObserver(() => this.measure());
 
-  /** `onClick` gets the id of a box, or null for the background. */
-  constructor(onClick) {
+  /** `host` gets the pointer's `pan`, `zoom` and `click`, the last with a box's id or null for the background. */
+  constructor(host) {
+    this.#host = host;
     this.root = element(".viewport", {}, this.#sheet);
     this.root.addEventListener("wheel", (event) => this.#wheel(event), { passive: false });
-    this.root.onpointerdown = (event) => event.button === 0 && this.#drag(event, onClick);
+    this.root.onpointerdown = (event) => event.button === 0 && this.#drag(event);
     this.#observer.observe(this.root);
   }
 
@@ -38,31 +45,36 @@ export class Viewport {
   }
 
   /** Show another picture. If `anchors` names boxes that both have, the first of them stays where it is. */
-  show(svg, anchors) {
+  show(svg, { anchors, start }) {
     const before = new Map(anchors?.concat(this.#byDistance()).map((id) => [id, this.#place(id)]));
     this.#sheet.innerHTML = svg; // Python has escaped every text in it.
-    this.#boxes = new Map([...this.#sheet.querySelectorAll("[data-box]")].map((box) => [box.dataset.box, box]));
+    this.#boxes = new Map(
+      [...this.#sheet.querySelectorAll("[data-box]")].map((box) => [box.dataset.box, box]),
+    );
     const anchor = [...before.keys()].find((id) => before.get(id) && this.#boxes.has(id));
-    if (!anchor) return this.#once(() => this.#frame());
+    if (!anchor) return this.#once(() => this.#frame(start));
     const [was, now, { x, y, scale }] = [before.get(anchor), this.#place(anchor), this.#view];
     const shift = was.x + was.width / 2 - now.x - now.width / 2;
     this.#move({ x: x + shift * scale, y: y + (was.y - now.y) * scale });
   }
 
-  /** Scroll as little as it takes to show a box with some room around it. */
-  reveal(id) {
+  /** Bring a box to the middle, unless all of it can be seen already. */
+  reveal(id, { glide = true } = {}) {
     this.#once(() => {
-      const place = this.#place(id);
+      const place = this.#place((this.#revealed = id));
       if (!place) return;
       const scale = this.#view.scale;
-      const along = (offset, start, length, room) => {
-        const [low, high] = [offset + start * scale, offset + (start + length) * scale];
-        const isClear = low >= MARGIN / 2 && high <= room - MARGIN / 2;
-        return isClear ? offset : offset + Math.max(room / 2 - (low + high) / 2, MARGIN / 2 - low);
+      const along = (axis, offset, start, length) => {
+        const [low, high, room] = [start * scale, (start + length) * scale, this.#size[axis]];
+        if (offset + low >= MARGIN / 3 && offset + high <= room - MARGIN / 3) return offset;
+        return within(
+          Math.max((room - low - high) / 2, MARGIN / 2 - low),
+          room,
+          this.#extent()[axis] * scale,
+        );
       };
-      const [width, height] = this.#size;
-      const x = along(this.#view.x, place.x, place.width, width);
-      this.#move({ x, y: along(this.#view.y, place.y, place.height, height) }, { glide: true });
+      const { x, y } = this.#view;
+      this.#move({ x: along(0, x, place.x, place.width), y: along(1, y, place.y, place.height) }, { glide });
     });
   }
 
@@ -74,11 +86,13 @@ export class Viewport {
 
   zoom(factor, [atX, atY] = this.#size.map((length) => length / 2)) {
     const { x, y, scale } = this.#view;
+    this.#revealed = null;
     const ratio = clamp(scale * factor, LEAST, MOST) / scale;
     this.#move({ x: atX - (atX - x) * ratio, y: atY - (atY - y) * ratio, scale: scale * ratio });
   }
 
   pan(dx, dy) {
+    this.#revealed = null;
     const [[width, height], [across, down], { x, y, scale }] = [this.#size, this.#extent(), this.#view];
     this.#move({
       x: clamp(x + dx, 2 * MARGIN - across * scale, width - 2 * MARGIN),
@@ -86,16 +100,14 @@ export class Viewport {
     });
   }
 
-  /** The first look: all of the picture if it can be read so, or else its first change or its first box. */
-  #frame() {
+  /** The first look: all of the picture if it can be read so, or else what is around the box `start`. */
+  #frame(start) {
     const [[width, height], [across, down]] = [this.#size, this.#extent()];
     if (Math.min(width / across, height / down) >= READABLE) return this.fit();
     const scale = clamp(width / across, READABLE, 0.9);
-    const changed = this.#sheet.querySelector(".ss-box:is(.ss-removed, .ss-added, .ss-changed)");
-    const first = this.#place((changed ?? this.#sheet.querySelector(".ss-box"))?.dataset.box) ?? { x: 0, y: 0, width: 0 };
-    const within = (offset, room, length) => (length <= room ? (room - length) / 2 : clamp(offset, room - length, 0));
+    const first = this.#place(start) ?? { x: 0, y: 0, width: 0 };
     const x = within(width / 2 - (first.x + first.width / 2) * scale, width, across * scale);
-    this.#move({ x, y: within(height / 3 - first.y * scale, height, down * scale), scale });
+    this.#move({ x, y: within(height / 2.5 - first.y * scale, height, down * scale), scale });
   }
 
   /** A notebook may draw a widget before it has a size, and then framing has to wait. */
@@ -106,10 +118,11 @@ export class Viewport {
   }
 
   #resize({ width, height }) {
-    if (!width || !height) return;
+    if (!width || !height || String([width, height]) === String(this.#size)) return;
     const [before] = this.#size;
     this.#size = [width, height];
     if (before) this.#move({ x: this.#view.x + (width - before) / 2 });
+    if (before) this.reveal(this.#revealed, { glide: false });
     this.#whenVisible?.();
     this.#whenVisible = null;
   }
@@ -125,13 +138,19 @@ export class Viewport {
     if (!box) return null;
     const [own, outer] = [box, box.parentNode].map((group) => group.transform.baseVal.getItem(0).matrix);
     const { width, height } = box.querySelector(".ss-body, .ss-area");
-    return { x: own.e + outer.e, y: own.f + outer.f, width: width.baseVal.value, height: height.baseVal.value };
+    return {
+      x: own.e + outer.e,
+      y: own.f + outer.f,
+      width: width.baseVal.value,
+      height: height.baseVal.value,
+    };
   }
 
   /** The boxes, from the one nearest to the middle of the view. */
   #byDistance() {
     const { x, y, scale } = this.#view;
-    const distance = (place) => Math.hypot(x + place.x * scale - this.#size[0] / 2, y + place.y * scale - this.#size[1] / 2);
+    const distance = (place) =>
+      Math.hypot(x + place.x * scale - this.#size[0] / 2, y + place.y * scale - this.#size[1] / 2);
     const pairs = [...this.#boxes.keys()].map((id) => [distance(this.#place(id)), id]);
     return pairs.sort(([a], [b]) => a - b).map(([, id]) => id);
   }
@@ -149,21 +168,26 @@ export class Viewport {
     event.preventDefault();
     const unit = event.deltaMode ? 16 : 1;
     const { left, top } = this.root.getBoundingClientRect();
-    if (isZoom) this.zoom(Math.exp(-clamp(event.deltaY * unit, -30, 30) / 150), [event.clientX - left, event.clientY - top]);
-    else this.pan(-event.deltaX * unit, -event.deltaY * unit);
+    if (isZoom)
+      this.#host.zoom(Math.exp(-clamp(event.deltaY * unit, -30, 30) / 150), [
+        event.clientX - left,
+        event.clientY - top,
+      ]);
+    else this.#host.pan(-event.deltaX * unit, -event.deltaY * unit);
   }
 
-  #drag(down, onClick) {
+  #drag(down) {
     // A frame folds by its title, so that the space inside it is background.
     const box = down.target.closest(".ss-box, .ss-frame > .ss-title")?.closest("[data-box]");
     let last = down;
     this.root.setPointerCapture(down.pointerId);
     this.root.onpointermove = (event) => {
-      if (last === down && Math.hypot(event.clientX - down.clientX, event.clientY - down.clientY) < SLOP) return;
-      this.pan(event.clientX - last.clientX, event.clientY - last.clientY);
+      if (last === down && Math.hypot(event.clientX - down.clientX, event.clientY - down.clientY) < SLOP)
+        return;
+      this.#host.pan(event.clientX - last.clientX, event.clientY - last.clientY);
       last = event;
     };
-    this.root.onpointerup = () => last === down && onClick(box?.dataset.box ?? null);
+    this.root.onpointerup = () => last === down && this.#host.click(box?.dataset.box ?? null);
     this.root.onlostpointercapture = () => (this.root.onpointermove = this.root.onpointerup = null);
   }
 }

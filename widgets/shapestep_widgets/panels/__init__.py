@@ -2,7 +2,17 @@
 
 from collections.abc import Callable, Mapping
 
-from shapestep_widgets.panels import graph, inputs, inspector, passes, problems, questions, timeline, viewers
+from shapestep_widgets.panels import (
+    graph,
+    inputs,
+    inspector,
+    passes,
+    problems,
+    questions,
+    report,
+    timeline,
+    viewers,
+)
 from shapestep_widgets.workbench import Workbench
 
 SECTIONS: Mapping[str, Callable[[Workbench], object]] = {
@@ -14,11 +24,12 @@ SECTIONS: Mapping[str, Callable[[Workbench], object]] = {
     "marks": graph.describe_marks,
     "inspector": inspector.describe,
     "problems": problems.describe,
+    "report": report.describe,
     "viewers": viewers.describe,
 }
 
 COMMANDS: Mapping[str, Callable[..., object]] = {
     command.__name__: command
-    for panel in (graph, inputs, passes, questions, timeline, viewers)
+    for panel in (graph, inputs, passes, questions, report, timeline, viewers)
     for command in panel.COMMANDS
 }

@@ -22,6 +22,7 @@ def describe_picture(bench: Workbench) -> Json:
     return {
         "svgs": scene.pictures,
         "subject": bench.stamp("picture", scene.graphs),
+        "start": scene.start,
         "is_diff": scene.is_diff,
         "title": scene.title,
     }

@@ -8,8 +8,8 @@ from shapestep.dims import substitute, total
 from shapestep.execute import NodeCost, Runner, bytes_of, bytes_text, flops_of
 from shapestep.infer.failures import sizes_text
 from shapestep.session import Session
-from shapestep.session.timelines import RunTimeline
 from shapestep_widgets.canvas import Metric
+from shapestep_widgets.panels.phases import started_stepper
 from shapestep_widgets.scene import Scene
 from shapestep_widgets.workbench import Json, Workbench
 
@@ -20,8 +20,8 @@ def describe(bench: Workbench) -> Json | None:
         return None
     if scene.graphs != (session.module.graph,):
         return {"metric": metric, "boxes": {}, "note": "only in the main graph, as loaded"}
-    timeline = session.timeline("run") if session.has_worked_on("run") else None
-    costs = timeline.stepper.costs if isinstance(timeline, RunTimeline) else []
+    stepper = started_stepper(session)
+    costs = stepper.costs if stepper else []
     key = (metric, session.inference, session.run_options)
     predicted, note = bench.memo("predicted", key, lambda: _predicted(session, metric))
     return bench.memo(

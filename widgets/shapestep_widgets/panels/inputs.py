@@ -13,6 +13,7 @@ from shapestep.execute import Feeds, InputFile
 from shapestep.infer import Inference
 from shapestep.ir import Value
 from shapestep.session import Session
+from shapestep_widgets.panels.phases import started_stepper
 from shapestep_widgets.workbench import Json, Workbench
 
 CELLS = 160
@@ -22,12 +23,17 @@ MOST_TYPED = 8
 """The most elements in an input whose contents can be typed."""
 
 _AUDIO = re.compile("sample|wav|audio|pcm", re.IGNORECASE)
+_USUAL_ENDS = {"(?i)batch": 16, "(?i)height|width|^[HW]$": 512, "": 128}
 
 
 def describe(bench: Workbench) -> Json:
     session = bench.session
     key = (session.inference, session.run_options, bench.sample_rate)
-    return bench.memo("inputs", key, lambda: _described(session, bench.sample_rate))
+    stepper = started_stepper(session) if session.phase == "run" else None
+    return {
+        **bench.memo("inputs", key, lambda: _described(session, bench.sample_rate)),
+        "run_sizes": dict(stepper.setting.sizes) if stepper else {},
+    }
 
 
 def _described(session: Session, named_rate: int | None) -> Json:
@@ -51,9 +57,9 @@ def _symbol(inference: Inference, name: str, rate: int | None) -> Json:
     bound, size = inputs.bindings.get(name), inputs.sizes.get(name)
     entry: Json = {"name": name, "text": "" if bound is None else str(bound), "size": size, "rate": rate}
     if name not in inputs.symbolic().free_symbols:
-        return {**entry, "equals": str(inputs.resolved[name])}
+        return entry
     valid = inference.valid_sizes(name)
-    usual = 10 * rate if rate else 16 if "batch" in name.lower() else 512
+    usual = 10 * rate if rate else next(end for words, end in _USUAL_ENDS.items() if re.search(words, name))
     return {
         **entry,
         "valid": repr(valid),

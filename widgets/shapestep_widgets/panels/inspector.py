@@ -9,15 +9,14 @@ from contextlib import suppress
 import numpy as np
 
 from shapestep.dims import Scalar, Shape, substitute
-from shapestep.draw import describer
-from shapestep.draw.labels import literal_text
+from shapestep.draw.labels import contents_text, literal_text
 from shapestep.draw.text import TOOLTIP, printable, shorten
 from shapestep.draw.vocabulary import operand_name
 from shapestep.infer import Trace, reason_for
 from shapestep.ir import Node, Value
 from shapestep.ops import Basis
 from shapestep.session import ExecutionStep, InferStep, RewriteStep, Session
-from shapestep.session.timelines import RunTimeline
+from shapestep_widgets.panels.phases import started_stepper
 from shapestep_widgets.panels.problems import fixes_for
 from shapestep_widgets.workbench import Json, Workbench
 
@@ -105,8 +104,7 @@ class _Tensors:
         self._free = session.inference.symbolic
         self._names = self._free.abbreviations
         self._words: set[str] = set()
-        timeline = session.timeline("run") if session.phase == "run" else None
-        self._stepper = timeline.stepper if isinstance(timeline, RunTimeline) else None
+        self._stepper = started_stepper(session) if session.phase == "run" else None
         self._sizes = {**session.inputs.sizes, **(self._stepper.setting.sizes if self._stepper else {})}
 
     def show(self, formula: Scalar) -> str:
@@ -134,20 +132,23 @@ class _Tensors:
         return used[::-1] + [{"name": n, "text": made[n].description} for n in made if n in self._words]
 
     def _row(self, role: str, value: Value) -> Json:
-        fact, graph = self._fact(value), self._session.module.graph
+        inference, fact = self._session.inference, self._fact(value)
+        graph = inference.module.graph
         is_original = value in graph.producers or value in graph.inputs
-        formulas = self._free.shape(value) if is_original else None
         sizes = self._real_shape(value) or fact.shape
-        shape = sizes if formulas is None or len(formulas) != len(sizes or formulas) else formulas
-        contents = describer(self._fact, self._session.inference.abbreviations)(value).partition("\n= ")[2]
+        formulas = inference.formulas(value) if is_original and sizes is not None else None
+        if formulas is not None and len(formulas) != len(sizes or ()):
+            formulas = None
+        contents = contents_text(self._free.fact(value) if formulas is not None else fact, self.show)
+        numbers = contents_text(fact, lambda element: self._names.show(self.at(element)))
         return {
             "role": "" if role.startswith("input") else role,
             "tensor": value.name,
-            "name": shorten(self._session.module.alias_of(value), 200),
-            "dtype": str(fact) if shape is None else fact.dtype_name or "?",
-            "dims": None if shape is None else [self._dim(*pair) for pair in zip(shape, sizes or shape)],
+            "name": shorten(inference.module.alias_of(value), 200),
+            "dtype": str(fact) if sizes is None else fact.dtype_name or "?",
+            "dims": None if sizes is None else [self._dim(*pair) for pair in zip(formulas or sizes, sizes)],
             "can_explain": formulas is not None,
-            "contents": shorten(contents, TOOLTIP),
+            "contents": shorten(" = ".join(dict.fromkeys(filter(None, [contents, numbers]))), TOOLTIP),
             "notes": [
                 *(["constant"] if value.constant else []),
                 *(["quantized"] if value.quantization else []),
@@ -164,6 +165,8 @@ class _Tensors:
         return datum.shape if isinstance(datum, np.ndarray) else None
 
     def _dim(self, formula: Scalar, size: Scalar) -> Json:
-        size = self.at(size)
+        size, predicted = self.at(size), self.at(formula)
+        if isinstance(size, int) and isinstance(predicted, int) and size != predicted:
+            formula = size  # Past a broken requirement, a formula may no longer hold.
         is_news = isinstance(size, int) and not isinstance(formula, int)
         return {"text": self.show(formula), "value": str(size) if is_news else None}

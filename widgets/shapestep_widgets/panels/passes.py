@@ -5,15 +5,9 @@ from __future__ import annotations
 from collections import Counter
 
 from shapestep.passes import PASSES, Pass, RewriteLog
-from shapestep.session import PassStep, RewriteStep, Session
-from shapestep.session.timelines import PassesTimeline
+from shapestep.session import PassStep, RewriteStep
+from shapestep_widgets.panels.phases import finished_log
 from shapestep_widgets.workbench import Json, Workbench
-
-
-def finished_log(session: Session) -> RewriteLog | None:
-    """The rewrites, if the passes have been run. Merely looking at a model does not run them."""
-    timeline = session.timeline("passes") if session.has_worked_on("passes") else None
-    return timeline.log if isinstance(timeline, PassesTimeline) else None
 
 
 def describe(bench: Workbench) -> Json:

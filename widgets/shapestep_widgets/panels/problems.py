@@ -6,8 +6,7 @@ from collections.abc import Iterator
 
 from shapestep.infer import Diagnostic
 from shapestep.session import Phase, Session
-from shapestep.session.timelines import RunTimeline
-from shapestep_widgets.panels.passes import finished_log
+from shapestep_widgets.panels.phases import finished_log, started_stepper
 from shapestep_widgets.workbench import Json, Workbench
 
 MOST_LISTED = 100
@@ -43,9 +42,7 @@ def _problems(session: Session) -> Iterator[tuple[Phase, Diagnostic]]:
     yield from (("shapes", problem) for problem in inference.diagnostics)
     if (log := finished_log(session)) and log.failure:
         yield "passes", Diagnostic("error", None, log.failure.message)
-    timeline = session.timeline("run") if session.has_worked_on("run") else None
-    if isinstance(timeline, RunTimeline):
-        stepper = timeline.stepper
+    if stepper := started_stepper(session):
         if stepper.failure and not inference.errors:
             yield "run", Diagnostic("error", stepper.plan.ops[len(stepper.costs)].node, stepper.failure)
         yield from (("run", problem) for problem in stepper.shape_check.mismatches)

@@ -14,7 +14,7 @@ from shapestep.session import Session
 from shapestep_widgets.panels.passes import pass_named
 from shapestep_widgets.workbench import Answer, Json, Workbench
 
-MOST_DECLINED = 8
+MOST_ASKED, MOST_DECLINED = 12, 3
 
 
 def why(bench: Workbench, tensor: str, axis: int) -> None:
@@ -28,10 +28,13 @@ def _chain(session: Session, value: Value, axis: int) -> Answer:
     for place, formula in explanation.rows():
         if not formula:  # It counts the nodes that only hand the dim on.
             rows.append({"detail": place})
-        elif node := next(telling).node:
-            rows.append({**_row_for(node), "formula": formula})
+        elif (link := next(telling)).node:
+            rows.append({**_row_for(link.node), "formula": formula})
         else:
-            rows.append({"text": place, "formula": formula})
+            source, name = link.slot.value, shorten(session.module.alias_of(link.slot.value), 120)
+            rows.append(
+                {"text": "Constant" if source.constant else "Input", "name": name, "formula": formula}
+            )
     return Answer(
         f"Why axis {axis} of {shorten(session.module.alias_of(value), 40)}?",
         rows,
@@ -81,17 +84,17 @@ def explain_pass(bench: Workbench, name: str) -> None:
 
 
 def _left_alone(bench: Workbench, wanted: Pass) -> list[Json]:
-    """The pass's verdict on a few nodes of the optimized graph, one of each op."""
+    """A few of the reasons for which the pass declines nodes of the optimized graph."""
     session = bench.session
     log, module = session.log, session.log.module_after()
     final = bench.memo("final", log, lambda: infer(module, session.inputs.settled(module), bench.progress))
     steps = (step for step in final.trace.steps if any(rule.applies_to(step.op) for rule in wanted.rules))
-    rows = []
-    for node in [*{step.node.op: step.node for step in steps}.values()][:MOST_DECLINED]:
+    rows: dict[str, Json] = {}
+    for node in [*{step.node.op: step.node for step in steps}.values()][:MOST_ASKED]:
         for answer in ask_passes(final, node, [wanted]):
-            verdict = "would fire" if answer.fires else "declines"
-            rows.append({**_row_for(node), "detail": f"{answer.rule_name} {verdict}: {answer.reason}"})
-    return rows
+            if not answer.fires:
+                rows.setdefault(answer.reason, {**_row_for(node), "detail": f"Left alone: {answer.reason}"})
+    return [*rows.values()][:MOST_DECLINED]
 
 
 def verify(bench: Workbench) -> None:
