@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Container, Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from shapestep.diagnose.case import Case
 from shapestep.diagnose.criterion import Criterion, finding_at
@@ -12,7 +12,7 @@ from shapestep.diagnose.cutting import counterpart
 from shapestep.diagnose.finding import Finding, at_sizes, generalized
 from shapestep.diagnose.own_failures import own_failure
 from shapestep.diagnose.pairing import Pair, shared_conditions
-from shapestep.diagnose.yardstick import Yardstick
+from shapestep.diagnose.yardstick import ROUNDING, Yardstick
 from shapestep.errors import RunError, ShapeError
 from shapestep.execute import Difference
 from shapestep.infer import Inputs
@@ -45,7 +45,7 @@ class AgainstModel(Criterion):
 
         def complete(part: Case) -> Case | None:
             piece = counterpart(pair.theirs.module, part.graph, links)
-            return piece and replace(part, other=Inputs.of(piece))
+            return replace(part, other=Inputs.of(piece)) if piece else None
 
         return complete
 
@@ -82,13 +82,11 @@ class AgainstModel(Criterion):
             return finding_at(case, None, "divergence", wrong.kind, headline, **words)
         for yardstick in self._yardstick.for_single_nodes:
             if located := _locate(pair, output, yardstick):
-                anchor, culprit, lines = located
-                finding = finding_at(
-                    case, anchor, "divergence", wrong.kind, "\n".join([headline, *lines]), **words
-                )
+                anchor, culprit, first, lines = located
+                message = "\n".join([headline, *lines])
+                finding = finding_at(case, anchor, "divergence", (first or wrong).kind, message, **words)
                 return replace(finding, node=culprit.name, op=culprit.op) if culprit else finding
-        rounding = "Each node agrees when given identical inputs: this is rounding that the model amplifies."
-        return finding_at(case, None, "rounding", wrong.kind, f"{headline}\n{rounding}", **words)
+        return finding_at(case, None, "rounding", wrong.kind, f"{headline}\n{ROUNDING}", **words)
 
 
 def _other(case: Case) -> Inputs:
@@ -96,10 +94,16 @@ def _other(case: Case) -> Inputs:
     return case.other
 
 
-def _locate(
-    pair: Pair, output: Value, yardstick: Yardstick
-) -> tuple[Node | None, Node | None, list[str]] | None:
-    """Our node at which the results part, the node to blame, and the words. None if it is all rounding."""
+class _Parting(NamedTuple):
+    anchor: Node | None
+    """Our node at which the results part."""
+    culprit: Node | None
+    difference: Difference | None
+    lines: list[str]
+
+
+def _locate(pair: Pair, output: Value, yardstick: Yardstick) -> _Parting | None:
+    """Where the wrong output has its origin. None if it is all rounding."""
     equals, tensors = pair.aligned(yardstick)
     case, graph, end = pair.ours, pair.theirs.graph, pair.outputs[output]
     if not yardstick.first_difference(case, {output: case.outputs[output]}, pair.as_our_outputs(tensors)):
@@ -114,14 +118,15 @@ def _locate(
             if found := yardstick.difference(case, ours, case.tensors[ours], tensors[value]):
                 anchor = case.graph.producers.get(ours)
                 culprit, changes = _changes(pair, anchor, node, equals)
-                first = f"The first result to differ is that of {node.label}: {found}."
-                return anchor, culprit or node, [*changes, first]
+                first = f"The first result to differ is that of {node.label}"
+                lines = [*changes, f"{first}." if value is end else f"{first}, which {found.detail}."]
+                return _Parting(anchor, culprit or node, found, lines)
     if not astray:
-        return case.graph.producers.get(output), None, []
+        return _Parting(case.graph.producers.get(output), None, None, [])
     agreed = [repr(equals[value].name) for value in astray[0].reads if value in equals]
     since = f" The two agree as far as {listing(agreed)}." if agreed else ""
     words = f"From {astray[0].label} on, its tensors have no equal in {case.module.name!r}.{since}"
-    return case.graph.producers.get(output), astray[0], [words]
+    return _Parting(case.graph.producers.get(output), astray[0], None, [words])
 
 
 def _changes(

@@ -14,7 +14,7 @@ from shapestep.diagnose.criterion import Criterion, finding_at
 from shapestep.diagnose.cutting import Cutter
 from shapestep.diagnose.finding import Finding, Kind, at_sizes, generalized
 from shapestep.diagnose.runtimes import NoResult, Runtime, RuntimeProcess
-from shapestep.diagnose.yardstick import Yardstick
+from shapestep.diagnose.yardstick import ROUNDING, Yardstick
 from shapestep.errors import RunError, ShapeError, UnsupportedError, UsageError
 from shapestep.execute import Difference
 from shapestep.ir import Graph, Node, Value
@@ -89,8 +89,9 @@ class AgainstRuntime(Criterion):
         for yardstick in self._yardstick.for_single_nodes:
             if fault := _first_fault(case, {value: exposed[value] for value in suspects}, yardstick):
                 node, found = fault
-                words = f"The first node to diverge is {node.label}: given identical inputs, {found}."
-                return "divergence", node, f"{words}\n{self._alone(case, node, exposed, yardstick)}".strip()
+                first = f"The first node to diverge is {node.label}: on identical inputs, its result"
+                alone = self._alone(case, node, exposed, yardstick)
+                return "divergence", node, f"{first} {found.detail}.\n{alone}".strip()
         is_fused = self._yardstick.difference(case, output, exposed[output], untouched[output]) is not None
         if is_fused and not self._rounding_explains(case, output, wrong):
             culprit = self._first_to_spoil(case, None)
@@ -98,14 +99,14 @@ class AgainstRuntime(Criterion):
         drifted = self._yardstick.first_difference(case, _of(case.tensors, suspects), exposed)
         amplifier = drifted and case.graph.producers[drifted[0]]
         where = f" It first passes the tolerance at {amplifier.label}." if amplifier else ""
-        return "rounding", amplifier, _ROUNDING + where
+        return "rounding", amplifier, ROUNDING + where
 
     def _alone(self, case: Case, node: Node, exposed: Mapping[Value, Datum], yardstick: Yardstick) -> str:
         cutter = Cutter(case, {**case.data, **exposed})
         with suppress(NoResult, RunError, ShapeError, UnsupportedError, UsageError):
             part = cutter.part(cutter.closed([node]), node.results)
             if yardstick.first_difference(part, part.outputs, self._process.run(part)):
-                return "It differs when it runs alone too, so this is a fault and not amplified rounding."
+                return "It differs when it runs alone too, so this is no amplified rounding."
             return f"Alone it agrees, so the fault lies in how {self.name} treats it within this graph."
         return ""
 
@@ -130,8 +131,9 @@ class AgainstRuntime(Criterion):
         rng = np.random.default_rng(case.seed)
 
         def jittered(value: Value, datum: Datum) -> Datum:
-            is_float = isinstance(datum, np.ndarray) and datum.dtype.kind == "f"
-            if not (isinstance(datum, np.ndarray) and is_float) or case.inference.fact(value).has_elements:
+            if not isinstance(datum, np.ndarray) or datum.dtype.char not in "efd":
+                return datum
+            if case.inference.fact(value).has_elements:  # It may decide a shape.
                 return datum
             error = rng.uniform(-_JITTER, _JITTER, datum.shape) * float(np.finfo(datum.dtype).eps)
             return np.asarray(datum * (1 + error), datum.dtype)
@@ -145,7 +147,6 @@ _FUSED = (
     "With every tensor exposed each node agrees, so the cause is an optimization that {} makes across "
     "nodes. The model goes wrong once it includes {}."
 )
-_ROUNDING = "Each node agrees when given identical inputs: this is rounding that the model amplifies."
 
 
 def _first_fault(

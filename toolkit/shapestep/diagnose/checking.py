@@ -75,7 +75,7 @@ def _outcomes(future: Future[dict[str, Outcome]]) -> dict[str, Outcome]:
 def _models(paths: Iterable[PathLike]) -> dict[str, str]:
     """What to load, by the name that a baseline knows it under: its path from the working folder."""
     models = {}
-    for given in map(os.fspath, paths):
+    for given in (os.fspath(path) for path in paths):
         if given.startswith(examples.PREFIX):
             models[given] = given
             continue

@@ -10,7 +10,7 @@ from shapestep.diagnose.case import Case
 from shapestep.diagnose.criteria import choose_criterion
 from shapestep.diagnose.finding import Finding, at_sizes
 from shapestep.diagnose.pairing import shared_conditions
-from shapestep.diagnose.runtimes import TIMEOUT, choose_runtime
+from shapestep.diagnose.runtimes import RUNTIMES, TIMEOUT, choose_runtime
 from shapestep.diagnose.shrinking import shrink_sizes
 from shapestep.draw import element
 from shapestep.draw.still import as_plain_html
@@ -89,4 +89,10 @@ def compare(
             trial, finding = [found, *shrink_sizes(criterion, *found, names, progress)][-1]
             smallest = "These are the smallest sizes found to show it."
             found = trial, replace(finding, message=f"{finding.message}\n{smallest}")
+    if found and found[1].kind == "divergence" and runtime and (plain := RUNTIMES[runtime].unoptimized):
+        progress(f"Trying {plain.name}", 0, 1)
+        with choose_criterion(case, runtime=plain.name, tolerance=tolerance, timeout=timeout) as criterion:
+            again = criterion.observe(found[0])
+        verb = "differs too" if again and again.kind == "divergence" else "agrees"
+        notes.append(f"With its optimizations off, as {plain.name}, it {verb}.")
     return Comparison(case.module.name, against, [trial.sizes for trial in trials], found and found[1], notes)

@@ -13,6 +13,7 @@ from shapestep.errors import Cancelled, ShapestepError
 from shapestep.execute import trial_sizes
 from shapestep.ir import Node
 from shapestep.progress import Progress
+from shapestep.session import Phase
 
 
 class Criterion(ABC):
@@ -29,7 +30,9 @@ class Criterion(ABC):
         """The case at each of the sizes worth trying, small ones first."""
         if case.inference.errors:
             return [case]
-        return [case.at(sizes) for sizes in trial_sizes(case.inference, seed=case.seed)]
+        trials = [case.at(sizes) for sizes in trial_sizes(case.inference, seed=case.seed)]
+        # Some needs, such as an index within its table, show only once the sizes are numbers.
+        return [trial for trial in trials if not trial.inference.errors] or trials
 
     def completer(self, whole: Case) -> Callable[[Case], Case | None]:
         """A function that adds to a part of `whole` whatever else is needed to judge it."""
@@ -79,5 +82,5 @@ def finding_at(
     if node is None or node not in case.graph.nodes:
         return finding
     position = case.graph.nodes.index(node) + 1
-    step = ("shapes" if kind == "shape" else "run", position)
-    return replace(finding, node=node.name, op=node.op, anchor=node, step=step)
+    phase: Phase = "shapes" if kind == "shape" else "run"
+    return replace(finding, node=node.name, op=node.op, anchor=node, step=(phase, position))

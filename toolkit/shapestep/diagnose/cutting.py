@@ -98,14 +98,14 @@ class Cutter:
         datum, dtype = self.tensors.get(value), self.fact(value).dtype
         if dtype is None and isinstance(datum, np.ndarray):
             dtype = datum.dtype
-        dims = shape and tuple(dim if isinstance(dim, int) else str(dim) for dim in shape)
+        dims = None if shape is None else tuple(dim if isinstance(dim, int) else str(dim) for dim in shape)
         return replace(value, declared=replace(value.declared, dtype=dtype, shape=dims))
 
     def _loosely_declared(self, value: Value) -> Declared:
         """A result's type without the file's dim names, which may now mean something else."""
         fact, declared = self.fact(value), value.declared
         shape = declared.shape if fact.shape is None else fact.shape
-        dims = shape and tuple(dim if isinstance(dim, int) else None for dim in shape)
+        dims = None if shape is None else tuple(dim if isinstance(dim, int) else None for dim in shape)
         return replace(declared, dtype=declared.dtype if fact.dtype is None else fact.dtype, shape=dims)
 
 

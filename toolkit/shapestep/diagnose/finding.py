@@ -9,7 +9,7 @@ from typing import Any, Literal, TypeAlias
 
 from shapestep.infer.failures import sizes_text
 from shapestep.ir import Node
-from shapestep.session.steps import Phase
+from shapestep.session import Phase
 
 Kind: TypeAlias = Literal["shape", "run", "divergence", "rounding", "pass", "check"]
 

@@ -15,6 +15,7 @@ import numpy as np
 
 from shapestep import formats
 from shapestep.diagnose.case import Case
+from shapestep.diagnose.yardstick import QUANTIZING
 from shapestep.dims import Dim, substitute, symbol
 from shapestep.errors import UnsupportedError
 from shapestep.infer import Inputs
@@ -27,7 +28,6 @@ if TYPE_CHECKING:
 
 LARGEST_KEPT = 8
 """Constants with so few elements are settings, such as an epsilon or the scales of a Resize."""
-_QUANTIZED_OP = re.compile("QuantizeLinear|^QLinear|^QGemm")
 _NOTES = {"doc_string", "metadata_props", "training_info", "denotation", "dimension_denotation"}
 _ABSOLUTE_PATH = re.compile(r"""(?<![\w.])((?:[A-Za-z]:)?[/\\][^\s'"/\\:]+)[^\s'":,)]*""")
 
@@ -120,7 +120,7 @@ class _Scrambler:
         attrs = {**node.attrs, **{key: self._graph(graph) for key, graph in node.subgraphs.items()}}
         if "intermediates" in attrs:
             attrs["intermediates"] = tuple(map(self._value, attrs["intermediates"]))
-        is_quantized = bool(_QUANTIZED_OP.search(node.op))
+        is_quantized = bool(QUANTIZING.search(node.op))
         inputs = tuple(value and self._value(value, is_quantized) for value in node.inputs)
         outputs = tuple(value and self._value(value) for value in node.outputs)
         return replace(node, name=self.name("n", node.name), inputs=inputs, outputs=outputs, attrs=attrs)

@@ -116,7 +116,7 @@ def reduce(
         except (KeyboardInterrupt, Cancelled):
             complete = False
     best, finding = search.best
-    other = best.other and wrap(best.other)
+    other = wrap(best.other) if best.other else None
     return Reduction(wrap(best.inputs), other, finding, len(case.graph.nodes), complete, best, criterion)
 
 
@@ -146,7 +146,7 @@ class _Search:
     def _accepts(self, candidate: Case | None) -> bool:
         count = len(self.case.graph.nodes)
         self._progress(f"Reducing: {counted(count, 'node')} left", self._total - count, self._total)
-        finding = candidate and self._criterion.recurrence(candidate, self._original)
+        finding = self._criterion.recurrence(candidate, self._original) if candidate else None
         if candidate is None or finding is None:
             return False
         self.best = candidate, finding

@@ -21,7 +21,7 @@ from shapestep.infer import Inputs
 from shapestep.infer.failures import listing
 from shapestep.passes import PASSES, PassLike, choose_passes
 from shapestep.progress import Progress, unwatched
-from shapestep.session.steps import Phase
+from shapestep.session import Phase
 
 ModelT = TypeVar("ModelT")
 
@@ -111,7 +111,7 @@ def replay(
     changed = {
         name: (then, now[name]) for name, then in report.versions.items() if now.get(name, then) != then
     }
-    models = wrap(case.inputs), case.other and wrap(case.other)
+    models = wrap(case.inputs), wrap(case.other) if case.other else None
     return Replay(
         report.finding, found and shareable(found[1]), *models, dict(case.feeds), report.step, changed
     )

@@ -19,8 +19,7 @@ from shapestep.draw import element
 from shapestep.draw.still import as_plain_html
 from shapestep.errors import Cancelled, SaveError, ShapestepError
 from shapestep.progress import Progress, unwatched
-from shapestep.session import Session
-from shapestep.session.steps import Phase
+from shapestep.session import Phase, Session
 
 _SCRAMBLES = 3
 """A failure that depends on the numbers may survive one draw of noise and not another."""

@@ -48,7 +48,9 @@ def picture_of_case(case: Case, finding: Finding | None) -> Picture:
     if case.other is not None:
         return picture_of(inference.symbolic, infer(case.other.module, case.other.symbolic()))
     describe = describer(inference.trace.settled, inference.abbreviations)
-    return Picture.of(graph_view(case.graph, describe, focus=finding and finding.anchor), case.module.name)
+    return Picture.of(
+        graph_view(case.graph, describe, focus=finding.anchor if finding else None), case.module.name
+    )
 
 
 @dataclass(frozen=True)

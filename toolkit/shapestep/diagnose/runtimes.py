@@ -41,6 +41,10 @@ class Runtime:
         return importlib.util.find_spec(self.package) is not None
 
     @property
+    def unoptimized(self) -> Runtime | None:
+        return RUNTIMES.get(f"{self.name}-plain")
+
+    @property
     def install_command(self) -> str:
         return f"pip install {'--pre ' * (self.package == 'onert')}{self.distribution}"
 
@@ -154,7 +158,9 @@ class RuntimeProcess:
         if outputs != case.graph.outputs or count is not None:
             module = module.with_graph(replace(case.graph, nodes=case.graph.nodes[:count], outputs=outputs))
         if module.format == "circle" and self.runtime.package != "onert":
-            return replace(module, format="tflite", native=None)
+            # Circle gives every op version 1. With 0, the writer takes the first one that LiteRT knows.
+            nodes = tuple(replace(node, version=0) for node in module.graph.nodes)
+            return replace(module.with_graph(replace(module.graph, nodes=nodes)), format="tflite", native=None)
         # Without its file around it, the chosen signature is the first subgraph.
         return replace(module, native=None) if len(module.signatures) > 1 else module
 

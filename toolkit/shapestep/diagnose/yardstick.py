@@ -14,9 +14,14 @@ from shapestep.execute import Difference, difference
 from shapestep.execute.difference import tolerance_for
 from shapestep.ir import Value
 from shapestep.ops import Datum
+from shapestep_kernels.arrays import Array
+
+ROUNDING = "Each node agrees when given identical inputs: this is rounding that the model amplifies."
 
 _STRICTNESS = 10
-_QUANTIZING = re.compile("QuantizeLinear|^QLinear|^QGemm")
+_SMALLEST_FILL = 5e3
+"""Masks are filled with -10,000 or beyond."""
+QUANTIZING = re.compile("QuantizeLinear|^QLinear|^QGemm")
 """ONNX ops whose integers stand for reals. In TFLite and Circle the tensor itself says so."""
 
 
@@ -38,9 +43,13 @@ class Yardstick:
         tolerance, source = self.tolerance, case.graph.producers.get(value)
         if self.is_strict and isinstance(expected, np.ndarray) and expected.dtype in (np.float32, np.float64):
             tolerance = tolerance_for(expected.dtype, tolerance) / _STRICTNESS
-        quantized = value.quantization is not None or bool(source and _QUANTIZING.search(source.op))
+        quantized = value.quantization is not None or bool(source and QUANTIZING.search(source.op))
         name = case.module.alias_of(value)
-        return difference(name, expected, actual, tolerance=tolerance, quantized=quantized)
+        found = difference(name, expected, actual, tolerance=tolerance, quantized=quantized)
+        if found is None and isinstance(actual, np.ndarray) and (fills := _fills(expected)) is not None:
+            rest = (np.where(fills, actual.dtype.type(0), np.asarray(datum)) for datum in (expected, actual))
+            return difference(name, next(rest), next(rest), tolerance=tolerance)
+        return found
 
     def first_difference(
         self, case: Case, expected: Mapping[Value, Datum], actual: Mapping[Value, Datum]
@@ -51,3 +60,11 @@ class Yardstick:
             if found := self.difference(case, value, datum, actual[value]):
                 return value, found
         return None
+
+
+def _fills(datum: Datum) -> Array | None:
+    """Where masked scores hold their huge fill, against whose peak any error in the rest looks small."""
+    if not isinstance(datum, np.ndarray) or datum.dtype.char not in "efd":
+        return None
+    fills: Array = datum <= -_SMALLEST_FILL
+    return fills if fills.any() and np.abs(datum[~fills]).max(initial=0) < _SMALLEST_FILL / 10 else None
