@@ -70,6 +70,13 @@ def test_a_group_opens_and_closes_under_one_id():
     assert graph_view(graph, no_shape, collapsed={key}, focus=graph.nodes[45]).box_of(graph.nodes[45]) != key
 
 
+def test_a_focus_beside_large_scopes_does_not_open_them():
+    graph = chain(["Relu"] * 1000, lambda index: f"/block.{index // 250}/relu_{index}" if index else "first")
+    view = graph_view(graph, no_shape, focus=graph.nodes[0])
+    assert view.by_id[view.box_of(graph.nodes[0])].kind == "node"
+    assert len(view.boxes) <= 200
+
+
 def test_a_long_nameless_chain_stays_small_and_neighbours_share_a_view():
     graph = chain(["Relu"] * 20_000)
     assert 5 <= len(graph_view(graph, no_shape).boxes) <= 60

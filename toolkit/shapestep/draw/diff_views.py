@@ -56,7 +56,7 @@ def diff_view(
     outline = Outline([])
     if len(both.with_context(both.core)) > room:
         outline, first = Outline(both.nodes), min(both.core)
-        opened = outline.overview | outline.page(first, room).keys | {g.key for g in outline.around(first)}
+        opened = outline.overview | outline.page_keys(first, room) | {g.key for g in outline.around(first)}
         parts = [*both.telling(outline.visible(opened.union(expanded).difference(collapsed)))]
     placed = [*both.excerpts(parts, outline, expanded)]
     frames = frames_around(outline, ((box.id, around) for box, around in placed), expanded)

@@ -85,10 +85,11 @@ def view_key(
     opened = (outline.root.keys if fits else outline.overview).union(expanded).difference(collapsed)
     framed = set(expanded)
     if position is not None:
-        page = outline.page(position, budget * 3 // 5)
-        opened |= page.keys.difference(collapsed) | {group.key for group in outline.around(position)}
+        room = budget * 3 // 5
+        opened |= outline.page_keys(position, room).difference(collapsed)
+        opened |= {group.key for group in outline.around(position)}
         if not fits:
-            framed.add(page.key)
+            framed.add(outline.page(position, room).key)
     return ViewKey(fold_shape_arithmetic, opened, opened & framed)
 
 

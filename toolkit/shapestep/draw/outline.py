@@ -83,9 +83,14 @@ class Outline:
         return groups
 
     def page(self, position: int, room: int) -> Group:
-        """The largest group around a node that fits. It opens whole, so that its nodes share one view."""
+        """The largest group around a node that fits, or else the innermost."""
         groups = self.around(position)
         return next((group for group in groups if len(group) <= room), groups[-1])
+
+    def page_keys(self, position: int, room: int) -> frozenset[str]:
+        """The keys that open a node's page whole, so that its nodes share a view; none if it is too large."""
+        page = self.page(position, room)
+        return page.keys if len(page) <= room else frozenset()
 
     @cached_property
     def overview(self) -> frozenset[str]:
