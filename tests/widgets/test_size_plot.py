@@ -55,10 +55,11 @@ def test_a_staircase_jumps_at_the_exact_size():
         assert (points[first - 1], points[first]) == (frames - 1, frames)
 
 
-def test_the_picture_keeps_a_name_as_text():
+def test_the_picture_keeps_a_name_as_text(tmp_path):
     proto, name = parse(PRODUCT), '<img src=x onerror="a()">'
     proto.graph.node[0].output[0] = proto.graph.output[0].name = name
-    picture = ElementTree.fromstring(shapestep.load(proto).plot(name)._repr_svg_())
+    shapestep.load(proto).plot(name).save(tmp_path / "plot.svg")
+    picture = ElementTree.parse(tmp_path / "plot.svg").getroot()
     assert f"Axis 0 of {name} against n" in picture.itertext()
 
 

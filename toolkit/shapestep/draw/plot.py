@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
 from shapestep.dims import substitute
+from shapestep.draw.still import Picture
 from shapestep.draw.text import escape, shorten
 from shapestep.execute import bytes_text
 from shapestep.execute.curves import Curve, round_step
@@ -77,6 +79,13 @@ class Plot:
     def value_text(self, value: int) -> str:
         unit = self.curve.quantity.unit
         return bytes_text(value) if unit == "bytes" else f"{value:,} {unit}".strip()
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write SVG, or a page around it if the name ends in .html."""
+        Picture(self._repr_svg_(), self.title).save(path)
+
+    def _repr_html_(self) -> str:
+        return Picture(self._repr_svg_(), repr(self))._repr_html_()
 
     def __repr__(self) -> str:
         points = list(self.points.items())
