@@ -59,6 +59,8 @@ class Pad(Rearrange):
         if self.mode == "constant":
             return
         added, kept = maximum(before, after), size + minimum(before, 0) + minimum(after, 0)
+        why = f"padding in {self.mode} mode cannot crop all of axis {axis}"
+        at.require(any_of(all_of(before >= 0, after >= 0), kept >= 1, is_empty(source)), why)
         least = {"reflect": added + 1, "symmetric": added}.get(self.mode, 1)
         nothing_to_copy = all_of(size >= 1, is_empty(source[:axis] + source[axis + 1 :]))
         why = f"padding in {self.mode} mode needs at least {least} to copy from on axis {axis}"
