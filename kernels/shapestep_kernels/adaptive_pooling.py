@@ -1,4 +1,4 @@
-"""Pooling to a given size: output i of n covers the inputs from floor(i * length / n) to ceil((i + 1) * length / n)."""
+"""Pooling to a given size: bin i of n runs from floor(i * length / n) to ceil((i + 1) * length / n)."""
 
 import math
 from collections.abc import Sequence

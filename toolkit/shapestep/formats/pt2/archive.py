@@ -1,4 +1,4 @@
-"""The members of a .pt2 file. It is a zip whose members are normally stored as they are, and so are mapped."""
+"""The members of a .pt2 file. It is a zip that torch does not compress, so they can be mapped."""
 
 import io
 import json
@@ -37,7 +37,8 @@ class Archive:
     @property
     def programs(self) -> dict[str, str]:
         """The member that holds each exported program, by the program's name. The usual one is first."""
-        found = {"model": member for member in _PROGRAMS if member in self.members}
+        usual = [member for member in _PROGRAMS if member in self.members]
+        found = {"model": usual[0]} if usual else {}
         for member in self.members:
             if member.startswith("models/") and member.endswith(".json"):
                 found.setdefault(member.removeprefix("models/").removesuffix(".json"), member)
@@ -55,7 +56,7 @@ class Archive:
     def read(self, name: str) -> memoryview:
         member = self._member(name)
         header = self.contents.span(member.header_offset, member.header_offset + _LOCAL_HEADER.size)
-        if member.header_offset < 0 or len(header) < _LOCAL_HEADER.size or header[:4] != b"PK\x03\x04":
+        if member.header_offset < 0 or len(header) < _LOCAL_HEADER.size or bytes(header[:4]) != b"PK\x03\x04":
             raise self.damaged(f"{name!r} is not where the archive says")
         start = member.header_offset + len(header) + sum(_LOCAL_HEADER.unpack(header)[1:])
         data = self.contents.span(start, start + member.compress_size)

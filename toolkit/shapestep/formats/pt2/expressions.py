@@ -43,7 +43,7 @@ def parse_size(text: str) -> Dim | None:
         with warnings.catch_warnings(action="ignore"):
             tree = ast.parse(text, mode="eval")
         return parse_dim(_plain(tree.body))
-    except (SyntaxError, ValueError, UsageError, RecursionError, MemoryError):
+    except (SyntaxError, ValueError, UsageError, OverflowError, RecursionError, MemoryError):
         return None
 
 
@@ -55,7 +55,7 @@ def _plain(node: ast.expr) -> str:
         ):
             return name
         case ast.Call(func=ast.Name(id="Float"), args=[ast.Constant(value=str(digits))]):
-            return repr(float(digits))
+            return "({} / {})".format(*float(digits).as_integer_ratio())
         case ast.Call(func=ast.Name(id="Pow" | "PowByNatural"), args=[base, exponent]):
             factor, count = _plain(base), int(_plain(exponent).strip("()"))
             if not 0 < count <= _LARGEST_POWER or len(factor) > MAX_CHARACTERS:

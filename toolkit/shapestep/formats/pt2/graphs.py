@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -20,7 +21,11 @@ from shapestep_kernels.casts import is_narrow_float
 _DEEPEST_NESTING = 32
 _NUMBERS = {"sym_int_values": np.int64, "sym_float_values": np.float64, "sym_bool_values": np.bool_}
 _GRAD_MODE, _AUTOCAST = "higher_order.wrap_with_set_grad_enabled", "higher_order.wrap_with_autocast"
-_UNNAMED_ARGUMENTS = {"higher_order.cond": ("pred", "then_branch", "else_branch", "operands")}
+_LOOP = "higher_order.while_loop"
+_UNNAMED_ARGUMENTS = {
+    "higher_order.cond": ("pred", "then_branch", "else_branch", "operands"),
+    _LOOP: ("cond", "body", "carried", "additional"),
+}
 _AUTOCAST_DOWN = re.compile(r"linear|matmul|b?mm|(add|baddb)mm|_?conv.*|einsum|prelu|scaled_dot_product.*")
 _NEVER_AUTOCAST = re.compile(r"to|_to_copy|type_as|copy|new_.*|.*_like|.*_as")
 
@@ -77,13 +82,10 @@ class GraphReader:
         values = dict(given)
         for call in checked(list, record["nodes"]):
             op = checked(str, call["target"]).removeprefix("torch.ops.")
-            names = [content if tag == "as_name" else None for tag, content in leaves(call["outputs"])]
+            names = _result_names(op, call)
             if op in (_GRAD_MODE, _AUTOCAST):
                 outputs: Sequence[Value | None] = self._region(op, call, values)
             else:
-                # torch makes up names for the statistics and indices that nothing reads.
-                is_tuple = len(call["outputs"]) > 1 and op.startswith("aten.")
-                names[1:] = [None if is_tuple and "_unused_" in (name or "") else name for name in names[1:]]
                 outputs = [None if name is None else self.value(record, name) for name in names]
                 self._call(op, call, record, values, outputs)
             values.update({name: value for name, value in zip(names, outputs) if name and value})
@@ -126,11 +128,25 @@ class GraphReader:
             attrs["row_major"] = _is_row_major(
                 record["tensor_values"][leaves([call["inputs"][0]["arg"]])[0][1]]
             )
+        if op == _LOOP:
+            inputs, attrs = self._closed_loop(call, attrs, values)
         if self._autocasts and outputs and outputs[0]:
             inputs = [value and self._autocast(op, value, outputs[0].declared.dtype) for value in inputs]
         node = Node(op, tuple(inputs), tuple(outputs), attrs, self._scope + name, "aten")
         self._nodes.append(node)
         self._memory.record(node)
+
+    def _closed_loop(
+        self, call: Record, attrs: Mapping[str, Any], values: Mapping[str, Value]
+    ) -> tuple[list[Value | None], dict[str, Any]]:
+        """A loop's inputs and graphs, once these use directly what stays the same from turn to turn."""
+        carried, fixed = (self._values([given["arg"]], values) for given in call["inputs"][2:])
+        graphs = {}
+        for key in ("cond", "body"):
+            graph = checked(Graph, attrs[key])
+            closed = graph.substituted(dict(zip(graph.inputs[len(carried) :], fixed, strict=True)))
+            graphs[key] = replace(closed, inputs=graph.inputs[: len(carried)])
+        return [*carried], graphs
 
     def _emit(self, op: str, inputs: Sequence[Value | None], attrs: Mapping[str, Any], like: Value) -> Value:
         result = Value(self.names.unique(re.sub(r"\.\d+$", "", like.name)), like.declared)
@@ -170,6 +186,16 @@ class GraphReader:
             return value
         like = Value(value.name, Declared(result, value.declared.shape))
         return self._emit("aten.to.dtype", (value,), {"dtype": result}, like)
+
+
+def _result_names(op: str, call: Record) -> list[str | None]:
+    """None for the by-products that nothing reads: those with a made-up name, and those for gradients."""
+    names = [content if tag == "as_name" else None for tag, content in leaves(call["outputs"])]
+    if op.startswith("aten.") and len(call["outputs"]) > 1:
+        names[1:] = [
+            None if "embedding_bag" in op or "_unused_" in (name or "") else name for name in names[1:]
+        ]
+    return names
 
 
 def _scope_of(call: Record) -> str:

@@ -5,6 +5,7 @@ back to the tensor that it views, and the other views of that tensor are taken a
 something reads them, so most in-place ops cost no extra node.
 """
 
+import itertools
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -29,7 +30,6 @@ _OTHER_VIEWS |= {"split", "split_with_sizes", "chunk", "unbind", "tensor_split",
 _OTHER_VIEWS |= {"movedim", "broadcast_to", "view_as_real", "view_as_complex", "real", "imag"}
 """Their results share memory with their input, or do so at some strides."""
 _VIEWS = _REGROUPINGS | _SWAPS | _CUTS | _CASTS | _OTHER_VIEWS | {"permute"}
-_MOST_VIEWS_FOLLOWED = 64
 
 Emit = Callable[[str, Sequence[Value | None], Mapping[str, Any], Value], Value]
 """Adds a node with this op, inputs and attributes, and returns its result, which is like the given value."""
@@ -55,7 +55,6 @@ class _Tensor:
     """How many of the writes `value` reflects."""
     base: "_Tensor | None" = None
     view: Node | None = None
-    depth: int = 0
 
 
 class Memory:
@@ -82,7 +81,7 @@ class Memory:
             return
         for result in node.results:
             seen = len(tensor.writes)
-            self._tensors[result] = _Tensor(result, tensor.writes, seen, tensor, node, tensor.depth + 1)
+            self._tensors[result] = _Tensor(result, tensor.writes, seen, tensor, node)
 
     def _hold(self, tensor: _Tensor, value: Value) -> None:
         tensor.value, tensor.seen = value, len(tensor.writes)
@@ -90,25 +89,33 @@ class Memory:
 
     def _refreshed(self, tensor: _Tensor) -> Value:
         if tensor.seen < len(tensor.writes):
-            self._settle(tensor.writes)
-        if tensor.seen < len(tensor.writes):
-            base, view = tensor.base, tensor.view
-            if base is None or view is None or not _can_follow(tensor):
-                self._hold(tensor, self._lost(tensor))
-            else:
-                inputs = (self._refreshed(base), *view.inputs[1:])
-                self._hold(tensor, self._emit(view.op, inputs, view.attrs, tensor.value))
+            for stale in reversed(self._stale_bases(tensor)):
+                self._take_again(stale)
         return tensor.value
 
-    def _settle(self, writes: list[_Tensor]) -> None:
-        """Carry the last write back to the tensor that owns the storage."""
-        tensor = writes[-1] if writes else None
-        while tensor is not None and tensor.base is not None and tensor.base.seen < len(writes):
-            base, view = tensor.base, tensor.view
-            can_follow = view is not None and _can_follow(tensor)
-            written = self._written_back(view, base.value, tensor.value) if view and can_follow else None
-            self._hold(base, written or self._lost(base))
-            tensor = base
+    def _stale_bases(self, tensor: _Tensor) -> list[_Tensor]:
+        """Carry the last write up to where it meets a tensor or its bases, and list those below that."""
+        lineage = [tensor]
+        while (base := lineage[-1].base) is not None:
+            lineage.append(base)
+        written, bases = tensor.writes[-1], set(lineage)
+        while written not in bases and written.base is not None:
+            base = written.base
+            if base.seen < len(base.writes):
+                view = _followed(written)
+                self._hold(
+                    base, self._written_back(view, base.value, written.value) if view else self._lost(base)
+                )
+            written = base
+        return list(itertools.takewhile(lambda each: each.seen < len(each.writes), lineage))
+
+    def _take_again(self, tensor: _Tensor) -> None:
+        view = _followed(tensor)
+        if view is None or tensor.base is None:
+            self._hold(tensor, self._lost(tensor))
+        else:
+            inputs = (tensor.base.value, *view.inputs[1:])
+            self._hold(tensor, self._emit(view.op, inputs, view.attrs, tensor.value))
 
     def _written_back(self, view: Node, whole: Value, part: Value) -> Value:
         name, attrs = short_name(view.op), view.attrs
@@ -141,8 +148,8 @@ def _is_view(node: Node) -> bool:
     return node.op.startswith("aten.") and name in _VIEWS
 
 
-def _can_follow(tensor: _Tensor) -> bool:
+def _followed(tensor: _Tensor) -> Node | None:
+    """The node that took a view, if it surely is one and we can undo it."""
     view = tensor.view
-    if view is None or tensor.depth > _MOST_VIEWS_FOLLOWED or view.op == "aten.view.dtype":
-        return False
-    return short_name(view.op) not in _OTHER_VIEWS
+    is_plain = view is not None and view.op != "aten.view.dtype" and short_name(view.op) not in _OTHER_VIEWS
+    return view if is_plain else None

@@ -1,4 +1,4 @@
-"""The small records of the JSON: unions, names, numbers and element types. A malformed one raises ValueError."""
+"""The small records of the JSON: unions, numbers and types. A malformed one raises ValueError."""
 
 from typing import Any, TypeAlias, TypeVar
 

@@ -1,4 +1,4 @@
-"""torch numbers its symbols (`s53`). This names them for the axes they measure, and reads what they must meet."""
+"""torch numbers its symbols (`s53`). This names them for their axes, and reads what they must meet."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -35,7 +35,7 @@ class Symbols:
     def conditions(self, program: Record) -> tuple[str, ...]:
         """What torch checks of the inputs before it runs the program."""
         found = [*self._ties, *self._ranges(program["range_constraints"])]
-        found += self._guards(program.get("guards_code") or ())
+        found += self._guards(program.get("guards_code") or [])
         return tuple(dict.fromkeys(str(condition) for condition in found if condition is not True))
 
     def _input(self, name: str, meta: Record) -> Value:

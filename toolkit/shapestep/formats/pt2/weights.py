@@ -29,13 +29,13 @@ class Store:
                 self._is_raw = True
                 for name, entry in archive.json(config)["config"].items():
                     self._entries[name] = f"data/{kind}/{entry['path_name']}", entry
-        if "byteorder" in archive.members and archive.read("byteorder") == b"big":
+        if "byteorder" in archive.members and bytes(archive.read("byteorder")) == b"big":
             raise LoadError(f"{archive.contents.label} is big-endian. Export it on a little-endian machine.")
 
     def weights(self, name: str, stated: Record) -> Weights:
         """`stated` is the graph's description of the tensor, which is all there is for a pickled one."""
         if not self._is_raw:
-            return self._unread(name, stated, "is pickled", "Export the model again with torch 2.9 or later.")
+            return self._unread(name, stated, "is pickled", "Export the model again with a recent torch.")
         if name not in self._entries:
             raise self.archive.damaged(f"it lacks the tensor {name!r}")
         member, entry = self._entries[name]

@@ -103,7 +103,8 @@ class AtenDiv(Promoting, Div):
 class AtenFloorDiv(Promoting, FloorDiv):
     """It floors the exact quotient of floats, as Python does."""
 
-    kernel = np.floor_divide
+    def compute(self, *arrays: Array, **out: Array) -> Array:
+        return np.asarray(np.floor_divide(*arrays))
 
     def formula(self, at: Site, *values: Any) -> Scalar | None:
         return None if at.dtype(0).kind == "f" else super().formula(at, *values)

@@ -93,9 +93,9 @@ class Aten(Op):
         """An axis of input 0, counted from the front. torch lets a scalar have axis 0."""
         return at.axis(self.attr(name, default), max(at.rank(0), 1))
 
-    def stated_dtype(self) -> DType | None:
-        dtype = self.attr("dtype", None)
-        return None if dtype is None else np.dtype(dtype)
+    def stated_dtype(self, default: DType) -> DType:
+        dtype: DType = np.dtype(self.attr("dtype", default))
+        return dtype
 
 
 def _size(at: Operands, argument: object) -> Dim | None:
@@ -106,7 +106,7 @@ def _size(at: Operands, argument: object) -> Dim | None:
 
 
 def stated_rank(value: Value) -> int | None:
-    """The rank in the file. It may choose between definitions, of which each is right at every rank it takes."""
+    """The rank in the file. It only tells whether a node is in the form that passes know."""
     return None if value.declared.shape is None else len(value.declared.shape)
 
 

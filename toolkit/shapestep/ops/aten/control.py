@@ -11,6 +11,7 @@ from shapestep.ops import Call, Fact, Op, Operands, Outputs, Site, register
 from shapestep.ops.aten.base import BOOL, INDEX, Aten, aten_op
 from shapestep.ops.aten.promotion import converted
 from shapestep.ops.control import If
+from shapestep.ops.control.loop import While
 from shapestep.ops.control.nesting import condition_in
 from shapestep.ops.fitting import require_shape
 from shapestep.ops.layout import Measure, SizeOf
@@ -19,6 +20,7 @@ from shapestep.ops.scalars import scalar
 from shapestep_kernels.arrays import Array, DType
 
 register("aten", "higher_order.cond")(If)
+register("aten", "higher_order.while_loop")(While)
 aten_op("sym_numel")(SizeOf)
 
 
@@ -113,6 +115,6 @@ class Overwritten(Op):
 
     def run(self, at: Call) -> Outputs:
         raise UnsupportedError(
-            f"{self.node.input(0).name!r} may share memory with {self.attr('by')!r}, which is written in place. "
-            "Call run_decompositions() on the program before saving it, which removes such writes."
+            f"{self.node.input(0).name!r} may share memory with {self.attr('by')!r}, which is written "
+            "in place. Call run_decompositions() on the program before saving it, which removes such writes."
         )

@@ -35,9 +35,7 @@ class _Factory(Aten):
         return FLOAT
 
     def result_type(self, at: Operands) -> DType:
-        if (dtype := self.stated_dtype()) is not None:
-            return dtype
-        return at.dtype(0) if self.has_template else self.default_type(at)
+        return self.stated_dtype(at.dtype(0) if self.has_template else self.default_type(at))
 
     def dtype(self, at: Site, output: int) -> DType:
         return self.result_type(at)
@@ -111,7 +109,7 @@ class RandomOrder(Aten, Random):
     seed = None
 
     def result_type(self, at: Operands) -> DType:
-        return np.dtype(self.attr("dtype", INDEX))
+        return self.stated_dtype(INDEX)
 
     def shape(self, at: Site) -> Shape:
         return self.listed_shape(at, "n")

@@ -11,6 +11,7 @@ from shapestep.ops import Call, Fact, Op, Operands, Outputs, Site
 from shapestep.ops.aten.arithmetic import adapt
 from shapestep.ops.aten.base import BOOL, Aten, aten_op, python_op
 from shapestep.ops.aten.promotion import Promoting
+from shapestep.ops.aten.signal import real_type
 from shapestep.ops.elementwise import Cast, Identity, Unary, activations, functions, logic
 from shapestep.ops.layout.sizes import same
 from shapestep_kernels import activations as kernels
@@ -20,7 +21,6 @@ from shapestep_kernels.erf import erf
 from shapestep_kernels.reduction import widened
 
 adapt(functions.Neg, "neg negative", "_operator.neg")
-adapt(functions.Abs, "abs")
 adapt(functions.Sign, "sign sgn")
 adapt(functions.Floor, "floor")
 adapt(functions.Ceil, "ceil")
@@ -83,6 +83,12 @@ adapt(
 adapt(Unary, "nan_to_num", defaults={"nan": 0.0, "posinf": None, "neginf": None}, kernel=np.nan_to_num)
 
 
+@aten_op("abs", in_place=True)
+class AtenAbs(Promoting, functions.Abs):
+    def output_type(self, at: Operands) -> DType:
+        return real_type(at.dtype(0))
+
+
 @aten_op("hardtanh", in_place=True)
 class Hardtanh(Promoting, activations.Clip):
     def limits(self, at: Operands) -> tuple[float | None, float | None]:
@@ -120,11 +126,30 @@ class Glu(Aten):
 @aten_op("to.dtype to.device to.dtype_layout to.other _to_copy type_as")
 class AtenCast(Aten, Cast):
     def target(self, at: Operands) -> DType:
-        dtype = self.stated_dtype()
-        return at.dtype(1 if at.has(1) else 0) if dtype is None else dtype
+        return self.stated_dtype(at.dtype(1 if at.has(1) else 0))
 
     def run(self, at: Call) -> Array:
         return cast(at.array(0), self.target(at), saturate=False)
+
+
+@aten_op("view.dtype")
+class Reinterpret(Aten):
+    rule = "Reads the same bytes as another type, which rescales the last axis."
+
+    def dtype(self, at: Site, output: int) -> DType | None:
+        return self.stated_dtype(at.dtype(0))
+
+    def shape(self, at: Site) -> Shape:
+        shape, before, after = at.shape(0), at.dtype(0).itemsize, self.stated_dtype(at.dtype(0)).itemsize
+        if before == after:
+            return shape
+        at.require(
+            eq(shape[-1] * before % after, 0), "the last axis must hold whole elements of the new type"
+        )
+        return (*shape[:-1], shape[-1] * before // after)
+
+    def run(self, at: Call) -> Array:
+        return np.asarray(at.array(0), order="C").view(self.stated_dtype(at.dtype(0)))
 
 
 @python_op("math.trunc torch.sym_int torch.sym_float")

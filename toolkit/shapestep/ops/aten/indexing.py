@@ -94,7 +94,7 @@ class Index(_Subscript, Rearrange):
         return self.selection(at)
 
     def run(self, at: Call) -> Array:
-        return at.array(0)[self.subscript(at)]
+        return np.asarray(at.array(0)[self.subscript(at)])
 
 
 @aten_op("index_put", in_place=True)
@@ -169,7 +169,8 @@ class WriteSlices(Aten):
         return at.shape(0)
 
     def run(self, at: Call) -> Array:
-        result, places = at.array(0).copy(), (*[slice(None)] * self.dim(at), _not_negative(at, 1).ravel())
+        result = at.array(0).copy()
+        places: tuple[Any, ...] = (*[slice(None)] * self.dim(at), _not_negative(at, 1).ravel())
         if self.name == "index_add":
             np.add.at(result, places, at.array(2) * self.number(at, "alpha", 1))
         else:
@@ -204,7 +205,7 @@ class MaskedScatter(Aten):
 
     def run(self, at: Call) -> Array:
         x, mask = np.broadcast_arrays(at.array(0), at.array(1))
-        result, count = x.copy(), np.count_nonzero(mask)
+        result, count = x.copy(), int(np.count_nonzero(mask))
         at.require(at.array(2).size >= count, "the source must have an element for each that the mask picks")
         result[mask] = at.array(2).ravel()[:count]
         return result

@@ -14,6 +14,8 @@ from shapestep.ops.normalization.channels import BatchNorm
 from shapestep.ops.normalization.layer import LayerNorm, RmsNorm, Standardizing, TrailingNorm
 from shapestep_kernels import normalization
 from shapestep_kernels.arrays import Array, DType
+from shapestep_kernels.casts import cast
+from shapestep_kernels.reduction import reduce_l2, widened
 
 _PARAMETERS = ("weight", "bias", "running_mean", "running_var")
 
@@ -172,6 +174,16 @@ class StoredBatchNorm(ChannelNorm, BatchNorm):
     """The form that passes know: inference, with all four parameters."""
 
     is_training = False
+
+
+@aten_op("_weight_norm")
+class WeightNorm(Aten):
+    """Gives each slice of input 0 along one axis the length that input 1 holds for it."""
+
+    def run(self, at: Call) -> Array:
+        directions, kept = widened(at.array(0)), self.attr("dim", 0)
+        axes = tuple([axis for axis in range(directions.ndim) if axis != kept])
+        return cast(directions * (widened(at.array(1)) / reduce_l2(directions, axes)), at.dtype(0))
 
 
 def _has_only(node: Node, *parameters: str) -> bool:

@@ -96,14 +96,14 @@ class Promoting(Aten, Elementwise):
         dtype = _result_type(list(dtypes.values()), scalars, numbers)
         return FLOAT if self.needs_floats and is_integral(dtype) else dtype
 
-    def _output_type(self, at: Operands) -> DType:
+    def output_type(self, at: Operands) -> DType:
         if self.in_place:
             return at.dtype(0)
         return self.common_type(at) if self.result_dtype is None else self.result_dtype
 
     def dtype(self, at: Site, output: int) -> DType | None:
         try:
-            return self._output_type(at)
+            return self.output_type(at)
         except Unknown:
             return self.result_dtype
 
@@ -121,7 +121,7 @@ class Promoting(Aten, Elementwise):
         for index in self.promoted:
             facts[index] = converted(self, at, at.fact(index), common)
         [result] = super().infer(site_with(at, facts))
-        return [converted(self, at, result, self._output_type(at))]
+        return [converted(self, at, result, self.output_type(at))]
 
     def formula_as_stored(self, at: Site, values: Sequence[Any]) -> Scalar | None:
         is_understood = self.takes_conditions or at.dtype(self.promoted[0]) != BOOL
@@ -133,4 +133,4 @@ class Promoting(Aten, Elementwise):
         is_wider = is_narrow_float(common) and self.result_dtype is None
         for index in self.promoted:
             inputs[index] = cast(inputs[index], FLOAT if is_wider else common)
-        return cast(np.asarray(super().run(call_with(at, inputs))), self._output_type(at))
+        return cast(np.asarray(super().run(call_with(at, inputs))), self.output_type(at))

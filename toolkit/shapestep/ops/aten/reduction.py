@@ -26,9 +26,7 @@ class Converting(Aten):
     widens_integers: ClassVar[bool] = False
 
     def working_type(self, at: Operands) -> DType:
-        if (dtype := self.stated_dtype()) is not None:
-            return dtype
-        return INDEX if self.widens_integers and is_integral(at.dtype(0)) else at.dtype(0)
+        return self.stated_dtype(INDEX if self.widens_integers and is_integral(at.dtype(0)) else at.dtype(0))
 
     def dtype(self, at: Site, output: int) -> DType | None:
         return self.working_type(at)
@@ -119,14 +117,14 @@ class Variance(_Reduce):
     def infer(self, at: Site) -> Sequence[Fact]:
         return [Fact(at.dtype(0), self.shape(at))] * len(self.node.outputs)
 
-    def run(self, at: Call) -> Outputs:
+    def evaluate(self, at: Call) -> list[Datum]:
         x, axes = reduction.widened(at.array(0)), self.axes(at)
         correction = self.number(at, "correction", int(self.attr("unbiased", True)))
         mean = reduction.reduce_mean(x, axes)
         count = x.size // max(mean.size, 1)
         variance = reduction.reduce_sum_square(x - mean, axes) / x.dtype.type(max(count - correction, 0))
         spread = np.sqrt(variance) if self.name.startswith("std") else variance
-        return tuple(cast(self.dropped(at, moment), at.dtype(0)) for moment in (spread, mean))
+        return [cast(self.dropped(at, moment), at.dtype(0)) for moment in (spread, mean)]
 
 
 @aten_op("linalg_vector_norm norm.Scalar norm.ScalarOpt_dim")
@@ -161,12 +159,12 @@ class Extreme(_Reduce):
     def infer(self, at: Site) -> Sequence[Fact]:
         return [Fact(self.dtype(at, output), self.shape(at)) for output in range(len(self.node.outputs))]
 
-    def run(self, at: Call) -> Outputs:
+    def evaluate(self, at: Call) -> list[Datum]:
         x, axes = at.array(0), self.axes(at)
         searched, axis = (x, axes[0]) if len(axes) == 1 else (x.ravel(), 0)
         places = reduction.arg_extreme(searched, axis, largest=self.name.endswith("max"))
         found = np.take_along_axis(searched, places, axis), places.astype(INDEX, copy=False)
-        return tuple(each.reshape(self._sizes(x.shape, axes)) for each in found[-len(self.node.outputs) :])
+        return [each.reshape(self._sizes(x.shape, axes)) for each in found[-len(self.node.outputs) :]]
 
 
 class _Running(Converting, Cumulative):

@@ -1,6 +1,7 @@
 """Ops that regroup, reorder or repeat axes."""
 
 from collections.abc import Sequence
+from typing import ClassVar
 
 import numpy as np
 
@@ -210,13 +211,13 @@ class AtenPad(Aten, Pad):
 
 @aten_op("pixel_shuffle")
 class PixelShuffle(Aten, DepthToSpace):
-    renamed = {"blocksize": "upscale_factor"}  # noqa: RUF012
+    renamed: ClassVar = {"blocksize": "upscale_factor"}
     channels_first_in_depth = True
 
 
 @aten_op("pixel_unshuffle")
 class PixelUnshuffle(Aten, SpaceToDepth):
-    renamed = {"blocksize": "downscale_factor"}  # noqa: RUF012
+    renamed: ClassVar = {"blocksize": "downscale_factor"}
     channels_first_in_depth = True
 
 

@@ -1,0 +1,179 @@
+"""Complex numbers, Fourier transforms and windows."""
+
+import numpy as np
+
+from shapestep.dims import Dim, Shape
+from shapestep.ops import Call, Operands, Site
+from shapestep.ops.aten.base import FLOAT, Aten, aten_op
+from shapestep.ops.fitting import ranked, require_shape
+from shapestep.ops.layout.sizes import named, replaced
+from shapestep_kernels.arrays import Array, DType
+from shapestep_kernels.casts import cast
+from shapestep_kernels.spectral import cosine_window
+
+
+def complex_type(dtype: DType) -> DType:
+    return np.dtype(np.complex128 if dtype in (np.float64, np.complex128) else np.complex64)
+
+
+def real_type(dtype: DType) -> DType:
+    return np.dtype(f"f{dtype.itemsize // 2}") if dtype.kind == "c" else dtype
+
+
+@aten_op("view_as_complex")
+class AsComplex(Aten):
+    rule = "Drops the last axis, which holds the real and the imaginary part."
+
+    def dtype(self, at: Site, output: int) -> DType:
+        return complex_type(at.dtype(0))
+
+    def shape(self, at: Site) -> Shape:
+        at.same(at.shape(0)[-1], 2, "the last axis must hold two parts")
+        return at.shape(0)[:-1]
+
+    def run(self, at: Call) -> Array:
+        return np.ascontiguousarray(at.array(0)).view(complex_type(at.dtype(0))).squeeze(-1)
+
+
+@aten_op("view_as_real")
+class AsReal(Aten):
+    rule = "Adds a last axis for the real and the imaginary part."
+
+    def dtype(self, at: Site, output: int) -> DType:
+        return real_type(at.dtype(0))
+
+    def shape(self, at: Site) -> Shape:
+        return (*at.shape(0), 2)
+
+    def run(self, at: Call) -> Array:
+        return np.stack([at.array(0).real, at.array(0).imag], -1)
+
+
+@aten_op("real imag angle")
+class ComplexPart(Aten):
+    def dtype(self, at: Site, output: int) -> DType:
+        return real_type(at.dtype(0))
+
+    def run(self, at: Call) -> Array:
+        return np.asarray(getattr(np, self.name)(at.array(0)))
+
+
+@aten_op("complex polar")
+class MakeComplex(Aten):
+    rule = "Broadcasts its inputs against each other, aligned at the last axis."
+
+    def dtype(self, at: Site, output: int) -> DType:
+        return complex_type(at.dtype(0))
+
+    def shape(self, at: Site) -> Shape:
+        return at.broadcast(at.shape(0), at.shape(1))
+
+    def run(self, at: Call) -> Array:
+        first, second = at.inputs
+        joined = first * np.exp(1j * second) if self.name == "polar" else first + 1j * second
+        return np.asarray(joined, complex_type(first.dtype))
+
+
+_FORWARD_SCALINGS = ("backward", "ortho", "forward")
+"""NumPy's names for torch's numbered scalings of a forward transform: by 1, 1 / sqrt(n) and 1 / n."""
+
+
+@aten_op("fft_fft fft_ifft fft_rfft fft_irfft _fft_r2c _fft_c2r _fft_c2c")
+class Fourier(Aten):
+    rule = "A one-sided spectrum has n // 2 + 1 bins for n samples; other axes keep their size."
+
+    @property
+    def _gives_samples(self) -> bool:
+        return self.name in ("fft_irfft", "_fft_c2r")
+
+    @property
+    def _is_one_sided(self) -> bool:
+        return self.name == "fft_rfft" or bool(self.attr("onesided", False))
+
+    def _result_type(self, at: Operands) -> DType:
+        return real_type(complex_type(at.dtype(0))) if self._gives_samples else complex_type(at.dtype(0))
+
+    def _axes(self, at: Operands) -> tuple[int, ...]:
+        return at.axes(self.ints(at, "dim", -1), at.rank(0))
+
+    def _samples(self, at: Operands) -> Dim:
+        """How many the last of the transformed axes stands for."""
+        own = at.shape(0)[self._axes(at)[-1]]
+        samples = 2 * (own - 1) if self._gives_samples else own
+        for name in self.node.attrs.keys() & {"n", "last_dim_size"}:
+            [samples] = self.listed_shape(at, name) if isinstance(at, Site) else self.ints(at, name)
+        at.require(samples >= 1, "there must be at least one sample")
+        return samples
+
+    def dtype(self, at: Site, output: int) -> DType:
+        return self._result_type(at)
+
+    def shape(self, at: Site) -> Shape:
+        samples = self._samples(at)
+        length = samples // 2 + 1 if self._is_one_sided else samples
+        return named(at, replaced(at.shape(0), self._axes(at)[-1], length))
+
+    def run(self, at: Call) -> Array:
+        is_inverse = self._gives_samples or self.name == "fft_ifft" or not self.attr("forward", True)
+        scalings = _FORWARD_SCALINGS[:: -1 if is_inverse else 1]
+        numbered = self.attr("normalization", None)
+        norm = self.attr("norm", None) if numbered is None else scalings[numbered]
+        is_real = self._gives_samples or self._is_one_sided
+        transform = getattr(np.fft, f"{'i' * is_inverse}{'r' * is_real}fftn")
+        axes = self._axes(at)
+        sizes = [*(at.shape(0)[axis] for axis in axes[:-1]), self._samples(at)]
+        return cast(transform(at.array(0), sizes, axes, norm), self._result_type(at))
+
+
+@aten_op("stft")
+class ShortTimeFourier(Aten):
+    """Any padding that centres the frames is a node of its own."""
+
+    rule = "Has a row for each frequency, and a column for each place of the frame."
+
+    def _frame(self, at: Operands) -> tuple[int, int, int]:
+        """Its length, its step, and the length of the window in its middle."""
+        length = self.attr("n_fft")
+        at.require(ranked(at, 0, "the signal", 1, 2)[-1] >= length, "the signal must be as long as one frame")
+        return length, self.attr("hop_length", length // 4), self.attr("win_length", length)
+
+    def _is_complex(self, at: Operands) -> bool:
+        return bool(self.attr("return_complex", at.dtype(0).kind == "c"))
+
+    def _bins(self, at: Operands) -> int:
+        length = self._frame(at)[0]
+        return length // 2 + 1 if self.attr("onesided", at.dtype(0).kind != "c") else length
+
+    def dtype(self, at: Site, output: int) -> DType:
+        return complex_type(at.dtype(0)) if self._is_complex(at) else real_type(at.dtype(0))
+
+    def shape(self, at: Site) -> Shape:
+        (length, step, covered), (*batch, samples) = self._frame(at), at.shape(0)
+        if at.has(1):
+            require_shape(at, at.shape(1), (covered,), "the window must have the stated length")
+        return (*batch, self._bins(at), (samples - length) // step + 1, *[2] * (not self._is_complex(at)))
+
+    def run(self, at: Call) -> Array:
+        length, step, covered = self._frame(at)
+        before = (length - covered) // 2
+        window = np.pad(at.array(1) if at.has(1) else np.ones(covered), (before, length - covered - before))
+        frames = np.lib.stride_tricks.sliding_window_view(at.array(0), length, -1)[..., ::step, :]
+        spectra = np.fft.fft(frames * window, norm="ortho" if self.attr("normalized", False) else None)
+        kept = cast(spectra[..., : self._bins(at)].swapaxes(-1, -2), complex_type(at.dtype(0)))
+        return kept if self._is_complex(at) else np.stack([kept.real, kept.imag], -1)
+
+
+@aten_op("hann_window hann_window.periodic hamming_window hamming_window.periodic")
+class CosineWindow(Aten):
+    rule = "Is as long as its argument says."
+
+    def dtype(self, at: Site, output: int) -> DType:
+        return self.stated_dtype(FLOAT)
+
+    def shape(self, at: Site) -> Shape:
+        return self.listed_shape(at, "window_length")
+
+    def run(self, at: Call) -> Array:
+        [length], level = self.ints(at, "window_length"), 0.5 if "hann" in self.name else 0.54
+        window = cosine_window(length, (level, level - 1), periodic=self.attr("periodic", True))
+        return cast(window if length > 1 else np.ones(length), self.stated_dtype(FLOAT))
