@@ -137,7 +137,8 @@ class _Driver:
     def _sweep_inside(self, current: Pass, node: Node, place: _Place) -> None:
         facts, holder = place.facts, node
         for key, trace in list(facts.subgraphs(node)):
-            inner = place.inside(holder, key, self._inner.pop(trace, None) or facts.inside(trace))
+            unchanged = self._inner.pop(trace, None)
+            inner = place.inside(holder, key, unchanged or facts.inside(trace))
             try:
                 self._sweep(current, inner)
             finally:
