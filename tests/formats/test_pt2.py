@@ -166,8 +166,8 @@ def test_the_fixtures_hold_no_stack_traces():
     assert not any("File " in str(members_of(path.stem)[PROGRAM]) for path in FOLDER.glob("*.pt2"))
 
 
-def test_the_corpus_llama_draws_by_module(corpus):
-    assert "self_attn" in shapestep.load(corpus / "torch/llama2.pt2").draw()._repr_html_()
+def test_the_corpus_llama_draws(corpus):
+    assert "scaled_dot_product" in shapestep.load(corpus / "torch/llama2.pt2").draw().svg
 
 
 def test_the_corpus_llama_runs_after_its_passes(corpus):

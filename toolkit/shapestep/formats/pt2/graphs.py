@@ -19,6 +19,7 @@ from shapestep_kernels.arrays import DType
 from shapestep_kernels.casts import is_narrow_float
 
 _DEEPEST_NESTING = 32
+_MOST_ADDED_NODES = 500_000
 _NUMBERS = {"sym_int_values": np.int64, "sym_float_values": np.float64, "sym_bool_values": np.bool_}
 _GRAD_MODE, _AUTOCAST = "higher_order.wrap_with_set_grad_enabled", "higher_order.wrap_with_autocast"
 _LOOP = "higher_order.while_loop"
@@ -54,6 +55,7 @@ class GraphReader:
         self._depth = depth
         self._nodes: list[Node] = []
         self._memory = Memory(self._emit)
+        self._added = 0
         self._scope = ""
         self._autocasts = False
 
@@ -149,6 +151,11 @@ class GraphReader:
         return [*carried], graphs
 
     def _emit(self, op: str, inputs: Sequence[Value | None], attrs: Mapping[str, Any], like: Value) -> Value:
+        self._added += 1
+        if self._added > _MOST_ADDED_NODES:
+            raise LoadError(
+                "The model has too many writes in place. Call run_decompositions() before saving it."
+            )
         result = Value(self.names.unique(re.sub(r"\.\d+$", "", like.name)), like.declared)
         self._nodes.append(Node(op, tuple(inputs), (result,), attrs, self._scope + result.name, "aten"))
         return result

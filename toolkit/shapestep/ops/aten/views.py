@@ -92,8 +92,7 @@ class Permute(Aten, Transpose):
         return self.ints(at, "dims")
 
 
-@aten_op("swapaxes mT")
-@aten_op("transpose.int", in_place=True)
+@aten_op("transpose.int transpose_ swapaxes mT")
 class SwapAxes(Aten, Transpose):
     def listed_axes(self, at: Operands) -> tuple[int, ...]:
         stem = "axis" if self.name == "swapaxes" else "dim"
