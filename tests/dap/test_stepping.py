@@ -98,6 +98,12 @@ def test_it_waits_at_the_end_and_then_terminates(editor, pairs):
     editor.ask("continue", "terminated", threadId=1)
 
 
+def test_running_without_debugging_reports_and_ends(editor, pairs):
+    editor.ask("launch", "initialized", model=pairs, dims={"n": 7}, noDebug=True)
+    assert editor.ask("configurationDone", "exited") == {"exitCode": 1}
+    assert "n % 2 == 0" in editor.output
+
+
 def test_stepping_into_and_out_of_a_loop(editor, loop):
     editor.launch(loop, values={"x": [1, 3], "turns": 3}, phase="run")
     editor.move("next", "stepIn")

@@ -231,17 +231,18 @@ class Adapter:
         inference = self.session.inference
         answer = self.stop.evaluate(given)
         if self.session.inference is not inference:
-            self._pending = self._report_new_sizes
+            self._report_new_sizes()
         return answer
 
     def _report_new_sizes(self) -> None:
-        # An editor that has not seen the thread continue keeps showing the reason for the last stop.
-        self._client.event("continued", threadId=THREAD)
-        self._report("step")
+        # VS Code keeps the last stop's reason until the thread continues, and loses a stop that follows
+        # that event directly. So the response goes between the two.
+        self._client.event("continued", threadId=THREAD, allThreadsContinued=False)
+        self._pending = partial(self._report, "step")
 
     def _set_variable(self, given: Arguments) -> Json:
         if self.stop.variable(given).name != SYMBOLS:
             raise UsageError("Only a symbol can be set.")
         set_symbol(self.session, given.need("name", str), given.need("value", str))
-        self._pending = self._report_new_sizes
+        self._report_new_sizes()
         return {"value": given.need("value", str)}
