@@ -1,6 +1,7 @@
 import json
 
 import numpy as np
+import onnx
 import pytest
 
 import shapestep
@@ -103,6 +104,19 @@ def test_random_ops_get_the_same_draws_on_both_sides():
 @pytest.mark.parametrize(("example", "runtime"), [("llama", None), ("yamnet", "litert-plain")])
 def test_the_examples_agree_with_their_runtimes(example, runtime):
     assert load(f"example:{example}").compare(runtime=runtime).ok
+
+
+def test_a_model_with_a_cache_is_given_a_mask_that_covers_it(corpus):
+    result = load(corpus / "onnx/llama3_kv_dynamo.onnx").compare()
+    assert result.ok and all(sizes["total"] >= sizes["past"] + sizes["seq"] for sizes in result.sizes)
+
+
+def test_a_torch_export_is_held_against_the_onnx_file_made_from_it(corpus):
+    exported, proto = load(corpus / "torch/llama2.pt2"), onnx.load(corpus / "onnx/llama2_ts.onnx")
+    assert exported.compare(proto).finding is None
+    activation = next(node for node in proto.graph.node if node.op_type == "Sigmoid")
+    activation.op_type = "Tanh"
+    assert exported.compare(proto).finding.node == activation.name
 
 
 def test_onert_gets_a_copy_at_each_size():

@@ -87,6 +87,14 @@ def test_a_tflite_model_shrinks_to_a_tflite_file_that_runs_at_any_length(tmp_pat
     assert len(run_in_litert(path.read_bytes(), [noise(7, *static)])[0]) == 7
 
 
+def test_a_sequence_at_the_cut_stays_a_sequence(tmp_path):
+    text = "g (float[n] x) => (float[n] y) { s = SequenceConstruct(x)\n y = SequenceAt(s, first) }"
+    model = load(named(text, first=np.array(0)))
+    (path,) = model.reduce(check=lambda m: "SequenceConstruct" not in ops_of(m)).save(tmp_path / "m.onnx")
+    ((item,),) = run_in_onnxruntime(str(path), {"x": noise(3)})
+    assert np.array_equal(item, noise(3))
+
+
 def test_a_command_is_given_the_model_and_its_inputs():
     script = "import sys; sys.exit(b'Tanh' in open(sys.argv[1], 'rb').read() and open(sys.argv[2]) and 3)"
     command = f"{shlex.join([sys.executable, '-S', '-c', script])} {{}} {{inputs}}"

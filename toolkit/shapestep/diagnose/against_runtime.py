@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from bisect import bisect_left
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -23,6 +24,11 @@ from shapestep.ops import Datum
 _JITTER = 8
 """In rounding errors: how far results are nudged to see whether the model amplifies that."""
 _EXPLAINED_SHARE = 0.1
+_FAULT = (
+    "The first node to diverge is {}: on identical inputs, its result {}.\n"
+    "It differs when it runs alone too, so this is no amplified rounding."
+)
+_IN_CONTEXT = "Alone it agrees, so the cause is something that {} does across nodes, such as a fusion."
 
 
 class AgainstRuntime(Criterion):
@@ -56,7 +62,7 @@ class AgainstRuntime(Criterion):
     def _breakdown(self, case: Case, lost: NoResult) -> Finding:
         cause = f"{lost.kind}: {generalized(str(lost))}"
         # Each probe of a hang would take the whole timeout.
-        node = None if lost.kind == "timeout" else self._first_to_spoil(case, lost.kind)
+        node = None if lost.kind == "timeout" or not case.graph.nodes else self._first_to_break(case, lost)
         seen = f"{self.name} {str(lost).rstrip('. ')}."
         lines = [f"Our kernels run the model {at_sizes(case.sizes)}, but {seen}"]
         lines += [f"It runs the nodes before {node.label}, and not that one."] if node else []
@@ -84,47 +90,67 @@ class AgainstRuntime(Criterion):
         suspects = _exposable(case, [v for node in case.graph.ancestors([output]) for v in node.results])
         try:
             exposed = self._process.run(case, [*case.graph.outputs, *suspects])
-        except NoResult as lost:
-            return "divergence", None, f"No node can be named: asked for every tensor, {self.name} {lost}"
+        except NoResult:
+            return self._in_context(case, output)
         for yardstick in self._yardstick.for_single_nodes:
-            if fault := _first_fault(case, {value: exposed[value] for value in suspects}, yardstick):
-                node, found = fault
-                first = f"The first node to diverge is {node.label}: on identical inputs, its result"
-                alone = self._alone(case, node, exposed, yardstick)
-                return "divergence", node, f"{first} {found.detail}.\n{alone}".strip()
+            if fault := _first_fault(case, _of(exposed, suspects), yardstick):
+                if self._agrees_alone(case, fault[0], exposed, yardstick):
+                    return self._in_context(case, output)
+                return "divergence", fault[0], _FAULT.format(fault[0].label, fault[1].detail)
         is_fused = self._yardstick.difference(case, output, exposed[output], untouched[output]) is not None
         if is_fused and not self._rounding_explains(case, output, wrong):
-            culprit = self._first_to_spoil(case, None)
-            return "divergence", culprit, _FUSED.format(self.name, culprit.label)
+            return self._in_context(case, output)
         drifted = self._yardstick.first_difference(case, _of(case.tensors, suspects), exposed)
         amplifier = drifted and case.graph.producers[drifted[0]]
         where = f" It first passes the tolerance at {amplifier.label}." if amplifier else ""
         return "rounding", amplifier, ROUNDING + where
 
-    def _alone(self, case: Case, node: Node, exposed: Mapping[Value, Datum], yardstick: Yardstick) -> str:
-        cutter = Cutter(case, {**case.data, **exposed})
+    def _agrees_alone(
+        self, case: Case, node: Node, given: Mapping[Value, Datum], yardstick: Yardstick
+    ) -> bool:
+        cutter = Cutter(case, {**case.data, **given})
         with suppress(NoResult, RunError, ShapeError, UnsupportedError, UsageError):
             part = cutter.part(cutter.closed([node]), node.results)
-            if yardstick.first_difference(part, part.outputs, self._process.run(part)):
-                return "It differs when it runs alone too, so this is no amplified rounding."
-            return f"Alone it agrees, so the fault lies in how {self.name} treats it within this graph."
-        return ""
+            return yardstick.first_difference(part, part.outputs, self._process.run(part)) is None
+        return False
 
-    def _first_to_spoil(self, case: Case, breakdown: str | None) -> Node:
-        """Bisect over the model's beginnings, inside which the runtime remains free to fuse."""
+    def _in_context(self, case: Case, output: Value) -> tuple[Kind, Node | None, str]:
+        """Where exposing every tensor changes what the runtime does, ask for one at a time."""
         graph = case.graph
 
-        def is_spoilt(index: int) -> bool:
-            ends = _exposable(case, _alive_after(graph, index + 1))
-            try:
-                theirs = self._process.run(case, ends, count=index + 1) if ends else {}
-            except NoResult as lost:
-                return lost.kind == breakdown
-            return not breakdown and bool(
-                self._yardstick.first_difference(case, _of(case.tensors, ends), theirs)
-            )
+        @functools.cache
+        def is_wrong(value: Value) -> bool:
+            if not _exposable(case, [value]) or value not in graph.producers:
+                return False
+            with suppress(NoResult):
+                theirs = self._process.run(case, [value], graph.nodes.index(graph.producers[value]) + 1)
+                return self._yardstick.first_difference(case, _of(case.tensors, [value]), theirs) is not None
+            return False
 
-        return graph.nodes[bisect_left(range(len(graph.nodes) - 1), True, key=is_spoilt)]
+        node, suspect = None, output if output in graph.producers else None
+        while suspect is not None:
+            earlier = _exposable(case, [v for each in graph.ancestors([suspect])[:-1] for v in each.results])
+            node = graph.producers[[*earlier, suspect][bisect_left(earlier, True, key=is_wrong)]]
+            # Bisection finds some node that is wrong after one that is right, which may be on another branch.
+            suspect = next(filter(is_wrong, node.reads), None)
+        if node is None:
+            return "divergence", None, ""
+        is_sound = self._agrees_alone(case, node, case.tensors, self._yardstick)
+        words = _IN_CONTEXT.format(self.name) if is_sound else "It differs when it runs alone too."
+        return "divergence", node, f"The first node to diverge is {node.label}. {words}"
+
+    def _first_to_break(self, case: Case, lost: NoResult) -> Node:
+        graph = case.graph
+
+        def breaks(index: int) -> bool:
+            try:
+                if ends := _exposable(case, _alive_after(graph, index + 1)):
+                    self._process.run(case, ends, index + 1)
+            except NoResult as again:
+                return again.kind == lost.kind
+            return False
+
+        return graph.nodes[bisect_left(range(len(graph.nodes) - 1), True, key=breaks)]
 
     def _rounding_explains(self, case: Case, output: Value, wrong: Difference) -> bool:
         """Whether our own result moves about as much when each node rounds a little differently."""
@@ -141,12 +167,6 @@ class AgainstRuntime(Criterion):
         moved = self._yardstick.first_difference(case, {output: case.outputs[output]}, case.traced(jittered))
         error = moved and moved[1].error
         return bool(error and wrong.error and error >= _EXPLAINED_SHARE * wrong.error)
-
-
-_FUSED = (
-    "With every tensor exposed each node agrees, so the cause is an optimization that {} makes across "
-    "nodes. The model goes wrong once it includes {}."
-)
 
 
 def _first_fault(

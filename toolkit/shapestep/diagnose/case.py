@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -12,8 +11,8 @@ import numpy as np
 
 from shapestep import formats
 from shapestep.dims import Cond, substitute
-from shapestep.errors import RunError, UnsupportedError, UsageError
-from shapestep.execute import Feeds, FeedsLike, Frame, Run, Runner, check_memory, gather_feeds
+from shapestep.errors import UsageError
+from shapestep.execute import Feeds, FeedsLike, Runner, check_memory, gather_feeds, traced_run
 from shapestep.infer import Inference, Inputs, infer
 from shapestep.infer.naming import declared_shapes
 from shapestep.infer.stating import stated_types
@@ -106,13 +105,7 @@ class Case:
 
     def traced(self, adopt: Callable[[Value, Datum], Datum]) -> dict[Value, Datum]:
         """Every tensor of a run in which `adopt` sees each result, and says what its readers get."""
-        run = Run(np.random.default_rng(self.seed), reuses_buffers=False)
-        frame = Frame(self.runner.plan, list(self.data.values()), run)
-        with suppress(RunError, UnsupportedError), np.errstate(all="ignore"):
-            for op in frame.plan.ops:
-                frame.execute(op)
-                frame.values.update({value: adopt(value, frame.values[value]) for value in op.node.results})
-        return {**frame.values, **{v: v.constant.array for v in self.graph.outputs if v.constant}}
+        return traced_run(self.runner.plan, list(self.data.values()), self.seed, adopt)
 
     @cached_property
     def file_types(self) -> dict[Value, Declared]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any, ClassVar, Self
 
@@ -14,6 +14,8 @@ from shapestep.execute import trial_sizes
 from shapestep.ir import Node
 from shapestep.progress import Progress
 from shapestep.session import Phase
+
+_MOST_GROWN = 8
 
 
 class Criterion(ABC):
@@ -30,9 +32,9 @@ class Criterion(ABC):
         """The case at each of the sizes worth trying, small ones first."""
         if case.inference.errors:
             return [case]
-        trials = [case.at(sizes) for sizes in trial_sizes(case.inference, seed=case.seed)]
-        # Some needs, such as an index within its table, show only once the sizes are numbers.
-        return [trial for trial in trials if not trial.inference.errors] or trials
+        planned = trial_sizes(case.inference, seed=case.seed)
+        valid = filter(None, (_running_near(case, sizes) for sizes in planned))
+        return list(valid) or [case.at(sizes) for sizes in planned]
 
     def completer(self, whole: Case) -> Callable[[Case], Case | None]:
         """A function that adds to a part of `whole` whatever else is needed to judge it."""
@@ -72,6 +74,12 @@ class Criterion(ABC):
 
     def __exit__(self, *error: object) -> None:
         self.close()
+
+
+def _running_near(case: Case, sizes: Mapping[str, int]) -> Case | None:
+    """Some needs show only in a run, as when a mask must cover both the cache and the new tokens."""
+    grown = ({**sizes, name: sum(sizes.values())} for name in list(sizes)[:_MOST_GROWN] if len(sizes) > 1)
+    return next((trial for trial in map(case.at, (sizes, *grown)) if trial.runs), None)
 
 
 def finding_at(

@@ -104,6 +104,8 @@ class Cutter:
     def _loosely_declared(self, value: Value) -> Declared:
         """A result's type without the file's dim names, which may now mean something else."""
         fact, declared = self.fact(value), value.declared
+        if fact.sequence is not None:
+            return Declared(fact.dtype, None, "sequence" if declared.kind == "tensor" else declared.kind)
         shape = declared.shape if fact.shape is None else fact.shape
         dims = None if shape is None else tuple(dim if isinstance(dim, int) else None for dim in shape)
         return replace(declared, dtype=declared.dtype if fact.dtype is None else fact.dtype, shape=dims)

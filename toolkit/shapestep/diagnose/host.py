@@ -103,7 +103,11 @@ def _litert(path: str, optimized: bool) -> Run:
 def _onert(path: str, optimized: bool) -> Run:
     from onert import infer
 
-    return lambda names, data: [np.array(output) for output in infer.session(path).infer(list(data))]
+    def run(names: Sequence[str], data: Sequence[Any]) -> Sequence[Any]:
+        session = infer.session(path)  # It owns the outputs' memory, so it must outlive their copying.
+        return [np.array(output) for output in session.infer(list(data))]
+
+    return run
 
 
 @functools.lru_cache(maxsize=2)

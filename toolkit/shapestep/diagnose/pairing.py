@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-import heapq
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -21,8 +22,9 @@ from shapestep.infer import Inputs
 from shapestep.infer.requirements import declared_requirements
 from shapestep.ir import Module, Value
 from shapestep.ops import Datum
+from shapestep_kernels.arrays import Array
 
-_NEAREST_TRIED = 4
+_NEIGHBOURS = 2
 _SAMPLED = 1024
 
 
@@ -141,16 +143,18 @@ class Pair:
         if (linked := self._draws.get(value) or self.links.get(value)) in self.ours.tensors and linked:
             yield linked
         if isinstance(datum, np.ndarray) and value not in self.theirs.graph.outputs:
-            mark, alike = _magnitude(datum), self._by_type.get((datum.dtype, datum.shape), {})
-            yield from heapq.nsmallest(_NEAREST_TRIED, alike, key=lambda ours: abs(alike[ours] - mark))
+            alike = self._by_type.get((datum.dtype, datum.shape), [])
+            place = bisect_left(alike, _magnitude(datum), key=itemgetter(0))
+            yield from (ours for _, ours in alike[max(0, place - _NEIGHBOURS) : place + _NEIGHBOURS])
 
     @cached_property
-    def _by_type(self) -> dict[object, dict[Value, float]]:
-        groups: dict[object, dict[Value, float]] = defaultdict(dict)
+    def _by_type(self) -> dict[object, list[tuple[float, Value]]]:
+        """Our tensors of each type and shape, by magnitude."""
+        groups: dict[object, list[tuple[float, Value]]] = defaultdict(list)
         for value, datum in self.ours.tensors.items():
             if isinstance(datum, np.ndarray):
-                groups[datum.dtype, datum.shape][value] = _magnitude(datum)
-        return groups
+                groups[datum.dtype, datum.shape].append((_magnitude(datum), value))
+        return {kind: sorted(group, key=itemgetter(0)) for kind, group in groups.items()}
 
     def _retyped(self, datum: Datum, expected: Datum) -> Datum:
         """Converters between formats narrow int64 to int32, which is no difference in the numbers."""
@@ -161,7 +165,7 @@ class Pair:
         return datum
 
 
-def _magnitude(array: np.ndarray[Any, Any]) -> float:
+def _magnitude(array: Array) -> float:
     """A number that is close for close arrays, and that tells apart the same elements in another order."""
     if array.dtype.kind not in "biuf":
         return 0.0

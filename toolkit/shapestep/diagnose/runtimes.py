@@ -21,6 +21,7 @@ from shapestep.infer import infer
 from shapestep.infer.stating import stated_types
 from shapestep.ir import Declared, Module, Value
 from shapestep.ops import Datum
+from shapestep.passes import choose_passes, run_passes
 
 TIMEOUT = 120.0
 """Seconds for one run of a runtime or of a user's command."""
@@ -106,6 +107,19 @@ class RuntimeProcess:
         for value in (*case.graph.inputs, *wanted):
             if (dtype := case.inference.fact(value).dtype) is not None and dtype.isbuiltin == 2:
                 raise UnsupportedError(f"{value.name!r} is {dtype}, which cannot pass to a runtime in NumPy.")
+        if self.runtime.takes_dynamic_shapes:
+            return self._ask(case, wanted, count)
+        # In a resized copy, shape arithmetic is folded away.
+        folded = {value: data.array for value in wanted if (data := case.inference.fact(value).data)}
+        computed = tuple(value for value in wanted if value not in folded)
+        return {**folded, **(self._ask(case, computed, count) if computed else {})}
+
+    def close(self) -> None:
+        if self._child is not None:
+            self._child.close()
+            self._child = None
+
+    def _ask(self, case: Case, wanted: tuple[Value, ...], count: int | None) -> dict[Value, Datum]:
         # A default that is fed is no constant to the runtime, which may then optimize less.
         fed = {v.name: x for v, x in case.data.items() if v.default is None or x is not v.default.array}
         arrays = str(self._folder / "arrays.npz")
@@ -129,11 +143,6 @@ class RuntimeProcess:
             raise NoResult("error", f"fails: {said}")
         return dict(zip(wanted, host.unpack(reply["layout"], arrays)))
 
-    def close(self) -> None:
-        if self._child is not None:
-            self._child.close()
-            self._child = None
-
     def _file(self, case: Case, outputs: tuple[Value, ...], count: int | None) -> Path:
         """The model as this runtime takes it. A symbolic file serves for every size."""
         shapes = case.inputs.patterns if self.runtime.takes_dynamic_shapes else case.inputs.shapes
@@ -143,30 +152,35 @@ class RuntimeProcess:
                 return self._written[1]
             shutil.rmtree(self._written[1].parent, ignore_errors=True)
             self._written = None
-        module = self._fitted(case, outputs, count)
+        module, types = self._fitted(case, outputs, count)
         path = self._folder / str(next(self._numbers)) / f"model.{module.format}"
         path.parent.mkdir()
         try:
-            formats.write(module, path, self._types(case, outputs))
+            formats.write(module, path, types)
         except SaveError as error:
             raise UnsupportedError(f"{self.runtime.name} cannot be given this model. {error}") from None
         self._written = key, path
         return path
 
-    def _fitted(self, case: Case, outputs: tuple[Value, ...], count: int | None) -> Module:
-        module = case.module
+    def _fitted(
+        self, case: Case, outputs: tuple[Value, ...], count: int | None
+    ) -> tuple[Module, dict[Value, Declared]]:
+        module, types = case.module, case.file_types
         if outputs != case.graph.outputs or count is not None:
             module = module.with_graph(replace(case.graph, nodes=case.graph.nodes[:count], outputs=outputs))
-        if module.format == "circle" and self.runtime.package != "onert":
-            # Circle gives every op version 1. With 0, the writer takes the first one that LiteRT knows.
-            nodes = tuple(replace(node, version=0) for node in module.graph.nodes)
-            return replace(module.with_graph(replace(module.graph, nodes=nodes)), format="tflite", native=None)
-        # Without its file around it, the chosen signature is the first subgraph.
-        return replace(module, native=None) if len(module.signatures) > 1 else module
-
-    def _types(self, case: Case, outputs: tuple[Value, ...]) -> dict[Value, Declared]:
+            exposed = set(outputs) - set(case.graph.outputs)
+            types = types | {value: Declared(case.inference.fact(value).dtype) for value in exposed}
         if not self.runtime.takes_dynamic_shapes:
-            shapes = {v.name: shape for v, x in case.data.items() if (shape := getattr(x, "shape", None))}
-            return stated_types(infer(case.module, case.inputs.override(shapes=shapes)))
-        exposed = set(outputs) - set(case.graph.outputs)
-        return case.file_types | {value: Declared(case.inference.fact(value).dtype) for value in exposed}
+            log = run_passes(
+                infer(module, replace(case.inputs, module=module)), choose_passes("dynamic_to_static")
+            )
+            module = log.module_after()
+            types = stated_types(infer(module, case.inputs.settled(module)))
+        elif module.format == "circle":
+            # Circle gives every op version 1. With 0, the writer takes the first one that LiteRT knows.
+            graph = replace(
+                module.graph, nodes=tuple(replace(node, version=0) for node in module.graph.nodes)
+            )
+            module = replace(module, graph=graph, format="tflite", native=None)
+        # Without its file around it, the chosen signature is the first subgraph.
+        return replace(module, native=None) if len(module.signatures) > 1 else module, types
