@@ -14,6 +14,7 @@ from shapestep.ir import Value
 from shapestep.ops.layout import Reshape, Transpose
 from shapestep.passes import PASSES, choose_passes
 from support.onnx_ops import model_from_text
+from support.rewritten import onnx_model
 
 MERGE_HEADS = """g (float[1,4,seq,8] x, float[1,1,6] z) => (float[1,seq,32] y, float[6] w)
     <int64[3] merged = {1, -1, 32}, int64[1] flat = {6}> {
@@ -115,6 +116,19 @@ def test_removing_an_unused_random_op_is_no_fault():
     model = load("g (float[n] x) => (float[n] y) { a = RandomNormalLike(x)\n y = RandomNormalLike(x) }")
     result = model.optimize()
     assert result.steps and result.verify().ok
+
+
+def test_rounding_that_the_model_amplifies_is_no_fault_and_hides_none():
+    @rewrite(on="Neg")
+    def drop_negation(op, facts):
+        return Patch.bypass(op.node, op.node.input(0))
+
+    body = "t = MatMul(x, w) u = Mul(t, k) s = Sin(u) n = Neg(s) y = Relu(n)"
+    model = shapestep.load(onnx_model("(float[n,8] x) => (float[] y)", body, w=(8, 8), k=1234567.0))
+    rounded = model.optimize("fuse_layers")
+    assert rounded.verify().ok and rounded.verify().amplified
+    assert not rounded.verify(tolerance=1e-3).ok
+    assert model.optimize(["fuse_layers", drop_negation]).verify().fault.rewrite.rule is drop_negation
 
 
 def test_a_model_that_cannot_run_is_not_called_verified():

@@ -8,6 +8,7 @@ from shapestep.execute.generate import pick_sizes
 from shapestep.execute.readiness import check_kernels, check_memory
 from shapestep.execute.runner import Runner, RunResult, Setting, describe_datum, supplied_values
 from shapestep.execute.stepper import DEFAULT_BUDGET, InnerStep, Stepper
+from shapestep.execute.tracing import traced_run
 from shapestep.execute.trials import trial_sizes
 from shapestep.execute.walk import Frame, Plan, Run
 from shapestep.execute.watchers import bad_number
@@ -43,5 +44,6 @@ __all__ = [
     "pick_sizes",
     "supplied_values",
     "total_flops",
+    "traced_run",
     "trial_sizes",
 ]

@@ -6,18 +6,23 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
+import numpy as np
+
 from shapestep.dims import choose_sizes, negate, symbols_of
 from shapestep.errors import RunError, ShapeError, UnsupportedError, UsageError
-from shapestep.execute import Difference, Runner, first_difference, trial_sizes
+from shapestep.execute import Difference, Runner, difference, first_difference, traced_run, trial_sizes
 from shapestep.execute.generate import generate_input
 from shapestep.infer import Inference, infer
 from shapestep.infer.failures import sizes_text
+from shapestep.ir import Value
 from shapestep.ops import Datum
 from shapestep.ops.creation import Random
 from shapestep.passes.record import Rewrite, RewriteLog
 from shapestep.progress import Progress, unwatched
 
 _MOST_NEW_REQUIREMENTS_TRIED = 4
+_ROUNDING = 1e-4
+"""What rewrites may change in a float32 tensor whose sources are as they were, as a share of its peak."""
 
 
 @dataclass(frozen=True, repr=False)
@@ -72,6 +77,8 @@ class Verification:
     """Where the model was run."""
     untried: Sequence[tuple[Mapping[str, int], str]]
     """Sizes at which the original did not run on made-up inputs, each with its error."""
+    amplified: Sequence[tuple[Mapping[str, int], Difference]]
+    """Outputs that differ only because the model amplifies a change of rounding."""
     fault: Fault | None
 
     @property
@@ -83,6 +90,7 @@ class Verification:
             "ok": self.ok,
             "sizes": [dict(sizes) for sizes in self.sizes],
             "untried": [{"sizes": dict(sizes), "error": error} for sizes, error in self.untried],
+            "amplified": [{"sizes": dict(sizes), **found.to_dict()} for sizes, found in self.amplified],
             "fault": self.fault and self.fault.to_dict(),
         }
 
@@ -90,11 +98,13 @@ class Verification:
         if self.fault:
             return repr(self.fault)
         count = f"{self.rewrite_count} rewrite{'s' * (self.rewrite_count != 1)}"
-        lines = [f"The outputs are the same before and after {count}, at:"]
+        verdict = "differ only by rounding" if self.amplified else "are the same"
+        lines = [f"The outputs {verdict} before and after {count}, at:"]
         lines += [f"  {_described(sizes)}" for sizes in self.sizes]
         lines += [
             f"Not tried at {_described(sizes)}, where the original fails: {e}" for sizes, e in self.untried
         ]
+        lines += [f"At {_described(at)} the model amplifies it: {found}." for at, found in self.amplified]
         return "\n".join(lines)
 
 
@@ -111,6 +121,7 @@ class _Trial:
 
     sizes: Mapping[str, int]
     feeds: Mapping[str, Any]
+    """Every input, in order."""
     draws: Mapping[str, Any]
     """What its random ops drew. Every version gets the same, whichever of them it still has."""
     outputs: Mapping[str, Datum]
@@ -129,6 +140,7 @@ class _Verifier:
         planned += [sizes for sizes in self._excluded_by(version.inference) if sizes not in planned]
         tried: list[Mapping[str, int]] = []
         untried: list[tuple[Mapping[str, int], str]] = []
+        amplified: list[tuple[Mapping[str, int], Difference]] = []
         fault = None
         for done, sizes in enumerate(planned):
             self.progress("verify", done, len(planned))
@@ -138,13 +150,16 @@ class _Verifier:
                 untried.append((sizes, str(error)))
                 continue
             tried.append(sizes)
-            if count and (found := self._check(trial, version, count)):
+            found = self._check(trial, version, count) if count else None
+            if found and found.difference and self._is_rounding(trial, version):
+                amplified.append((sizes, found.difference))
+            elif found:
                 # Other sizes may expose a still earlier rewrite, so they go on from the version before it.
                 fault = self._bisect(trial, found)
                 count, version = fault.index, self._version(fault.index)
         if not tried:
             raise RunError(f"Cannot verify, since the original fails on made-up inputs. {untried[0][1]}")
-        return Verification(len(self.log.rewrites), tried, untried, fault)
+        return Verification(len(self.log.rewrites), tried, untried, amplified, fault)
 
     def _version(self, count: int) -> Runner:
         module = self.log.module_after(count)
@@ -169,8 +184,9 @@ class _Verifier:
         }
         outputs = [value.name for value in graph.outputs]
         drawn = [op.node.output().name for op in self.original.plan.ops if isinstance(op, Random)]
-        results = self.original.run(feeds, seed=self.seed, only=[*outputs, *drawn] if drawn else None).outputs
-        return _Trial(sizes, feeds, {n: results[n] for n in drawn}, {n: results[n] for n in outputs})
+        run = self.original.run(feeds, seed=self.seed, only=[*outputs, *drawn] if drawn else None)
+        draws, results = ({name: run.outputs[name] for name in names} for names in (drawn, outputs))
+        return _Trial(sizes, run.inputs, draws, results)
 
     def _check(self, trial: _Trial, version: Runner, count: int) -> Fault | None:
         """What is wrong after `count` rewrites, laid at the door of the last of them."""
@@ -183,12 +199,34 @@ class _Verifier:
         found = first_difference(trial.outputs, outputs, tolerance=self.tolerance, quantized=self.quantized)
         return Fault(rewrite, count - 1, trial.sizes, found, f"The output {found}.") if found else None
 
+    def _is_rounding(self, trial: _Trial, version: Runner) -> bool:
+        """Whether each tensor comes out as it did, once those before it are exactly the original's."""
+        if self.tolerance is not None:
+            return False
+        inputs, strays = list(trial.feeds.values()), []
+        original = traced_run(self.original.plan, inputs, self.seed, lambda value, datum: datum)
+
+        def adopt(value: Value, datum: Datum) -> Datum:
+            if value not in original:
+                return datum
+            is_wide = isinstance(datum, np.ndarray) and datum.dtype in (np.float32, np.float64)
+            tolerance = _ROUNDING if is_wide else None
+            if value.name not in trial.draws and difference("", original[value], datum, tolerance=tolerance):
+                strays.append(value)
+            return original[value]
+
+        tensors = traced_run(version.plan, inputs, self.seed, adopt)
+        outputs = {value.name: tensors[value] for value in version.plan.graph.outputs if value in tensors}
+        return not strays and first_difference(trial.outputs, outputs) is None
+
     def _bisect(self, trial: _Trial, fault: Fault) -> Fault:
         sound = 0
         while sound < fault.index:
             self.progress("bisect", len(self.log.rewrites) - (fault.index - sound), len(self.log.rewrites))
             middle = (sound + fault.index + 1) // 2
-            if earlier := self._check(trial, self._version(middle), middle):
+            version = self._version(middle)
+            earlier = self._check(trial, version, middle)
+            if earlier and not (earlier.difference and self._is_rounding(trial, version)):
                 fault = earlier
             else:
                 sound = middle
