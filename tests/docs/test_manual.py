@@ -4,13 +4,15 @@ A `text` block straight after a snippet is what it prints. A line of `...` stand
 """
 
 import ast
+import inspect
 import re
 import shlex
 from pathlib import Path
 
 import pytest
 
-from shapestep.cli import main
+import shapestep
+from shapestep.cli.app import app, main
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -69,3 +71,16 @@ def test_links_lead_somewhere(page):
 def test_the_readme_lists_every_page():
     listed = re.findall(r"\]\((docs/[\w-]+\.md)", PAGES[0].read_text())
     assert {ROOT / path for path in listed} == set(PAGES[1:])
+
+
+def test_the_api_page_has_every_public_name():
+    methods = [
+        name for name, item in vars(shapestep.Model).items() if inspect.isfunction(item) and name[0] != "_"
+    ]
+    page = (ROOT / "docs/api.md").read_text()
+    assert [name for name in (*shapestep.__all__, *methods) if not re.search(f"`{name}[`(]", page)] == []
+
+
+def test_the_command_line_page_has_every_command():
+    listed = re.findall(r"^\| `([a-z]+)[ `]", (ROOT / "docs/cli.md").read_text(), re.MULTILINE)
+    assert listed == [command.callback.__name__ for command in app.registered_commands]
