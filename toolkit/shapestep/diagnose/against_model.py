@@ -121,12 +121,28 @@ def _locate(pair: Pair, output: Value, yardstick: Yardstick) -> _Parting | None:
                 first = f"The first result to differ is that of {node.label}"
                 lines = [*changes, f"{first}." if value is end else f"{first}, which {found.detail}."]
                 return _Parting(anchor, culprit or node, found, lines)
-    if not astray:
-        return _Parting(case.graph.producers.get(output), None, None, [])
-    agreed = [repr(equals[value].name) for value in astray[0].reads if value in equals]
-    since = f" The two agree as far as {listing(agreed)}." if agreed else ""
-    words = f"From {astray[0].label} on, its tensors have no equal in {case.module.name!r}.{since}"
-    return _Parting(case.graph.producers.get(output), astray[0], None, [words])
+    return _after_last_agreement(pair, output, astray, equals)
+
+
+def _after_last_agreement(
+    pair: Pair, output: Value, astray: list[Node], equals: Mapping[Value, Value]
+) -> _Parting:
+    """With no node in common, as between formats, only the numbers tell how far the two agree.
+
+    Masks and tables that each model builds in its own way have no equals either, but they branch off early.
+    """
+    graph, fact = pair.ours.graph, pair.theirs.inference.fact
+    order = {value: place for place, value in enumerate((*graph.inputs, *graph.producers))}
+    entries: dict[Node, Value] = {}
+    for node in astray:
+        operands = [value for value in node.reads if fact(value).data is None]
+        if operands and all(value in equals for value in operands):
+            entries[node] = max((equals[value] for value in operands), key=lambda value: order.get(value, 0))
+    if not entries:
+        return _Parting(graph.producers.get(output), None, None, [])
+    first = max(entries, key=lambda node: order.get(entries[node], 0))
+    words = f"The two agree as far as {entries[first].name!r}. The next node, {first.label}, has no equal."
+    return _Parting(graph.producers.get(output), first, None, [words])
 
 
 def _changes(

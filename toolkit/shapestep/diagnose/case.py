@@ -11,7 +11,7 @@ import numpy as np
 
 from shapestep import formats
 from shapestep.dims import Cond, substitute
-from shapestep.errors import UsageError
+from shapestep.errors import RunError, ShapeError, UnsupportedError, UsageError
 from shapestep.execute import Feeds, FeedsLike, Runner, check_memory, gather_feeds, traced_run
 from shapestep.infer import Inference, Inputs, infer
 from shapestep.infer.naming import declared_shapes
@@ -97,6 +97,13 @@ class Case:
         """What our kernels compute."""
         results = self.runner.run({value.name: datum for value, datum in self.data.items()}, seed=self.seed)
         return {value: results.outputs[value.name] for value in self.graph.outputs}
+
+    @property
+    def runs(self) -> bool:
+        try:
+            return not self.inference.errors and self.outputs is not None
+        except (RunError, ShapeError, UnsupportedError):
+            return False
 
     @cached_property
     def tensors(self) -> dict[Value, Datum]:
