@@ -5,6 +5,20 @@ import numpy as np
 from shapestep_kernels.arrays import Array
 from shapestep_kernels.reduction import widened
 
+FLOAT4 = np.outer([1, -1], [0, 1 / 192, 2 / 3, 1, 1 / 3, 1 / 2, 1 / 6, 1 / 4]).ravel().astype(np.float32)
+"""What each code of bitsandbytes' FP4 stands for."""
+_BELOW_ZERO = [-1, -0.6961928, -0.52507305, -0.39491749, -0.28444138, -0.18477343, -0.09105004]
+_ABOVE_ZERO = [0.0795803, 0.1609302, 0.2461123, 0.33791524, 0.44070983, 0.562617, 0.72295684, 1]
+NORMAL_FLOAT4 = np.array([*_BELOW_ZERO, 0, *_ABOVE_ZERO], np.float32)
+"""The same for NF4, whose levels are quantiles of a normal distribution."""
+
+
+def from_levels(packed: Array, levels: Array, peaks: Array, block_size: int) -> Array:
+    """A flat run of weights from 4-bit codes, high half first, each block scaled by its peak."""
+    codes = np.stack([packed >> 4, packed & 15], -1).ravel()
+    weights: Array = levels[codes] * widened(peaks).ravel()[np.arange(len(codes)) // block_size]
+    return weights
+
 
 def unpack(packed: Array, bits: int, count: int) -> Array:
     """The first `count` fields of each row of bytes, starting at each byte's lowest bits."""

@@ -42,7 +42,7 @@ def shapes(
     else:
         if every:
             _say_tensors(inference)
-        say(inference)
+        say(inference.to_text(full=every))
         for key, answer in answers.items():
             title = f"Why {why}" if key == "why" else f"Sizes that give {solve}"
             say("\n  ".join([title, *str(answer).splitlines()]))

@@ -13,7 +13,7 @@ from shapestep.dims.names import identifier, symbol
 from shapestep.dims.parsing import parse_condition, parse_dim
 from shapestep.dims.polynomial import product, total
 from shapestep.dims.printing import format_shape
-from shapestep.dims.reals import ceil, f32, floor, real_max, real_min, round_half_even, to_real, trunc
+from shapestep.dims.reals import ceil, f32, floor, real_max, real_min, round_half_even, sqrt, to_real, trunc
 from shapestep.dims.rewriting import complexity, evaluate, substitute, symbols_of
 from shapestep.dims.sizes import SizeSet, sizes_where
 from shapestep.dims.solver import Solver
@@ -62,6 +62,7 @@ __all__ = [
     "round_half_even",
     "select",
     "sizes_where",
+    "sqrt",
     "substitute",
     "summarize",
     "symbol",

@@ -51,6 +51,7 @@ FLOAT_OPERATIONS: Mapping[str, Callable[..., float]] = {
     "min": min,
     "max": max,
     "f32": round_to_float32,
+    "sqrt": lambda x: max(x, 0.0) ** 0.5,
 }
 
 

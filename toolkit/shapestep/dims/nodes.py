@@ -287,7 +287,7 @@ class RealOperation(RealExpr):
     def __init__(self, op: str, operands: tuple[Real, ...]) -> None:
         super().__init__(f"float {op}", (op, operands), operands)
         self.op, self.operands = op, operands
-        self.partial |= op == "/" and isinstance(operands[1], RealExpr)
+        self.partial |= op == "sqrt" or (op == "/" and isinstance(operands[1], RealExpr))
 
 
 Dim: TypeAlias = int | Expr

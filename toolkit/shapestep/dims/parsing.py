@@ -36,7 +36,7 @@ _ONE_ARGUMENT: Mapping[str, Callable[[Real | Dim], Real | Dim]] = {
     "f32": reals.f32,
 }
 _GRAMMAR = (
-    "A formula may use names, numbers, + - * / // %, comparisons, and, or, not, 'a if c else b', "
+    "A formula may use names, numbers, + - * / // %, ** 0.5, comparisons, and, or, not, 'a if c else b', "
     "min, max, floor, ceil, f32 and broadcast"
 )
 
@@ -118,6 +118,8 @@ def _build(node: ast.expr, depth: int) -> Scalar:
             return _number(node.operand, depth)
         case ast.UnaryOp(op=ast.Not()):
             return negate(_cond(node.operand, depth))
+        case ast.BinOp(op=ast.Pow(), right=ast.Constant(value=0.5)):
+            return reals.sqrt(_number(node.left, depth))
         case ast.BinOp():
             return _arithmetic(node, depth)
         case ast.BoolOp():

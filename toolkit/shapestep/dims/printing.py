@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple, TypeAlias
 
+from shapestep.dims.intervals import round_to_float32
 from shapestep.dims.nodes import (
     Atom,
     Call,
@@ -50,7 +51,29 @@ def _within(text: Text, level: int) -> str:
 def _number(value: float) -> Text:
     if isinstance(value, float) and not math.isfinite(value):
         return ("1e999 * 0", PRODUCT) if math.isnan(value) else ("-1e999" if value < 0 else "1e999", NEGATIVE)
+    if isinstance(value, float) and (short := _as_float32(value)):
+        return short, ATOM
     return str(value), NEGATIVE if value < 0 else ATOM
+
+
+def _as_float32(value: float) -> str | None:
+    """`f32(0.6)` for 0.6000000238418579."""
+    for digits in range(1, 10):
+        short = float(f"{value:.{digits}g}")
+        if round_to_float32(short) == value:
+            return min(str(value), f"f32({short})", key=len) if short != value and value > 0 else None
+    return None
+
+
+def _factors(expr: Expr) -> tuple[Dim, Dim] | None:
+    """Two factors of what is `(a + m) * (b + n)` multiplied out, as the area of a cropped image is."""
+    for monomial, _ in expr.terms:
+        if len(monomial) > 1:
+            outer = cofactor(expr, monomial[:1])
+            rest = expr - outer * from_atom(monomial[0])
+            shift = exact_quotient(rest, outer) if isinstance(outer, Expr) and rest != 0 else None
+            return (from_atom(monomial[0]) + shift, outer) if isinstance(shift, int) else None
+    return None
 
 
 def _term(factor: int, parts: tuple[Text, ...]) -> Text:
@@ -122,6 +145,8 @@ class Printer:
                 return self.text(node.expr)
             case RealOperation(op="neg"):
                 return "-" + _within(self.text(node.operands[0]), ATOM), NEGATIVE
+            case RealOperation(op="sqrt"):
+                return _within(self.text(node.operands[0]), ATOM) + " ** 0.5", NEGATIVE
             case RealOperation(op="+" | "-" | "*" | "/", operands=(left, right)):
                 return self._infix(left, node.op, right, SUM if node.op in "+-" else PRODUCT)
         assert isinstance(node, RealOperation)
@@ -140,6 +165,8 @@ class Printer:
             factor = content(dim) if any(f > 0 for _, f in dim.terms) else -content(dim)
             inner = self.text(cofactor(dim, common) // factor)
             return [Piece(factor, (*map(self.text, common), inner))], dim.constant
+        if len(dim.terms) > 2 and (factors := _factors(dim)):
+            return [Piece(1, tuple(map(self.text, factors)))], 0
         pieces, constant = [], dim.constant
         for monomial, factor in dim.terms:
             match monomial:

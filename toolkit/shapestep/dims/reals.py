@@ -37,6 +37,11 @@ def f32(value: Real | Dim) -> Real:
     return value if isinstance(value, RealOperation) and value.op == "f32" else operate("f32", value)
 
 
+def sqrt(value: Real | Dim) -> Real:
+    """The square root of a number that is not negative."""
+    return operate("sqrt", value)
+
+
 def real_min(*values: Real | Dim) -> Real:
     return reduce(lambda a, b: operate("min", a, b), map(to_real, values))
 
@@ -52,6 +57,8 @@ def operate(op: str, *values: Real | Dim) -> Real:
         return FLOAT_OPERATIONS[op](*operands)
     if op == "/" and operands[1] == 0:
         raise ZeroDivisionError(f"'{operands[0]}' is divided by zero")
+    if (op, operands[-1]) in (("+", 0), ("-", 0), ("*", 1), ("/", 1)):
+        return operands[0]
     if op in ("min", "max"):
         for small, large in (operands, operands[::-1]):
             if order_verdict("<=", ALWAYS.of_real(small), ALWAYS.of_real(large)):
@@ -59,7 +66,7 @@ def operate(op: str, *values: Real | Dim) -> Real:
     result = RealOperation(op, operands)
     # Printed, an operation on two sizes is integer arithmetic. Keep one form for it.
     dims = [operand.expr for operand in operands if isinstance(operand, Converted)]
-    if len(dims) == len(operands) and op not in ("/", "f32"):
+    if len(dims) == len(operands) and op not in ("/", "f32", "sqrt"):
         return to_real(_on_dims(op, *dims))
     return result
 
@@ -87,7 +94,7 @@ def _as_ratio(real: Real) -> tuple[Dim, int] | None:
         return (top, bottom) if bottom <= _SMALL_DENOMINATOR else None
     assert isinstance(real, RealOperation)
     ratios = [ratio for operand in real.operands if (ratio := _as_ratio(operand))]
-    if len(ratios) < len(real.operands):
+    if len(ratios) < len(real.operands) or real.op == "sqrt":
         return None
     (a, m), (b, n) = ratios[0], ratios[-1]
     match real.op:

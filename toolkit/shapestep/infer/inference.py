@@ -191,7 +191,7 @@ class Inference:
         return self._sizes_where([eq(formula, size)], of)
 
     def frozen_by(self, name: str) -> list[Requirement]:
-        """The nodes that pin a symbol to one size or a narrow range, such as a Reshape with a baked-in target."""
+        """The nodes that pin a symbol to one size or a narrow range, as a baked-in Reshape target does."""
         self._check_symbol(name)
         return list(freezing(self.symbolic.trace, name))
 
@@ -199,8 +199,12 @@ class Inference:
         """The result as plain JSON data. Dims and conditions are ints or Python expressions."""
         return summary.as_dict(self)
 
+    def to_text(self, *, full: bool = False) -> str:
+        """The overview. If `full`, it lists every name, data-dependent size and requirement."""
+        return summary.as_text(self, full)
+
     def __repr__(self) -> str:
-        return summary.as_text(self)
+        return self.to_text()
 
     def _repr_html_(self) -> str:
         return summary.as_html(self)

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import html
+import re
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
-from shapestep.dims import Dim, Shape, Solver
+from shapestep.dims import Dim, Shape, Solver, symbols_of
 from shapestep.ir import Value
 from shapestep.ops import Basis, Fact
 
@@ -14,7 +15,11 @@ if TYPE_CHECKING:
     from shapestep.dims import Abbreviations
     from shapestep.infer.inference import Inference
 
-Section = tuple[str, list[tuple[str, str]]]
+Row = tuple[str, str]
+Section = tuple[str, list[Row]]
+
+_MOST_LISTED = 4
+_WORD = re.compile(r"\w+")
 
 
 def as_dict(inference: Inference) -> dict[str, Any]:
@@ -36,7 +41,9 @@ def as_dict(inference: Inference) -> dict[str, Any]:
             for value in graph.inputs
         },
         "outputs": [value.name for value in graph.outputs],
-        "tensors": {value.name: entry(trace.fact(value)) for value in (*made, *graph.outputs)},
+        "tensors": {
+            value.name: entry(trace.fact(value).decided(trace.solver)) for value in (*made, *graph.outputs)
+        },
         "requires": [
             {"condition": str(r.condition), "node": r.node.name if r.node else None, "why": r.why}
             for r in inference.requirements
@@ -83,8 +90,11 @@ def fact_text(fact: Fact, names: Abbreviations) -> str:
     return f"{fact.dtype_name or '?'}[{', '.join(map(names.show, fact.shape))}]{mark}"
 
 
-def sections(inference: Inference) -> Iterator[Section]:
-    """The overview of a model: titled lists of terms and what they are. Empty ones are left out."""
+def sections(inference: Inference, full: bool = False) -> Iterator[Section]:
+    """The overview of a model: titled lists of terms and what they are. Empty ones are left out.
+
+    Unless it is `full`, what concerns only the inside of the model is cut short.
+    """
     module, names = inference.module, inference.abbreviations
     graph = module.graph
     never = {
@@ -100,22 +110,65 @@ def sections(inference: Inference) -> Iterator[Section]:
     def output_text(value: Value) -> str:
         return "never computed" if value in never else fact_text(inference.fact(value), names)
 
-    rows: dict[str, list[tuple[str, str]]] = {
+    made = inference.data_symbols
+    of_sizes: list[Row] = []
+    of_data: list[Row] = []
+    for needed in inference.requirements:
+        group = of_sizes if made.keys().isdisjoint(symbols_of(needed.condition)) else of_data
+        group.append((names.show(needed.condition), needed.source))
+    outputs = [(module.alias_of(v), output_text(v)) for v in graph.outputs]
+    where = [(name, f"= {formula}") for name, formula in names.definitions]
+    decided = [(name, symbol.description) for name, symbol in made.items()]
+    if not full:
+        if len(of_data) > _MOST_LISTED:
+            of_data = [
+                (f"{len(of_data)} conditions", "on sizes that data decides, checked as the model runs")
+            ]
+        shown = [*(text for _, text in outputs), *(term for term, _ in (*of_sizes, *of_data))]
+        where = _mentioned(where, shown)
+        decided = _mentioned(decided, [*shown, *(text for _, text in where)])
+        decided += _other_data_sizes(inference, {name for name, _ in decided})
+    rows: dict[str, list[Row]] = {
         "Inputs": [input_row(v) for v in graph.inputs if not v.initialize],
         "Parameters": [input_row(v) for v in graph.inputs if v.initialize],
-        "Outputs": [(module.alias_of(v), output_text(v)) for v in graph.outputs],
-        "Where": [(name, f"= {formula}") for name, formula in names.definitions],
-        "Decided by data": [(name, made.description) for name, made in inference.data_symbols.items()],
-        "Requires": [(names.show(r.condition), r.source) for r in inference.requirements],
+        "Outputs": outputs,
+        "Where": where,
+        "Decided by data": decided,
+        "Requires": of_sizes,
+        "Requires of the data": of_data,
         "Probably equal": [(name, f"= {dim}") for name, dim in inference.ties.items()],
         "Problems": [(d.severity, d.message) for d in inference.diagnostics],
     }
     return ((title, items) for title, items in rows.items() if items)
 
 
-def as_text(inference: Inference) -> str:
+def _mentioned(definitions: list[Row], texts: list[str]) -> list[Row]:
+    """The definitions that these texts use, themselves or through a later definition."""
+    words = set(_WORD.findall(" ".join(texts)))
+    used = []
+    for name, text in reversed(definitions):
+        if name in words:
+            used.append((name, text))
+            words.update(_WORD.findall(text))
+    return used[::-1]
+
+
+def _other_data_sizes(inference: Inference, listed: set[str]) -> list[Row]:
+    """One row for the data-dependent sizes of the main graph's tensors that are not listed."""
+    made = inference.data_symbols
+    if not made.keys() - listed:
+        return []
+    dims = {dim for fact in inference.trace.facts.values() for dim in fact.shape or ()}
+    others = {name for dim in dims for name in symbols_of(dim) if name in made} - listed
+    if len(others) <= _MOST_LISTED:
+        return [(name, made[name].description) for name in made if name in others]
+    ops = ", ".join(sorted({made[name].node.op for name in others}))
+    return [(f"{len(others)} inner sizes", f"made by {ops}; no output's shape depends on them")]
+
+
+def as_text(inference: Inference, full: bool = False) -> str:
     lines = []
-    for title, items in sections(inference):
+    for title, items in sections(inference, full):
         width = min(max(len(term) for term, _ in items), 40)
         indent = "\n" + " " * (width + 4)
         lines += [title, *(f"  {term:{width}}  {indent.join(text.splitlines())}" for term, text in items)]

@@ -133,6 +133,7 @@ class Trace:
         return self.simplified(self.fact(value))
 
     def simplified(self, fact: Fact) -> Fact:
+        fact = fact.decided(self.solver)
         if fact.shape is None or fact.data is not None:
             return fact
         shape = tuple([dim if type(dim) is int else self.solver.simplify(dim) for dim in fact.shape])

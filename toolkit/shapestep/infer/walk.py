@@ -5,11 +5,13 @@ from __future__ import annotations
 import copy
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from shapestep.dims import Cond, Dim, Expr, complexity, identifier, implies, negate, symbol
 from shapestep.errors import LoadError, ShapestepError
+from shapestep.infer.cases import by_cases
 from shapestep.infer.trace import DataSymbol, Inferred, Trace
 from shapestep.ir import Graph, Module, Node, Value
 from shapestep.ops import MALFORMED, Basis, Broken, Call, Fact, Op, Site, Unknown, resolve
@@ -94,7 +96,7 @@ class Walk:
             return Inferred(op, twin.outputs)
         step, symbols_before = Inferred(op, ()), len(self.symbols.made)
         try:
-            facts = [self._tidied(site, fact) for fact in self._folded(op, site, op.infer(site))]
+            facts = list(by_cases(partial(self._applied, op), site))
         except (Unknown, LoadError) as lacking:
             facts, step.lacking = [], str(lacking)
         except Broken as failure:
@@ -117,6 +119,9 @@ class Walk:
         if len(self.symbols.made) > symbols_before and self.learns and not step.inner and op.is_pure:
             self._drawn[node.op, node.inputs] = step
         return step
+
+    def _applied(self, op: Op, site: Site) -> list[Fact]:
+        return [self._tidied(site, fact) for fact in self._folded(op, site, op.infer(site))]
 
     def fact(self, value: Value) -> Fact:
         return self.trace.fact(value)

@@ -6,12 +6,12 @@ import enum
 import functools
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
-from shapestep.dims import Dim, Scalar, Shape, format_shape
+from shapestep.dims import Cond, Dim, Scalar, Shape, Solver, format_shape
 from shapestep.ir import Weights
 from shapestep_kernels.arrays import Array, DType
 
@@ -36,6 +36,14 @@ class Extent(NamedTuple):
     greatest: Dim
 
 
+class Choice(NamedTuple):
+    """Two facts that no single one can stand for, as they differ in rank, and the sizes that pick one."""
+
+    condition: Cond
+    then: Fact
+    otherwise: Fact
+
+
 @dataclass(frozen=True, slots=True, eq=False)
 class SequenceFact:
     """A sequence of tensors: each of them if their number is fixed, else what they have in common."""
@@ -44,6 +52,8 @@ class SequenceFact:
     items: tuple[Fact, ...] | None = None
     common: tuple[Dim | None, ...] | None = None
     """The items' shape, with None for an axis on which they may differ."""
+    cut: tuple[Dim, Dim] | None = None
+    """If the items are the pieces of one tensor: the size of the axis that was cut, and of a full piece."""
 
 
 @dataclass(slots=True, eq=False)
@@ -60,10 +70,13 @@ class Fact:
     formulas: Array | None = None
     """Else, for a small tensor: an object array of scalars and formulas, None where unknown."""
     extent: Extent | None = None
+    columns: tuple[Extent | None, ...] | None = None
+    """For a table of coordinates: the extent at each index of the last axis."""
     sequence: SequenceFact | None = None
     present: bool | None = True
     """For an optional: whether it holds anything, or None if that is not known."""
     basis: Basis = Basis.PROVED
+    choice: Choice | None = None
 
     @classmethod
     def of(cls, data: Weights | Array) -> Fact:
@@ -84,6 +97,13 @@ class Fact:
             return cls.of(np.array(flat).astype(dtype).reshape(array.shape))
         known = any(element is not None for element in flat)
         return cls(dtype, array.shape, formulas=array if known else None)
+
+    def decided(self, solver: Solver) -> Fact:
+        """This fact, with every choice made that the solver can make."""
+        fact = self
+        while (choice := fact.choice) and (verdict := solver.decide(choice.condition)) is not None:
+            fact = replace(choice.then if verdict else choice.otherwise, basis=self.basis)
+        return fact
 
     @property
     def static_shape(self) -> tuple[int, ...] | None:
@@ -121,6 +141,8 @@ class Fact:
         dtype = self.dtype_name or "?"
         if self.sequence is not None:
             return f"sequence of {self.sequence.length} {dtype} tensors"
+        if self.shape is None and self.choice is not None:
+            return f"{self.choice.then} if {self.choice.condition} else {self.choice.otherwise}"
         return f"{dtype}{format_shape(self.shape)}" if self.shape is not None else f"{dtype} of unknown rank"
 
 

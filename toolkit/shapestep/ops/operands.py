@@ -12,6 +12,14 @@ class Unknown(Exception):
     """Inference lacks something that a rule asked for. Uncaught, it leaves the outputs without a rank."""
 
 
+class Undecided(Unknown):
+    """A rank hangs on a condition that is open. The rule is then tried with it, and with its opposite."""
+
+    def __init__(self, message: str, condition: Cond) -> None:
+        super().__init__(message)
+        self.condition = condition
+
+
 class Broken(Exception):
     """A requirement is false. The message is the rule's own words for it."""
 

@@ -1,24 +1,14 @@
 """Ops that run one of two graphs."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from shapestep.dims import (
     Cond,
-    Condition,
-    Dim,
-    Expr,
-    Scalar,
-    all_of,
-    any_of,
-    maximum,
-    minimum,
     negate,
-    select,
 )
 from shapestep.ir import Graph, Value
 from shapestep.ops.call import Call, Outputs
-from shapestep.ops.control.merging import merged
+from shapestep.ops.control.merging import either
 from shapestep.ops.control.nesting import Nesting, condition_in, facts_from, is_true, require_one_element
 from shapestep.ops.fact import Fact
 from shapestep.ops.operands import Broken
@@ -62,10 +52,7 @@ class If(Nesting):
             if survivor is None:
                 raise Broken("neither branch can run")
             return survivor
-        return [
-            one if one is other else merged(one, other, _Either(at, condition, value))
-            for value, one, other in zip(self.node.outputs, then, otherwise)
-        ]
+        return [either(at, condition, *each) for each in zip(then, otherwise, self.node.outputs)]
 
     def _walk(self, at: Site, taken: bool, when: Cond | None) -> list[Fact] | None:
         return at.infer_graph(self.branch(taken), facts_from(at, 1), _label(taken), when=when)
@@ -87,43 +74,3 @@ class If(Nesting):
 
 def _label(taken: bool) -> str:
     return "then" if taken else "else"
-
-
-@dataclass
-class _Either:
-    """Merges one output of the two branches."""
-
-    at: Site
-    condition: Cond | None
-    output: Value | None
-
-    def size(self, part: str, first: Dim, second: Dim) -> Dim:
-        size = self.shared(first, second)
-        if size is not None:
-            return size
-        name = self.output.name if self.output else ""
-        why = f"{part} of {name!r}, which is {first} or {second} as data chooses the branch"
-        if any(isinstance(dim, Expr) and dim.partial for dim in (first, second)):
-            return self.at.fresh("either", why)  # The branch that does not run may divide by zero.
-        least = minimum(first, second)
-        is_plain = self.at.proves(least >= 0)
-        return self.at.fresh("either", why, at_least=least if is_plain else 0, at_most=maximum(first, second))
-
-    def shared(self, first: Dim, second: Dim) -> Dim | None:
-        if self.at.solver.equal(first, second):
-            return first
-        return None if self.condition is None else select(self.condition, first, second)
-
-    def element(self, part: str, first: Scalar, second: Scalar) -> Scalar | None:
-        if first == second:
-            return first
-        condition = self.condition
-        if (
-            condition is not None
-            and isinstance(first, bool | Condition)
-            and isinstance(second, bool | Condition)
-        ):
-            return any_of(all_of(condition, first), all_of(negate(condition), second))
-        if isinstance(first, int | Expr) and isinstance(second, int | Expr):
-            return self.shared(first, second)
-        return None

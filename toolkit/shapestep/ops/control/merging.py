@@ -1,11 +1,25 @@
 """One fact that covers two, as after the branches of an If or the turns of a loop."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Protocol, TypeAlias
 
-from shapestep.dims import Dim, Scalar
-from shapestep.ops.fact import Fact, SequenceFact
+from shapestep.dims import (
+    Cond,
+    Condition,
+    Dim,
+    Expr,
+    Scalar,
+    all_of,
+    any_of,
+    maximum,
+    minimum,
+    negate,
+    select,
+)
+from shapestep.ir import Value
+from shapestep.ops.fact import Choice, Fact, SequenceFact
+from shapestep.ops.site import Site
 
 Common: TypeAlias = tuple[Dim | None, ...] | None
 """The shape that tensors share: None on an axis where they may differ, or in all if the rank may."""
@@ -29,6 +43,20 @@ def merged(first: Fact, second: Fact, merger: Merger) -> Fact:
     else:
         fact = _contents(first, second, merger)
     return replace(fact, present=present, basis=max(first.basis, second.basis))
+
+
+def either(at: Site, condition: Cond | None, then: Fact, otherwise: Fact, output: Value | None) -> Fact:
+    """The fact about an output that is `then` if a condition holds. With None, data decides."""
+    if then is otherwise:
+        return then
+    fact = merged(then, otherwise, _Either(at, condition, output))
+    sides = (then, otherwise)
+    if condition is None or not all(side.shape is not None or side.choice for side in sides):
+        return fact
+    loses_elements = then.shape != otherwise.shape and any(side.formulas is not None for side in sides)
+    if fact.shape is None or loses_elements or then.choice or otherwise.choice:
+        return replace(fact, choice=Choice(condition, then, otherwise))
+    return fact
 
 
 def common_shape(shapes: Sequence[Common]) -> Common:
@@ -74,3 +102,43 @@ def _sequence(first: SequenceFact, second: SequenceFact, merger: Merger) -> Sequ
         return SequenceFact(length)
     common = [None if a is None or b is None else merger.shared(a, b) for a, b in zip(ours, theirs)]
     return SequenceFact(length, common=tuple(common))
+
+
+@dataclass
+class _Either:
+    """Merges one output of the two branches."""
+
+    at: Site
+    condition: Cond | None
+    output: Value | None
+
+    def size(self, part: str, first: Dim, second: Dim) -> Dim:
+        size = self.shared(first, second)
+        if size is not None:
+            return size
+        name = self.output.name if self.output else ""
+        why = f"{part} of {name!r}, which is {first} or {second} as data chooses the branch"
+        if any(isinstance(dim, Expr) and dim.partial for dim in (first, second)):
+            return self.at.fresh("either", why)  # The branch that does not run may divide by zero.
+        least = minimum(first, second)
+        is_plain = self.at.proves(least >= 0)
+        return self.at.fresh("either", why, at_least=least if is_plain else 0, at_most=maximum(first, second))
+
+    def shared(self, first: Dim, second: Dim) -> Dim | None:
+        if self.at.solver.equal(first, second):
+            return first
+        return None if self.condition is None else select(self.condition, first, second)
+
+    def element(self, part: str, first: Scalar, second: Scalar) -> Scalar | None:
+        if first == second:
+            return first
+        condition = self.condition
+        if (
+            condition is not None
+            and isinstance(first, bool | Condition)
+            and isinstance(second, bool | Condition)
+        ):
+            return any_of(all_of(condition, first), all_of(negate(condition), second))
+        if isinstance(first, int | Expr) and isinstance(second, int | Expr):
+            return self.shared(first, second)
+        return None

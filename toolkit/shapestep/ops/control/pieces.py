@@ -34,15 +34,17 @@ class SplitToSequence(SequenceOp):
         dtype, shape = at.fact(0).dtype, at.shape(0)
         axis = at.axis(self.attr("axis", 0), len(shape))
         before, after = shape[:axis], shape[axis + 1 :]
-        pieces, sizes, shared = self._pieces(at, shape[axis])
+        pieces, sizes, step = self._pieces(at, shape[axis])
         if self._drops_axis(at):
             return [Fact(dtype, sequence=SequenceFact(pieces, common=before + after))]
         if sizes is None:
-            return [Fact(dtype, sequence=SequenceFact(pieces, common=(*before, shared, *after)))]
+            shared = step if step is not None and at.proves(eq(shape[axis] % step, 0)) else None
+            cut = None if step is None or shared is not None else (shape[axis], step)
+            return [Fact(dtype, sequence=SequenceFact(pieces, common=(*before, shared, *after), cut=cut))]
         return [Fact(dtype, sequence=sequence_of([Fact(dtype, (*before, size, *after)) for size in sizes]))]
 
     def _pieces(self, at: Site, length: Dim) -> tuple[Dim, Shape | None, Dim | None]:
-        """How many pieces there are, the size of each if they are few, and else the size that all share."""
+        """How many pieces there are, the size of each if they are few, and else that of a full one."""
         if at.has(1) and at.rank(1):
             if not at.fact(1).is_small:
                 return at.shape(1)[0], None, None
@@ -53,7 +55,7 @@ class SplitToSequence(SequenceOp):
         pieces = at.solver.simplify(ceil_div(length, step))
         if isinstance(pieces, int) and pieces <= SMALL:
             return pieces, tuple(minimum(step, length - index * step) for index in range(pieces)), None
-        return pieces, None, step if at.proves(eq(length % step, 0)) else None
+        return pieces, None, step
 
     def run(self, at: Call) -> Outputs:
         x = at.array(0)
@@ -89,6 +91,8 @@ class ConcatFromSequence(SequenceOp):
             sizes.insert(axis, sequence.length)
         elif (size := sizes[axis]) is not None:
             sizes[axis] = size * sequence.length
+        elif sequence.cut is not None:
+            sizes[axis] = sequence.cut[0]
         return tuple(
             at.fresh("joined", f"axis {index} of the joined items of {name!r}") if size is None else size
             for index, size in enumerate(sizes)

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from shapestep.dims import Dim, Shape, all_of
+from shapestep.dims import Dim, Shape, all_of, minimum, select
 from shapestep.formats.onnx.dtypes import dtype_from_code
 from shapestep.ops.call import Call, Outputs
 from shapestep.ops.control.merging import common_shape, sequence_of
@@ -102,6 +102,10 @@ class SequenceAt(SequenceOp):
         position = _position(at, 1, sequence.length, sequence.length - 1)
         if sequence.items is not None and isinstance(position, int):
             return [sequence.items[position]]
+        if sequence.cut is not None and sequence.common is not None and position is not None:
+            whole, step = sequence.cut
+            size = minimum(step, whole - step * select(position < 0, position + sequence.length, position))
+            return [Fact(at.fact(0).dtype, tuple(size if dim is None else dim for dim in sequence.common))]
         return [any_item(at, 0, sequence)]
 
     def run(self, at: Call) -> Outputs:

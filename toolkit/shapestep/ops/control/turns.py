@@ -2,7 +2,8 @@
 
 Each number in the carried state is a formula of `turn`, the count of turns so far. A trial walk of the
 body checks the step from `turn` to `turn + 1`. A guess that fails gives way to the next one: it stays as
-it is; it grows by a fixed step; it changes only once; it is anything, and so a symbol for this turn alone.
+it is; it grows by a fixed step; it changes only once; it alternates; it is anything, and so a symbol for
+this turn alone.
 """
 
 from collections.abc import Iterator
@@ -125,6 +126,7 @@ class Carried:
         if second is not None:
             yield start + turn * (second - start)
             yield select(eq(turn, 0), start, second)
+            yield select(eq(turn % 2, 0), start, second)
 
     def _anything(self, part: str) -> Dim:
         self.free.add(part)
@@ -184,4 +186,4 @@ def _outline(fact: Fact) -> tuple[object, ...]:
     known = None if elements is None else [element is not None for element in elements.ravel().tolist()]
     items = fact.sequence and (fact.sequence.items is None, fact.sequence.common)
     rank = None if fact.shape is None else len(fact.shape)
-    return rank, fact.data is None, fact.extent is None, known, items, fact.present, fact.basis
+    return rank, fact.data is None, fact.extent is None, known, items, fact.present, fact.basis, fact.choice

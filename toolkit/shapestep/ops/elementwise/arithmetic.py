@@ -155,7 +155,9 @@ class Mod(_Division):
 
     def formula(self, at: Site, *values: Any) -> Scalar | None:
         if at.dtype(0).kind == "f":
-            return None
+            values = tuple(map(scalars.whole, values))
+            if None in values:
+                return None
         remainder: Scalar = scalars.trunc_mod(*values) if self.truncates else values[0] % values[1]
         return remainder
 
@@ -185,6 +187,8 @@ class Pow(Binary):
         base, exponent = values
         if not isinstance(exponent, int | float):
             return None
+        if at.dtype(0).kind == "f" and exponent == 0.5:
+            return scalars.square_root(at, base)
         if at.dtype(0).kind == "f":  # Higher powers are rounded in ways that differ between runtimes.
             powers: dict[float, Scalar] = {1: base, 2: base * base}
             return powers.get(exponent)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from shapestep.dims import absolute, ceil, floor, round_half_even
+from shapestep.dims import Scalar, absolute, ceil, floor, round_half_even
 from shapestep.ops.elementwise import scalars
 from shapestep.ops.elementwise.base import Unary
 from shapestep.ops.fact import Extent
@@ -85,8 +85,11 @@ class Reciprocal(Unary):
 @lite_op("SQRT")
 class Sqrt(Unary):
     kernel = np.sqrt
-    overwrites = True
+    overwrites = rounds = True
     on_steps = integer_elementwise.sqrt
+
+    def formula(self, at: Site, *values: Any) -> Scalar | None:
+        return scalars.square_root(at, *values)
 
 
 @lite_op("RSQRT", "STABLEHLO_RSQRT")

@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from shapestep.dims import Scalar, Shape, all_of, any_of, eq, ne, negate, select
+from shapestep.dims import Expr, Scalar, Shape, all_of, any_of, eq, ne, negate, select
 from shapestep.ops.call import Call, Outputs
 from shapestep.ops.elementwise import scalars
 from shapestep.ops.elementwise.base import Binary, Elementwise, Unary
@@ -151,6 +151,15 @@ class BitwiseNot(Unary):
 @lite_op("STABLEHLO_AND")
 class BitwiseAnd(Binary):
     kernel = np.bitwise_and
+
+    def formula(self, at: Site, *values: Any) -> Scalar | None:
+        """A mask of the low bits takes a remainder, and one of all the others rounds down."""
+        mask, size = sorted(values, key=lambda value: not isinstance(value, int))
+        if not isinstance(mask, int) or not isinstance(size, Expr):
+            return None
+        if mask >= 0:
+            return size % (mask + 1) if (mask + 1).bit_count() == 1 else None
+        return size - size % -mask if mask.bit_count() == 1 else None
 
 
 @onnx_op("BitwiseOr")

@@ -14,14 +14,17 @@ from shapestep.dims import (
     Scalar,
     all_of,
     any_of,
+    ceil,
     clamp,
     f32,
+    floor,
     maximum,
     minimum,
     negate,
     real_max,
     real_min,
     select,
+    sqrt,
     to_real,
     trunc_div,
 )
@@ -77,6 +80,16 @@ def clamped(value: Any, low: float, high: float) -> Scalar:
         return to_real(value) if high == math.inf else real_min(value, high)
     value = maximum(value) if low == -math.inf else maximum(value, int(low))
     return minimum(value) if high == math.inf else minimum(value, int(high))
+
+
+def square_root(at: Site, x: Real) -> Real | None:
+    return sqrt(x) if at.proves(x >= 0) else None
+
+
+def whole(x: Real) -> Dim | None:
+    """The integer that a float is, if it plainly is one."""
+    below = floor(x)
+    return below if below == ceil(x) else None
 
 
 def sign(x: Dim) -> Dim:

@@ -18,8 +18,8 @@ def indexed_sizes(at: Site, indices: int, sizes: Shape, *, wraps: bool) -> Shape
     at.require(at.rank(indices) >= 1, "the indices must have at least 1 axis")
     shape, data = at.shape(indices), at.fact(indices).data
     depth = coordinate_count(at, indices, len(sizes))
-    for column, size in enumerate(sizes[:depth]):
-        extent = at.extent(indices) if depth == 1 else None
+    columns = at.fact(indices).columns or (at.extent(indices) if depth == 1 else None,) * depth
+    for column, (size, extent) in enumerate(zip(sizes, columns)):
         if extent is None and data is not None and data.size:
             extent = Extent(int(data.array[..., column].min()), int(data.array[..., column].max()))
         _require(at, shape, extent, size, wraps)

@@ -1,6 +1,7 @@
 """Ops that join several tensors into one."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -57,6 +58,16 @@ class Concat(Join):
 
     def shape(self, at: Site) -> Shape:
         return _joined_shape(at, self.sources(), self.attr("axis", 0))
+
+    def infer(self, at: Site) -> Sequence[Fact]:
+        (fact,) = super().infer(at)
+        if fact.is_small or fact.dtype is None or fact.dtype.kind != "i" or self.is_quantized:
+            return [fact]
+        parts = self.sources()
+        are_columns = all((at.fact(index).shape or ())[-1:] == (1,) for index in parts)
+        if are_columns and self.axis(at) == at.rank(0) - 1:
+            return [replace(fact, columns=tuple(map(at.extent, parts)))]
+        return [fact]
 
     def explain(self, at: Site) -> str:
         axis = self.axis(at)

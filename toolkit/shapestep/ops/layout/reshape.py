@@ -1,9 +1,10 @@
 """Ops that change only the shape: the elements keep their order."""
 
 from shapestep.dims import Shape, eq, ne, product
-from shapestep.ops import Call, Operands, Rearrange, Site, Unknown, lite_op, onnx_op
+from shapestep.ops import Call, Operands, Rearrange, Site, lite_op, onnx_op
 from shapestep.ops.layout.sizes import Sizes, known_ints, listed, named, numbers, proves, same
 from shapestep.ops.layout.target import resolve_target
+from shapestep.ops.operands import Undecided
 from shapestep_kernels.arrays import Array
 
 
@@ -111,7 +112,8 @@ def _unit_axes(at: Operands, shape: Shape) -> tuple[int, ...]:
     axes = tuple([axis for axis, size in enumerate(shape) if not proves(at, ne(size, 1))])
     for axis in axes:
         if not proves(at, eq(shape[axis], 1)):
-            raise Unknown(f"whether {shape[axis]} is 1, in which case axis {axis} is dropped")
+            why = f"whether {shape[axis]} is 1, in which case axis {axis} is dropped"
+            raise Undecided(why, eq(shape[axis], 1))
     return axes
 
 

@@ -55,17 +55,22 @@ class GemmProduct(MatrixProduct):
     def order(self, side: int, rank: int) -> Sequence[int] | None:
         return last_two_swapped(range(rank)) if self.attr("transB" if side else "transA", 0) else None
 
+    def _is_one_row(self, at: Operands) -> bool:
+        """onnxruntime takes a vector for a row, which is how `fc(x.squeeze())` runs at batch 1."""
+        return self.node.version < 29 and at.rank(self.sides[0]) == 1 and not self.attr("transA", 0)
+
     def shape(self, at: Site) -> Shape:
-        if self.node.version < 29:  # Since then, the left side may have any number of axes.
+        if self.node.version < 29 and not self._is_one_row(at):  # Since then, it may have any rank.
             ranked(at, self.sides[0], "the left side", 2)
         ranked(at, self.sides[1], "the right side", 2)
-        shape = super().shape(at)
+        shape = (1,) * self._is_one_row(at) + super().shape(at)
         if at.has(self.addend):
             require_broadcasts_to(at, at.shape(self.addend), shape, "the bias must broadcast to the product")
         return shape
 
     def run(self, at: Call) -> Outputs:
         left, right = self.operand(at, 0), self.operand(at, 1)
+        left = left[None] if self._is_one_row(at) else left
         alpha, beta = self.attr("alpha", 1.0), self.attr("beta", 1.0)
         return kernels.gemm(left, right, at.optional(self.addend), alpha=alpha, beta=beta)
 

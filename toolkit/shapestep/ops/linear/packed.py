@@ -14,9 +14,8 @@ from shapestep_kernels.arrays import Array
 from shapestep_kernels.matmul import gemm
 
 
-@microsoft_op("MatMulNBits")
-class MatMulNBits(Op):
-    """Multiplies in floats whatever `accuracy_level` allows, since that is only a lower bound."""
+class _PackedProduct(Op):
+    """Input 0 times N rows of K weights."""
 
     rule = "Replaces the last axis, of K elements, with N features."
 
@@ -31,6 +30,11 @@ class MatMulNBits(Op):
     def flops(self, inputs: Sequence[Shape | None], outputs: Sequence[Shape]) -> Dim:
         return 2 * product(outputs[0]) * int(self.attr("K"))
 
+
+@microsoft_op("MatMulNBits")
+class MatMulNBits(_PackedProduct):
+    """Multiplies in floats whatever `accuracy_level` allows, since that is only a lower bound."""
+
     def run(self, at: Call) -> Array:
         bits = self.attr("bits", 4)
         if bits not in (2, 4, 8) or self.attr("weight_prepacked", 0):
@@ -42,6 +46,19 @@ class MatMulNBits(Op):
             at.array(1), at.array(2), at.optional(3), blocks, rows=self.attr("N"), bits=bits
         )
         return gemm(at.array(0), weights.T, at.optional(5))
+
+
+@microsoft_op("MatMulBnb4")
+class MatMulBnb4(_PackedProduct):
+    """The weights are in one of bitsandbytes' two 4-bit codes."""
+
+    def run(self, at: Call) -> Array:
+        if not self.attr("transB", 1):
+            raise UnsupportedError(f"{self.node.label} runs only with transB=1.")
+        levels = packed_weights.NORMAL_FLOAT4 if self.attr("quant_type") else packed_weights.FLOAT4
+        rows, depth = self.attr("N"), self.attr("K")
+        weights = packed_weights.from_levels(at.array(1), levels, at.array(2), self.attr("block_size"))
+        return gemm(at.array(0), weights[: rows * depth].reshape(rows, depth).T, None)
 
 
 @lite_op("BCQ_FULLY_CONNECTED")

@@ -5,9 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from shapestep.dims import eq, implies, product
-from shapestep.ops import Call, Fact, Op, Outputs, Site, microsoft_op
+from shapestep.ops import Call, Fact, Op, Operands, Outputs, Site, microsoft_op
 from shapestep.ops.fitting import ranked, require_broadcasts_to, require_shape
 from shapestep_kernels.arrays import Array, DType
+from shapestep_kernels.linear_quantization import dequantize
 from shapestep_kernels.normalization import standardize
 from shapestep_kernels.reduction import widened
 
@@ -67,9 +68,23 @@ class EmbedLayerNorm(Op):
 
     rule = "Gives each token a vector as long as a row of the embedding tables."
     IDS, SEGMENT_IDS, WORDS, POSITIONS, SEGMENTS, GAIN, BIAS, MASK, POSITION_IDS = range(9)
+    TYPED_LIKE = WORDS
 
     def dtype(self, at: Site, output: int) -> DType | None:
-        return np.dtype(np.int32) if output == 1 else at.fact(self.WORDS).dtype
+        return np.dtype(np.int32) if output == 1 else at.fact(self.TYPED_LIKE).dtype
+
+    def _has_position_ids(self, at: Operands) -> bool:
+        return at.has(self.POSITION_IDS)
+
+    def reals(self, at: Call, index: int, stored: Array) -> Array:
+        """What some elements of an input stand for."""
+        return widened(stored)
+
+    def _rows(self, at: Call, table: int, ids: Array) -> Array:
+        at.require(
+            bool(((ids >= 0) & (ids < at.shape(table)[0])).all()), "each id must name a row of its table"
+        )
+        return self.reals(at, table, at.array(table)[ids])
 
     def infer(self, at: Site) -> Sequence[Fact]:
         batch, length = tokens = ranked(at, self.IDS, "the token ids", 2)
@@ -80,7 +95,7 @@ class EmbedLayerNorm(Op):
             at.require(eq(ranked(at, index, "each table", 2)[1], hidden), "the tables must be equally wide")
         for index in (self.GAIN, self.BIAS):
             require_shape(at, at.shape(index), (hidden,), _HIDDEN_SIZE)
-        if at.has(self.POSITION_IDS):
+        if self._has_position_ids(at):
             samples, positions = ranked(at, self.POSITION_IDS, "the position ids", 2)
             at.require(eq(positions, length), "each token must have one position")
             require_broadcasts_to(
@@ -93,17 +108,31 @@ class EmbedLayerNorm(Op):
         return [Fact(self.dtype(at, index), shape) for index, shape in enumerate(shapes)]
 
     def run(self, at: Call) -> Outputs:
-        ids, dtype = at.array(self.IDS), at.dtype(self.WORDS)
-        positions = at.array(self.POSITION_IDS) if at.has(self.POSITION_IDS) else np.arange(ids.shape[1])
-        total = _rows(at, self.WORDS, ids) + _rows(at, self.POSITIONS, np.broadcast_to(positions, ids.shape))
+        ids, dtype = at.array(self.IDS), at.dtype(self.TYPED_LIKE)
+        positions = at.array(self.POSITION_IDS) if self._has_position_ids(at) else np.arange(ids.shape[1])
+        total = self._rows(at, self.WORDS, ids) + self._rows(
+            at, self.POSITIONS, np.broadcast_to(positions, ids.shape)
+        )
         if at.has(self.SEGMENT_IDS):
-            total += _rows(at, self.SEGMENTS, at.array(self.SEGMENT_IDS))
-        gain, bias = at.array(self.GAIN), at.array(self.BIAS)
+            total += self._rows(at, self.SEGMENTS, at.array(self.SEGMENT_IDS))
+        gain, bias = (self.reals(at, index, at.array(index)) for index in (self.GAIN, self.BIAS))
         result = standardize(total, (2,), gain, bias, epsilon=self.attr("epsilon", _EPSILON)).output
         lengths = (at.array(self.MASK) == 1).sum(1) if at.has(self.MASK) else np.zeros(len(ids))
         return result.astype(dtype, copy=False), lengths.astype(np.int32), total.astype(dtype, copy=False)
 
 
-def _rows(at: Call, table: int, ids: Array) -> Array:
-    at.require(bool(((ids >= 0) & (ids < at.shape(table)[0])).all()), "each id must name a row of its table")
-    return widened(at.array(table)[ids])
+@microsoft_op("QEmbedLayerNormalization")
+class QuantizedEmbedLayerNorm(EmbedLayerNorm):
+    """After the mask come the scales of the three tables, the gain and the bias, then their zero points."""
+
+    SCALES, ZERO_POINTS = 8, 13
+    TYPED_LIKE = SCALES
+
+    def _has_position_ids(self, at: Operands) -> bool:
+        return False
+
+    def reals(self, at: Call, index: int, stored: Array) -> Array:
+        scale, zero = (
+            at.array(first + index - self.WORDS).reshape(()) for first in (self.SCALES, self.ZERO_POINTS)
+        )
+        return dequantize(stored, scale, zero, scale.dtype)
