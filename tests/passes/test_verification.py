@@ -131,6 +131,16 @@ def test_rounding_that_the_model_amplifies_is_no_fault_and_hides_none():
     assert model.optimize(["fuse_layers", drop_negation]).verify().fault.rewrite.rule is drop_negation
 
 
+def test_an_error_beside_an_attention_mask_is_not_taken_for_rounding():
+    @rewrite(on="Mul")
+    def drop_scale(op, facts):
+        return Patch.bypass(op.node, op.node.input(0))
+
+    body = "s = Mul(x, k) m = Add(s, mask) y = Softmax(m)"
+    model = shapestep.load(onnx_model("(float[n,3] x) => (float[] y)", body, k=0.5, mask=[0, 0, -1e9]))
+    assert model.optimize(drop_scale).verify().fault.kind == "values"
+
+
 def test_a_model_that_cannot_run_is_not_called_verified():
     model = load("g (float[n] x, int64[2] target) => (float[] y) { y = Reshape(x, target) }")
     with pytest.raises(shapestep.RunError, match="Cannot verify"):

@@ -23,6 +23,8 @@ from shapestep.progress import Progress, unwatched
 _MOST_NEW_REQUIREMENTS_TRIED = 4
 _ROUNDING = 1e-4
 """What rewrites may change in a float32 tensor whose sources are as they were, as a share of its peak."""
+_SMALLEST_MASK = 5e3
+"""Attention masks add -10,000 or less, beside which any error in the scores would look like rounding."""
 
 
 @dataclass(frozen=True, repr=False)
@@ -209,9 +211,7 @@ class _Verifier:
         def adopt(value: Value, datum: Datum) -> Datum:
             if value not in original:
                 return datum
-            is_wide = isinstance(datum, np.ndarray) and datum.dtype in (np.float32, np.float64)
-            tolerance = _ROUNDING if is_wide else None
-            if value.name not in trial.draws and difference("", original[value], datum, tolerance=tolerance):
+            if value.name not in trial.draws and not _agree_but_for_rounding(original[value], datum):
                 strays.append(value)
             return original[value]
 
@@ -231,6 +231,18 @@ class _Verifier:
             else:
                 sound = middle
         return fault
+
+
+def _agree_but_for_rounding(expected: Datum, actual: Datum) -> bool:
+    if difference("", expected, actual):
+        return False
+    if not (
+        isinstance(expected, np.ndarray) and isinstance(actual, np.ndarray) and expected.dtype.kind == "f"
+    ):
+        return True
+    is_masked, tolerance = np.abs(expected) >= _SMALLEST_MASK, _ROUNDING if expected.itemsize >= 4 else None
+    parts = (is_masked, ~is_masked)
+    return not any(difference("", expected[part], actual[part], tolerance=tolerance) for part in parts)
 
 
 def _described(sizes: Mapping[str, int]) -> str:
