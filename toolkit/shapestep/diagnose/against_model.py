@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Container, Mapping
+from collections.abc import Callable, Container, Iterator, Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -13,8 +13,9 @@ from shapestep.diagnose.finding import Finding, at_sizes, generalized
 from shapestep.diagnose.own_failures import own_failure
 from shapestep.diagnose.pairing import Pair, shared_conditions
 from shapestep.diagnose.yardstick import ROUNDING, Yardstick
+from shapestep.dims import Shape
 from shapestep.errors import RunError, ShapeError
-from shapestep.execute import Difference
+from shapestep.execute import Difference, difference
 from shapestep.infer import Inputs
 from shapestep.infer.failures import listing
 from shapestep.ir import Graph, Node, Value
@@ -140,9 +141,31 @@ def _after_last_agreement(
             entries[node] = max((equals[value] for value in operands), key=lambda value: order.get(value, 0))
     if not entries:
         return _Parting(graph.producers.get(output), None, None, [])
-    first = max(entries, key=lambda node: order.get(entries[node], 0))
-    words = f"The two agree as far as {entries[first].name!r}. The next node, {first.label}, has no equal."
+
+    def suspicion(node: Node) -> tuple[bool, int]:
+        shapes = {fact(value).shape for value in node.results}
+        return not shapes.isdisjoint(_unmatched_next(pair.ours, entries[node], matched)), order.get(
+            entries[node], 0
+        )
+
+    matched = set(equals.values())
+    first = max(entries, key=suspicion)
+    words = (
+        f"The two agree on {entries[first].name!r}, and what {first.label} makes of it has no equal. "
+        "With no node in common, that is the likeliest place, not a certain one."
+    )
     return _Parting(graph.producers.get(output), first, None, [words])
+
+
+def _unmatched_next(case: Case, source: Value, matched: Container[Value]) -> Iterator[Shape | None]:
+    """The shapes of what is made from a tensor, or from a copy of it, and has no equal in the other model."""
+    pending = [source]
+    while pending:
+        for value in (v for node in case.graph.consumers.get(pending.pop(), ()) for v in node.results):
+            if not difference("", case.tensors[source], case.tensors.get(value), tolerance=0):
+                pending.append(value)
+            elif value not in matched:
+                yield case.inference.shape(value)
 
 
 def _changes(

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from operator import itemgetter
 from typing import Any
 
@@ -130,22 +130,33 @@ class Pair:
         tensors = self.ours.tensors
 
         def adopt(value: Value, datum: Datum) -> Datum:
-            for ours in self._candidates(value, datum):
-                if value in self._draws or not yardstick.difference(self.ours, ours, tensors[ours], datum):
-                    equals[value] = ours
-                    return tensors[ours]
+            if ours := self._draws.get(value) or self._equal_of(value, datum, yardstick):
+                equals[value] = ours
+                return tensors[ours]
             return datum
 
         return equals, self.theirs.traced(adopt)
 
-    def _candidates(self, value: Value, datum: Datum) -> Iterator[Value]:
-        """A fusion moves a result to another node, and between formats nothing is linked at all."""
-        if (linked := self._draws.get(value) or self.links.get(value)) in self.ours.tensors and linked:
-            yield linked
-        if isinstance(datum, np.ndarray) and value not in self.theirs.graph.outputs:
-            alike = self._by_type.get((datum.dtype, datum.shape), [])
-            place = bisect_left(alike, _magnitude(datum), key=itemgetter(0))
-            yield from (ours for _, ours in alike[max(0, place - _NEIGHBOURS) : place + _NEIGHBOURS])
+    def _equal_of(self, value: Value, datum: Datum, yardstick: Yardstick) -> Value | None:
+        case, linked = self.ours, self.links.get(value)
+        if (
+            linked in case.tensors
+            and linked
+            and not yardstick.difference(case, linked, case.tensors[linked], datum)
+        ):
+            return linked
+        if not isinstance(datum, np.ndarray) or value in self.theirs.graph.outputs:
+            return None
+        # A fusion moves a result to another node, and between formats nothing is linked at all.
+        mark, alike = _magnitude(datum), self._by_type.get((datum.dtype, datum.shape), [])
+        place = bisect_left(alike, mark, key=itemgetter(0))
+        near = alike[max(0, place - _NEIGHBOURS) : place + _NEIGHBOURS]
+        # Only the numbers vouch for such a match, so it must be close, and by the peak of either side.
+        differs = partial(replace(yardstick, is_strict=True).difference, case)
+        for _, ours in sorted(near, key=lambda entry: abs(entry[0] - mark)):
+            if not (differs(ours, case.tensors[ours], datum) or differs(ours, datum, case.tensors[ours])):
+                return ours
+        return None
 
     @cached_property
     def _by_type(self) -> dict[object, list[tuple[float, Value]]]:
