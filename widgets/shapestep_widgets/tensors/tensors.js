@@ -33,11 +33,12 @@ export function mountTensor(el, host) {
     if (player && !sameSlice(next)) stop();
     data = next;
     redraw = () => {};
+    stage.replaceChildren(); // First, because a chart that loses the focus writes to the readout.
     readout.textContent = "";
     summary.replaceChildren(...statistics(), ...(data.histogram ? [histogram(data.histogram)] : []));
     bar.replaceChildren(...controls());
     const view = { heatmap, table, waveform }[data.request.view];
-    stage.replaceChildren(...(view ? view(data[data.request.view]) : [part("empty", "It holds no elements.")]));
+    stage.append(...(view ? view(data[data.request.view]) : [part("empty", "It holds no elements.")]));
     redraw();
     if (focused) [...root.querySelectorAll("*")].find((node) => node.name === focused)?.focus();
     if (data.sound && awaitsSound) play(data.sound);
