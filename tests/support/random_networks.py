@@ -21,7 +21,7 @@ class RandomNetwork(RandomGraph):
         self.opset = rng.choice([11, 13, 17, 18, 20, 23])
         shapes = rng.choices(INPUT_SHAPES, k=2)
         self.inputs = [Value(f"x{at}", Declared(FLOAT, shape)) for at, shape in enumerate(shapes)]
-        self.tensors = list(self.inputs)
+        self.tensors, self.has_loop = list(self.inputs), False
         self.inference = self.model(self.inputs).infer()
 
     def weights(self, *shape):
@@ -66,6 +66,11 @@ class RandomNetwork(RandomGraph):
         if any(0 in self.shape(part) for part in parts):
             parts = [x, x]
         return [self.add("Concat", *parts, axis=self.axis(shape))]
+
+    def loop(self, x, shape):
+        """One at most: loops in loops that double a tensor outgrow any memory."""
+        had_loop, self.has_loop = self.has_loop, True
+        return [] if had_loop else super().loop(x, shape)
 
     def convolve(self, x, shape):
         rng, channels = self.rng, self.channels(shape)
@@ -173,8 +178,12 @@ class RandomNetwork(RandomGraph):
         return [partial, self.add("Mul", partial, third)]
 
     STEPS = (
-        *(step for step in dict.fromkeys(RandomGraph.STEPS) if step.__name__ not in ("arithmetic", "concat")),
-        concat,
+        *(
+            step
+            for step in dict.fromkeys(RandomGraph.STEPS)
+            if step.__name__ not in ("arithmetic", "concat", "loop")
+        ),
+        *(concat, loop),
         *(
             arithmetic,
             arithmetic,
