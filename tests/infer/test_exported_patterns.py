@@ -5,8 +5,8 @@ import itertools
 import pytest
 
 import shapestep
-from shapestep.dims import parse_dim
-from support.checks import assert_same, assert_shapes_hold, is_allowed
+from shapestep.dims import Solver, parse_condition, parse_dim
+from support.checks import assert_same, assert_shapes_hold, is_allowed, python_value
 from support.onnx_ops import model_from_text, noise, onnxruntime_session
 
 PRELUDE = """g (float[n, m] x) => (float[] y)
@@ -71,6 +71,20 @@ def test_a_rank_that_stays_open_is_shown_as_its_cases():
 def test_a_dim_can_be_traced_through_a_settled_rank():
     inference = shapestep.load(graph(PATTERNS["a rank that a later node settles"])).infer()
     assert "Transpose" in str(inference.why("y", 0))
+
+
+@pytest.mark.parametrize(
+    ("text", "plain"),
+    [("n + n % 2", "2 * ((n + 1) // 2)"), ("min(m + min(n, 9), 9)", "min(m + n, 9)")],
+)
+def test_sizes_that_each_layer_repeats_do_not_nest(text, plain):
+    assert Solver().simplify(parse_dim(text)) == parse_dim(plain)
+    for n, m in itertools.product(range(12), repeat=2):
+        assert python_value(text, {"n": n, "m": m}) == python_value(plain, {"n": n, "m": m})
+
+
+def test_a_range_prints_as_one_chain():
+    assert str(parse_condition("n <= 4 and n >= 1")) == "1 <= n <= 4"
 
 
 @pytest.mark.parametrize("text", ["(h - 2) * (w - 2)", "floor(f32(f32(h) * f32(0.6)))", "floor(h ** 0.5)"])

@@ -76,6 +76,15 @@ def _factors(expr: Expr) -> tuple[Dim, Dim] | None:
     return None
 
 
+def _between(first: Expr, second: Expr) -> str | None:
+    """`1 <= n <= 4`, if these two formulas that are not negative are `n - 1` and `4 - n`."""
+    for low, high in ((first, second), (second, first)):
+        size = low - low.constant
+        if isinstance(size, Expr) and size.name and high + size == high.constant:
+            return f"{-low.constant} <= {size.name} <= {high.constant}"
+    return None
+
+
 def _term(factor: int, parts: tuple[Text, ...]) -> Text:
     if not parts:
         return _number(factor)
@@ -138,6 +147,10 @@ class Printer:
                 return self._infix(node.right, node.op.replace("<", ">"), node.left, COMPARISON)
             case RealComparison():
                 return self._infix(node.left, node.op, node.right, COMPARISON)
+            case Junction(op="and", parts=(Comparison(op=">=") as one, Comparison(op=">=") as other)) if (
+                between := _between(one.expr, other.expr)
+            ):
+                return between, COMPARISON
             case Junction():
                 parts = (_within(self.text(part), COMPARISON) for part in node.parts)
                 return f" {node.op} ".join(parts), AND if node.op == "and" else OR

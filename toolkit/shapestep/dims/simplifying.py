@@ -51,6 +51,8 @@ class Simplifier(Rewriter):
 
     def rebuild_atom(self, atom: Atom) -> Dim:
         result = super().rebuild_atom(atom)
+        if isinstance(nested := atom_of(result), Call) and nested.op in ("min", "max"):
+            result = _flattened(nested)
         match atom_of(result):
             case Call(op="min" | "max" | "broadcast") as choice if len(choice.operands) <= _MAX_OPERANDS:
                 return self._call(choice)
@@ -101,6 +103,8 @@ class Simplifier(Rewriter):
                     result = self._cancel(result, atom)
         if isinstance(result, Expr):
             result = _merge_extrema(result)
+        if isinstance(result, Expr) and len(result.terms) == 2:
+            result = _rounded_up_to_even(result)
         return _absorb(result) if isinstance(result, Expr) and result.atom is None else result
 
     def _cancel(self, expr: Expr, quotient: Quotient) -> Dim:
@@ -157,6 +161,28 @@ def _merge_extrema(expr: Expr) -> Dim:
                 if complexity(merged) < expr.size:
                     return _merge_extrema(merged) if isinstance(merged, Expr) else merged
     return expr
+
+
+def _rounded_up_to_even(expr: Expr) -> Dim:
+    """`n + n % 2` is `2 * ((n + 1) // 2)`, which stays one quotient however often it is halved."""
+    for (whole, factor), (half, other) in permutations(linear_atoms(expr), 2):
+        if factor == -other and factor % 2 == 0 and isinstance(half, Quotient):
+            for size in (from_atom(whole), from_atom(whole) + 1):
+                if isinstance(size // 2 - from_atom(half), int):
+                    return expr + factor * ((size + 1) // 2 + size // 2 - size)
+    return expr
+
+
+def _flattened(choice: Call) -> Dim:
+    """`min(m + min(n, 9), 9)` is `min(m + n, 9)`."""
+    cases: list[Dim] = []
+    for operand in choice.operands:
+        ways = _as_extremum(operand) if isinstance(operand, Expr) else ()
+        cases += next((inner for op, inner in ways if op == choice.op), (operand,))
+    whole = from_atom(choice)
+    return (
+        min(whole, call(choice.op, tuple(cases)), key=complexity) if cases[len(choice.operands) :] else whole
+    )
 
 
 def _divided_inside(quotient: Quotient) -> Dim | None:

@@ -16,6 +16,7 @@ Blamed: TypeAlias = dict[Condition, int]
 """Conditions, each with the index of the input that is most to blame for it."""
 
 _MAX_ROUNDS = 3
+_WORTH_OF_PLAINNESS = 16  # `n % 4 == 0` counts as longer than it reads, since a remainder has no node
 
 
 class _Impossible(Exception):
@@ -72,7 +73,7 @@ def _solved(group: list[Condition], known: list[Condition]) -> list[tuple[Cond, 
     if not sizes.exact:
         return None
     plain = sizes.restated()
-    if complexity(plain) > complexity(all_of(*known, *group)) + 4:
+    if complexity(plain) > complexity(all_of(*known, *group)) + _WORTH_OF_PLAINNESS:
         return None
 
     def culprit(part: Cond) -> Condition:
