@@ -14,7 +14,7 @@ from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
 
-PATIENCE = 90
+PATIENCE = 30
 """Seconds. Only a failing test waits this long."""
 
 _SETTINGS = {
@@ -24,7 +24,7 @@ _SETTINGS = {
 }
 
 _RUN_CELL = """async ([source, fresh]) => {
-  const panel = window.jupyterapp.shell.currentWidget, notebook = panel.content, cells = notebook.model.sharedModel;
+  const notebook = window.jupyterapp.shell.currentWidget.content, cells = notebook.model.sharedModel;
   const count = cells.cells.length;
   cells.insertCell(count, {cell_type: "code", source});
   if (fresh) cells.deleteCellRange(0, count);
@@ -167,3 +167,41 @@ def _wait_for(server, url, log):
         except OSError:
             time.sleep(0.2)
     raise RuntimeError(f"JupyterLab did not start:\n{log.read_text()}")
+
+
+def expect(subject):
+    """Playwright's assertions, which wait, with our patience."""
+    from playwright.sync_api import expect
+
+    expect.set_options(timeout=PATIENCE * 1000)
+    return expect(subject)
+
+
+def press(widget, name):
+    widget.get_by_role("button", name=name, exact=True).click()
+
+
+def enter(widget, label, text):
+    field = widget.get_by_label(label, exact=True)
+    field.fill(text)
+    field.press("Enter")
+
+
+def open_tab(widget, name):
+    widget.get_by_role("tab", name=name).click()
+
+
+def expect_position(widget, position):
+    expect(widget.get_by_role("slider", name="Timeline")).to_have_attribute("aria-valuenow", str(position))
+
+
+def upload(widget, button, path):
+    with widget.page.expect_file_chooser() as chooser:
+        press(widget, button)
+    chooser.value.set_files(path)
+
+
+def download(widget, button):
+    with widget.page.expect_download() as saved:
+        press(widget, button)
+    return Path(saved.value.path())

@@ -43,9 +43,10 @@ class Hub:
 
     def open(self, session: Session | None) -> None:
         """Put another session on the bench, or none, and let go of the old one."""
-        if self.bench:
-            self.bench.close()
-        self.bench = session and Workbench(session, self.worker.progress, self.refresh)
+        with self._lock():
+            if self.bench:
+                self.bench.close()
+            self.bench = session and Workbench(session, self.worker.progress, self.refresh)
         self.refresh()
 
     def close(self) -> None:

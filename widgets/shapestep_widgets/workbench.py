@@ -14,7 +14,7 @@ from shapestep.errors import UsageError
 from shapestep.ir import Node, Value
 from shapestep.passes import Pass
 from shapestep.progress import Progress, unwatched
-from shapestep.session import Session
+from shapestep.session import Phase, Session
 from shapestep_widgets.canvas import Canvas
 from shapestep_widgets.scene import Scene
 
@@ -66,6 +66,7 @@ class Workbench:
         self.sample_rate: int | None = None
         self.pass_order: list[Pass] = []
         """Remembers where the passes that are switched off belong."""
+        self.places: dict[Phase, tuple[int, ...]] = {session.phase: session.path}
         self.reveals = 0
         """Counts the requests to scroll the selection into view."""
         self._memos: dict[str, tuple[object, Any]] = {}
@@ -122,6 +123,7 @@ class Workbench:
         (place, inference), self._seen = self._seen, ((session.phase, session.path), session.inference)
         if place != (session.phase, session.path):
             self.selected = self.answer = None
+            self.places[session.phase] = session.path
             self.canvas.follow_step()
         if inference is not session.inference and self.answer:
             again, self.answer = self.answer.again, None

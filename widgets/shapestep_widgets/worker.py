@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import threading
 import time
 from collections import deque
@@ -54,7 +55,10 @@ class Worker:
 
     def _work(self) -> None:
         while job := self._next():
-            job()
+            try:
+                job()
+            except Exception:  # The jobs behind it must still run.
+                logging.getLogger("shapestep").exception("The debugger could not update itself")
 
     def _next(self) -> Callable[[], None] | None:
         with self._guard:

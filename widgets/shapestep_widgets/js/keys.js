@@ -45,7 +45,7 @@ const SHORTCUTS = [
       1,
       (phase) =>
         ({ link }) =>
-          link.run("go", { phase }),
+          link.run("enter", { phase }),
     ),
   ],
   [

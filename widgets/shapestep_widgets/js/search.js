@@ -40,7 +40,7 @@ export function searchBox(link) {
   const results = ({ matches, total, index }) =>
     h(
       ".dropdown",
-      { onpointerdown: (event) => event.preventDefault() },
+      { tabindex: -1, onpointerdown: (event) => event.preventDefault() },
       h(
         ".menu-heading",
         {},

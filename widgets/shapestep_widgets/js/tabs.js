@@ -24,37 +24,48 @@ export function drawer(link) {
     ),
   );
   link.watch(["tab"], ({ tab }) => pages.forEach((page, index) => (page.hidden = names[index] !== tab)));
-  const bar = live(link, ".bar.tabs", ["tab", "problems", "viewers"], ({ tab, problems, viewers }) => [
-    h(
-      ".row",
-      { role: "tablist" },
-      names.map((name) =>
-        h(
-          "button.tab",
-          {
-            type: "button",
-            role: "tab",
-            "aria-selected": name === tab,
-            onclick: () => link.set({ tab: name === tab ? null : name }),
-          },
-          TABS[name].title,
-          name === "problems" &&
-            problems.total > 0 &&
-            h("span.count", { class: when({ bad: problems.has_errors }) }, problems.total),
+  const bar = live(
+    link,
+    ".bar.tabs",
+    ["tab", "hidden", "problems", "viewers"],
+    ({ tab, hidden, problems, viewers }) => [
+      h(
+        ".row",
+        { role: "tablist" },
+        names.map((name) =>
+          h(
+            "button.tab",
+            {
+              type: "button",
+              role: "tab",
+              "aria-selected": name === tab,
+              onclick: () => link.set({ tab: name === tab ? null : name }),
+            },
+            TABS[name].title,
+            name === "problems" &&
+              problems.total > 0 &&
+              h("span.count", { class: when({ bad: problems.has_errors }) }, problems.total),
+          ),
         ),
       ),
-    ),
-    h(".grow"),
-    tab === "tensors" && pinButton(link, viewers),
-    tool(
-      tab ? "down" : "up",
-      tab ? "Hide the drawer" : "Show the drawer",
-      () => link.set({ tab: tab ? null : names[0] }),
-      { key: "drawer" },
-    ),
-  ]);
+      h(".grow"),
+      tab === "tensors" && pinButton(link, viewers),
+      ["sidebar", "inspector"].map((side) => sideButton(link, side, hidden)),
+      tool(
+        tab ? "down" : "up",
+        tab ? "Hide the drawer" : "Show the drawer",
+        () => link.set({ tab: tab ? null : names[0] }),
+        { key: "drawer" },
+      ),
+    ],
+  );
   return element("section.drawer", {}, bar, ...pages);
 }
+
+const sideButton = (link, side, hidden = {}) =>
+  tool(side, `${hidden[side] ? "Show" : "Hide"} the ${side}`, () =>
+    link.set({ hidden: { ...hidden, [side]: !hidden[side] } }),
+  );
 
 const pinButton = (link, { is_pinned, tensor }) =>
   button(

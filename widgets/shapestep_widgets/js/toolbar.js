@@ -23,12 +23,7 @@ export function toolbar(link, { isAlone = false } = {}) {
   const scrub = live(link, ".scrubber", ["timeline"], (state) => scrubber(link, state.timeline));
   if (isAlone) return element(".toolbar", {}, moves, scrub);
   const model = live(link, ".model", ["menu"], (state) => modelMenu(link, state));
-  const extras = live(link, ".tools", ["hidden"], ({ hidden = {} }) => [
-    ["sidebar", "inspector"].map((side) =>
-      tool(side, `${hidden[side] ? "Show" : "Hide"} the ${side}`, () =>
-        link.set({ hidden: { ...hidden, [side]: !hidden[side] } }),
-      ),
-    ),
+  const extras = live(link, ".tools", [], () => [
     tool("keys", "Keys", () => showDialog(link, "keys"), { keys: "?" }),
     document.fullscreenEnabled && tool("expand", "Full screen", toggleFullScreen),
   ]);
@@ -82,7 +77,7 @@ const phases = (link, timeline) =>
           type: "button",
           "aria-pressed": phase === timeline.phase,
           title: `${ABOUT[phase]} (${index + 1})`,
-          onclick: () => link.run("go", { phase }),
+          onclick: () => link.run("enter", { phase }),
         },
         name,
       ),

@@ -69,6 +69,11 @@ def go(bench: Workbench, position: int = 0, phase: Phase | None = None) -> None:
     bench.session.go(phase, position)
 
 
+def enter(bench: Workbench, phase: Phase) -> None:
+    """Back to where the user last was in a phase."""
+    bench.session.go(phase, bench.places.get(phase, 0))
+
+
 def go_up(bench: Workbench, depth: int) -> None:
     """Out to the step whose subgraph is at this depth."""
     bench.session.go(bench.session.phase, bench.session.path[: depth + 1])
@@ -89,4 +94,4 @@ def code(bench: Workbench) -> str:
     return as_code(bench.session)
 
 
-COMMANDS = (move, go, go_up, go_to_node, toggle_breakpoint, code)
+COMMANDS = (move, go, enter, go_up, go_to_node, toggle_breakpoint, code)
