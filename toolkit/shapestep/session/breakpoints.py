@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal, TypeAlias, get_args
 
+from shapestep.dims import symbols_of
 from shapestep.errors import UsageError, unknown_name
 from shapestep.execute import bad_number
 from shapestep.ir import Node
@@ -63,7 +64,9 @@ def _makes_bad_number(step: ExecutionStep) -> bool:
 
 
 def _loses_shape(step: InferStep) -> bool:
-    if any(made.node is step.node for made in step.inference.data_symbols.values()):
+    made = {name for name, symbol in step.inference.data_symbols.items() if symbol.node is step.node}
+    dims = (dim for value in step.node.results for dim in step.fact(value).shape or ())
+    if made and any(symbols_of(dim) & made for dim in dims):  # A loop's count of turns may stay inside it.
         return True
     had_ranks = all(step.fact(v).shape is not None or step.fact(v).sequence for v in step.node.reads)
     return had_ranks and step.inferred.lacking is not None
