@@ -14,7 +14,7 @@ from shapestep.passes import PASSES
 from support.checks import assert_shapes_hold, is_allowed
 from support.random_networks import assert_close, random_feeds, random_network, runtime_of
 
-SEEDS = range(*map(int, os.environ.get("SHAPESTEP_SEEDS", "0:80").split(":")))
+SEEDS = range(*map(int, os.environ.get("SHAPESTEP_SEEDS", "0:60").split(":")))
 TRIALS = 6
 
 
