@@ -3,6 +3,7 @@
 Each takes its inputs as `Steps` and the output's scale, and returns steps of that scale, not yet clamped.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -40,6 +41,33 @@ def absolute(x: Steps, scale: float) -> Array:
 def sqrt(x: Steps, scale: float) -> Array:
     """TFLite truncates here, where its other ops round."""
     return np.asarray(np.trunc(np.sqrt(x.counts.astype(np.float32) * x.scale) / scale))
+
+
+def rsqrt(x: Steps, scale: float) -> Array:
+    """For 8-bit tensors. The count's own inverse root is taken first, with 20 bits after the point."""
+    root = _nearest((1 << 20) / np.sqrt(np.maximum(x.counts, 1)))
+    return np.where(x.counts > 0, rescale(root, 1 / (np.sqrt(x.scale) * scale * (1 << 20))), 1 << 8)
+
+
+def interpolated(function: Callable[..., Array], x: Steps, scale: float, **parameters: object) -> Array:
+    """A function of a 16-bit tensor, read off a table of 513 points with straight lines between them.
+
+    Each point is moved by half of what its line misses in the middle.
+    """
+    halves = np.linspace(-32768 * x.scale, 32767 * x.scale, 1025, dtype=np.float32)
+    values = function(halves, **parameters).astype(np.float64)
+    values[np.isnan(values)] = function(np.zeros(1, np.float32), **parameters)  # The edge of its domain.
+    exact = np.clip(values * (65536 / 65535 / scale), -1e9, 1e9)
+    points = _nearest(exact[::2])
+    missed = _nearest((exact[2::2] + points[:-1]) / 2) - _nearest(exact[1::2])
+    points[:-1] -= _nearest(missed / 2)
+    table = np.clip(points, -32768, 32767)
+    index, offset = 256 + (x.counts >> 7), x.counts & 127
+    return np.asarray(table[index] + (((table[index + 1] - table[index]) * offset + 64) >> 7))
+
+
+def _nearest(x: Array) -> Array:
+    return np.asarray(np.trunc(x + np.copysign(0.5, x)), np.int64)
 
 
 def add(a: Steps, b: Steps, scale: float) -> Array:

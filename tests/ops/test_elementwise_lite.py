@@ -195,3 +195,15 @@ def test_stablehlo_compare_reads_its_direction():
     x, direction = np.int32([1, 2, 3]), "STABLEHLO_COMPARISON_DIRECTION_GE"
     module = lite_module("STABLEHLO_COMPARE", [like(x), [2, 2, 2]], ["bool"], comparison_direction=direction)
     assert_same(shapestep.load(to_bytes(module)).run([x]).outputs["y0"], x >= 2)
+
+
+@pytest.mark.parametrize(
+    ("op", "dtype"), [("EXP", "int16"), ("LOG", "int16"), ("RSQRT", "int16"), ("RSQRT", "int8")]
+)
+def test_functions_with_their_own_integer_roundings_match_bit_for_bit(op, dtype):
+    rng, limits = np.random.default_rng(1), np.iinfo(dtype)
+    zero_point = limits.min if dtype == "int8" else 0
+    x = np.arange(zero_point, limits.max + 1).astype(dtype)
+    for _ in range(12 if dtype == "int8" else 1):
+        given, made = (quantization(rng, dtype) | {"zero_point": zero_point} for _ in range(2))
+        np.testing.assert_array_equal(*both_results(op, [(x, given)], spec(None, dtype, **made)))

@@ -40,8 +40,9 @@ class Abbreviations(Printer):
             if isinstance(dim, Expr) and formula.symbols <= dim.symbols:
                 monomial, factor = _longest_term(formula)
                 times = exact_quotient(cofactor(dim, monomial), factor)
-                if times is not None:
-                    dim = min(dim, dim + times * (symbol(name) - formula), key=complexity)
+                shorter = dim if times is None else dim + times * (symbol(name) - formula)
+                if complexity(shorter) < complexity(dim):
+                    return self.pieces(shorter)  # A square holds the formula once more.
         return super().pieces(dim)
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from shapestep.dims import Scalar, Shape, clamp, maximum, minimum, real_max, real_min
 from shapestep.ops.call import Call, Outputs
-from shapestep.ops.elementwise.base import Binary, Elementwise, Unary
+from shapestep.ops.elementwise.base import Binary, Elementwise, Tabulated, Unary
 from shapestep.ops.fact import Extent
 from shapestep.ops.operands import Operands, Unknown
 from shapestep.ops.registry import lite_op, microsoft_op, onnx_op
@@ -205,7 +205,7 @@ class Shrink(Unary):
 @onnx_op("Gelu")
 @microsoft_op("Gelu")
 @lite_op("GELU")
-class Gelu(Unary):
+class Gelu(Tabulated):
     kernel = activations.gelu
 
     @cached_property

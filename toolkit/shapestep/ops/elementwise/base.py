@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, ClassVar
 
 import numpy as np
@@ -17,7 +17,7 @@ from shapestep.ops.op import Op
 from shapestep.ops.site import Site
 from shapestep_kernels.arrays import Array, DType
 from shapestep_kernels.casts import is_narrow_float
-from shapestep_kernels.integer_elementwise import Steps
+from shapestep_kernels.integer_elementwise import Steps, interpolated
 
 _FEWEST_OVERWRITTEN = 1 << 12
 
@@ -206,6 +206,13 @@ class Unary(Elementwise):
 
     def shape(self, at: Site) -> Shape:
         return at.shape(0)
+
+
+class Tabulated(Unary):
+    """A function that TFLite looks up in a table, which for 16 bits has fewer entries than arguments."""
+
+    def integer_kernel(self, at: Call) -> Callable[..., Array] | None:
+        return partial(interpolated, type(self).kernel) if at.dtype(0) == np.int16 else None
 
 
 class Binary(Elementwise):

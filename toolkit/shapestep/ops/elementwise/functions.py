@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from shapestep.dims import Scalar, absolute, ceil, floor, round_half_even
+from shapestep.ops.call import Call
 from shapestep.ops.elementwise import scalars
-from shapestep.ops.elementwise.base import Unary
+from shapestep.ops.elementwise.base import Tabulated, Unary
 from shapestep.ops.fact import Extent
 from shapestep.ops.registry import lite_op, onnx_op
 from shapestep.ops.site import Site
@@ -93,20 +94,23 @@ class Sqrt(Unary):
 
 
 @lite_op("RSQRT", "STABLEHLO_RSQRT")
-class Rsqrt(Unary):
+class Rsqrt(Tabulated):
     kernel = arithmetic.rsqrt
+
+    def integer_kernel(self, at: Call) -> Callable[..., Any] | None:
+        return integer_elementwise.rsqrt if at.dtype(0) == np.int8 else super().integer_kernel(at)
 
 
 @onnx_op("Exp")
 @lite_op("EXP", "STABLEHLO_EXPONENTIAL")
-class Exp(Unary):
+class Exp(Tabulated):
     kernel = np.exp
     overwrites = True
 
 
 @onnx_op("Log")
 @lite_op("LOG", "STABLEHLO_LOG")
-class Log(Unary):
+class Log(Tabulated):
     kernel = np.log
     overwrites = True
 

@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from shapestep.dims import Dim, Shape, maximum, select
+from shapestep.dims import Dim, Shape, maximum, product, select, total
 from shapestep.ops import Call, Op, Operands, Site, lite_op
-from shapestep.ops.scalars import count
+from shapestep.ops.fact import SMALL
+from shapestep.ops.scalars import count, scalar
 from shapestep_kernels.arrays import Array
 from shapestep_kernels.reduction import reduce_windows, segments
 
@@ -20,6 +21,7 @@ _COMBINERS: dict[str, np.ufunc] = {
     "ALL": np.logical_and,
     "ANY": np.logical_or,
 }
+_ON_SIZES = {"SUM": total, "PROD": product}
 
 
 @lite_op("UNSORTED_SEGMENT_SUM", "UNSORTED_SEGMENT_PROD", "UNSORTED_SEGMENT_MAX", "UNSORTED_SEGMENT_MIN")
@@ -38,8 +40,23 @@ class Segments(Op):
             at.same(*pair, "there must be one id for each slice")
         return self.segment_count(at), *shape[len(ids) :]
 
+    def elements(self, at: Site) -> Array | None:
+        """The converter multiplies sizes this way wherever an einsum merges axes."""
+        sizes, ids, combine = at.fact(0).formulas, at.fact(1).data, _ON_SIZES.get(self._combiner)
+        length = scalar(at, 2) if at.has(2) else None
+        if sizes is None or ids is None or combine is None or sizes.ndim != 1 or at.dtype(0).kind != "i":
+            return None
+        if not isinstance(length, int) or length > SMALL or ids.shape != sizes.shape:
+            return None
+        groups = [sizes[ids.array == segment].tolist() for segment in range(length)]
+        return np.array([None if None in group else combine(group) for group in groups], object)
+
+    @property
+    def _combiner(self) -> str:
+        return self.node.op.rpartition("_")[2]
+
     def run(self, at: Call) -> Array:
-        return segments(_COMBINERS[self.node.op.rpartition("_")[2]], at.array(0), at.array(1), at.ints(2)[0])
+        return segments(_COMBINERS[self._combiner], at.array(0), at.array(1), at.ints(2)[0])
 
 
 @lite_op("SEGMENT_SUM")
