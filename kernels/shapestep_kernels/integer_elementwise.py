@@ -57,6 +57,7 @@ def interpolated(function: Callable[..., Array], x: Steps, scale: float, **param
     halves = np.linspace(-32768 * x.scale, 32767 * x.scale, 1025, dtype=np.float32)
     values = function(halves, **parameters).astype(np.float64)
     values[np.isnan(values)] = function(np.zeros(1, np.float32), **parameters)  # The edge of its domain.
+    values = np.nan_to_num(values, neginf=-32768 * scale, posinf=32767 * scale)
     exact = np.clip(values * (65536 / 65535 / scale), -1e9, 1e9)
     points = _nearest(exact[::2])
     missed = _nearest((exact[2::2] + points[:-1]) / 2) - _nearest(exact[1::2])
