@@ -282,7 +282,7 @@ class Model:
 
     def draw(self, other: Model | None = None) -> Picture:
         """The graph with its shapes, or what differs in `other`. It shows in a notebook and saves as SVG."""
-        return picture_of(self.infer(), other and other.infer())
+        return picture_of(self.infer(), other.infer() if other else None)
 
     def _repr_html_(self) -> str:
         return model_html(self.infer())

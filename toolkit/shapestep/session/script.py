@@ -18,7 +18,7 @@ def source_of(module: Module) -> str | None:
 
 def notebook_of(session: Session, source: str | None = None) -> dict[str, Any]:
     """A notebook whose one cell opens the debugger where this session is."""
-    cell = {"cell_type": "code", "id": "debug", "metadata": {}, "execution_count": None, "outputs": []}
+    cell = {"cell_type": "code", "id": "debug", "execution_count": None, "source": as_code(session)}
     kernel = {"name": "python3", "display_name": "Python 3", "language": "python"}
     return {
         "nbformat": 4,
