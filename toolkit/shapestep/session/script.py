@@ -18,13 +18,13 @@ def source_of(module: Module) -> str | None:
 
 def notebook_of(session: Session, source: str | None = None) -> dict[str, Any]:
     """A notebook whose one cell opens the debugger where this session is."""
-    cell = {"cell_type": "code", "id": "debug", "execution_count": None, "source": as_code(session)}
+    cell = {"cell_type": "code", "id": "debug", "execution_count": None, "source": as_code(session, source)}
     kernel = {"name": "python3", "display_name": "Python 3", "language": "python"}
     return {
         "nbformat": 4,
         "nbformat_minor": 5,
         "metadata": {"kernelspec": kernel},
-        "cells": [{**cell, "source": as_code(session, source)}],
+        "cells": [{**cell, "metadata": {}, "outputs": []}],
     }
 
 
