@@ -61,12 +61,16 @@ def literal_text(item: object) -> str:
                 return literal_text(item.array.tolist())
         except LoadError:
             pass  # A model whose weight file is missing still draws.
-        return f"⟨{'×'.join(map(str, item.shape))}⟩"
+        return _extent(item)
     if isinstance(item, Graph):
         return counted(len(item.nodes), "node")
     if isinstance(item, tuple | list):
         return f"[{', '.join(map(literal_text, item[:SPELT_OUT]))}{', …' if len(item) > SPELT_OUT else ''}]"
     return _number(item)
+
+
+def _extent(weights: Weights) -> str:
+    return f"⟨{'×'.join(map(str, weights.shape))}⟩"
 
 
 def literal_of(node: Node) -> object | None:
@@ -112,6 +116,8 @@ def _details(node: Node, inlined: Mapping[Value, Node]) -> Iterator[str]:
 
 def _setting(item: object) -> str:
     text = literal_text(item)
+    if isinstance(item, Weights) and item.dtype.kind == "f" and len(text) > NAME:
+        text = _extent(item)  # Cut short, its numbers would run together.
     return text if text.startswith("⟨") else f"= {text}"
 
 
