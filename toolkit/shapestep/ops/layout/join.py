@@ -31,6 +31,17 @@ class Join(Rearrange):
     def sources(self) -> Sequence[int]:
         return range(len(self.node.inputs))
 
+    def makes_columns(self, at: Site) -> bool:
+        """Whether each input fills one index of the output's last axis."""
+        return False
+
+    def infer(self, at: Site) -> Sequence[Fact]:
+        (fact,) = super().infer(at)
+        could_index = fact.dtype is not None and fact.dtype.kind == "i" and not self.is_quantized
+        if could_index and not fact.is_small and self.makes_columns(at):
+            return [replace(fact, columns=tuple(map(at.extent, self.sources())))]
+        return [fact]
+
     def extent(self, at: Site) -> Extent | None:
         if all(at.fact(index).is_small for index in self.sources()):
             return None  # The elements themselves are followed.
@@ -59,15 +70,9 @@ class Concat(Join):
     def shape(self, at: Site) -> Shape:
         return _joined_shape(at, self.sources(), self.attr("axis", 0))
 
-    def infer(self, at: Site) -> Sequence[Fact]:
-        (fact,) = super().infer(at)
-        if fact.is_small or fact.dtype is None or fact.dtype.kind != "i" or self.is_quantized:
-            return [fact]
-        parts = self.sources()
-        are_columns = all((at.fact(index).shape or ())[-1:] == (1,) for index in parts)
-        if are_columns and self.axis(at) == at.rank(0) - 1:
-            return [replace(fact, columns=tuple(map(at.extent, parts)))]
-        return [fact]
+    def makes_columns(self, at: Site) -> bool:
+        are_thin = all((at.fact(index).shape or ())[-1:] == (1,) for index in self.sources())
+        return are_thin and self.axis(at) == at.rank(0) - 1
 
     def explain(self, at: Site) -> str:
         axis = self.axis(at)
@@ -158,6 +163,9 @@ class Stack(Join):
         for index in self.sources():
             shape = same_shape(at, shape, at.shape(index), "the inputs")
         return (*shape[:axis], len(self.node.inputs), *shape[axis:])
+
+    def makes_columns(self, at: Site) -> bool:
+        return self.axis(at) == at.rank(0)
 
     def explain(self, at: Site) -> str:
         return f"Stacks {len(self.node.inputs)} inputs along a new axis {self.axis(at)}."
