@@ -21,6 +21,7 @@ from shapestep.cli import (
     run,
     shapes,
 )
+from shapestep.cli.grouping import with_groups_spread
 from shapestep.cli.output import FINDING, UNUSABLE, complain
 from shapestep.errors import PassError, RunError, ShapeError, ShapestepError
 
@@ -31,18 +32,22 @@ app = typer.Typer(
     rich_markup_mode=None,
     epilog="Exit codes: 0 fine; 1 a finding, such as invalid sizes; 2 unusable file or arguments.",
 )
-app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True})(lab.lab)
-app.command()(shapes.shapes)
-app.command()(run.run)
-app.command()(optimize.optimize)
-app.command()(resize.resize)
-app.command()(draw.draw)
-app.command()(compare.compare)
-app.command()(reduce.reduce)
-app.command()(report.report)
-app.command()(replay.replay)
-app.command()(check.check)
-app.command()(dap.dap)
+_FORWARDING = {"allow_extra_args": True, "ignore_unknown_options": True}
+app.command(context_settings=_FORWARDING)(with_groups_spread(lab.lab))
+for command in (
+    shapes.shapes,
+    run.run,
+    optimize.optimize,
+    resize.resize,
+    draw.draw,
+    compare.compare,
+    reduce.reduce,
+    report.report,
+    replay.replay,
+    check.check,
+    dap.dap,
+):
+    app.command()(with_groups_spread(command))
 
 
 def _print_version(wanted: bool) -> None:

@@ -12,15 +12,15 @@ from shapestep.cli import options
 from shapestep.cli.output import FINDING, progress_bar, say, say_json
 from shapestep.diagnose.stages import STAGE_TIMEOUT, STAGES
 
+_ALL_STAGES = ",".join(STAGES)
+
 
 def check(
     paths: Annotated[list[str], typer.Argument(metavar="PATH...", help="Model files, or folders of them.")],
     baseline: Annotated[
         Path | None, typer.Option(metavar="FILE", help="An earlier --json output. Only regressions exit 1.")
     ] = None,
-    stages: Annotated[str, typer.Option(metavar="A,B", help="These, and those they need.")] = ",".join(
-        STAGES
-    ),
+    stages: Annotated[str, typer.Option(metavar="A,B", help="These, and those they need.")] = _ALL_STAGES,
     dims: options.DimOption = None,
     runtime: failure.RuntimeOption = None,
     timeout: Annotated[float, typer.Option(metavar="SECONDS", help="For each stage.")] = STAGE_TIMEOUT,

@@ -12,18 +12,15 @@ def compare(
     source: options.ModelArgument,
     other: failure.OtherArgument = None,
     runtime: failure.RuntimeOption = None,
-    inputs: options.InputOption = None,
-    dims: options.DimOption = None,
-    assume: options.AssumeOption = None,
-    values: options.ValueOption = None,
-    signature: options.SignatureOption = None,
+    *,
+    overrides: options.Overrides,
     seed: failure.SeedOption = 0,
     tolerance: failure.ToleranceOption = None,
     timeout: failure.TimeoutOption = TIMEOUT,
     as_json: options.JsonOption = False,
 ) -> None:
     """Compare with another model or a runtime at several sizes, and name the first node that diverges."""
-    opened = options.open_model(source, inputs, dims, assume, signature, values)
+    opened = options.open_model(source, overrides)
     second = failure.second_model(other, opened)
     with progress_bar() as progress:
         result = opened.model.compare(

@@ -29,11 +29,8 @@ def lab(
     source: Annotated[
         str | None, typer.Argument(metavar="[MODEL]", help="Open this model, not the tour.")
     ] = None,
-    inputs: options.InputOption = None,
-    dims: options.DimOption = None,
-    assume: options.AssumeOption = None,
-    values: options.ValueOption = None,
-    signature: options.SignatureOption = None,
+    *,
+    overrides: options.Overrides,
     folder: Annotated[
         Path | None, typer.Option(help=f"Where the notebooks are copied. Default: ./{FOLDER}")
     ] = None,
@@ -46,9 +43,7 @@ def lab(
     if source is not None and source.startswith("-"):
         forwarded.insert(0, source)
         source = None
-    model = (
-        None if source is None else options.open_model(source, inputs, dims, assume, signature, values).model
-    )
+    model = None if source is None else options.open_model(source, overrides).model
     folder = (folder or _default_folder()).expanduser().absolute()
     notebook = copy_lessons(folder)[0]
     if model is not None:
@@ -84,10 +79,8 @@ def _default_folder() -> Path:
 
 
 def _write_new(folder: Path, name: str, notebook: dict[str, Any]) -> Path:
-    stem, contents = (
-        re.sub(r"[^\w.-]+", "_", name).lstrip(".-") or "model",
-        json.dumps(notebook, indent=1).encode(),
-    )
+    stem = re.sub(r"[^\w.-]+", "_", name).lstrip(".-") or "model"
+    contents = json.dumps(notebook, indent=1).encode()
     paths = (folder / f"{stem}{f'-{number}' if number > 1 else ''}.ipynb" for number in itertools.count(1))
     path = next(path for path in paths if not path.exists() or path.read_bytes() == contents)
     with atomic_write(path) as file:
@@ -100,16 +93,8 @@ def _launch(notebook: Path, forwarded: list[str]) -> int:
     as_root = ["--allow-root"] if hasattr(os, "geteuid") and os.geteuid() == 0 else []
     # Without a browser, Jupyter prints the address of its default page, so that page must be the notebook.
     page = f"--LabApp.default_url=/lab/tree/{quote(notebook.relative_to(root).as_posix())}"
-    command = [
-        sys.executable,
-        "-m",
-        "jupyterlab",
-        f"--ServerApp.root_dir={root}",
-        page,
-        *_OFFLINE,
-        *as_root,
-        *forwarded,
-    ]
+    settings = [f"--ServerApp.root_dir={root}", page, *_OFFLINE, *as_root]
+    command = [sys.executable, "-m", "jupyterlab", *settings, *forwarded]
     if os.name == "posix":
         os.execv(sys.executable, command)  # Jupyter gets Ctrl-C and other signals itself.
     return subprocess.call(command)

@@ -14,11 +14,8 @@ from shapestep.passes import PASSES
 
 def optimize(
     source: options.ModelArgument,
-    inputs: options.InputOption = None,
-    dims: options.DimOption = None,
-    assume: options.AssumeOption = None,
-    values: options.ValueOption = None,
-    signature: options.SignatureOption = None,
+    *,
+    overrides: options.Overrides,
     output: Annotated[Path | None, typer.Option("-o", "--output", help="Save the optimized model.")] = None,
     passes: Annotated[
         str | None,
@@ -38,7 +35,7 @@ def optimize(
     as_json: options.JsonOption = False,
 ) -> None:
     """Run the optimization passes. The result holds at every valid size that the options leave open."""
-    model = options.open_model(source, inputs, dims, assume, signature, values).model
+    model = options.open_model(source, overrides).model
     with progress_bar() as progress:
         result = model.optimize(passes, skip=skip or (), stop_after=stop_after, progress=progress)
         if html is not None:

@@ -47,6 +47,17 @@ _DATA_SUFFIXES = (".npy", ".npz", ".pb", ".wav")
 
 
 @dataclass(frozen=True)
+class Overrides:
+    """The options that say at which sizes, and on which data, a model is looked at."""
+
+    inputs: InputOption = None
+    dims: DimOption = None
+    assume: AssumeOption = None
+    values: ValueOption = None
+    signature: SignatureOption = None
+
+
+@dataclass(frozen=True)
 class Opened:
     model: Model
     """With the overrides applied, and the shapes of any input files."""
@@ -62,18 +73,12 @@ class Opened:
         return self.model.override(values=values)
 
 
-def open_model(
-    source: str,
-    inputs: list[str] | None = None,
-    dims: list[str] | None = None,
-    assume: list[str] | None = None,
-    signature: str | None = None,
-    values: list[str] | None = None,
-    sample_rate: int | None = None,
-) -> Opened:
-    model = load(source, signature)
-    shapes, files, feeds = dict[str, str](), dict[str, FeedLike](), gather_feeds(model.inputs, None)
-    for text in inputs or ():
+def open_model(source: str, overrides: Overrides, sample_rate: int | None = None) -> Opened:
+    model = load(source, overrides.signature)
+    shapes: dict[str, str] = {}
+    files: dict[str, FeedLike] = {}
+    feeds = gather_feeds(model.inputs, None)
+    for text in overrides.inputs or ():
         name, given = _named(text, model.module)
         if not _is_file(given):
             shapes[name or _only_input(model.module, text)] = given
@@ -82,11 +87,11 @@ def open_model(
         else:
             files[name] = given
     feeds = feeds.updated(gather_feeds(model.inputs, files, sample_rate))
-    named_values = (_named(text, model.module) for text in values or ())
+    named_values = (_named(text, model.module) for text in overrides.values or ())
     model = model.override(
         shapes={**feeds.shapes, **shapes},
-        dims=dict(map(binding, dims or ())),
-        assume=assume,
+        dims=dict(map(binding, overrides.dims or ())),
+        assume=overrides.assume,
         values={name or _only_input(model.module, text): _numbers(text) for name, text in named_values},
     )
     data: dict[str, FeedLike] = {value.name: datum for value, datum in feeds.data.items()}

@@ -16,18 +16,18 @@ UNUSABLE = 2
 _UNPRINTABLE = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
-def printable(text: str) -> str:
+def _for_terminal(text: str) -> str:
     visible = _UNPRINTABLE.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
     encoding = sys.stdout.encoding or "utf-8"
     return visible.encode(encoding, "backslashreplace").decode(encoding)
 
 
 def say(text: object = "") -> None:
-    typer.echo(printable(str(text)))
+    typer.echo(_for_terminal(str(text)))
 
 
 def complain(text: str) -> None:
-    typer.echo(printable(text), err=True)
+    typer.echo(_for_terminal(text), err=True)
 
 
 def say_json(data: object) -> None:
@@ -47,7 +47,7 @@ def say_table(headings: Sequence[str], rows: Iterable[Sequence[str | int]]) -> N
         is_number = bool(body) and isinstance(body[0][index], int)
         table.add_column(heading, justify="right" if is_number else "left", overflow="fold")
     for row in body:
-        table.add_row(*(Text(f"{cell:,}" if isinstance(cell, int) else printable(cell)) for cell in row))
+        table.add_row(*(Text(f"{cell:,}" if isinstance(cell, int) else _for_terminal(cell)) for cell in row))
     Console(width=None if sys.stdout.isatty() else 10_000).print(table)
 
 
@@ -64,5 +64,5 @@ def progress_bar() -> Iterator[Progress]:
     with progress.Progress(*columns, console=Console(stderr=True), transient=True) as bar:
         row = bar.add_task("")
         yield lambda task, done, total: bar.update(
-            row, description=printable(task), completed=done, total=total
+            row, description=_for_terminal(task), completed=done, total=total
         )

@@ -23,18 +23,15 @@ def reduce(
     runtime: failure.RuntimeOption = None,
     passes: failure.PassesOption = None,
     check: failure.CheckOption = None,
-    inputs: options.InputOption = None,
-    dims: options.DimOption = None,
-    assume: options.AssumeOption = None,
-    values: options.ValueOption = None,
-    signature: options.SignatureOption = None,
+    *,
+    overrides: options.Overrides,
     seed: failure.SeedOption = 0,
     tolerance: failure.ToleranceOption = None,
     timeout: failure.TimeoutOption = TIMEOUT,
     as_json: options.JsonOption = False,
 ) -> None:
     """Shrink a failing model to a few nodes, with its dims still symbolic. Ctrl-C keeps the best so far."""
-    opened = options.open_model(source, inputs, dims, assume, signature, values)
+    opened = options.open_model(source, overrides)
     second = failure.second_model(other, opened)
     with staged(output) as probe:  # Better to learn now than after a long search that nothing can be written.
         probe.touch()

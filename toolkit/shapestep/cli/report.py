@@ -19,18 +19,15 @@ def report(
     passes: failure.PassesOption = None,
     check: failure.CheckOption = None,
     private: Annotated[bool, typer.Option("--private", help="Scramble weights, inputs and names.")] = False,
-    inputs: options.InputOption = None,
-    dims: options.DimOption = None,
-    assume: options.AssumeOption = None,
-    values: options.ValueOption = None,
-    signature: options.SignatureOption = None,
+    *,
+    overrides: options.Overrides,
     seed: failure.SeedOption = 0,
     tolerance: failure.ToleranceOption = None,
     timeout: failure.TimeoutOption = TIMEOUT,
     as_json: options.JsonOption = False,
 ) -> None:
     """Write a bug report that replays anywhere, and print the text to paste into an issue."""
-    opened = options.open_model(source, inputs, dims, assume, signature, values)
+    opened = options.open_model(source, overrides)
     second = failure.second_model(other, opened)
     with progress_bar() as progress:
         result = opened.model.report(

@@ -12,15 +12,12 @@ from shapestep.cli.output import say, say_json
 def resize(
     source: options.ModelArgument,
     output: Annotated[Path, typer.Option("-o", "--output", help="Where to write the resized model.")],
-    inputs: options.InputOption = None,
-    dims: options.DimOption = None,
-    assume: options.AssumeOption = None,
-    values: options.ValueOption = None,
-    signature: options.SignatureOption = None,
+    *,
+    overrides: options.Overrides,
     as_json: options.JsonOption = False,
 ) -> None:
     """Write the model at new input shapes, static or dynamic, or refuse with the broken requirement."""
-    resized = options.open_model(source, inputs, dims, assume, signature, values).model.resized()
+    resized = options.open_model(source, overrides).model.resized()
     resized.save(output)
     if as_json:
         say_json(resized.infer().to_dict())

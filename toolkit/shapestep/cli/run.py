@@ -20,11 +20,8 @@ _SLOWEST_SHOWN = 20
 
 def run(
     source: options.ModelArgument,
-    inputs: options.InputOption = None,
-    dims: options.DimOption = None,
-    assume: options.AssumeOption = None,
-    values: options.ValueOption = None,
-    signature: options.SignatureOption = None,
+    *,
+    overrides: options.Overrides,
     output: Annotated[Path | None, typer.Option("-o", "--output", help="Save the outputs as .npz.")] = None,
     seed: Annotated[int, typer.Option(min=0, help="For the inputs that are not given.")] = 0,
     only: Annotated[
@@ -43,7 +40,7 @@ def run(
     as_json: options.JsonOption = False,
 ) -> None:
     """Run the model on the NumPy kernels. Inputs that are not given are generated."""
-    opened = options.open_model(source, inputs, dims, assume, signature, values, sample_rate)
+    opened = options.open_model(source, overrides, sample_rate)
     for note in opened.notes:
         complain(note)
     with progress_bar() as progress:

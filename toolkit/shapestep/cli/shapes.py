@@ -12,11 +12,8 @@ from shapestep.infer import Inference, fact_text
 
 def shapes(
     source: options.ModelArgument,
-    inputs: options.InputOption = None,
-    dims: options.DimOption = None,
-    assume: options.AssumeOption = None,
-    values: options.ValueOption = None,
-    signature: options.SignatureOption = None,
+    *,
+    overrides: options.Overrides,
     every: Annotated[bool, typer.Option("--all", help="List every tensor.")] = False,
     why: Annotated[
         str | None, typer.Option(metavar="TENSOR:AXIS", help="Trace one dim back to the inputs.")
@@ -28,9 +25,7 @@ def shapes(
     as_json: options.JsonOption = False,
 ) -> None:
     """Infer every shape, and say which input sizes the model accepts."""
-    inference = (
-        options.open_model(source, inputs, dims, assume, signature, values).with_small_values().infer()
-    )
+    inference = options.open_model(source, overrides).with_small_values().infer()
     answers: dict[str, Any] = {}
     if why is not None:
         answers["why"] = inference.why(*_axis_of(why))
