@@ -1,9 +1,7 @@
 """The ZIP file around a report. It comes from a stranger, so it is read in memory and within limits."""
 
 import io
-import lzma
 import re
-import struct
 import zipfile
 import zlib
 from collections.abc import Iterator, Mapping
@@ -13,18 +11,12 @@ from pathlib import Path
 from shapestep.errors import LoadError, SaveError
 from shapestep.formats.atomic import atomic_write
 from shapestep.formats.contents import Contents
+from shapestep.formats.limits import FREELY_EXPANDED_BYTES, MAX_EXPANSION, ZIP_DAMAGE
 
 MOST_BYTES = 1 << 29
 """Of an archive, packed or unpacked."""
 MOST_MEMBERS = 1024
-MOST_EXPANSION = 200
-"""Beyond the first `_FREELY_EXPANDED` bytes, an archive may unpack to this many times its size."""
-_FREELY_EXPANDED = 1 << 24
 _METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
-_DAMAGE = (
-    *(zipfile.BadZipFile, zlib.error, lzma.LZMAError, struct.error),
-    *(ValueError, EOFError, OSError, OverflowError, RuntimeError),
-)
 
 
 def write_archive(path: Path, members: Mapping[str, bytes]) -> None:
@@ -37,7 +29,7 @@ def write_archive(path: Path, members: Mapping[str, bytes]) -> None:
     with atomic_write(path) as file, zipfile.ZipFile(file, "w") as archive:
         for name, data in members.items():
             # Weights that are all zero would pack so well that the reader took them for a bomb.
-            is_too_dense = len(data) > MOST_EXPANSION // 8 * len(zlib.compress(data, 1))
+            is_too_dense = len(data) > MAX_EXPANSION // 8 * len(zlib.compress(data, 1))
             entry = zipfile.ZipInfo(name)
             entry.external_attr = 0o100644 << 16
             archive.writestr(entry, data, zipfile.ZIP_STORED if is_too_dense else zipfile.ZIP_DEFLATED)
@@ -68,7 +60,7 @@ def opened(data: bytes, label: str) -> Iterator[zipfile.ZipFile]:
             raise _oversized(label)
         with zipfile.ZipFile(io.BytesIO(data)) as archive:
             entries = archive.infolist()
-            allowed = min(MOST_BYTES, _FREELY_EXPANDED + MOST_EXPANSION * len(data))
+            allowed = min(MOST_BYTES, FREELY_EXPANDED_BYTES + MAX_EXPANSION * len(data))
             if len(entries) > MOST_MEMBERS or sum(entry.file_size for entry in entries) > allowed:
                 raise _oversized(label)
             if any(entry.compress_type not in _METHODS for entry in entries):
@@ -76,7 +68,7 @@ def opened(data: bytes, label: str) -> Iterator[zipfile.ZipFile]:
                     f"{label} uses a compression other than deflate. Pack it again as a plain ZIP."
                 )
             yield archive
-    except _DAMAGE as error:
+    except ZIP_DAMAGE as error:
         raise LoadError(f"{label} is no ZIP file, or a damaged one ({error}). Download it again.") from None
 
 
@@ -88,5 +80,5 @@ def _contents(archive: zipfile.ZipFile, entry: zipfile.ZipInfo) -> bytes:
 def _oversized(label: str) -> LoadError:
     return LoadError(
         f"{label} is too large for a report: the limits are {MOST_BYTES >> 20} MiB unpacked, "
-        f"{MOST_EXPANSION} times the packed size, and {MOST_MEMBERS} files. Ask for a reduced one."
+        f"{MAX_EXPANSION} times the packed size, and {MOST_MEMBERS} files. Ask for a reduced one."
     )

@@ -14,10 +14,10 @@ from shapestep.diagnose.criteria import check_timeout
 from shapestep.diagnose.runtimes import RUNTIMES
 from shapestep.diagnose.stages import STAGE_TIMEOUT, STAGES, Outcome, check_model, with_prerequisites
 from shapestep.errors import UsageError, unknown_name
+from shapestep.formats.contents import MODEL_SUFFIXES
 from shapestep.progress import Progress, unwatched
 
 PathLike: TypeAlias = str | os.PathLike[str]
-_SUFFIXES = (".onnx", ".tflite", ".circle", ".pt2")
 
 
 def check(
@@ -82,10 +82,13 @@ def _models(paths: Iterable[PathLike]) -> dict[str, str]:
         path = Path(os.path.abspath(os.path.expanduser(given)))
         if not path.exists():
             raise UsageError(f"There is no file or folder {given!r}. Check the path.")
-        inside = (file for file in path.rglob("*") if file.suffix.lower() in _SUFFIXES and not file.is_dir())
+        inside = (
+            file for file in path.rglob("*") if file.suffix.lower() in MODEL_SUFFIXES and not file.is_dir()
+        )
         for file in sorted(inside) if path.is_dir() else [path]:
             name = file.relative_to(Path.cwd()) if file.is_relative_to(Path.cwd()) else file
             models[name.as_posix()] = str(file)
     if not models:
-        raise UsageError(f"Found no model. In folders, we look for files that end in {', '.join(_SUFFIXES)}.")
+        suffixes = ", ".join(MODEL_SUFFIXES)
+        raise UsageError(f"Found no model. In folders, we look for files that end in {suffixes}.")
     return models

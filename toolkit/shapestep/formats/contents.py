@@ -15,7 +15,7 @@ from shapestep.errors import LoadError
 # A mapping holds a file descriptor and shows later changes to the file. A small copy costs less.
 SMALLEST_MAPPED_FILE = 1 << 22
 
-_MODEL_SUFFIXES = {".onnx", ".tflite", ".circle", ".pt2"}
+MODEL_SUFFIXES = (".onnx", ".tflite", ".circle", ".pt2")
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,7 +84,7 @@ def _names_in(folder: Path) -> list[str]:
 
 def _advice_on_folder(folder: Path) -> str:
     names = _names_in(folder)
-    if models := [name for name in names if Path(name).suffix.lower() in _MODEL_SUFFIXES]:
+    if models := [name for name in names if Path(name).suffix.lower() in MODEL_SUFFIXES]:
         return f"Give one of the files in it: {', '.join(map(repr, models[:8]))}."
     if "saved_model.pb" in names:
         return "It holds a TensorFlow SavedModel: convert that with tf.lite.TFLiteConverter or tf2onnx."

@@ -1,26 +1,12 @@
 """The ZIP of label files that may be appended to a model."""
 
 import io
-import lzma
-import struct
 import zipfile
-import zlib
 
 from shapestep.errors import SaveError
+from shapestep.formats.limits import ZIP_DAMAGE
 
 MAX_UNPACKED_BYTES = 512 << 20
-
-_DAMAGED = (
-    zipfile.BadZipFile,
-    zlib.error,
-    lzma.LZMAError,
-    struct.error,
-    OSError,
-    EOFError,
-    ValueError,
-    OverflowError,
-    RuntimeError,
-)
 
 
 def moved_archive(data: memoryview, position: int) -> bytes:
@@ -41,7 +27,7 @@ def moved_archive(data: memoryview, position: int) -> bytes:
             for member in old.infolist():
                 with old.open(member) as content:
                     new.writestr(member, content.read(member.file_size + 1))
-    except _DAMAGED as error:
+    except ZIP_DAMAGE as error:
         raise SaveError(f"The ZIP appended to the model is damaged ({error}). Download it again.") from None
     return target.getvalue()
 

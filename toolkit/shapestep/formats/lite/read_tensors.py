@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from shapestep.formats.limits import MAX_RANK
 from shapestep.formats.lite import dtypes
 from shapestep.formats.lite.constants import read_weights
 from shapestep.formats.lite.decode import Malformed
@@ -12,8 +13,6 @@ from shapestep.formats.lite.quantization import parameter_indices, read_quantiza
 from shapestep.formats.lite.source import File, StoredTensor, item
 from shapestep.ir import Declared, Value
 from shapestep_kernels.arrays import DType
-
-MAX_RANK = 64
 
 
 def read_tensors(file: File, subgraph: Record, names: Sequence[str], *, is_entry: bool) -> list[Value]:

@@ -4,11 +4,10 @@ import math
 
 import numpy as np
 
+from shapestep.formats.limits import MAX_DENSE_BYTES
 from shapestep.formats.lite.decode import Malformed
 from shapestep.formats.lite.layout import Record
 from shapestep_kernels.arrays import Array
-
-MAX_DENSE_BYTES = 1 << 30
 
 _DENSE = 0
 

@@ -7,16 +7,11 @@ from shapestep.formats.onnx.dtypes import code_from_dtype, dtype_from_code
 
 if TYPE_CHECKING:
     from shapestep.formats.onnx.functions import function_from_proto
-    from shapestep.formats.onnx.graph_reader import graph_from_proto
     from shapestep.formats.onnx.graph_writer import node_to_proto
 
-__all__ = ["code_from_dtype", "dtype_from_code", "function_from_proto", "graph_from_proto", "node_to_proto"]
+__all__ = ["code_from_dtype", "dtype_from_code", "function_from_proto", "node_to_proto"]
 
-_HOMES = {
-    "function_from_proto": "functions",
-    "graph_from_proto": "graph_reader",
-    "node_to_proto": "graph_writer",
-}
+_HOMES = {"function_from_proto": "functions", "node_to_proto": "graph_writer"}
 
 
 def __getattr__(name: str) -> object:

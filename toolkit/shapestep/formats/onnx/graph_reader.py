@@ -93,11 +93,6 @@ class Scope(dict[str, Value | None]):
         return value
 
 
-def graph_from_proto(proto: GraphProto, opsets: Mapping[str, int]) -> Graph:
-    """A graph on its own, given the version of each dialect."""
-    return GraphReader(opsets, WeightFiles()).graph(proto)
-
-
 class GraphReader:
     """Reads one main graph or one function body, with its subgraphs."""
 

@@ -11,13 +11,11 @@ import numpy as np
 from onnx import SparseTensorProto, TensorProto, numpy_helper
 
 from shapestep.errors import LoadError
+from shapestep.formats.limits import MAX_DENSE_BYTES, MAX_RANK
 from shapestep.formats.onnx.dtypes import DTYPES, is_packed, stored_bytes
 from shapestep.formats.onnx.external import WeightFiles
 from shapestep.ir import Weights
 from shapestep_kernels.arrays import Array, DType
-
-MAX_RANK = 64
-MAX_DENSIFIED_BYTES = 1 << 30
 
 
 class DenseRecord(NamedTuple):
@@ -91,10 +89,10 @@ def _read(record: DenseRecord, dtype: DType, shape: tuple[int, ...]) -> Array:
 
 def _densify(record: SparseRecord, shape: tuple[int, ...], name: str) -> Array:
     values, indices = record.values.array, record.indices.array
-    if math.prod(shape) * values.itemsize > MAX_DENSIFIED_BYTES:
+    if math.prod(shape) * values.itemsize > MAX_DENSE_BYTES:
         raise LoadError(
             f"The sparse tensor {name!r} of shape {list(shape)} is too large to expand: "
-            f"the limit is {MAX_DENSIFIED_BYTES >> 30} GiB."
+            f"the limit is {MAX_DENSE_BYTES >> 30} GiB."
         )
     try:
         dense = np.full(shape, "", object) if values.dtype.hasobject else np.zeros(shape, values.dtype)

@@ -10,10 +10,9 @@ from typing import Any
 
 from shapestep.errors import LoadError
 from shapestep.formats.contents import Contents
+from shapestep.formats.limits import FREELY_EXPANDED_BYTES, MAX_EXPANSION, ZIP_DAMAGE
 
 LARGEST_JSON = 1 << 29
-_LARGEST_EXPANSION = 200
-_ALWAYS_INFLATED = 1 << 24
 _LOCAL_HEADER = struct.Struct("<4s22xHH")
 _PROGRAMS = ("models/model.json", "serialized_exported_program.json")
 
@@ -28,7 +27,7 @@ class Archive:
         try:
             with zipfile.ZipFile(file) as listing:
                 members = [member for member in listing.infolist() if not member.is_dir()]
-        except (zipfile.BadZipFile, NotImplementedError, OSError, ValueError, OverflowError, struct.error):
+        except ZIP_DAMAGE:
             raise self.damaged("its list of members is missing or unreadable") from None
         marker = next((m.filename for m in members if m.filename.endswith("archive_format")), "")
         root = marker.removesuffix("archive_format")
@@ -83,11 +82,11 @@ class Archive:
         return self.members[name]
 
     def _inflated(self, member: zipfile.ZipInfo, data: memoryview) -> memoryview:
-        is_modest = member.file_size <= max(_ALWAYS_INFLATED, _LARGEST_EXPANSION * len(data))
+        is_modest = member.file_size <= max(FREELY_EXPANDED_BYTES, MAX_EXPANSION * len(data))
         if member.compress_type != zipfile.ZIP_DEFLATED or not is_modest:
             raise LoadError(
                 f"{self.contents.label} holds {member.filename!r} compressed by an unusual method, or more "
-                f"than {_LARGEST_EXPANSION} times. Use the file as torch.export.save wrote it."
+                f"than {MAX_EXPANSION} times. Use the file as torch.export.save wrote it."
             )
         try:
             return memoryview(zlib.decompressobj(-zlib.MAX_WBITS).decompress(data, member.file_size + 1))
