@@ -1,4 +1,13 @@
-"""Optimization passes: rules that prove their rewrites, and the driver that records them."""
+"""Optimization passes: rules that prove their rewrites, and the driver that records them.
+
+A module that defines `PASS` is one pass, and bears its name. `catalog` lists them in order. The others:
+
+- What a rule works with: `rule`, `facts` (with `index`, `names` and `storage`), `emit` and `emit_aten`.
+- What several rules share: `proofs`, `signed_zeros`, `sizes`, `reshaping` and `slicing`; for fusions,
+  `fusing`, `patterns`, `clamps` and `scaling`.
+- Running them: `driver`, `live_facts`, and `record` for the result.
+- Questioning them: `inquiry` (why did a rule not fire?) and `verification` (did one change a result?).
+"""
 
 from shapestep.passes.catalog import DEFAULT_PASSES, PASSES, PassLike, choose_passes
 from shapestep.passes.driver import run_passes

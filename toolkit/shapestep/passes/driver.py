@@ -16,7 +16,7 @@ from shapestep.ir import Change, History, Module, Node, Patch, Value
 from shapestep.ops import Op
 from shapestep.ops.control import Nesting
 from shapestep.ops.registry import registered
-from shapestep.passes.facts import Facts
+from shapestep.passes.live_facts import LiveFacts
 from shapestep.passes.record import Failure, Nested, Rewrite, RewriteLog
 from shapestep.passes.rule import Pass, Rule
 from shapestep.progress import Progress, unwatched
@@ -29,7 +29,7 @@ _MOST_REWRITES_PER_NODE = 20
 class _Place:
     """A graph that is being swept. A subgraph has a holder, and collects its changes until it is left."""
 
-    facts: Facts
+    facts: LiveFacts
     start: Nested | None = None
     changes: list[Change] = field(default_factory=list)
 
@@ -37,7 +37,7 @@ class _Place:
     def now(self) -> Nested | None:
         return self.start and replace(self.start, count=len(self.changes))
 
-    def inside(self, holder: Node, key: str, facts: Facts) -> _Place:
+    def inside(self, holder: Node, key: str, facts: LiveFacts) -> _Place:
         changes: list[Change] = []
         return _Place(facts, Nested(holder, key, History(facts.editor.base, changes), 0, self.now), changes)
 
@@ -91,7 +91,7 @@ class _Driver:
         progress: Progress,
     ) -> None:
         self.passes, self.skip, self.stop_after, self.progress = passes, skip, stop_after, progress
-        self.facts = Facts(inference.module, inference.trace, inference.symbol_table)
+        self.facts = LiveFacts(inference.module, inference.trace, inference.symbol_table)
         self.log = RewriteLog(inference, tuple(passes), self.facts.trace.facts)
         self.round = 0
         self._numbers = itertools.count(1)
@@ -100,7 +100,7 @@ class _Driver:
         # Steps, not nodes: one call of a function may become thousands of them.
         self._budget = 1000 + _MOST_REWRITES_PER_NODE * sum(1 for _ in inference.trace.all_steps())
         self._rules: dict[Pass, dict[tuple[type[Op], str], list[Rule]]] = {each: {} for each in passes}
-        self._inner: dict[Trace, Facts] = {}
+        self._inner: dict[Trace, LiveFacts] = {}
 
     def run(self) -> RewriteLog:
         """Go round the passes until each has had its turn since the last rewrite."""

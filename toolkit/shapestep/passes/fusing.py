@@ -1,15 +1,12 @@
 """What all fusions share: the checks on the tensor that disappears."""
 
 from dataclasses import replace
-from typing import TypeVar
 
 from shapestep.ir import Node, Value
 from shapestep.ops import Op
 from shapestep.ops.fused import activation_of
-from shapestep.passes.facts import Facts
+from shapestep.passes.facts import Facts, Kind
 from shapestep.passes.rule import Decline
-
-Kind = TypeVar("Kind", bound=Op)
 
 
 def require_private(value: Value, facts: Facts) -> None:

@@ -8,6 +8,7 @@ from shapestep.infer import Inference, Trace
 from shapestep.ir import Node, Patch
 from shapestep.ops import Op
 from shapestep.passes.facts import Facts
+from shapestep.passes.live_facts import LiveFacts
 from shapestep.passes.rule import Declined, Pass, Rule
 
 
@@ -31,7 +32,7 @@ def ask_passes(inference: Inference, node: Node, passes: Sequence[Pass]) -> Iter
 
     There is no answer for a node that has gone, or that is in a subgraph that never runs.
     """
-    facts = _facts_around(Facts(inference.module, inference.trace, inference.symbol_table), node)
+    facts = _facts_around(LiveFacts(inference.module, inference.trace, inference.symbol_table), node)
     if facts is None:
         return
     op = facts.op(node)
@@ -58,7 +59,7 @@ def _verdict(rule: Rule, op: Op, facts: Facts) -> Patch | Declined:
     return rule.propose(op, facts)
 
 
-def _facts_around(facts: Facts, node: Node) -> Facts | None:
+def _facts_around(facts: LiveFacts, node: Node) -> LiveFacts | None:
     if node in facts.editor:
         return facts
     traces: list[Trace] = [trace for holder in facts.editor.nodes for _, trace in facts.subgraphs(holder)]
