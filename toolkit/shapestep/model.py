@@ -20,7 +20,15 @@ from shapestep.infer.parameters import parameters_of, with_weights
 from shapestep.infer.stating import stated_types
 from shapestep.ir import Module
 from shapestep.ops.registry import overrides
-from shapestep.passes import PassLike, Rewrite, RewriteLog, Verification, choose_passes, run_passes, verify
+from shapestep.passes import (
+    PassChoice,
+    Rewrite,
+    RewriteLog,
+    Verification,
+    choose_passes,
+    run_passes,
+    verify,
+)
 from shapestep.progress import Progress, unwatched
 from shapestep.session import Phase, Session
 
@@ -48,7 +56,7 @@ def debug(source: formats.Source | Model | None = None, signature: str | None = 
 def replay(
     path: str | os.PathLike[str],
     *,
-    passes: Iterable[PassLike] | PassLike | None = None,
+    passes: PassChoice = None,
     check: str | Callable[[Model], object] | None = None,
     timeout: float = diagnose.TIMEOUT,
     progress: Progress = unwatched,
@@ -145,7 +153,7 @@ class Model:
 
     def optimize(
         self,
-        passes: Iterable[PassLike] | PassLike | None = None,
+        passes: PassChoice = None,
         *,
         skip: Iterable[int] = (),
         stop_after: int | None = None,
@@ -211,7 +219,7 @@ class Model:
         other: Model | formats.Source | None = None,
         *,
         runtime: str | None = None,
-        passes: Iterable[PassLike] | PassLike | None = None,
+        passes: PassChoice = None,
         check: str | Callable[[Model], object] | None = None,
         feeds: FeedsLike = None,
         seed: int = 0,
@@ -242,7 +250,7 @@ class Model:
         other: Model | formats.Source | None = None,
         *,
         runtime: str | None = None,
-        passes: Iterable[PassLike] | PassLike | None = None,
+        passes: PassChoice = None,
         check: str | Callable[[Model], object] | None = None,
         private: bool = False,
         step: tuple[Phase, int] | None = None,

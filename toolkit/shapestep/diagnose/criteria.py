@@ -1,6 +1,6 @@
 """From the arguments of compare, reduce and report to the one criterion that they describe."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 
 from shapestep.diagnose.against_model import AgainstModel
 from shapestep.diagnose.against_runtime import AgainstRuntime
@@ -13,14 +13,14 @@ from shapestep.diagnose.yardstick import Yardstick
 from shapestep.errors import UsageError
 from shapestep.infer import Inputs
 from shapestep.infer.failures import listing
-from shapestep.passes import PassLike, choose_passes
+from shapestep.passes import PassChoice, choose_passes
 
 
 def choose_criterion(
     case: Case,
     *,
     runtime: str | None = None,
-    passes: Iterable[PassLike] | PassLike | None = None,
+    passes: PassChoice = None,
     check: str | Callable[[Inputs], object] | None = None,
     tolerance: float | None = None,
     timeout: float = TIMEOUT,

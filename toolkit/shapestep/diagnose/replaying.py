@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Generic, TypeVar
@@ -19,7 +19,7 @@ from shapestep.draw.still import as_plain_html
 from shapestep.errors import UsageError
 from shapestep.infer import Inputs
 from shapestep.infer.failures import listing
-from shapestep.passes import PASSES, PassLike, choose_passes
+from shapestep.passes import PASSES, PassChoice, PassLike, choose_passes
 from shapestep.progress import Progress, unwatched
 from shapestep.session import Phase
 
@@ -82,7 +82,7 @@ def replay(
     path: str | os.PathLike[str],
     wrap: Callable[[Inputs], ModelT],
     *,
-    passes: Iterable[PassLike] | PassLike | None = None,
+    passes: PassChoice = None,
     check: str | Callable[[Inputs], object] | None = None,
     timeout: float = TIMEOUT,
     progress: Progress = unwatched,
@@ -117,7 +117,7 @@ def replay(
     )
 
 
-def _passes(report: Recorded, own: Iterable[PassLike] | PassLike | None) -> Sequence[PassLike]:
+def _passes(report: Recorded, own: PassChoice) -> Sequence[PassLike]:
     known = {**PASSES, **{each.name: each for each in choose_passes(() if own is None else own)}}
     if missing := [repr(name) for name in report.passes if name not in known]:
         raise UsageError(

@@ -9,7 +9,7 @@ A module that defines `PASS` is one pass, and bears its name. `catalog` lists th
 - Questioning them: `inquiry` (why did a rule not fire?) and `verification` (did one change a result?).
 """
 
-from shapestep.passes.catalog import DEFAULT_PASSES, PASSES, PassLike, choose_passes
+from shapestep.passes.catalog import DEFAULT_PASSES, PASSES, PassChoice, PassLike, choose_passes
 from shapestep.passes.driver import run_passes
 from shapestep.passes.emit import Emitter
 from shapestep.passes.facts import Facts
@@ -29,6 +29,7 @@ __all__ = [
     "Fault",
     "Nested",
     "Pass",
+    "PassChoice",
     "PassLike",
     "Rewrite",
     "RewriteLog",

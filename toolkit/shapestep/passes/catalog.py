@@ -30,6 +30,7 @@ from shapestep.passes import (
 from shapestep.passes.rule import Pass, Rule
 
 PassLike: TypeAlias = str | Pass | Rule
+PassChoice: TypeAlias = Iterable[PassLike] | PassLike | None
 
 DEFAULT_PASSES: tuple[Pass, ...] = (
     remove_dead_code.PASS,
@@ -60,7 +61,7 @@ OPTIONAL_PASSES: tuple[Pass, ...] = (lower_resize.PASS,)
 PASSES = {each.name: each for each in (*DEFAULT_PASSES, *OPTIONAL_PASSES)}
 
 
-def choose_passes(passes: Iterable[PassLike] | PassLike | None = None) -> list[Pass]:
+def choose_passes(passes: PassChoice = None) -> list[Pass]:
     """Passes from their names. "default" stands for all the default ones, and "-name" takes one out."""
     if passes is None:
         return list(DEFAULT_PASSES)

@@ -7,7 +7,8 @@ from shapestep.dims import symbols_of
 from shapestep.errors import UsageError, unknown_name
 from shapestep.execute import bad_number
 from shapestep.ir import Node
-from shapestep.session.steps import ExecutionStep, InferStep, RewriteStep, Step
+from shapestep.session.run_steps import ExecutionStep
+from shapestep.session.steps import InferStep, RewriteStep, Step
 
 BreakpointKind: TypeAlias = Literal["node", "op", "pass", "error", "nan", "lost", "changed"]
 KINDS: tuple[BreakpointKind, ...] = get_args(BreakpointKind)
@@ -51,7 +52,7 @@ class Breakpoint:
                 return isinstance(step, InferStep | ExecutionStep) and _changes_shape(step)
 
     def names(self, node: Node) -> bool:
-        return self.target == {"node": node.known_as, "op": node.op}.get(self.kind, ...)
+        return (self.kind, self.target) in (("node", node.known_as), ("op", node.op))
 
     def __str__(self) -> str:
         return self.kind if self.target is None else f"{self.kind} {self.target}"

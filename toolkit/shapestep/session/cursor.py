@@ -48,11 +48,9 @@ class Cursor:
 
     def moved_to(self, position: int) -> Cursor:
         """Another step at the same level."""
-        return (
-            self.outside().inside(position)
-            if len(self.path) > 1
-            else Cursor.at(self.phase, self.timeline, [position])
-        )
+        if len(self.path) > 1:
+            return self.outside().inside(position)
+        return Cursor.at(self.phase, self.timeline, [position])
 
     def neighbour(self, direction: int) -> Cursor | None:
         """The next or previous step, leaving a subgraph at its ends; None at the ends of the phase."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import chain
 
@@ -17,7 +17,7 @@ from shapestep.ops import Datum
 from shapestep.passes import (
     PASSES,
     Answer,
-    PassLike,
+    PassChoice,
     Rewrite,
     RewriteLog,
     Verification,
@@ -29,7 +29,8 @@ from shapestep.progress import Progress, unwatched
 from shapestep.session.breakpoints import Breakpoint, BreakpointKind
 from shapestep.session.cursor import Cursor
 from shapestep.session.locking import locked
-from shapestep.session.steps import PHASES, ExecutionStep, PassStep, Phase, RewriteStep, Step
+from shapestep.session.run_steps import ExecutionStep
+from shapestep.session.steps import PHASES, PassStep, Phase, RewriteStep, Step
 from shapestep.session.timelines import PassesTimeline, RunTimeline, Timeline
 from shapestep.session.work import PassOptions, RunOptions, Work
 
@@ -145,13 +146,11 @@ class Session:
             here = self.path[0] if self.phase == phase else 0
             return self.go(phase, here if first is None else self._position_of(first))
         start = self._cursor_in(self._work, phase, [0])
-        holder = next(
-            (n for n in self.module.graph.nodes if n is node or _holds(n, lambda x: x is node)), node
-        )
+        holder = next((n for n in self.module.graph.nodes if n is node or node in _nodes_inside(n)), node)
         position = start.timeline.position_of(holder) or 0
         if holder is node:
             return self._land(start.moved_to(position))
-        inner = start.moved_to(position - 1).onwards(1, lambda step: _holds(step.node, lambda x: x is node))
+        inner = start.moved_to(position - 1).onwards(1, lambda step: node in _nodes_inside(step.node))
         return self._land(next(c for c in inner if c.step.node in (node, holder) or c.step.failure))
 
     def go_to_rewrite(self, rewrite: Rewrite) -> Step:
@@ -189,7 +188,7 @@ class Session:
         named = [point for point in self.breakpoints if point.kind in ("node", "op")]
 
         def enters(step: Step) -> bool:
-            return bool(named) and _holds(step.node, lambda inner: any(point.names(inner) for point in named))
+            return any(point.names(inner) for point in named for inner in _nodes_inside(step.node))
 
         crossed = [start] if start.phase != self.phase else []
         for cursor in chain(crossed, start.onwards(direction, enters)):
@@ -201,15 +200,12 @@ class Session:
 
     def break_on(self, kind: BreakpointKind, target: str | None = None) -> Breakpoint:
         """Stop at a named "node", "op" or "pass", or at any "error", "nan", "lost" or "changed" shape."""
-        point, nodes = Breakpoint(kind, target), self.module.graph.all_nodes()
+        point = Breakpoint(kind, target)
         if kind == "node":
             point = Breakpoint(kind, self.node(target or "").known_as)
         elif target is not None:
-            known = (
-                {*PASSES, *(each.name for each in self.pass_options.passes)}
-                if kind == "pass"
-                else {n.op for n in nodes}
-            )
+            passes = {*PASSES, *(each.name for each in self.pass_options.passes)}
+            known = passes if kind == "pass" else {node.op for node in self.module.graph.all_nodes()}
             if target not in known:
                 raise unknown_name(kind, target, sorted(known))
         self.set_breakpoints([*self.breakpoints, point])
@@ -235,11 +231,7 @@ class Session:
     @locked
     def set_inputs(self, inputs: Inputs) -> Step:
         """Look at other sizes. Feeds and replaced tensors that no longer fit are let go."""
-        feeds = self.run_options.feeds
-        fitting = [
-            value for value in feeds.data if inputs.shapes[value.name] == self.inputs.shapes[value.name]
-        ]
-        options = replace(self.run_options, feeds=feeds.only(fitting), supplied={})
+        options = replace(self.run_options, feeds=self._feeds_that_fit(inputs), supplied={})
         return self._switch(self._work.with_inputs(inputs, options, self._report))
 
     @locked
@@ -249,10 +241,7 @@ class Session:
         """Run on these arrays or files, at their shapes. Without any, go back to generated inputs."""
         new = gather_feeds(replace(self.inputs, values={}), feeds, sample_rate)
         inputs = self.inputs.override(shapes=new.shapes) if new.shapes else self.inputs
-        old = self.run_options.feeds if feeds is not None else Feeds()
-        kept = old.only(
-            [value for value in old.data if inputs.shapes[value.name] == self.inputs.shapes[value.name]]
-        )
+        kept = Feeds() if feeds is None else self._feeds_that_fit(inputs)
         seed = self.run_options.seed if seed is None else seed
         options = RunOptions(kept.updated(new), seed, budget=self.run_options.budget)
         if inputs.shapes == self.inputs.shapes and inputs.values.keys() == self.inputs.values.keys():
@@ -273,7 +262,7 @@ class Session:
     @locked
     def set_passes(
         self,
-        passes: Iterable[PassLike] | PassLike | None = None,
+        passes: PassChoice = None,
         *,
         skip: Iterable[int] = (),
         stop_after: int | None = None,
@@ -331,7 +320,7 @@ class Session:
         return result
 
     @locked
-    def why_not(self, node: str | Node, passes: Iterable[PassLike] | PassLike | None = None) -> list[Answer]:
+    def why_not(self, node: str | Node, passes: PassChoice = None) -> list[Answer]:
         """What each rule makes of a node, in the graph as it is at this step."""
         inference, wanted = self.inference, self.node(node)
         if self.rewrites_done:
@@ -344,6 +333,8 @@ class Session:
     def __repr__(self) -> str:
         return f"{self.phase} {self.position}/{self.length - 1}  {self.step!r}"
 
+    # Internals
+
     def _report(self, task: str, done: int, total: int) -> None:
         self.progress(task, done, total)
 
@@ -351,9 +342,12 @@ class Session:
         timeline = work.timeline(phase, self._report)
         return Cursor.at(phase, timeline, [path[0] + len(timeline) * (path[0] < 0), *path[1:]])
 
+    def _feeds_that_fit(self, inputs: Inputs) -> Feeds:
+        feeds, before, after = self.run_options.feeds, self.inputs.shapes, inputs.shapes
+        return feeds.only([value for value in feeds.data if after[value.name] == before[value.name]])
+
     def _position_of(self, rewrite: Rewrite) -> int:
-        timeline = self.timeline("passes")
-        steps = enumerate(map(timeline.step, range(len(timeline))))
+        steps = enumerate(self.timeline("passes"))
         return next(at for at, step in steps if isinstance(step, RewriteStep) and step.rewrite is rewrite)
 
     def _next_phase(self, direction: int) -> Cursor:
@@ -397,13 +391,12 @@ def _same_place(place: Cursor, work: Work, progress: Progress) -> Sequence[int]:
     step = place.step
     if not isinstance(step, RewriteStep | PassStep):
         return place.path
-    timeline = work.timeline("passes", progress)
-    steps = enumerate(map(timeline.step, range(len(timeline))))
+    steps = enumerate(work.timeline("passes", progress))
     in_pass = [(at, s) for at, s in steps if isinstance(s, type(step)) and s.pass_name == step.pass_name]
     same_node = (at for at, other in in_pass if other.node and step.node and other.node.id == step.node.id)
     return [next(same_node, in_pass[0][0] if in_pass else place.path[0])]
 
 
-def _holds(node: Node | None, test: Callable[[Node], bool]) -> bool:
-    graphs = node.subgraphs.values() if node else ()
-    return any(test(inner) for graph in graphs for inner in graph.all_nodes())
+def _nodes_inside(node: Node | None) -> Iterator[Node]:
+    for graph in node.subgraphs.values() if node else ():
+        yield from graph.all_nodes()

@@ -1,13 +1,15 @@
 """The steps of each phase. They are made on demand, since a graph may have 100,000 nodes."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
 
 from shapestep.execute import Stepper
 from shapestep.infer import Inference
 from shapestep.infer.failures import sizes_text
 from shapestep.ir import Node
 from shapestep.passes import RewriteLog, Sweep
-from shapestep.session.steps import InferStep, Landmark, PassStep, RewriteStep, RunStep, Step
+from shapestep.session.run_steps import RunStep
+from shapestep.session.steps import InferStep, Landmark, PassStep, RewriteStep, Step
 
 
 class Timeline(ABC):
@@ -23,10 +25,12 @@ class Timeline(ABC):
         """Do the work up to a position, and return how far that got."""
         return max(0, min(position, len(self) - 1))
 
+    def __iter__(self) -> Iterator[Step]:
+        return map(self.step, range(len(self)))
+
     def position_of(self, node: Node) -> int | None:
         """The first step at a node."""
-        nodes = (self.step(position).node for position in range(len(self)))
-        return next((position for position, at in enumerate(nodes) if at and at.id == node.id), None)
+        return next((at for at, step in enumerate(self) if step.node and step.node.id == node.id), None)
 
 
 class ShapesTimeline(Timeline):
