@@ -142,13 +142,13 @@ def _after_last_agreement(
     if not entries:
         return _Parting(graph.producers.get(output), None, None, [])
 
+    matched = set(equals.values())
+
     def suspicion(node: Node) -> tuple[bool, int]:
         shapes = {fact(value).shape for value in node.results}
-        return not shapes.isdisjoint(_unmatched_next(pair.ours, entries[node], matched)), order.get(
-            entries[node], 0
-        )
+        has_counterpart = not shapes.isdisjoint(_unmatched_next(pair.ours, entries[node], matched))
+        return has_counterpart, order.get(entries[node], 0)
 
-    matched = set(equals.values())
     first = max(entries, key=suspicion)
     words = (
         f"The two agree on {entries[first].name!r}, and what {first.label} makes of it has no equal. "

@@ -10,8 +10,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, get_args
 
-from shapestep.diagnose.documents import Fields
-from shapestep.diagnose.manifest import manifest_bytes
+from shapestep.diagnose.documents import Fields, json_bytes
 from shapestep.diagnose.stages import STAGES, Outcome, Status
 from shapestep.draw import element, table
 from shapestep.draw.still import as_plain_html
@@ -69,7 +68,7 @@ class Checklist:
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the result as a baseline for later checks."""
         with atomic_write(Path(path).expanduser()) as file:
-            file.write(manifest_bytes(self.to_dict()))
+            file.write(json_bytes(self.to_dict()))
 
     def to_markdown(self) -> str:
         def line(cells: Sequence[str]) -> str:

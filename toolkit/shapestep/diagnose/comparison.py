@@ -8,6 +8,7 @@ from typing import Any
 
 from shapestep.diagnose.case import Case
 from shapestep.diagnose.criteria import choose_criterion
+from shapestep.diagnose.criterion import Criterion, Failing
 from shapestep.diagnose.finding import Finding, at_sizes
 from shapestep.diagnose.pairing import shared_conditions
 from shapestep.diagnose.runtimes import RUNTIMES, TIMEOUT, choose_runtime
@@ -84,15 +85,23 @@ def compare(
             notes.append(f"Only sizes that {against!r} accepts were tried: {listing(conditions)}.")
     with choose_criterion(case, runtime=runtime, tolerance=tolerance, timeout=timeout) as criterion:
         trials, found = criterion.search(case, progress)
-        names = case.inputs.free_symbols
-        if found and names and found[1].kind == "divergence" and not found[1].cause.startswith("timeout"):
-            trial, finding = [found, *shrink_sizes(criterion, *found, names, progress)][-1]
-            smallest = "These are the smallest sizes found to show it."
-            found = trial, replace(finding, message=f"{finding.message}\n{smallest}")
-    if found and found[1].kind == "divergence" and runtime and (plain := RUNTIMES[runtime].unoptimized):
+        if found and found.finding.kind == "divergence":
+            found = _at_smallest_sizes(criterion, found, case.inputs.free_symbols, progress)
+    if found and found.finding.kind == "divergence" and runtime and (plain := RUNTIMES[runtime].unoptimized):
         progress(f"Trying {plain.name}", 0, 1)
         with choose_criterion(case, runtime=plain.name, tolerance=tolerance, timeout=timeout) as criterion:
-            again = criterion.observe(found[0])
+            again = criterion.observe(found.case)
         verb = "differs too" if again and again.kind == "divergence" else "agrees"
         notes.append(f"With its optimizations off, as {plain.name}, it {verb}.")
-    return Comparison(case.module.name, against, [trial.sizes for trial in trials], found and found[1], notes)
+    sizes = [trial.sizes for trial in trials]
+    return Comparison(case.module.name, against, sizes, found and found.finding, notes)
+
+
+def _at_smallest_sizes(
+    criterion: Criterion, found: Failing, names: Sequence[str], progress: Progress
+) -> Failing:
+    if not names or found.finding.cause.startswith("timeout"):
+        return found
+    case, finding = [found, *shrink_sizes(criterion, *found, names, progress)][-1]
+    message = f"{finding.message}\nThese are the smallest sizes found to show it."
+    return Failing(case, replace(finding, message=message))

@@ -5,7 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 from shapestep.diagnose.case import Case
 from shapestep.diagnose.finding import Finding, Kind, at_sizes
@@ -16,6 +16,11 @@ from shapestep.progress import Progress
 from shapestep.session import Phase
 
 _MOST_GROWN = 8
+
+
+class Failing(NamedTuple):
+    case: Case
+    finding: Finding
 
 
 class Criterion(ABC):
@@ -47,7 +52,7 @@ class Criterion(ABC):
     def close(self) -> None:  # noqa: B027 (most have nothing to end)
         """End any child process. It starts again when it is needed."""
 
-    def search(self, case: Case, progress: Progress) -> tuple[list[Case], tuple[Case, Finding] | None]:
+    def search(self, case: Case, progress: Progress) -> tuple[list[Case], Failing | None]:
         """The trials that were made, and the first failure. Rounding counts only if there is no other."""
         trials, rounding = self.trials(case), None
         for done, trial in enumerate(trials):
@@ -55,9 +60,12 @@ class Criterion(ABC):
             if (finding := self.observe(trial)) is None:
                 continue
             if finding.kind != "rounding":
-                return trials[: done + 1], (trial, finding)
-            rounding = rounding or (trial, finding)
+                return trials[: done + 1], Failing(trial, finding)
+            rounding = rounding or Failing(trial, finding)
         return trials, rounding
+
+    def first_failure(self, case: Case, progress: Progress) -> Failing | None:
+        return self.search(case, progress)[1]
 
     def recurrence(self, case: Case, original: Finding) -> Finding | None:
         """The same failure in a case that we derived, and that may well be unfit to run."""

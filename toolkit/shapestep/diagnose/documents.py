@@ -1,9 +1,9 @@
-"""Reading the JSON documents that we wrote once, and that anyone may have changed since."""
+"""The JSON documents that we write, and read back after anyone may have changed them."""
 
 from __future__ import annotations
 
 import json
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -11,6 +11,10 @@ from shapestep.errors import LoadError
 
 T = TypeVar("T")
 MOST_BYTES = 1 << 24
+
+
+def json_bytes(document: Mapping[str, object]) -> bytes:
+    return json.dumps(document, indent=2).encode() + b"\n"
 
 
 @dataclass(frozen=True)

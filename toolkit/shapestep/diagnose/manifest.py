@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import io
-import json
 import platform
 from collections.abc import Mapping
 from contextlib import suppress
@@ -62,10 +61,6 @@ def packed_case(case: Case) -> tuple[dict[str, Any], dict[str, bytes]]:
         write_npz(case.feeds, buffer := io.BytesIO())
         files[INPUTS] = buffer.getvalue()
     return {**fields, "inputs": INPUTS if case.feeds else None, "seed": case.seed}, files
-
-
-def manifest_bytes(manifest: Mapping[str, Any]) -> bytes:
-    return json.dumps(manifest, indent=2).encode() + b"\n"
 
 
 def unpacked_case(manifest: Fields, files: Mapping[str, bytes]) -> Case:

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, Generic, TypeVar
 
 from shapestep.diagnose.case import Case
-from shapestep.diagnose.criterion import Criterion
+from shapestep.diagnose.criterion import Criterion, Failing
 from shapestep.diagnose.cutting import Cutter, bypassed, nearest_ancestors
 from shapestep.diagnose.finding import Finding
 from shapestep.diagnose.report import Report, write_report
@@ -103,14 +103,14 @@ def reduce(
 ) -> Reduction[ModelT]:
     """See `Model.reduce`. `wrap` makes the model that users hold."""
     with criterion:
-        found = criterion.search(case, progress)[1]
-        if found is None or found[1].kind == "rounding":
+        found = criterion.first_failure(case, progress)
+        if found is None or found.finding.kind == "rounding":
             verdict = f"{criterion.clean_bill}{', but for rounding' if found else ''}"
             raise UsageError(
                 f"{verdict}, so there is no failure to reduce. Give the sizes or the inputs at which it "
                 "fails, or say what fails: a runtime, a second model, passes or a check."
             )
-        search, complete = _Search(criterion, *found, progress), True
+        search, complete = _Search(criterion, found, progress), True
         try:
             search.run()
         except (KeyboardInterrupt, Cancelled):
@@ -121,15 +121,15 @@ def reduce(
 
 
 class _Search:
-    def __init__(self, criterion: Criterion, case: Case, finding: Finding, progress: Progress) -> None:
-        self.best = case, finding
+    def __init__(self, criterion: Criterion, start: Failing, progress: Progress) -> None:
+        self.best = start
         """One attribute, so that an interrupt never finds it half updated."""
-        self._criterion, self._original, self._progress = criterion, finding, progress
-        self._total = len(case.graph.nodes)
+        self._criterion, self._original, self._progress = criterion, start.finding, progress
+        self._total = len(start.case.graph.nodes)
 
     @property
     def case(self) -> Case:
-        return self.best[0]
+        return self.best.case
 
     def run(self) -> None:
         count = self._total + 1
@@ -149,7 +149,7 @@ class _Search:
         finding = self._criterion.recurrence(candidate, self._original) if candidate else None
         if candidate is None or finding is None:
             return False
-        self.best = candidate, finding
+        self.best = Failing(candidate, finding)
         return True
 
     def _cut(self) -> None:
@@ -186,5 +186,5 @@ class _Search:
         """A node in the middle of a chain cannot be cut out, but one that keeps its shape can be skipped."""
         for name in [node.name for node in reversed(self.case.graph.nodes)]:
             node = next((each for each in self.case.graph.nodes if each.name == name), None)
-            if node is not None and node is not self.best[1].anchor:
+            if node is not None and node is not self.best.finding.anchor:
                 self._accepts(bypassed(self.case, node))

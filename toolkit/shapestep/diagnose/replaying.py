@@ -106,14 +106,14 @@ def replay(
         tolerance=report.tolerance,
         timeout=timeout,
     ) as criterion:
-        found = criterion.search(case, progress)[1]
+        found = criterion.first_failure(case, progress)
     now = versions(report.runtime)
     changed = {
         name: (then, now[name]) for name, then in report.versions.items() if now.get(name, then) != then
     }
     models = wrap(case.inputs), wrap(case.other) if case.other else None
     return Replay(
-        report.finding, found and shareable(found[1]), *models, dict(case.feeds), report.step, changed
+        report.finding, found and shareable(found.finding), *models, dict(case.feeds), report.step, changed
     )
 
 

@@ -11,7 +11,7 @@ from shapestep.diagnose import manifest, report_pages
 from shapestep.diagnose.archive import write_archive
 from shapestep.diagnose.case import Case
 from shapestep.diagnose.criterion import Criterion
-from shapestep.diagnose.documents import Fields
+from shapestep.diagnose.documents import Fields, json_bytes
 from shapestep.diagnose.finding import Finding
 from shapestep.diagnose.own_failures import UnderPasses
 from shapestep.diagnose.privacy import scrambled, without_local_details
@@ -69,7 +69,7 @@ def write_report(
 ) -> Report:
     """See `Model.report`."""
     with criterion:
-        case, original = criterion.search(case, progress)[1] or (case, None)
+        case, original = criterion.first_failure(case, progress) or (case, None)
         packed = _surviving(case, original, criterion, private, progress)
     progress("Writing the report", 0, 1)
     finding = packed.finding and shareable(packed.finding)
@@ -91,10 +91,10 @@ def write_report(
     target = Path(path).expanduser()
     pages = report_pages.Pages(packed.case, finding, criterion.clean_bill, record)
     files = {
-        manifest.MANIFEST: manifest.manifest_bytes(record),
+        manifest.MANIFEST: json_bytes(record),
         "report.md": pages.markdown().encode(),
         "report.html": pages.html(session.step).encode(),
-        "report.ipynb": manifest.manifest_bytes(pages.notebook(session, packed.files.get(manifest.INPUTS))),
+        "report.ipynb": json_bytes(pages.notebook(session, packed.files.get(manifest.INPUTS))),
     }
     write_archive(target, files | packed.files)
     return Report(target, finding, pages.markdown(), record)
@@ -118,13 +118,13 @@ def _surviving(
         fields, files = manifest.packed_case(scrambled(case) if private else case)
         copy = manifest.unpacked_case(Fields(fields, "The report"), files)
         try:
-            found = criterion.search(copy, progress)[1]
+            found = criterion.first_failure(copy, progress)
         except Cancelled:
             raise
         except ShapestepError:
             continue
-        if _outline(found and found[1]) == _outline(original):
-            return _Packed(fields, files, copy, found and found[1])
+        if _outline(found and found.finding) == _outline(original):
+            return _Packed(fields, files, copy, found and found.finding)
     if private:
         raise SaveError(
             "The failure does not survive scrambling, so it depends on the weights, the inputs or the names. "

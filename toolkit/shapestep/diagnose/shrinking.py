@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterator, Mapping
 
 from shapestep.diagnose.case import Case
-from shapestep.diagnose.criterion import Criterion
+from shapestep.diagnose.criterion import Criterion, Failing
 from shapestep.diagnose.finding import Finding, at_sizes
 from shapestep.dims import Cond, choose_sizes, eq, sizes_where, symbol
 from shapestep.progress import Progress
@@ -14,7 +14,7 @@ _TRIED_IN_TURN = 8
 
 def shrink_sizes(
     criterion: Criterion, case: Case, finding: Finding, names: Collection[str], progress: Progress
-) -> Iterator[tuple[Case, Finding]]:
+) -> Iterator[Failing]:
     """Ever smaller cases with the same failure. Only the named symbols change."""
     conditions = _conditions_met(case)
     for done, name in enumerate(names):
@@ -31,7 +31,7 @@ def shrink_sizes(
             progress(f"Trying {at_sizes(sizes or {name: size})}", done, len(names))
             if sizes and (again := criterion.recurrence(smaller := case.at(sizes), finding)):
                 case, finding = smaller, again
-                yield case, finding
+                yield Failing(case, finding)
             else:
                 sound = size
 

@@ -117,8 +117,8 @@ def _stage(stage: str, case: Case, runtime: str | None, timeout: float) -> Outco
 
 def _searched(criterion: Criterion, case: Case) -> Outcome:
     with criterion:
-        found = criterion.search(case, unwatched)[1]
-    return _outcome(found and found[1])
+        found = criterion.first_failure(case, unwatched)
+    return _outcome(found and found.finding)
 
 
 def _outcome(finding: Finding | None) -> Outcome:

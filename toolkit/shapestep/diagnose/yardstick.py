@@ -47,8 +47,9 @@ class Yardstick:
         name = case.module.alias_of(value)
         found = difference(name, expected, actual, tolerance=tolerance, quantized=quantized)
         if found is None and isinstance(actual, np.ndarray) and (fills := _fills(expected)) is not None:
-            rest = (np.where(fills, actual.dtype.type(0), np.asarray(datum)) for datum in (expected, actual))
-            return difference(name, next(rest), next(rest), tolerance=tolerance)
+            zero = actual.dtype.type(0)
+            expected, actual = np.where(fills, zero, np.asarray(expected)), np.where(fills, zero, actual)
+            return difference(name, expected, actual, tolerance=tolerance)
         return found
 
     def first_difference(
