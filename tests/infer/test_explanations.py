@@ -74,7 +74,7 @@ def test_the_chain_of_a_dim_passes_through_shape_arithmetic():
     explanation = shapestep.load("example:yamnet").override(dims={"samples": 48000}).infer().why("scores", 0)
     ops = [link.node.op for link in explanation.links if link.node]
     assert ops.index("SHAPE") < ops.index("CEIL") < ops.index("PAD")
-    assert repr(explanation).endswith("= 6")
+    assert repr(explanation).splitlines()[-2].endswith("count = 6")
 
 
 FROZEN = """

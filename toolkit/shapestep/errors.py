@@ -44,7 +44,8 @@ def unknown_name(kind: str, name: str, known: Iterable[str], *, most: int = 12) 
     """The error for a misspelt name: suggests the closest real one and lists the others."""
     names = list(known)
     message = f"There is no {kind} named {name!r}."
-    if close := difflib.get_close_matches(name, names, n=1):
+    recased = [each for each in names if each.lower() == str(name).lower()]
+    if close := recased or difflib.get_close_matches(str(name), names, n=1):
         message += f" Did you mean {close[0]!r}?"
     if not names:
         return UsageError(f"{message} There are none to choose from.")

@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 from shapestep import diagnose, formats
 from shapestep.draw import Picture, model_html, optimization_html, picture_of
 from shapestep.draw.plot import Plot
+from shapestep.draw.text import counted
 from shapestep.execute import FeedsLike, Runner, RunResult
 from shapestep.execute.curves import curve_of
 from shapestep.infer import DimLike, Inference, Inputs, ShapeLike, infer
@@ -68,6 +69,10 @@ def replay(
     return diagnose.replay(
         path, Model, passes=passes, check=_on_inputs(check), timeout=timeout, progress=progress
     )
+
+
+def _as_model(source: Model | formats.Source) -> Model:
+    return source if isinstance(source, Model) else load(source)
 
 
 def _on_inputs(check: str | Callable[[Model], object] | None) -> str | Callable[[Inputs], object] | None:
@@ -277,8 +282,7 @@ class Model:
         return diagnose.write_report(path, case, criterion, private=private, step=step, progress=progress)
 
     def _case(self, other: Model | formats.Source | None, feeds: FeedsLike, seed: int) -> diagnose.Case:
-        second = other if other is None or isinstance(other, Model) else load(other)
-        return diagnose.Case.of(self.inputs, feeds, seed, second.inputs if second else None)
+        return diagnose.Case.of(self.inputs, feeds, seed, None if other is None else _as_model(other).inputs)
 
     def session(self) -> Session:
         """A debugger without a widget: the timeline of inference, passes and a run, to step from Python."""
@@ -288,16 +292,16 @@ class Model:
         """The debugger widget. Its `session` is shared with Python, both ways."""
         return debug(self)
 
-    def draw(self, other: Model | None = None) -> Picture:
+    def draw(self, other: Model | formats.Source | None = None) -> Picture:
         """The graph with its shapes, or what differs in `other`. It shows in a notebook and saves as SVG."""
-        return picture_of(self.infer(), other.infer() if other else None)
+        return picture_of(self.infer(), None if other is None else _as_model(other).infer())
 
     def _repr_html_(self) -> str:
         return model_html(self.infer())
 
     def __repr__(self) -> str:
-        module = self.module
-        return f"{module.name} ({module.format}, {len(module.graph.nodes)} nodes)\n{self.infer()!r}"
+        module, size = self.module, counted(len(self.module.graph.nodes), "node")
+        return f"{module.name} ({module.format}, {size})\n{self.infer()!r}"
 
     @property
     def _runner(self) -> Runner:

@@ -16,6 +16,7 @@ from shapestep.builder.operands import add_checked, as_array, as_value
 from shapestep.builder.schemas import check_opset
 from shapestep.builder.sizes import Size, as_dim
 from shapestep.builder.tensor import Operand, Tensor, as_dtype, unwrapped, value_in
+from shapestep.draw.text import counted
 from shapestep.errors import UsageError
 from shapestep.infer import Inputs
 from shapestep.ir import Declared, Graph, Node, Value
@@ -35,6 +36,9 @@ class Builder:
         """`seed` decides the weights of the parameters."""
         check_opset(opset)
         self._draft, self._seed = Draft(name, opset), seed
+
+    def __repr__(self) -> str:
+        return f"Builder({self._draft.module.name!r}, {counted(len(self._draft.nodes), 'node')} so far)"
 
     # Tensors that no node makes
 

@@ -1,5 +1,6 @@
 """Giving names to long formulas that appear many times."""
 
+import re
 from collections import Counter
 from collections.abc import Callable, Iterable
 from itertools import chain, count
@@ -11,6 +12,7 @@ from shapestep.dims.printing import Piece, Printer, Text
 from shapestep.dims.rewriting import complexity, walk
 
 _LONG = 30  # characters
+_WORD = re.compile(r"\w+")
 
 
 class Abbreviations(Printer):
@@ -28,6 +30,10 @@ class Abbreviations(Printer):
         self.formulas[name] = formula
         self._texts.clear()
 
+    def used_in(self, *texts: str) -> list[tuple[str, str]]:
+        """The definitions that these texts use, themselves or through a later definition."""
+        return mentioned(self.definitions, texts)
+
     def text(self, value: Node | float) -> Text:
         if not isinstance(value, Node) or not self.formulas:
             return super().text(value)
@@ -44,6 +50,17 @@ class Abbreviations(Printer):
                 if complexity(shorter) < complexity(dim):
                     return self.pieces(shorter)  # A square holds the formula once more.
         return super().pieces(dim)
+
+
+def mentioned(definitions: list[tuple[str, str]], texts: Iterable[str]) -> list[tuple[str, str]]:
+    """The names, each with its meaning, that occur in the texts or in the meaning of a later such name."""
+    words = set(_WORD.findall(" ".join(texts)))
+    used = []
+    for name, text in reversed(definitions):
+        if name in words:
+            used.append((name, text))
+            words.update(_WORD.findall(text))
+    return used[::-1]
 
 
 def _longest_term(expr: Expr) -> tuple[Monomial, int]:

@@ -57,7 +57,7 @@ class Node:
         return type(self), self._fields
 
     def __repr__(self) -> str:
-        return printing.PLAIN.show(self)
+        return printing.CURRENT.get().show(self)
 
 
 def order(item: Node | float) -> Key:

@@ -2,6 +2,8 @@
 
 import math
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import NamedTuple, TypeAlias
 
 from shapestep.dims.intervals import round_to_float32
@@ -128,6 +130,15 @@ class Printer:
     def show(self, value: Node | float) -> str:
         return self.text(value)[0]
 
+    @contextmanager
+    def in_use(self) -> Iterator[None]:
+        """Within the block, and in this thread alone, `str` of a formula is what this printer shows."""
+        token = CURRENT.set(self)
+        try:
+            yield
+        finally:
+            CURRENT.reset(token)
+
     def text(self, value: Node | float) -> Text:
         if not isinstance(value, Node):
             return _number(value)
@@ -229,6 +240,7 @@ class Printer:
 
 
 PLAIN = Printer()
+CURRENT = ContextVar("printer", default=PLAIN)
 
 
 def format_shape(shape: Iterable[Dim] | None) -> str:

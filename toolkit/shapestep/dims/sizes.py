@@ -29,6 +29,12 @@ class SizeSet:
         return self._solved_below == SIZE_LIMIT
 
     @property
+    def unbroken_up_to(self) -> int | None:
+        """If the search gave up before it found any size that is not in the set: the last that it reached."""
+        last = self._solved_below - 1
+        return last if not self.exact and self._runs == [Run(0, last, (True,))] else None
+
+    @property
     def is_empty(self) -> bool:
         """Whether no size was found."""
         return not self.first(1)
@@ -69,9 +75,9 @@ class SizeSet:
         return any_of(*(_condition(run, symbol(self._name)) for run in self._runs))
 
     def __repr__(self) -> str:
-        texts = [_describe(run, self._name) for run in self._runs[:_MAX_SHOWN]]
+        texts = [_describe(run, self._name, self._solved_below) for run in self._runs[:_MAX_SHOWN]]
         text = ", ".join([*texts, "..."] if len(self._runs) > _MAX_SHOWN else texts) or "none"
-        return text if self.exact else f"{text} (sizes from {self._solved_below} were not searched)"
+        return text if self.exact else f"{text}, as far as was searched (below {self._solved_below})"
 
 
 def sizes_where(conds: Iterable[Cond], name: str, others: Mapping[str, int] | None = None) -> SizeSet:
@@ -95,9 +101,9 @@ def _solved(cond: Cond, name: str) -> SizeSet:
     return SizeSet(cond, name)
 
 
-def _limits(run: Run) -> tuple[bool, bool]:
-    """Whether the run starts later, and whether it ends earlier, than its pattern alone would."""
-    endless = Run(0, SIZE_LIMIT - 1, run.pattern)
+def _limits(run: Run, horizon: int = SIZE_LIMIT) -> tuple[bool, bool]:
+    """Whether the run starts later, and whether it ends earlier, than its pattern would below `horizon`."""
+    endless = Run(0, horizon - 1, run.pattern)
     return next(endless.ascending()) < run.first, next(endless.descending()) > run.last
 
 
@@ -125,10 +131,10 @@ def _remainders(pattern: tuple[bool, ...], size: Dim) -> Cond:
     )
 
 
-def _describe(run: Run, name: str) -> str:
+def _describe(run: Run, name: str, horizon: int) -> str:
     if run.first == run.last:
         return str(run.first)
-    starts, ends = _limits(run)
+    starts, ends = _limits(run, horizon)
     period = len(run.pattern)
     if period == 1:
         return f"{run.first} to {run.last}" if ends else f"{run.first} or more" if starts else "any size"

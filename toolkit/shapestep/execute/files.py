@@ -72,7 +72,7 @@ def fit_audio(audio: Audio, shape: Shape | None, dtype: DType | None) -> tuple[A
     wanted = (frames,) if shape is None else shape
     dynamic = [axis for axis, dim in enumerate(wanted) if not isinstance(dim, int)]
     long = [axis for axis, dim in enumerate(wanted) if isinstance(dim, int) and dim not in (1, channels)]
-    if len(long) > 1 or not (long or dynamic):
+    if len(long) > 1 or not 1 <= len(long + dynamic) <= 3:  # At most a batch, channels and time.
         raise UsageError(f"Audio does not fit an input of {format_shape(shape)}. Compute its features first.")
     time_axis = (long or dynamic)[-1]
     channel_axis = next((axis for axis, dim in enumerate(wanted) if dim == channels > 1), None)

@@ -36,6 +36,17 @@ class Outputs(dict[str, Any]):
     def __missing__(self, alias: str) -> Any:
         return self[self.aliases[alias]]
 
+    def __contains__(self, name: object) -> bool:
+        return super().__contains__(name) or name in self.aliases
+
+    def get(self, name: str, default: Any = None, /) -> Any:
+        return self[name] if name in self else default  # noqa: SIM401
+
+    def by_alias(self) -> dict[str, Any]:
+        """The same, under the names that people know."""
+        shown = {name: alias for alias, name in self.aliases.items()}
+        return {shown.get(name, name): datum for name, datum in self.items()}
+
 
 @dataclass(frozen=True, repr=False)
 class RunResult:
@@ -49,8 +60,7 @@ class RunResult:
     profile: list[NodeCost] = field(default_factory=list)
 
     def __repr__(self) -> str:
-        shown = {name: alias for alias, name in self.outputs.aliases.items()}
-        lines = [f"{shown.get(name, name)}: {describe_datum(datum)}" for name, datum in self.outputs.items()]
+        lines = [f"{name}: {describe_datum(datum)}" for name, datum in self.outputs.by_alias().items()]
         return "\n".join([*lines, *map(str, self.diagnostics)])
 
 

@@ -78,8 +78,9 @@ class NumberCheck:
     def __call__(self, frame: Frame, op: Op, seconds: float) -> None:
         for value in op.node.results:
             if found := bad_number(frame.values[value], self._kind):
+                what = "a NaN" if self._kind == "nan" else "a NaN or an Inf"
                 raise RunError(
-                    f"{op.node.label} is the first node to make such a number: {value.name!r} has {found}."
+                    f"{op.node.label} is the first node to make {what}: {value.name!r} has {found}."
                 )
 
 

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from shapestep.dims import Scalar, substitute
+from shapestep.dims import Abbreviations, Scalar, substitute
 from shapestep.infer.provenance import Link
 from shapestep.infer.trace import Inferred, Trace
 from shapestep.infer.walk import SymbolTable, Walk
@@ -13,8 +13,8 @@ from shapestep.ir import Module
 from shapestep.ops import Basis, Broken, Site, Unknown
 
 
-def reason_for(module: Module, trace: Trace, step: Inferred) -> str:
-    """One line on why a node's outputs have the shapes they have."""
+def reason_for(module: Module, trace: Trace, step: Inferred, names: Abbreviations) -> str:
+    """One line on why a node's outputs have the shapes they have, with long formulas under their names."""
     if step.failure:
         return f"It fails here: {step.failure}."
     if step.blocked_by:
@@ -23,7 +23,8 @@ def reason_for(module: Module, trace: Trace, step: Inferred) -> str:
         return f"The rank cannot be known, because {step.lacking} is not known."
     scratch = Trace(trace.graph, trace.solver.fork(), outer=trace)
     try:
-        reason = step.op.explain(Site(step.node, Walk(module, scratch, SymbolTable(()))))
+        with names.in_use():
+            reason = step.op.explain(Site(step.node, Walk(module, scratch, SymbolTable(()))))
     except (Unknown, Broken):
         reason = step.op.rule
     rests_on_claim = step.op.basis is Basis.PROVED and any(f.basis is Basis.UNVERIFIED for f in step.outputs)
@@ -36,10 +37,10 @@ class Explanation:
 
     links: Sequence[Link]
     sizes: Mapping[str, int]
-    show: Callable[[Scalar], str] = str
+    names: Abbreviations
 
     def rows(self) -> list[tuple[str, str]]:
-        """The place and the formula for each link that matters."""
+        """The place and the formula for each link that matters, then what the names in those stand for."""
         rows, skipped = [], 0
         for link in self.links:
             if not link.changes and link is not self.links[-1]:
@@ -49,7 +50,8 @@ class Explanation:
                 rows.append((f"({skipped} node{'s' * (skipped > 1)} hand{'s' * (skipped == 1)} it on)", ""))
             rows.append((self._place(link), self._formula(link.formula)))
             skipped = 0
-        return rows
+        used = self.names.used_in(*(formula for _, formula in rows))
+        return rows + [(f"where {name} = {formula}", "") for name, formula in used]
 
     def _place(self, link: Link) -> str:
         if link.node is None:
@@ -63,9 +65,9 @@ class Explanation:
             value = substitute(formula, self.sizes)
         except ZeroDivisionError:
             value = formula
-        return self.show(formula) + ("" if value == formula else f" = {self.show(value)}")
+        return self.names.show(formula) + ("" if value == formula else f" = {self.names.show(value)}")
 
     def __repr__(self) -> str:
         rows = self.rows()
-        width = min(max(len(place) for place, _ in rows), 80)
+        width = min(max(len(place) for place, formula in rows if formula), 80)
         return "\n".join(f"{place:{width}}  {formula}".rstrip() for place, formula in rows)

@@ -170,7 +170,7 @@ class Inference:
         slot = self._slot(tensor, axis)
         symbolic = self.symbolic
         links = self._view.chain(slot)
-        return Explanation(links, self.inputs.sizes, symbolic.abbreviations.show)
+        return Explanation(links, self.inputs.sizes, symbolic.abbreviations)
 
     def valid_sizes(self, name: str) -> SizeSet:
         """The values of one symbol at which the model runs, the others staying as they are."""
@@ -185,8 +185,8 @@ class Inference:
             of = min(names if len(names) == 1 else names - self.inputs.sizes.keys(), default=None)
         if of not in names or names - {of} - self.inputs.sizes.keys() or of in self.data_symbols:
             raise UsageError(
-                f"The {slot} is {formula}. To solve for it, it must depend on one input symbol: "
-                "set the others with override(dims=...), and name that one with of=."
+                f"The size on {slot} is {formula}. It can be solved for one input symbol only: "
+                "set the others with override(dims=...) or --dim."
             )
         return self._sizes_where([eq(formula, size)], of)
 

@@ -166,6 +166,14 @@ class Inputs:
         values: Mapping[str, ArrayLike] | None = None,
     ) -> Inputs:
         """Apply shapes, then dims, then assumptions. A name that the model lacks is an error."""
+        for argument, table in (("shapes", shapes), ("dims", dims), ("values", values)):
+            if not isinstance(table, Mapping | None):
+                names = (
+                    self.symbols
+                    if argument == "dims"
+                    else map(self.module.alias_of, self.module.graph.inputs)
+                )
+                raise UsageError(f"{argument} takes a dict, as in {{{next(iter(names), 'name')!r}: ...}}.")
         arrays = {self.module.input_named(name): data for name, data in (values or {}).items()}
         contents = {value.name: self._contents(value, data) for value, data in arrays.items()}
         given = {self.module.input_named(name).name: shape for name, shape in (shapes or {}).items()}

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import html
-import re
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 from shapestep.dims import Dim, Shape, Solver, symbols_of
+from shapestep.dims.abbreviating import mentioned
 from shapestep.ir import Value
 from shapestep.ops import Basis, Fact
 
@@ -19,7 +19,6 @@ Row = tuple[str, str]
 Section = tuple[str, list[Row]]
 
 _MOST_LISTED = 4
-_WORD = re.compile(r"\w+")
 
 
 def as_dict(inference: Inference) -> dict[str, Any]:
@@ -125,10 +124,15 @@ def sections(inference: Inference, full: bool = False) -> Iterator[Section]:
                 (f"{len(of_data)} conditions", "on sizes that data decides, checked as the model runs")
             ]
         shown = [*(text for _, text in outputs), *(term for term, _ in (*of_sizes, *of_data))]
-        where = _mentioned(where, shown)
-        decided = _mentioned(decided, [*shown, *(text for _, text in where)])
+        where = mentioned(where, shown)
+        decided = mentioned(decided, [*shown, *(text for _, text in where)])
         decided += _other_data_sizes(inference, {name for name, _ in decided})
+    signatures = [
+        (key, "shown here" if key == module.signature else "choose it with signature= or --signature")
+        for key in module.signatures
+    ]
     rows: dict[str, list[Row]] = {
+        "Signatures": signatures if len(signatures) > 1 else [],
         "Inputs": [input_row(v) for v in graph.inputs if not v.initialize],
         "Parameters": [input_row(v) for v in graph.inputs if v.initialize],
         "Outputs": outputs,
@@ -140,17 +144,6 @@ def sections(inference: Inference, full: bool = False) -> Iterator[Section]:
         "Problems": [(d.severity, d.message) for d in inference.diagnostics],
     }
     return ((title, items) for title, items in rows.items() if items)
-
-
-def _mentioned(definitions: list[Row], texts: list[str]) -> list[Row]:
-    """The definitions that these texts use, themselves or through a later definition."""
-    words = set(_WORD.findall(" ".join(texts)))
-    used = []
-    for name, text in reversed(definitions):
-        if name in words:
-            used.append((name, text))
-            words.update(_WORD.findall(text))
-    return used[::-1]
 
 
 def _other_data_sizes(inference: Inference, listed: set[str]) -> list[Row]:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Literal
 
-from shapestep.dims import Cond, Dim, Solver, all_of, implies, symbol
+from shapestep.dims import Cond, Dim, Solver, all_of, implies, sizes_where, symbol, symbols_of
 from shapestep.ir import Graph, Node, Value
 from shapestep.ops import Fact, Need, Op
 
@@ -41,7 +41,18 @@ class Requirement:
 
     @property
     def source(self) -> str:
-        return f"{self.node.label}: {self.why}" if self.node else self.why
+        return (f"{self.node.label}: {self.why}" if self.node else self.why) + self._reassurance()
+
+    def _reassurance(self) -> str:
+        """What exact arithmetic would always meet, rounding may still break, but only at huge sizes."""
+        names = symbols_of(self.condition)
+        if len(names) != 1 or "f32(" not in str(self.condition):
+            return ""
+        (name,) = names
+        last = sizes_where([self.condition], name).unbroken_up_to
+        return (
+            f". It holds for all {name} up to {last:,}; float32 rounding may break it beyond" if last else ""
+        )
 
     def __repr__(self) -> str:
         return f"{self.condition} ({self.source})"

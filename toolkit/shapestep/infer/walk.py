@@ -15,6 +15,7 @@ from shapestep.infer.cases import by_cases
 from shapestep.infer.trace import DataSymbol, Inferred, Trace
 from shapestep.ir import Graph, Module, Node, Value
 from shapestep.ops import MALFORMED, Basis, Broken, Call, Fact, Op, Site, Unknown, resolve
+from shapestep.ops.claims import claimed_outputs
 from shapestep.ops.site import EachTurn
 from shapestep.progress import Progress, unwatched
 
@@ -104,6 +105,8 @@ class Walk:
         except MALFORMED as error:
             facts, step.failure = [], f"its inputs or attributes are malformed ({error})"
         facts.extend(_without_shape(op, site, index) for index in range(len(facts), len(node.outputs)))
+        if basis is Basis.UNVERIFIED and _file_knows_more(node, facts):
+            facts, step.lacking = claimed_outputs(site, self.module), None
         if self._inner:
             step.inner, self._inner = self._inner, []
             basis = max([basis, *(t.fact(v).basis for t in step.inner for v in t.graph.outputs)])
@@ -226,6 +229,12 @@ class Walk:
         least, most = site.solver.bounds(dim)
         why = f"a formula of more than {LARGEST_FORMULA} terms"
         return site.fresh("long", why, at_least=max(least or 0, 0), at_most=most)
+
+
+def _file_knows_more(node: Node, facts: Sequence[Fact]) -> bool:
+    """Whether the file declares a shape for a node of whose results we know not even a rank."""
+    is_lost = all(fact.shape is None and fact.sequence is None and fact.choice is None for fact in facts)
+    return is_lost and any(value.declared.shape is not None for value in node.results)
 
 
 def _lift_needs(site: Site, trace: Trace, when: Cond, each: EachTurn | None) -> None:

@@ -137,7 +137,7 @@ class Fact:
     def dtype_name(self) -> str | None:
         return None if self.dtype is None else dtype_name(self.dtype)
 
-    def __str__(self) -> str:
+    def __repr__(self) -> str:
         dtype = self.dtype_name or "?"
         if self.sequence is not None:
             return f"sequence of {self.sequence.length} {dtype} tensors"

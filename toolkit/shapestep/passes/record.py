@@ -172,11 +172,15 @@ class RewriteLog:
 
     def __repr__(self) -> str:
         before, after = self.node_counts()
-        lines = [f"{len(self.rewrites)} rewrites took the graph from {before} to {after} nodes."]
-        width = max((len(each.name) for each in self.passes), default=0)
+        if not self.rewrites:
+            return f"No rewrite was made. The graph keeps its {before} node{'s' * (before != 1)}."
+        count = len(self.rewrites)
+        lines = [f"{count} rewrite{'s' * (count != 1)} took the graph from {before} to {after} nodes."]
+        width = max(len(each.name) for each in self.passes)
         for name in dict.fromkeys(rewrite.pass_name for rewrite in self.rewrites):
             deltas = [rewrite.node_delta for rewrite in self.rewrites if rewrite.pass_name == name]
-            lines.append(f"  {name:{width}}  {len(deltas):5} rewrites  {sum(deltas):+6} nodes")
+            rewrites, nodes = "rewrite" + "s" * (len(deltas) != 1), "node" + "s" * (abs(sum(deltas)) != 1)
+            lines.append(f"  {name:{width}}  {len(deltas):5} {rewrites:8}  {sum(deltas):+6} {nodes}")
         return "\n".join(lines)
 
     def raise_if_failed(self) -> None:

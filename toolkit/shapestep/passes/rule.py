@@ -89,6 +89,9 @@ class Pass:
     description: str
     rules: tuple[Rule, ...]
 
+    def __repr__(self) -> str:
+        return f"{self.name}: {self.description}"
+
 
 def _first_paragraph(docstring: str | None) -> str:
     return " ".join((docstring or "").split("\n\n")[0].split())

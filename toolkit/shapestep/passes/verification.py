@@ -101,8 +101,9 @@ class Verification:
             return repr(self.fault)
         count = f"{self.rewrite_count} rewrite{'s' * (self.rewrite_count != 1)}"
         verdict = "differ only by rounding" if self.amplified else "are the same"
-        lines = [f"The outputs {verdict} before and after {count}, at:"]
-        lines += [f"  {_described(sizes)}" for sizes in self.sizes]
+        places = [_described(sizes) for sizes in self.sizes]
+        where = f" {places[0]}." if len(places) == 1 else "\n  ".join([":", *places])
+        lines = [f"The outputs {verdict} before and after {count}, at{where}" if places else "Nothing ran."]
         lines += [
             f"Not tried at {_described(sizes)}, where the original fails: {e}" for sizes, e in self.untried
         ]
@@ -246,4 +247,4 @@ def _agree_but_for_rounding(expected: Datum, actual: Datum) -> bool:
 
 
 def _described(sizes: Mapping[str, int]) -> str:
-    return sizes_text(sizes) or "its fixed sizes"
+    return sizes_text(sizes) or "the model's fixed sizes"

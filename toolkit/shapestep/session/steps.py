@@ -116,7 +116,7 @@ class InferStep(Step):
 
     @cached_property
     def reason(self) -> str:
-        return reason_for(self.inference.module, self.trace, self.inferred)
+        return reason_for(self.inference.module, self.trace, self.inferred, self.inference.abbreviations)
 
     @property
     def failure(self) -> str | None:
@@ -135,6 +135,10 @@ class InferStep(Step):
 
     def fact(self, value: Value) -> Fact:
         return self.trace.settled(value)
+
+    def __repr__(self) -> str:
+        used = () if self.failure else self.inference.abbreviations.used_in(self.reason)
+        return "\n".join([super().__repr__(), *(f"  where {name} = {formula}" for name, formula in used)])
 
 
 @dataclass(eq=False, repr=False)

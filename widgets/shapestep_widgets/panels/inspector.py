@@ -84,7 +84,9 @@ def _node(bench: Workbench, node: Node, tensors: _Tensors) -> Json:
         "can_go": session.phase != "passes" and not is_current and node in step.graph.nodes,
         "is_ours": not bench.canvas.other or inferred is not None,
         "made_by": node.made_by,
-        "reason": reason_for(session.module, trace, inferred) if inferred and not is_explained else None,
+        "reason": reason_for(session.module, trace, inferred, session.inference.abbreviations)
+        if inferred and not is_explained
+        else None,
         "needs": [
             {"text": tensors.show(n.condition), "why": n.why, "is_broken": tensors.at(n.condition) is False}
             for n in needs[:MOST_ROWS]

@@ -16,6 +16,7 @@ from shapestep.dims import (
     Shape,
     all_of,
     any_of,
+    complexity,
     eq,
     implies,
     maximum,
@@ -28,6 +29,7 @@ from shapestep.ops import Broken, Operands, Site
 from shapestep.ops.layout.sizes import Sizes, is_empty, listed, named, proves
 
 _MOST_CASES = 32
+_PLAIN_COUNT = 10  # A longer formula would hide the sentence around it.
 
 
 class Reading(NamedTuple):
@@ -65,7 +67,9 @@ def resolve_target(at: Operands, target: Sizes, *, zero_copies: bool) -> Shape:
         cases = _possible_cases(at, combinations, zero_copies)
     fits = _any_plainly(at, [all_of(case.when, case.fits) for case in cases])
     if fits is not True:
-        at.require(fits, f"the target {listed(target)} must fit the {product(source)} elements of the input")
+        count = product(source)
+        elements = f"{count} elements" if complexity(count) <= _PLAIN_COUNT else "elements"
+        at.require(fits, f"the target {listed(target)} must fit the {elements} of the input")
     if len(cases) == 1:
         return cases[0].shape
     return tuple([_size_on(axis, cases) for axis in range(len(target))])
