@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 import shapestep
-from support.checks import assert_agrees
 from support.lite import const, like, lite_module, run_in_litert, spec, to_bytes
+from support.runtime_cases import assert_module_matches_litert
 from support.sweeps import assert_exact_at_all_sizes, counting
 
 X = counting(2, 3, 4)
@@ -66,8 +66,7 @@ def assert_matches_litert(op, operands, outputs=("float32",), feeds=None, **attr
     """Arrays are fed, and lists and numbers are constants."""
     module = lite_module(op, [like(x) if fed(x) else x for x in operands], outputs, **attrs)
     arrays = feeds or [x for x in operands if fed(x)]
-    named = {value.name: array for value, array in zip(module.graph.inputs, arrays)}
-    assert_agrees(to_bytes(module), named, run_in_litert(module, arrays), rtol=1e-6, atol=0)
+    assert_module_matches_litert(module, *arrays, rtol=1e-6, atol=0)
 
 
 @pytest.mark.parametrize(("op", "operands", "attrs"), CASES, ids=[case[0] for case in CASES])

@@ -3,9 +3,9 @@ import numpy as np
 import pytest
 
 import shapestep
-from support.checks import assert_agrees
-from support.lite import const, like, lite_module, run_in_litert, spec, to_bytes
+from support.lite import const, like, lite_module, spec, to_bytes
 from support.onnx_ops import noise
+from support.runtime_cases import assert_module_matches_litert
 
 PER_CHANNEL = np.linspace(0.002, 0.02, 24)
 
@@ -14,11 +14,6 @@ def integers(*shape, dtype="int8", reach=None):
     limits = np.iinfo(dtype)
     low, high = (limits.min + 1, limits.max) if reach is None else (-reach, reach)
     return np.random.default_rng(shape).integers(low, high, shape, dtype, endpoint=True)
-
-
-def assert_matches_litert(module, *arrays):
-    feeds = {value.name: array for value, array in zip(module.graph.inputs, arrays)}
-    assert_agrees(to_bytes(module), feeds, run_in_litert(module, arrays))
 
 
 @pytest.mark.parametrize(
@@ -33,7 +28,7 @@ def assert_matches_litert(module, *arrays):
 def test_fully_connected_flattens_unless_told_to_keep_axes(shape, attrs):
     x = noise(*shape)
     module = lite_module("FULLY_CONNECTED", [like(x), noise(5, 8), noise(5)], ["float32"], **attrs)
-    assert_matches_litert(module, x)
+    assert_module_matches_litert(module, x)
 
 
 def test_flattening_requires_whole_rows():
@@ -65,7 +60,7 @@ def test_quantized_fully_connected_is_bit_exact(dtype, zero, weights, bias_dtype
         [spec(None, dtype, scale=0.37, zero_point=zero)],
         fused_activation_function=activation,
     )
-    assert_matches_litert(module, x)
+    assert_module_matches_litert(module, x)
 
 
 @pytest.mark.parametrize("scale", [0.01, PER_CHANNEL])
@@ -74,14 +69,14 @@ def test_hybrid_fully_connected_quantizes_its_input(scale, asymmetric):
     x = noise(2, 3, 64)
     inputs = [like(x), const(integers(24, 64), scale=scale), noise(24)]
     attrs = {"asymmetric_quantize_inputs": asymmetric, "keep_num_dims": True}
-    assert_matches_litert(lite_module("FULLY_CONNECTED", inputs, ["float32"], **attrs), x)
+    assert_module_matches_litert(lite_module("FULLY_CONNECTED", inputs, ["float32"], **attrs), x)
 
 
 @pytest.mark.parametrize(("adj_x", "adj_y"), [(False, False), (True, False), (False, True)])
 def test_batch_matmul_transposes_and_broadcasts(adj_x, adj_y):
     a, b = noise(2, 1, *((4, 3) if adj_x else (3, 4))), noise(6, *((5, 4) if adj_y else (4, 5)))
     module = lite_module("BATCH_MATMUL", [like(a), like(b)], ["float32"], adj_x=adj_x, adj_y=adj_y)
-    assert_matches_litert(module, a, b)
+    assert_module_matches_litert(module, a, b)
 
 
 @pytest.mark.parametrize(
@@ -95,7 +90,7 @@ def test_batch_matmul_transposes_and_broadcasts(adj_x, adj_y):
 def test_quantized_batch_matmul_is_bit_exact(dtype, zero, output):
     a, b = integers(3, 70, 32, dtype=dtype), integers(3, 60, 32, dtype=dtype)
     inputs = [like(a, scale=0.03, zero_point=zero), like(b, scale=0.02, zero_point=-zero)]
-    assert_matches_litert(lite_module("BATCH_MATMUL", inputs, [output], adj_y=True), a, b)
+    assert_module_matches_litert(lite_module("BATCH_MATMUL", inputs, [output], adj_y=True), a, b)
 
 
 @pytest.mark.parametrize("asymmetric", [False, True])
@@ -103,7 +98,7 @@ def test_hybrid_batch_matmul_quantizes_its_input(asymmetric):
     x = noise(2, 3, 16)
     inputs = [like(x), const(integers(16, 5), scale=0.01)]
     module = lite_module("BATCH_MATMUL", inputs, ["float32"], asymmetric_quantize_inputs=asymmetric)
-    assert_matches_litert(module, x)
+    assert_module_matches_litert(module, x)
 
 
 def test_binary_coded_weights_have_as_many_features_as_their_clusters():
@@ -115,4 +110,6 @@ def test_binary_coded_weights_have_as_many_features_as_their_clusters():
 @pytest.mark.parametrize("scale", [0.1, PER_CHANNEL])
 def test_hybrid_fully_connected_with_int4_weights(scale):
     x, weights = noise(3, 64), const(integers(24, 64, reach=7), ml_dtypes.int4, scale=scale)
-    assert_matches_litert(lite_module("FULLY_CONNECTED", [like(x), weights, noise(24)], ["float32"]), x)
+    assert_module_matches_litert(
+        lite_module("FULLY_CONNECTED", [like(x), weights, noise(24)], ["float32"]), x
+    )

@@ -8,6 +8,7 @@ import shapestep
 from support.checks import assert_agrees, assert_shapes_hold, is_allowed
 from support.lite import const, like, lite_module, run_in_litert, spec, to_bytes
 from support.onnx_ops import noise
+from support.runtime_cases import assert_module_matches_litert
 
 WINDOWS = [
     {"padding": "SAME", "stride_h": 1, "stride_w": 1},
@@ -37,9 +38,7 @@ def image(dtype, shape=(2, 9, 8, 3)):
 
 
 def assert_matches_litert(op, x, inputs, output, resolved=True, **attrs):
-    module = lite_module(op, inputs, [output], **attrs)
-    feeds = {module.graph.inputs[0].name: x}
-    assert_agrees(to_bytes(module), feeds, run_in_litert(module, feeds), resolved=resolved)
+    assert_module_matches_litert(lite_module(op, inputs, [output], **attrs), x, resolved=resolved)
 
 
 def assert_convolution_matches(op, x, data, weights, bias, output, window):

@@ -2,22 +2,12 @@
 
 import functools
 import itertools
-import math
 import os
 
-import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-FUNCTIONS = {
-    "__builtins__": {},
-    "min": min,
-    "max": max,
-    "floor": math.floor,
-    "ceil": math.ceil,
-    "f32": lambda x: float(np.float32(x)),
-    "broadcast": lambda *sizes: next((size for size in sizes if size != 1), 1),
-}
+from support.checks import FORMULA_NAMES
 
 
 def randomized(examples):
@@ -32,7 +22,7 @@ def _compiled(text):
 
 
 def python_value(formula, sizes):
-    return eval(_compiled(str(formula)), FUNCTIONS, sizes)
+    return eval(_compiled(str(formula)), FORMULA_NAMES, sizes)
 
 
 def grid(names, sizes=(0, 1, 2, 3, 4, 7, 12)):

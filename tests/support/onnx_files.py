@@ -2,7 +2,8 @@
 
 import numpy as np
 import onnx
-import onnxruntime
+
+from support.onnx_ops import run_in_onnxruntime
 
 HEADER = '<ir_version: {ir}, opset_import: ["": {opset}, "local": 1]>\n'
 WEIGHTS = np.arange(1024, dtype=np.float32)
@@ -13,12 +14,7 @@ def parse(text, *, ir=10, opset=18):
 
 
 def run(model, **feeds):
-    options = onnxruntime.SessionOptions()
-    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    options.log_severity_level = 3
-    options.intra_op_num_threads = 1
-    source = model.SerializeToString() if isinstance(model, onnx.ModelProto) else str(model)
-    return onnxruntime.InferenceSession(source, options).run(None, feeds)
+    return run_in_onnxruntime(model, feeds)
 
 
 def adder(weights=WEIGHTS):

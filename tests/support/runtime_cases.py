@@ -39,6 +39,12 @@ def lite_case(op, operands, outputs=("float32",), **attrs):
     return to_bytes(lite_module(op, inputs, outputs, **attrs)), feeds
 
 
+def assert_module_matches_litert(module, *arrays, **options):
+    """`arrays` are the inputs in order, and `options` are those of `assert_agrees`."""
+    feeds = {value.name: array for value, array in zip(module.graph.inputs, arrays)}
+    assert_agrees(to_bytes(module), feeds, run_in_litert(module, arrays), **options)
+
+
 def assert_matches_litert(op, *operands, resolved=True, atol=1e-5, **node):
     file, feeds = lite_case(op, operands, **node)
     assert_agrees(file, feeds, run_in_litert(file, feeds), resolved=resolved, atol=atol)

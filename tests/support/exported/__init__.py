@@ -1,4 +1,4 @@
-"""Tiny torch.export programs of our own, with torch's answers. `make.py` makes them from `probes.py`."""
+"""Tiny torch.export programs of our own, with torch's answers. `make.py` makes them from the probes."""
 
 import json
 import math

@@ -9,9 +9,10 @@ import sys
 import zipfile
 from pathlib import Path
 
+import image_probes
 import numpy as np
+import probes
 import torch
-from probes import PROGRAMS
 
 
 def without_traces(record):
@@ -57,6 +58,6 @@ def make(kind, folder):
 
 
 if __name__ == "__main__":
-    for kind in PROGRAMS:
+    for kind in (*probes.PROGRAMS, *image_probes.PROGRAMS):
         if kind.__name__.lower() in sys.argv or len(sys.argv) == 1:
             make(kind, Path(__file__).parent)
