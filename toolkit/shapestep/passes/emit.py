@@ -38,6 +38,7 @@ class Emitter:
     """Collects the nodes that will replace one op. Each method adds a node and returns its result.
 
     Where the format or its opset cannot say something, the method raises `Decline` and the rule declines.
+    This class writes ONNX, TFLite and Circle. For an exported program, making one gives an `AtenEmitter`.
     """
 
     def __new__(cls, op: Op, facts: Facts) -> Emitter:
@@ -50,9 +51,9 @@ class Emitter:
     def __init__(self, op: Op, facts: Facts) -> None:
         self.old = op.node
         self.facts = facts
-        self.is_lite = facts.module.format != "onnx"
+        self.is_onnx = facts.module.format == "onnx"
         self.opset = facts.module.opsets.get("onnx", 0)
-        self.index_type: DType = np.dtype(np.int32 if self.is_lite else np.int64)
+        self.index_type: DType = np.dtype(np.int64 if self.is_onnx else np.int32)
         self.nodes: list[Node] = []
 
     def patch(self, *results: Value, also_remove: Sequence[Node] = ()) -> Patch:
@@ -103,16 +104,16 @@ class Emitter:
 
     def need(self, what: str, *, opset: int = 0, lite: bool = True) -> None:
         """Decline unless the module has `what`, which ONNX has from `opset` on and TFLite has if `lite`."""
-        if self.is_lite and not lite:
+        if not self.is_onnx and not lite:
             raise Decline(f"a .{self.facts.module.format} file has no {what}")
-        if not self.is_lite and self.opset < max(opset, 1):
+        if self.is_onnx and self.opset < max(opset, 1):
             raise Decline(f"{what} needs opset {max(opset, 1)}, and the model has {self.opset}")
 
     def add(
         self, op: str, inputs: Sequence[Value | None], outputs: Sequence[Value], attrs: Mapping[str, Any]
     ) -> None:
         self.need(op)
-        dialect, version = ("lite", 0) if self.is_lite else ("onnx", self.opset)
+        dialect, version = ("onnx", self.opset) if self.is_onnx else ("lite", 0)
         self.nodes.append(Node(op, tuple(inputs), tuple(outputs), attrs, dialect=dialect, version=version))
 
     def node(
@@ -127,7 +128,7 @@ class Emitter:
         """A second node like `node`, with other inputs and perhaps some other attributes."""
         result = self.like(node.output(), node.op)
         copy = Node(node.op, inputs, (result,), {**node.attrs, **attrs}, dialect=node.dialect)
-        self.nodes.append(replace(copy, version=node.version, native=node.native if self.is_lite else None))
+        self.nodes.append(replace(copy, version=node.version, native=None if self.is_onnx else node.native))
         return result
 
     # Ops that every format has
@@ -135,12 +136,12 @@ class Emitter:
     def elementwise(self, op: str, first: Value, *others: Value) -> Value:
         """An arithmetic op without attributes, by its ONNX name."""
         self.need(op, opset=7, lite=op in _LITE_NAMES)
-        return self.node(_LITE_NAMES[op] if self.is_lite else op, first, *others)
+        return self.node(op if self.is_onnx else _LITE_NAMES[op], first, *others)
 
     def cast(self, value: Value, dtype: DTypeLike) -> Value:
         if self.dtype(value) == dtype:
             return value
-        if self.is_lite:
+        if not self.is_onnx:
             return self.node("CAST", value, dtype=dtype)
         from onnx.helper import np_dtype_to_tensor_dtype
 
@@ -151,23 +152,23 @@ class Emitter:
         """`start` and `end` choose axes."""
         if window:
             self.need("Shape of some axes", opset=15, lite=False)
-        if self.is_lite:
-            return self.node("SHAPE", value, dtype=self.index_type, out_type=self.index_type)
-        return self.node("Shape", value, dtype=self.index_type, **window)
+        if self.is_onnx:
+            return self.node("Shape", value, dtype=self.index_type, **window)
+        return self.node("SHAPE", value, dtype=self.index_type, out_type=self.index_type)
 
     def reshape(self, value: Value, target: Value | Sequence[int]) -> Value:
         """In ONNX a 0 in the target copies the input's size; in TFLite it is a size."""
         self.need("a Reshape with a target", opset=5)
         listed = target if isinstance(target, Value) else self.indices(target, "target")
-        return self.node("RESHAPE" if self.is_lite else "Reshape", value, listed)
+        return self.node("Reshape" if self.is_onnx else "RESHAPE", value, listed)
 
     def squeeze(self, value: Value, axes: Sequence[int]) -> Value:
-        if self.is_lite:
-            return self.node("SQUEEZE", value, squeeze_dims=tuple(axes))
-        return self._with_axes("Squeeze", value, axes)
+        if self.is_onnx:
+            return self._with_axes("Squeeze", value, axes)
+        return self.node("SQUEEZE", value, squeeze_dims=tuple(axes))
 
     def unsqueeze(self, value: Value, axes: Sequence[int]) -> Value:
-        if not self.is_lite:
+        if self.is_onnx:
             return self._with_axes("Unsqueeze", value, axes)
         self.need("op that inserts several axes", lite=len(axes) == 1)
         return self.node("EXPAND_DIMS", value, self.indices(axes[0], "axis"))
@@ -178,28 +179,28 @@ class Emitter:
         return self.node(op, value, self.indices(axes, "axes"))
 
     def transpose(self, value: Value, permutation: Sequence[int]) -> Value:
-        if self.is_lite:
-            return self.node("TRANSPOSE", value, self.indices(permutation, "permutation"))
-        return self.node("Transpose", value, perm=tuple(permutation))
+        if self.is_onnx:
+            return self.node("Transpose", value, perm=tuple(permutation))
+        return self.node("TRANSPOSE", value, self.indices(permutation, "permutation"))
 
     def concat(self, values: Sequence[Value], axis: int = 0) -> Value:
         if len(values) == 1:
             return values[0]
-        return self.node("CONCATENATION" if self.is_lite else "Concat", *values, axis=axis)
+        return self.node("Concat" if self.is_onnx else "CONCATENATION", *values, axis=axis)
 
     def gather(self, value: Value, indices: Value | ArrayLike, axis: int = 0) -> Value:
         listed = indices if isinstance(indices, Value) else self.indices(indices)
-        return self.node("GATHER" if self.is_lite else "Gather", value, listed, axis=axis)
+        return self.node("Gather" if self.is_onnx else "GATHER", value, listed, axis=axis)
 
     def count_to(self, limit: Value) -> Value:
         """The indices from 0 to just before a scalar."""
         self.need("Range", opset=11)
         start, step = self.indices(0, "start"), self.indices(1, "step")
-        return self.node("RANGE" if self.is_lite else "Range", start, limit, step)
+        return self.node("Range" if self.is_onnx else "RANGE", start, limit, step)
 
     def split(self, value: Value, axis: int, lengths: Sequence[int]) -> list[Value]:
         parts = [self.like(value, "part") for _ in lengths]
-        if self.is_lite:
+        if not self.is_onnx:
             operands = (value, self.indices(lengths, "lengths"), self.indices(axis, "axis"))
             self.add("SPLIT_V", operands, parts, {"num_splits": len(lengths)})
         elif self.opset < 13:
@@ -209,7 +210,7 @@ class Emitter:
         return parts
 
     def unstack(self, value: Value, axis: int, count: int) -> list[Value]:
-        if not self.is_lite:
+        if self.is_onnx:
             raise Decline("ONNX has no one op that splits an axis and drops it")
         parts = [self.like(value, "part") for _ in range(count)]
         self.add("UNPACK", (value,), parts, {"num": count, "axis": axis})
@@ -217,7 +218,7 @@ class Emitter:
 
     def slice(self, value: Value, rank: int, parts: Mapping[int, slice]) -> Value:
         """Python's slices on some axes of a tensor of the given rank. A step must be positive."""
-        if self.is_lite:
+        if not self.is_onnx:
             return self._strided_slice(value, [parts.get(axis, slice(None)) for axis in range(rank)])
         starts = tuple(part.start or 0 for part in parts.values())
         ends = tuple(END if part.stop is None else part.stop for part in parts.values())

@@ -43,9 +43,9 @@ def fuse_gelu(op: Mul | Div, facts: Facts) -> Patch | Declined:
         is_tanh, argument = isinstance(function, Tanh), as_polynomial(function.node.input(0), x, facts)
         is_half = are_close([product.coefficient], [0.5], x, facts)
         if is_half and are_close(argument, _TANH_ARGUMENT if is_tanh else _ERF_ARGUMENT, x, facts):
-            if emit.is_lite:
-                return _fused(emit, x, "GELU", approximate=is_tanh)
-            return _fused(emit, x, "Gelu", approximate="tanh" if is_tanh else "none")
+            if emit.is_onnx:
+                return _fused(emit, x, "Gelu", approximate="tanh" if is_tanh else "none")
+            return _fused(emit, x, "GELU", approximate=is_tanh)
     return Declined("it is not x * (1 + erf(x / √2)) / 2, nor the same with tanh")
 
 
@@ -58,7 +58,7 @@ def fuse_hard_swish(op: Mul | Div, facts: Facts) -> Patch | Declined:
             line, top = ramp
             scaled = [*(line * product.coefficient), top * product.coefficient]
             if are_close(scaled, (1 / 2, 1 / 6, 1), x, facts) and top > 0:
-                return _fused(emit, x, "HARD_SWISH" if emit.is_lite else "HardSwish")
+                return _fused(emit, x, "HardSwish" if emit.is_onnx else "HARD_SWISH")
     return Declined("it is not x * clip(x + 3, 0, 6) / 6")
 
 

@@ -45,7 +45,7 @@ def merge_clamp_pair(op: Op, facts: Facts) -> Patch | Declined:
 def _clamped(value: Value, limits: Limits, emit: Emitter) -> Value:
     if limits == Limits(0):
         return emit.elementwise("Relu", value)
-    if emit.is_lite:
+    if not emit.is_onnx:
         if limits not in FUSED_ACTIVATIONS or emit.dtype(value) != np.float32:
             raise Decline(f"the format has no one op that clamps to {limits}")
         return emit.node(FUSED_ACTIVATIONS[limits], value)

@@ -106,7 +106,7 @@ def add_bias_to_product(op: Add, facts: Facts) -> Patch | Declined:
             if not facts.same_shape(result, op.node.output()):
                 return shapes_differ(result, op.node.output(), facts)
             emit = Emitter(op, facts)
-            fused = _fully_connected(product, bias, emit) if emit.is_lite else _gemm(product, bias, emit)
+            fused = _gemm(product, bias, emit) if emit.is_onnx else _fully_connected(product, bias, emit)
             return emit.patch(fused).because(f"it only adds {bias.name!r} to {product.node.label}")
     return Declined("no operand comes from a matrix product")
 

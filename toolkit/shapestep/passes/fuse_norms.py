@@ -58,7 +58,7 @@ def _normalized(deviation: _Deviation, gain: float, emit: Emitter) -> Value:
     if sizes is None or 0 in sizes:
         raise Decline(f"the normalized axes of {emit.facts.shape_text(x)} must have fixed sizes")
     gains = emit.constant(np.full(sizes, gain), emit.dtype(x), "gain")
-    if emit.is_lite:
+    if not emit.is_onnx:
         if depth > 1 or len(shape) not in _CIRCLE_RANKS:
             raise Decline("RMS_NORM is over the last of three or four axes")
         return emit.node("RMS_NORM", x, gains, epsilon=epsilon)

@@ -69,7 +69,7 @@ def split_once(op: Op, facts: Facts) -> Patch | Declined:
     emit, lengths = Emitter(op, facts), [part.length for part in parts]
     if own.drops_axis:
         may_be_empty = not all(facts.proves(size >= 1) for size in facts.shape(source))
-        if emit.is_lite and (may_be_empty or facts.dtype(source).name == "int64"):
+        if not emit.is_onnx and (may_be_empty or facts.dtype(source).name == "int64"):
             return Declined("LiteRT cannot unpack int64, nor a tensor that may be empty")
         results = emit.unstack(source, own.axis, len(parts))
     else:

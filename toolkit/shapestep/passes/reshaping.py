@@ -41,10 +41,10 @@ def reshaped(emit: Emitter, value: Value, result: Shape) -> Value | None:
     """Emit one node with constant operands that gives a value this shape, if there is such a node."""
     facts = emit.facts
     source = facts.shape(value)
-    target = numbers_in(plainest_target(source, result, facts, zero_copies=not emit.is_lite))
+    target = numbers_in(plainest_target(source, result, facts, zero_copies=emit.is_onnx))
     if target is not None:
         return emit.reshape(value, target)
-    if (added := _extra_ones(result, source, facts)) and (len(added) == 1 or not emit.is_lite):
+    if (added := _extra_ones(result, source, facts)) and (len(added) == 1 or emit.is_onnx):
         return emit.unsqueeze(value, added)
     if dropped := _extra_ones(source, result, facts):
         return emit.squeeze(value, dropped)

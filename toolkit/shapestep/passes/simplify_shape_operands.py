@@ -31,9 +31,9 @@ def simplify_reshape_target(op: ReshapeTo, facts: Facts) -> Patch | Declined:
         if (plain := reshaped(emit, node.input(0), result)) is None:
             return Declined(f"no constant target gives {format_shape(result)} at every size")
         return emit.patch(plain).because(f"a constant target gives {format_shape(result)} at every size")
-    target = plainest_target(source, result, facts, zero_copies=not emit.is_lite) or _with_copies(op, facts)
+    target = plainest_target(source, result, facts, zero_copies=emit.is_onnx) or _with_copies(op, facts)
     operand = _operand(emit, target)
-    stale = ("new_shape", "allowzero") if emit.is_lite or 0 in target or -1 in target else ()
+    stale = ("new_shape", "allowzero") if not emit.is_onnx or 0 in target or -1 in target else ()
     attrs = {name: each for name, each in node.attrs.items() if name not in stale}
     edited = replace(node, inputs=(node.input(0), operand), attrs=attrs)
     reason = f"the target {listed(target)} turns {format_shape(source)} into {format_shape(result)}"
