@@ -98,6 +98,12 @@ class Aten(Op):
         return dtype
 
 
+class Writing(Aten):
+    """Gives input 0 with some of its elements overwritten."""
+
+    rule = "Keeps the shape of the tensor that it writes into."
+
+
 def _size(at: Operands, argument: object) -> Dim | None:
     size = scalar(at, argument.index) if isinstance(argument, Operand) else argument
     if size is None or isinstance(size, int | Expr):

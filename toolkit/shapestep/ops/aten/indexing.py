@@ -6,7 +6,7 @@ import numpy as np
 
 from shapestep.dims import Shape, product
 from shapestep.ops import Call, Operands, Rearrange, Site
-from shapestep.ops.aten.base import BOOL, INDEX, Aten, aten_op
+from shapestep.ops.aten.base import BOOL, INDEX, Aten, Writing, aten_op
 from shapestep.ops.fitting import ranked, require_broadcasts_to
 from shapestep.ops.indexing.bounds import require_inside
 from shapestep.ops.indexing.gather import Gather, GatherElements, require_aligned
@@ -98,9 +98,7 @@ class Index(_Subscript, Rearrange):
 
 
 @aten_op("index_put", in_place=True)
-class IndexPut(_Subscript):
-    rule = "Keeps the shape of the tensor that it writes into."
-
+class IndexPut(_Subscript, Writing):
     def shape(self, at: Site) -> Shape:
         selection, values = self.selection(at), at.shape(len(self.node.inputs) - 1)
         while values[:1] == (1,):
@@ -122,10 +120,8 @@ _REDUCTIONS = {"sum": "add", "multiply": "mul", "prod": "mul", "amax": "max", "a
 
 @aten_op("scatter.src scatter.value scatter.reduce scatter.value_reduce scatter_add", in_place=True)
 @aten_op("scatter_reduce.two", in_place=True)
-class AtenScatter(Aten):
+class AtenScatter(Writing):
     """No `Scatter`: its source may be one number, or larger than its indices."""
-
-    rule = "Keeps the shape of the tensor that it writes into."
 
     def _check(self, at: Operands) -> None:
         require_aligned(at, self.dim(at))
@@ -160,9 +156,7 @@ class AtenScatter(Aten):
 
 
 @aten_op("index_add index_copy", in_place=True)
-class WriteSlices(Aten):
-    rule = "Keeps the shape of the tensor that it writes into."
-
+class WriteSlices(Writing):
     def shape(self, at: Site) -> Shape:
         part = IndexSelect(self.node, self.module).shape(at)
         same_shape(at, part, at.shape(2), "the indexed part and the source")

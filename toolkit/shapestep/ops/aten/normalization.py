@@ -151,16 +151,11 @@ class ChannelNorm(_Norm):
             self.parameter(at, name, (-1, *[1] * (x.ndim - 2))) for name in _PARAMETERS
         )
         if not _measures(self.node) and mean is not None and variance is not None:
-            gain, bias = (
-                np.ones_like(mean) if gain is None else gain,
-                np.zeros_like(mean) if bias is None else bias,
-            )
+            gain = np.ones_like(mean) if gain is None else gain
+            bias = np.zeros_like(mean) if bias is None else bias
+            output = normalization.batch_norm(x, gain, bias, mean, variance, epsilon=self.epsilon)
             nothing = np.empty(0, self.statistics_type(at))
-            return (
-                normalization.batch_norm(x, gain, bias, mean, variance, epsilon=self.epsilon),
-                nothing,
-                nothing,
-            )
+            return output, nothing, nothing
         result = normalization.standardize(x, self._axes(at), gain, bias, epsilon=self.epsilon)
         output, *statistics = self.results(at, result, (result.mean.size,))
         if len(self.node.outputs) > 3 and mean is not None and variance is not None:

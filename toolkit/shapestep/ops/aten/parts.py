@@ -8,7 +8,7 @@ import numpy as np
 from shapestep.dims import Dim, Shape, all_of, any_of, ceil_div, eq, maximum, minimum
 from shapestep.ir import Node
 from shapestep.ops import Call, Fact, Op, Operands, Outputs, Rearrange, Site
-from shapestep.ops.aten.base import Aten, aten_op, call_with, site_with, stated_rank
+from shapestep.ops.aten.base import Aten, Writing, aten_op, call_with, site_with, stated_rank
 from shapestep.ops.aten.promotion import converted, promote
 from shapestep.ops.fitting import require_broadcasts_to
 from shapestep.ops.layout import Concat, Cut, Slice, Split, Stack, Unstack
@@ -80,10 +80,8 @@ class Diagonal(Aten, Rearrange):
 
 
 @aten_op("slice_scatter select_scatter diagonal_scatter")
-class WritePart(Aten):
+class WritePart(Writing):
     """Input 0, with input 1 in the place of the part that the op of the same arguments would take."""
-
-    rule = "Keeps the shape of the tensor that it writes into."
 
     @functools.cached_property
     def _part(self) -> Op:

@@ -138,12 +138,10 @@ class VectorNorm(Converting, _Reduce):
         x, axes = np.abs(reduction.widened(at.array(0))), self.axes(at)
         if abs(order) == np.inf:
             norm = (reduction.reduce_max if order > 0 else reduction.reduce_min)(x, axes)
+        elif order == 0:
+            norm = (x != 0).sum(axes, keepdims=True)
         else:
-            norm = (
-                (x**order).sum(axes, keepdims=True) ** (1 / order)
-                if order
-                else (x != 0).sum(axes, keepdims=True)
-            )
+            norm = (x**order).sum(axes, keepdims=True) ** (1 / order)
         return cast(self.dropped(at, norm), at.dtype(0))
 
 
@@ -223,7 +221,7 @@ class Difference(Aten):
     def _parts(self) -> list[int]:
         return [index for index in (self.slot("prepend"), 0, self.slot("append")) if index is not None]
 
-    def dtype(self, at: Site, output: int) -> DType:
+    def dtype(self, at: Operands, output: int = 0) -> DType:
         return functools.reduce(promote, map(at.dtype, self._parts()))
 
     def shape(self, at: Site) -> Shape:
@@ -234,6 +232,6 @@ class Difference(Aten):
         return (*shape[:axis], maximum(length - self.attr("n", 1), 0), *shape[axis + 1 :])
 
     def run(self, at: Call) -> Array:
-        axis, dtype = self.dim(at, default=-1), functools.reduce(promote, map(at.dtype, self._parts()))
+        axis, dtype = self.dim(at, default=-1), self.dtype(at)
         joined = np.concatenate([cast(at.array(index), dtype) for index in self._parts()], axis)
         return np.diff(joined, self.attr("n", 1), axis)
