@@ -22,7 +22,7 @@ from shapestep.cli import (
     shapes,
 )
 from shapestep.cli.grouping import with_groups_spread
-from shapestep.cli.output import FINDING, UNUSABLE, complain
+from shapestep.cli.output import FINDING, UNUSABLE, complain, say_json
 from shapestep.errors import PassError, RunError, ShapeError, ShapestepError
 
 app = typer.Typer(
@@ -62,13 +62,31 @@ def _overview(
         bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
     ] = False,
 ) -> None:
-    """Debug the shapes of ONNX, TFLite and Circle models. Try: shapestep shapes example:yamnet"""
+    """Debug the shapes of ONNX, TFLite, Circle and torch.export models.
+
+    Try: shapestep shapes example:yamnet
+    """
 
 
 def main(arguments: Sequence[str] | None = None) -> NoReturn:
+    words = sys.argv[1:] if arguments is None else arguments
     try:
-        app(arguments, prog_name="shapestep")
+        _run(words)
     except ShapestepError as error:
         complain(str(error))
-        sys.exit(FINDING if isinstance(error, ShapeError | RunError | PassError) else UNUSABLE)
+        sys.exit(UNUSABLE)
+    except OSError as error:  # The machine's fault, such as a full disk under the temporary files.
+        place = f" at {error.filename!r}" if error.filename else ""
+        complain(f"The system refused{place}: {error.strerror or error}. Temporary files go to $TMPDIR.")
+        sys.exit(UNUSABLE)
     sys.exit(0)
+
+
+def _run(words: Sequence[str]) -> None:
+    try:
+        app(words, prog_name="shapestep")
+    except (ShapeError, RunError, PassError) as finding:
+        complain(str(finding))
+        if "--json" in words:
+            say_json({"ok": False, "error": type(finding).__name__, "message": str(finding)})
+        sys.exit(FINDING)

@@ -28,13 +28,16 @@ def check(
     markdown: Annotated[bool, typer.Option("--markdown", help="Print the result as Markdown.")] = False,
     as_json: options.JsonOption = False,
 ) -> None:
-    """Put many models through load, infer, optimize, run and compare, and group the failures by cause."""
+    """Test many models, and group the failures by cause.
+
+    The stages are load, infer, optimize, run and compare.
+    """
     with progress_bar() as progress, ThreadPoolExecutor(jobs) as executor:
         result = diagnose.check(
             paths,
             baseline,
             stages=stages,
-            dims=dict(map(options.binding, dims or ())),
+            dims=options.bindings(dims),
             runtime=runtime,
             timeout=timeout,
             executor=executor,

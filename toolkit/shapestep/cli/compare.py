@@ -19,7 +19,10 @@ def compare(
     timeout: failure.TimeoutOption = TIMEOUT,
     as_json: options.JsonOption = False,
 ) -> None:
-    """Compare with another model or a runtime at several sizes, and name the first node that diverges."""
+    """Compare with another model or a runtime.
+
+    Tries several sizes, and names the first node that diverges.
+    """
     opened = options.open_model(source, overrides)
     second = failure.second_model(other, opened)
     with progress_bar() as progress:

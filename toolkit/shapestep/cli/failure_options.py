@@ -4,13 +4,13 @@ from typing import Annotated, TypeAlias
 
 import typer
 
+from shapestep import formats
 from shapestep.cli import options
-from shapestep.cli.output import complain
 from shapestep.diagnose import RUNTIMES
 from shapestep.model import Model, load
 
 OtherArgument: TypeAlias = Annotated[
-    str | None, typer.Argument(metavar="[OTHER]", help="A second model that should compute the same.")
+    str | None, typer.Argument(metavar="OTHER", help="A second model that should compute the same.")
 ]
 RuntimeOption: TypeAlias = Annotated[
     str | None,
@@ -18,7 +18,9 @@ RuntimeOption: TypeAlias = Annotated[
 ]
 PassesOption: TypeAlias = Annotated[
     str | None,
-    typer.Option("--passes", metavar="A,B", help="The failure is in these passes; 'default' for those."),
+    typer.Option(
+        "--passes", metavar="A,B", help="The failure is in these passes; 'default' is the usual ones."
+    ),
 ]
 CheckOption: TypeAlias = Annotated[
     str | None,
@@ -39,11 +41,10 @@ TimeoutOption: TypeAlias = Annotated[
 
 
 def second_model(source: str | None, opened: options.Opened) -> Model | None:
-    """The second model, at the first one's signature. Also says how the input files were read."""
-    for note in opened.notes:
-        complain(note)
+    """The second model, at the first one's signature. Its files are added to `opened.files`."""
     if source is None:
         return None
     other, signature = load(source), opened.model.module.signature
+    opened.files.extend(formats.files_of(other.module))
     is_elsewhere = signature in other.module.signatures and signature != other.module.signature
     return load(source, signature) if is_elsewhere else other

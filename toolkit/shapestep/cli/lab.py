@@ -27,7 +27,7 @@ _OFFLINE = ("--LabApp.news_url=None", "--LabApp.check_for_updates_class=jupyterl
 def lab(
     context: typer.Context,
     source: Annotated[
-        str | None, typer.Argument(metavar="[MODEL]", help="Open this model, not the tour.")
+        str | None, typer.Argument(metavar="MODEL", help="Open this model, not the tour.")
     ] = None,
     *,
     overrides: options.Overrides,

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from shapestep.cli import options
-from shapestep.cli.output import FINDING, progress_bar, say, say_json
+from shapestep.cli.output import FINDING, progress_bar, say, say_if_misnamed, say_json
 from shapestep.draw import optimization_page
 from shapestep.formats.atomic import atomic_write
 from shapestep.passes import PASSES
@@ -20,7 +20,8 @@ def optimize(
     passes: Annotated[
         str | None,
         typer.Option(
-            metavar="A,B", help=f"In this order; 'default' for those, '-A' without A. {', '.join(PASSES)}."
+            metavar="A,B",
+            help=f"In order; 'default' is the usual set, and '-A' drops A. Of {', '.join(PASSES)}.",
         ),
     ] = None,
     skip: Annotated[
@@ -35,7 +36,9 @@ def optimize(
     as_json: options.JsonOption = False,
 ) -> None:
     """Run the optimization passes. The result holds at every valid size that the options leave open."""
-    model = options.open_model(source, overrides).model
+    opened = options.open_model(source, overrides)
+    opened.keep_safe_from(html)
+    model = opened.model
     with progress_bar() as progress:
         result = model.optimize(passes, skip=skip or (), stop_after=stop_after, progress=progress)
         if html is not None:
@@ -46,11 +49,14 @@ def optimize(
     is_sound = verification is None or verification.ok
     if output is not None and is_sound:
         result.model.save(output)
+        say_if_misnamed(output, model.module.format)
     if as_json:
         say_json(result.to_dict() | ({"verification": verification.to_dict()} if verification else {}))
     else:
         for part in filter(None, [*(result.steps if steps else ()), result, verification]):
             say(part)
-        if output is not None and not is_sound:
-            say(f"{output} was not written.")
+        if html is not None:
+            say(f"Wrote {html}")
+        if output is not None:
+            say(f"Wrote {output}" if is_sound else f"{output} was not written.")
     raise typer.Exit(0 if is_sound else FINDING)

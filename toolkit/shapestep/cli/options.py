@@ -2,12 +2,16 @@
 
 import json
 import os
+import re
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Annotated, TypeAlias
 
 import numpy as np
 import typer
 
+from shapestep import formats
+from shapestep.cli.output import complain
 from shapestep.errors import UsageError, unknown_name
 from shapestep.execute import FeedLike, gather_feeds
 from shapestep.ir import Module
@@ -15,7 +19,7 @@ from shapestep.model import Model, load
 from shapestep.ops.fact import SMALL
 
 ModelArgument: TypeAlias = Annotated[
-    str, typer.Argument(metavar="MODEL", help="A model file, or example:yamnet, llama, yolo or wav2vec2.")
+    str, typer.Argument(metavar="MODEL", help="A model file, or a bundled one such as example:yamnet.")
 ]
 InputOption: TypeAlias = Annotated[
     list[str] | None,
@@ -41,9 +45,14 @@ ValueOption: TypeAlias = Annotated[
 SignatureOption: TypeAlias = Annotated[
     str | None, typer.Option("--signature", metavar="KEY", help="The TFLite or Circle entry point.")
 ]
+SampleRateOption: TypeAlias = Annotated[
+    int | None, typer.Option("--sample-rate", metavar="HZ", help="The rate that WAV files must have.")
+]
 JsonOption: TypeAlias = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 
-_DATA_SUFFIXES = (".npy", ".npz", ".pb", ".wav")
+_FILE_NAME = re.compile(r".*\.[A-Za-z]\w*")
+"""No shape ends like this."""
+_NEXT_BINDING = re.compile(r",(?=\s*\w+\s*=(?!=))")
 
 
 @dataclass(frozen=True)
@@ -55,6 +64,7 @@ class Overrides:
     assume: AssumeOption = None
     values: ValueOption = None
     signature: SignatureOption = None
+    sample_rate: SampleRateOption = None
 
 
 @dataclass(frozen=True)
@@ -63,8 +73,16 @@ class Opened:
     """With the overrides applied, and the shapes of any input files."""
     feeds: dict[str, FeedLike]
     """The contents of the input files, by tensor name."""
-    notes: list[str]
-    """What the user should know about how those files were read."""
+    files: list[Path]
+    """Every file that was read, the model's own included."""
+
+    def keep_safe_from(self, *targets: Path | None) -> None:
+        """Refuse to write over a file that the command reads."""
+        for target in filter(None, targets):
+            if os.path.exists(target) and any(path.exists() and path.samefile(target) for path in self.files):
+                raise UsageError(
+                    f"Writing {str(target)!r} would replace a file that is read. Choose another name."
+                )
 
     def with_small_values(self) -> Model:
         """The model with the small integer inputs from files as known values, which resolves more shapes."""
@@ -73,8 +91,10 @@ class Opened:
         return self.model.override(values=values)
 
 
-def open_model(source: str, overrides: Overrides, sample_rate: int | None = None) -> Opened:
-    model = load(source, overrides.signature)
+def open_model(source: str, overrides: Overrides) -> Opened:
+    """Also says on stderr how any WAV files were read."""
+    model, sample_rate = load(source, overrides.signature), overrides.sample_rate
+    read = formats.files_of(model.module)
     shapes: dict[str, str] = {}
     files: dict[str, FeedLike] = {}
     feeds = gather_feeds(model.inputs, None)
@@ -82,7 +102,9 @@ def open_model(source: str, overrides: Overrides, sample_rate: int | None = None
         name, given = _named(text, model.module)
         if not _is_file(given):
             shapes[name or _only_input(model.module, text)] = given
-        elif name is None:
+            continue
+        read.append(Path(os.path.expanduser(given)))
+        if name is None:
             feeds = feeds.updated(gather_feeds(model.inputs, given, sample_rate))
         else:
             files[name] = given
@@ -90,12 +112,14 @@ def open_model(source: str, overrides: Overrides, sample_rate: int | None = None
     named_values = (_named(text, model.module) for text in overrides.values or ())
     model = model.override(
         shapes={**feeds.shapes, **shapes},
-        dims=dict(map(binding, overrides.dims or ())),
+        dims=bindings(overrides.dims),
         assume=overrides.assume,
         values={name or _only_input(model.module, text): _numbers(text) for name, text in named_values},
     )
     data: dict[str, FeedLike] = {value.name: datum for value, datum in feeds.data.items()}
-    return Opened(model, data, list(feeds.notes.values()))
+    for note in feeds.notes.values():
+        complain(note)
+    return Opened(model, data, read)
 
 
 def _named(text: str, module: Module) -> tuple[str | None, str]:
@@ -122,10 +146,15 @@ def _only_input(module: Module, text: str) -> str:
 
 
 def _is_file(text: str) -> bool:
-    return text.lower().endswith(_DATA_SUFFIXES) or (not text.isdigit() and os.path.isfile(text))
+    return bool(_FILE_NAME.fullmatch(text)) or (not text.isdigit() and os.path.isfile(text))
 
 
-def binding(text: str) -> tuple[str, str]:
+def bindings(texts: list[str] | None) -> dict[str, str]:
+    """What the --dim options say. One may hold several, as in H=224,W=224."""
+    return dict(_binding(part) for text in texts or () for part in _NEXT_BINDING.split(text))
+
+
+def _binding(text: str) -> tuple[str, str]:
     name, equals, formula = text.partition("=")
     if not equals:
         raise UsageError(f"--dim takes NAME=EXPR, such as seq=7, not {text!r}.")

@@ -30,9 +30,13 @@ def reduce(
     timeout: failure.TimeoutOption = TIMEOUT,
     as_json: options.JsonOption = False,
 ) -> None:
-    """Shrink a failing model to a few nodes, with its dims still symbolic. Ctrl-C keeps the best so far."""
+    """Shrink a failing model to a few nodes.
+
+    Its dims stay symbolic. Ctrl-C keeps the best so far.
+    """
     opened = options.open_model(source, overrides)
     second = failure.second_model(other, opened)
+    opened.keep_safe_from(output)
     with staged(output) as probe:  # Better to learn now than after a long search that nothing can be written.
         probe.touch()
     with progress_bar() as progress:

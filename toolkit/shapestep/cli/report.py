@@ -26,9 +26,13 @@ def report(
     timeout: failure.TimeoutOption = TIMEOUT,
     as_json: options.JsonOption = False,
 ) -> None:
-    """Write a bug report that replays anywhere, and print the text to paste into an issue."""
+    """Write a bug report that replays anywhere.
+
+    Prints the text to paste into an issue.
+    """
     opened = options.open_model(source, overrides)
     second = failure.second_model(other, opened)
+    opened.keep_safe_from(output)
     with progress_bar() as progress:
         result = opened.model.report(
             output,

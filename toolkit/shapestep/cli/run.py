@@ -7,7 +7,7 @@ import numpy as np
 import typer
 
 from shapestep.cli import options
-from shapestep.cli.output import complain, progress_bar, say, say_json, say_table
+from shapestep.cli.output import progress_bar, say, say_json, say_table
 from shapestep.execute import RunResult, describe_datum
 from shapestep.execute.npz import write_npz
 from shapestep.formats.atomic import atomic_write
@@ -34,15 +34,11 @@ def run(
         bool, typer.Option("--profile", help="Report time, FLOPs and bytes per node.")
     ] = False,
     fallback: Annotated[bool, typer.Option(help="Let rare ONNX ops run on onnx.reference.")] = True,
-    sample_rate: Annotated[
-        int | None, typer.Option(metavar="HZ", help="The rate WAV files must have.")
-    ] = None,
     as_json: options.JsonOption = False,
 ) -> None:
     """Run the model on the NumPy kernels. Inputs that are not given are generated."""
-    opened = options.open_model(source, overrides, sample_rate)
-    for note in opened.notes:
-        complain(note)
+    opened = options.open_model(source, overrides)
+    opened.keep_safe_from(output)
     with progress_bar() as progress:
         result = opened.model.run(
             opened.feeds,
@@ -60,12 +56,16 @@ def run(
         say_json(_as_dict(result))
     else:
         _say(result)
+        if output is not None:
+            say(f"Wrote {output}")
 
 
 def _say(result: RunResult) -> None:
     if result.sizes:
         say(f"At {sizes_text(result.sizes)}:")
-    rows = ((name, describe_datum(datum), _range_text(datum)) for name, datum in result.outputs.items())
+    rows = (
+        (name, describe_datum(datum), _range_text(datum)) for name, datum in result.outputs.by_alias().items()
+    )
     say_table(["output", "shape", "values"], rows)
     if result.profile:
         slowest = sorted(result.profile, key=lambda cost: -cost.seconds)[:_SLOWEST_SHOWN]
@@ -82,7 +82,11 @@ def _range_text(datum: Datum) -> str:
     if not isinstance(datum, np.ndarray) or not datum.size or datum.dtype.kind in "OUSc":
         return ""
     reals = datum.astype(np.float64)
-    return f"{reals.min():.4g} to {reals.max():.4g}"
+    numbers = reals[~np.isnan(reals)]
+    if not numbers.size:
+        return "all NaN"
+    nans = reals.size - numbers.size
+    return f"{numbers.min():.4g} to {numbers.max():.4g}" + (f", and {nans:,} NaN" if nans else "")
 
 
 def _as_dict(result: RunResult) -> dict[str, Any]:

@@ -71,7 +71,8 @@ def unpacked_case(manifest: Fields, files: Mapping[str, bytes]) -> Case:
 
     def model(key: str) -> Inputs:
         entry = manifest.inside(key)
-        module = replace(formats.read(contents(entry, "file")), name=key)
+        module = formats.read(contents(entry, "file"))
+        module = replace(module, name=f"{key}.{module.format}")  # Messages name it as the archive does.
         return Inputs.of(module).override(**_overrides(entry.inside("overrides")))
 
     if not 0 <= (seed := manifest.get("seed", int)) < 1 << 64:

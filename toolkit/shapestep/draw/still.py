@@ -16,6 +16,7 @@ from shapestep.draw.pages import details, element, html_page, table
 from shapestep.draw.svg import render
 from shapestep.draw.text import TOOLTIP, counted, escape, shorten
 from shapestep.draw.view import Describe, View
+from shapestep.errors import UsageError
 from shapestep.formats.atomic import atomic_write
 from shapestep.infer import Inference, summary
 from shapestep.ir import Module
@@ -39,6 +40,8 @@ class Picture:
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write SVG, or a page around it if the name ends in .html."""
         target = Path(path).expanduser()
+        if target.suffix.lower() in (".png", ".jpg", ".jpeg", ".gif", ".pdf", ".dot", ".gv"):
+            raise UsageError(f"A picture cannot be saved as {target.suffix}. End its name in .svg or .html.")
         is_page = target.suffix.lower() in (".html", ".htm")
         with atomic_write(target) as file:
             file.write((html_page(self.title, self.svg) if is_page else self.svg).encode())

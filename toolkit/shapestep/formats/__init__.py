@@ -19,7 +19,7 @@ from shapestep.ir import Declared, Module, Value
 if TYPE_CHECKING:
     from onnx import ModelProto
 
-__all__ = ["Source", "read", "to_bytes", "write"]
+__all__ = ["Source", "files_of", "read", "to_bytes", "write"]
 
 Source: TypeAlias = "str | os.PathLike[str] | bytes | bytearray | memoryview | ModelProto"
 
@@ -41,6 +41,17 @@ def read(source: Source, signature: str | None = None) -> Module:
     from shapestep.formats.onnx import reader
 
     return reader.read(contents, kind)
+
+
+def files_of(module: Module) -> list[Path]:
+    """The file that a model was read from, and an ONNX model's weight files."""
+    if module.path is None:
+        return []
+    if module.format != "onnx":
+        return [module.path]
+    from shapestep.formats.onnx import writer
+
+    return [module.path, *writer.weight_files(module).paths]
 
 
 def write(

@@ -29,7 +29,7 @@ _FIRST_IR_WITH_OPSETS = 3
 
 def write(module: Module, path: Path, declared: Mapping[Value, Declared], external_data: bool | None) -> None:
     proto, tensors = _model(module, declared)
-    files = _weight_files(module)
+    files = weight_files(module)
     if Path(os.path.realpath(path)) in files.paths:
         raise SaveError(f"{str(path)!r} holds the weights of the loaded model. Choose another name.")
     if external_data is None:
@@ -47,7 +47,7 @@ def to_bytes(module: Module, declared: Mapping[Value, Declared]) -> bytes:
     return _serialized(proto, ".onnx")
 
 
-def _weight_files(module: Module) -> WeightFiles:
+def weight_files(module: Module) -> WeightFiles:
     return module.native.files if isinstance(module.native, ModelRecord) else WeightFiles()
 
 
@@ -117,4 +117,4 @@ def _write_functions(module: Module, proto: ModelProto, tensors: TensorWriter) -
             for tensor in (attribute.t, *attribute.tensors, *attribute.g.initializer):
                 if tensor.data_location == TensorProto.EXTERNAL:
                     original = TensorProto.FromString(tensor.SerializeToString())
-                    tensors.put(weights_from_proto(original, _weight_files(module)), tensor)
+                    tensors.put(weights_from_proto(original, weight_files(module)), tensor)
