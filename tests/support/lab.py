@@ -14,7 +14,7 @@ from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
 
-PATIENCE = 30
+PATIENCE = 90
 """Seconds. Only a failing test waits this long."""
 
 _SETTINGS = {
@@ -31,6 +31,8 @@ _RUN_CELL = """async ([source, fresh]) => {
   notebook.activeCellIndex = cells.cells.length - 1;
   await notebook.activeCell.ready;
   await window.jupyterapp.commands.execute("notebook:run-cell");
+  // The notebook may take the focus back in the next frame.
+  await new Promise(requestAnimationFrame).then(() => new Promise(requestAnimationFrame));
   return cells.cells.at(-1).getOutputs();
 }"""
 

@@ -46,7 +46,7 @@ class Hub:
         with self._lock():
             if self.bench:
                 self.bench.close()
-            self.bench = session and Workbench(session, self.worker.progress, self.refresh)
+            self.bench = Workbench(session, self.worker.progress, self.refresh) if session else None
         self.refresh()
 
     def close(self) -> None:

@@ -6,6 +6,7 @@ from shapestep.draw import Picture, element, model_html, render
 from shapestep.draw.still import as_plain_html
 from shapestep_widgets.workbench import Workbench
 
+_STILL = "This is a static picture of the shapestep debugger. Run this cell to use it."
 _NO_MODEL = "The shapestep debugger, with no model open. Run this cell to use it."
 
 
@@ -14,7 +15,7 @@ def still_html(bench: Workbench | None, classes: str, *, with_picture: bool) -> 
         return as_plain_html(element("p", _NO_MODEL), classes=classes)
     session = bench.session
     with session.lock:
-        markup = [model_html(session.inference)]
+        markup = [element("p", _STILL), model_html(session.inference)]
         if with_picture:
             scene, step = bench.scene, session.step
             place = f"{session.phase.capitalize()}, step {session.position} of {session.length - 1}"

@@ -6,20 +6,9 @@ import { TABS } from "./tabs.js";
 import { PHASES } from "./toolbar.js";
 
 const PAN = 60;
-const move =
-  (how) =>
-  ({ link }) =>
-    link.run("move", { how });
-const onNode =
-  (command, argsOf) =>
-  ({ link }) => {
-    const node = link.state.inspector?.node;
-    if (node?.is_ours) link.run(command, argsOf(node));
-  };
-const pan =
-  (dx, dy) =>
-  ({ graph }) =>
-    graph?.pan(dx * PAN, dy * PAN);
+const run = (command, args) => (parts) => parts.link.run(command, args);
+const move = (how) => run("move", { how });
+const pan = (dx, dy) => (parts) => parts.graph?.pan(dx * PAN, dy * PAN);
 const numbered = (names, first, act) =>
   Object.fromEntries(names.map((name, index) => [first + index, act(name)]));
 
@@ -32,28 +21,11 @@ const SHORTCUTS = [
   [
     "Home End",
     "To the start, the end",
-    {
-      Home: ({ link }) => link.run("go", { position: 0 }),
-      End: ({ link }) => link.run("go", { position: -1 }),
-    },
+    { Home: run("go", { position: 0 }), End: run("go", { position: -1 }) },
   ],
-  [
-    "1 2 3",
-    "Shapes, Passes, Run",
-    numbered(
-      Object.keys(PHASES),
-      1,
-      (phase) =>
-        ({ link }) =>
-          link.run("enter", { phase }),
-    ),
-  ],
-  [
-    "B",
-    "Breakpoint on this node",
-    { b: onNode("toggle_breakpoint", (node) => ({ kind: "node", target: node.breakpoint })) },
-  ],
-  ["G", "Step to the selected node", { g: onNode("go_to_node", (node) => ({ node: node.id })) }],
+  ["1 2 3", "Shapes, Passes, Run", numbered(Object.keys(PHASES), 1, (phase) => run("enter", { phase }))],
+  ["B", "Breakpoint on this node", { b: run("break_here") }],
+  ["G", "Step to the selected node", { g: run("go_here") }],
   ["/", "Find a node", { "/": ({ root }) => root.querySelector(".sd-search input")?.focus() }],
   ["J K", "Next box, previous box", { j: (parts) => walk(parts, 1), k: (parts) => walk(parts, -1) }],
   ["Enter", "Select that box, or open or fold it", { Enter: ({ graph }) => graph?.press() }],

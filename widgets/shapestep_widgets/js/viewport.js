@@ -104,7 +104,7 @@ export class Viewport {
   #frame(start) {
     const [[width, height], [across, down]] = [this.#size, this.#extent()];
     if (Math.min(width / across, height / down) >= READABLE) return this.fit();
-    const scale = clamp(width / across, READABLE, 0.9);
+    const scale = clamp(width / across, width < 400 ? READABLE : 0.85, 0.95);
     const first = this.#place(start) ?? { x: 0, y: 0, width: 0 };
     const x = within(width / 2 - (first.x + first.width / 2) * scale, width, across * scale);
     this.#move({ x, y: within(height / 2.5 - first.y * scale, height, down * scale), scale });

@@ -138,7 +138,7 @@ def diff_with(bench: Workbench, source: str | InputFile | None) -> None:
 
 def show_other(bench: Workbench, other: Inference | None) -> None:
     canvas = bench.canvas
-    canvas.other = other and OtherModel(other, bench.session.inference)
+    canvas.other = OtherModel(other, bench.session.inference) if other else None
     canvas.mode = "unified" if canvas.mode == "graph" else canvas.mode
     bench.selected = None
 

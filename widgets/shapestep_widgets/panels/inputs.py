@@ -10,7 +10,7 @@ from shapestep.dims import SIZE_LIMIT, SizeSet, format_shape, symbols_of
 from shapestep.draw.text import printable
 from shapestep.errors import UsageError
 from shapestep.execute import Feeds, InputFile
-from shapestep.infer import Inference
+from shapestep.infer import Inference, Requirement
 from shapestep.ir import Value
 from shapestep.session import Session
 from shapestep_widgets.panels.phases import started_stepper
@@ -42,14 +42,16 @@ def _described(session: Session, named_rate: int | None) -> Json:
     return {
         "symbols": [_symbol(inference, name, _rate_of(session, name, named_rate)) for name in inputs.symbols],
         "inputs": [_input(inference, value, feeds) for value in session.module.graph.inputs],
-        "requires": [
-            {"text": free.abbreviations.show(r.condition), "why": r.source, "node": r.node and r.node.id}
-            for r in free.requirements
-        ],
+        "requires": [_requirement(free, requirement) for requirement in free.requirements],
         "ties": [{"name": name, "formula": str(dim)} for name, dim in inference.ties.items()],
         "assumptions": [str(condition) for condition in inputs.assumptions],
         "is_overridden": bool(inputs.as_overrides() or feeds.data),
     }
+
+
+def _requirement(inference: Inference, requirement: Requirement) -> Json:
+    node, text = requirement.node, inference.abbreviations.show(requirement.condition)
+    return {"text": text, "why": f"{requirement.condition}\n{requirement.source}", "node": node and node.id}
 
 
 def _symbol(inference: Inference, name: str, rate: int | None) -> Json:

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Literal
 
 from shapestep.draw.text import printable
+from shapestep.ir import Node
 from shapestep.session import Breakpoint, BreakpointKind, PassStep, Phase, Session, as_code
 from shapestep_widgets.workbench import Json, Workbench
 
@@ -53,7 +55,7 @@ def move(
     bench: Workbench, how: Literal["forward", "back", "into", "out", "over", "resume", "reverse"]
 ) -> None:
     session = bench.session
-    moves = {
+    moves: dict[str, Callable[[], object]] = {
         "forward": session.forward,
         "back": session.back,
         "into": session.into,
@@ -90,8 +92,21 @@ def toggle_breakpoint(bench: Workbench, kind: BreakpointKind, target: str | None
     bench.session.set_breakpoints([p for p in points if p != point] if point in points else [*points, point])
 
 
+# Keys can be pressed faster than the page is updated, so these two leave it to us which node is meant.
+
+
+def break_here(bench: Workbench) -> None:
+    if isinstance(bench.subject, Node):
+        toggle_breakpoint(bench, "node", bench.subject.known_as)
+
+
+def go_here(bench: Workbench) -> None:
+    if isinstance(bench.selected, Node) and bench.selected in bench.session.step.graph.nodes:
+        go_to_node(bench, bench.selected.id)
+
+
 def code(bench: Workbench) -> str:
     return as_code(bench.session)
 
 
-COMMANDS = (move, go, enter, go_up, go_to_node, toggle_breakpoint, code)
+COMMANDS = (move, go, enter, go_up, go_to_node, toggle_breakpoint, break_here, go_here, code)

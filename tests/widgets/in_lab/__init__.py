@@ -1,0 +1,1 @@
+"""Tests that share one JupyterLab and one browser."""
