@@ -92,6 +92,10 @@ def test_the_keyboard_alone_is_enough_and_the_notebook_hears_none_of_it(lab):
     keyboard.press("?")
     expect(widget.get_by_role("dialog")).to_contain_text("Step forward")
     keyboard.press("Escape")
+    for key in ("Tab", "Enter", "ArrowDown"):
+        keyboard.press(key)
+    expect(widget.get_by_role("button", name="Open another model…")).to_be_focused()
+    keyboard.press("Escape")
     height = widget.get_by_label("H", exact=True)
     for _ in range(30):
         if not height.evaluate("field => field.matches(':focus')"):

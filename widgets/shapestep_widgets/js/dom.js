@@ -61,7 +61,8 @@ function update(node, child) {
   for (const name of Object.keys({ ...old, ...child.props })) {
     const value = child.props[name];
     const isBeingTyped = name === "value" && value === old.value && node.matches("input:focus");
-    if (name.startsWith("on")) node[name] = value;
+    // A handler that happened to return false would cancel its event, and with it Tab and Enter.
+    if (name.startsWith("on")) node[name] = value && ((event) => void value(event));
     else if (LIVE.has(name)) isBeingTyped || (node[name] = value ?? "");
     else if (name !== "key" && value !== old[name]) setAttribute(node, name, value);
   }
