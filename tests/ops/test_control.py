@@ -67,7 +67,7 @@ CASES = {
             "float[] out, float[] u",
             "float[] s, float[] t",
         ),
-        False,
+        True,
     ),
     "counter that becomes a size": (
         loop("out = Add(s, twos)", "k = Loop(m, yes, ones)", "int64[1] out", "int64[1] s")
@@ -112,7 +112,7 @@ CASES = {
         ),
         True,
     ),
-    "split and joined": ("s = SplitToSequence(x, two) y = ConcatFromSequence<axis=0>(s)", False),
+    "split and joined": ("s = SplitToSequence(x, two) y = ConcatFromSequence<axis=0>(s)", True),
     "unbound and stacked": (
         "s = SplitToSequence<keepdims=0>(x) y = ConcatFromSequence<axis=1, new_axis=1>(s)",
         True,

@@ -165,5 +165,6 @@ def test_a_cut_to_one_is_suspect_only_if_the_file_expects_the_whole_axis(declare
 )
 def test_a_node_explains_itself_in_its_own_numbers(body, words):
     model = shapestep.load(text_model("float[n,6] x", body))
-    trace = model.infer().trace
-    assert words in reason_for(model.module, trace, trace.steps[-1])
+    inference = model.infer()
+    trace = inference.trace
+    assert words in reason_for(model.module, trace, trace.steps[-1], inference.abbreviations)
