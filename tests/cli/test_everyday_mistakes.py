@@ -128,3 +128,28 @@ def test_a_full_disk_behind_stdout_is_said_in_one_line():
     assert done.stderr.splitlines() == [
         "Cannot print the result: No space left on device. Send it somewhere else."
     ]
+
+
+def test_a_clip_or_a_report_in_place_of_the_model_is_told_where_it_goes(cli, clip):
+    assert "Give it as an input" in cli("run", clip, code=2)
+    cli("report", "example:yolo", "--dim", "H=250", "-o", "bug.zip")
+    assert "shapestep replay" in cli("shapes", "bug.zip", code=2)
+
+
+def test_the_contents_of_a_scalar_are_neither_a_shape_nor_rounded(cli):
+    onnx.save(model_from_text("g (int64 n) => (int64 y) { y = Neg(n) }"), "m.onnx")
+    assert "--value" in cli("shapes", "m.onnx", "--input", "n=10", code=2)
+    assert "whole numbers" in cli("shapes", "m.onnx", "--value", "n=1.5", code=2)
+    assert "-2 to -2" in cli("run", "m.onnx", "--value", "n=2.0")
+
+
+def test_check_says_when_no_model_has_a_symbol(cli):
+    said = cli("check", "example:yolo", "--dim", "h=64,W=64", "--stages", "load")
+    assert "no symbol named 'h'. Did you mean 'H'?" in said
+    assert "named 'W'" not in said
+
+
+def test_a_baseline_with_a_mistyped_status_is_told_the_right_ones(cli, tmp_path):
+    models = '{"example:yolo": {"load": {"status": "ok"}}}'
+    (tmp_path / "b.json").write_text(f'{{"format": "shapestep-check", "version": 1, "models": {models}}}')
+    assert "'passed', 'failed', 'not run'" in cli("check", "example:yolo", "--baseline", "b.json", code=2)

@@ -36,7 +36,7 @@ NO_MODELS = {
     "GGUF": b"GGUF\x03\0\0\0",
     "a zip archive": zipped("model.onnx"),
     "gzip": gzip.compress(adder().SerializeToString()),
-    "not an ONNX, TFLite or Circle model": random.Random(0).randbytes(999),
+    "not an ONNX, TFLite, Circle or torch.export model": random.Random(0).randbytes(999),
     "does not parse": b"ir_version: 8 graph {",
     "nested more than": b"<ir_version: 8> g (" + b"seq(" * 100_000,
 }

@@ -62,7 +62,7 @@ def check(
             future.cancel()
         if executor is None:
             pool.shutdown(wait=False)
-    return Checklist({name: _outcomes(future) for future, name in futures.items()}, before)
+    return Checklist({name: _outcomes(future) for future, name in futures.items()}, before, tuple(dims or ()))
 
 
 def _outcomes(future: Future[dict[str, Outcome]]) -> dict[str, Outcome]:

@@ -15,7 +15,7 @@ from shapestep.diagnose.stages import STAGES, Outcome, Status
 from shapestep.draw import element, table
 from shapestep.draw.still import as_plain_html
 from shapestep.draw.text import counted, printable, shorten
-from shapestep.errors import LoadError
+from shapestep.errors import LoadError, unknown_name
 from shapestep.formats.atomic import atomic_write
 
 FORMAT = "shapestep-check"
@@ -30,6 +30,8 @@ class Checklist:
     models: Mapping[str, Mapping[str, Outcome]]
     """By model, then by stage."""
     baseline: Statuses | None = None
+    dims: Sequence[str] = ()
+    """The symbols that the user asked to set."""
 
     @cached_property
     def regressions(self) -> list[tuple[str, str]]:
@@ -57,7 +59,8 @@ class Checklist:
             "ok": self.ok,
             "models": {
                 model: {
-                    stage: {k: v for k, v in vars(outcome).items() if v} for stage, outcome in row.items()
+                    stage: {k: v for k, v in vars(outcome).items() if v and k != "symbols"}
+                    for stage, outcome in row.items()
                 }
                 for model, row in self.models.items()
             },
@@ -130,6 +133,8 @@ class Checklist:
             sentences.append(f"{counted(len(self.regressions), 'regression')} against the baseline.")
             if unchecked := len(self.baseline.keys() - self.models.keys()):
                 sentences.append(f"Not checked: {counted(unchecked, 'model')} of the baseline.")
+        known = dict.fromkeys(name for row in self.models.values() for name in row["load"].symbols)
+        sentences += (str(unknown_name("symbol", name, known)) for name in self.dims if name not in known)
         return " ".join(sentences)
 
 

@@ -53,7 +53,7 @@ class Fields:
         for option in options:
             if option == self.data.get(key):
                 return option
-        raise self.damaged(key)
+        raise LoadError(f"{self.damaged(key)} It must be one of {', '.join(map(repr, options))}.")
 
     def inside(self, key: str) -> Fields:
         """A nested object. A missing one is empty."""

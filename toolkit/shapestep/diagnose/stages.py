@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import tempfile
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any, Literal, TypeAlias
 
@@ -35,6 +35,8 @@ class Outcome:
     cause: str = ""
     """Of a failure, in words that models which fail alike have in common."""
     message: str = ""
+    symbols: Sequence[str] = ()
+    """Of a model that loaded: those that `dims` can set."""
 
     @classmethod
     def of_error(cls, error: BaseException) -> Outcome:
@@ -99,7 +101,7 @@ def _loaded(path: str, dims: tuple[tuple[str, int | str], ...]) -> Case:
 
 def _stage(stage: str, case: Case, runtime: str | None, timeout: float) -> Outcome:
     if stage == "load":
-        return Outcome("passed")
+        return Outcome("passed", symbols=case.inputs.symbols)
     if stage == "infer":
         return _outcome(own_failure(case) if case.inference.errors else None)
     if stage == "run":

@@ -38,6 +38,8 @@ _FOREIGN = (
     ),
     (rb"PK\x03\x04.*keras_version", "a Keras archive (.keras), which we do not read", _FROM_KERAS),
     (rb"PK\x03\x04.{26}[^\0]{1,200}\.npy|\x93NUMPY", "NumPy data, not a model", "Give it as an input."),
+    (rb"RIFF.{4}WAVE", "a WAV file, not a model", "Give it as an input."),
+    (rb"PK\x03\x04.{26}manifest\.json.*report\.md", "a bug report", "Open it with `shapestep replay`."),
     (rb"PK(\x03\x04|\x05\x06)", "a zip archive", _UNPACK),
     (rb"\x1f\x8b", "a gzip archive", _UNPACK),
     (rb"BZh\d1AY|\xfd7zXZ\0|\x28\xb5\x2f\xfd|7z\xbc\xaf|.{257}ustar[\0 ]", "an archive", _UNPACK),
@@ -97,7 +99,7 @@ def not_a_model(contents: Contents) -> LoadError:
     return LoadError(
         f"{contents.label} is {found}"
         if found
-        else f"{contents.label} is not an ONNX, TFLite or Circle model. "
+        else f"{contents.label} is not an ONNX, TFLite, Circle or torch.export model. "
         "Check that it is the right file, and that it was copied whole and in binary mode."
     )
 

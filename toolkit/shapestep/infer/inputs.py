@@ -189,6 +189,11 @@ class Inputs:
             array = np.array(data, value.declared.dtype)
         except (ValueError, TypeError, OverflowError) as error:
             raise UsageError(f"Input {value.name!r} holds {value.declared.dtype}: {error}.") from None
+        given = np.asarray(data)
+        if array.dtype.kind in "iub" and given.dtype.kind == "f" and not np.array_equal(array, given):
+            raise UsageError(
+                f"Input {self.module.alias_of(value)!r} holds {array.dtype}, so give whole numbers."
+            )
         shape = self.patterns[value.name]
         return array.reshape((1,) * len(shape)) if shape is not None and array.size == 1 else array
 
@@ -247,6 +252,7 @@ class Inputs:
             raise UsageError(
                 f"Input {self.module.alias_of(self.module.input_named(name))!r} is {format_shape(current)}, "
                 f"so it takes {len(current)} dim{'s' * (len(current) != 1)}, not {len(dims)}."
+                + ("" if current else " To set its contents, use values= or --value.")
             )
         return dims
 
