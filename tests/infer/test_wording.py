@@ -26,6 +26,19 @@ def test_a_step_gives_its_reason_with_short_names_and_defines_them(yamnet):
     assert "count" not in str(yamnet.infer().shape("scores"))
 
 
+def test_a_rewrite_step_uses_the_short_names_too(yamnet):
+    session = yamnet.session()
+    session.set_passes(["remove_no_ops"])
+    session.go("passes", 1)
+    assert "all of [7680 * count + 7920]" in session.step.reason
+    assert "\n  where count = " in repr(session.step)
+
+
+def test_a_broken_requirement_is_said_once():
+    (error,) = shapestep.load("example:wav2vec2").override(dims={"samples": 399}).infer().errors
+    assert error.message.count("samples >= 400") == 1
+
+
 def test_a_fact_shows_as_a_type(yamnet):
     assert repr(yamnet.infer().fact("waveform")) == "float32[samples]"
 
@@ -44,7 +57,8 @@ def test_a_requirement_from_rounding_says_how_far_it_holds(yamnet):
 
     assert last > 16000
     assert padding(np.arange(15600, last + 1)).min() == 0
-    assert padding(15601 + 7680 * np.arange(10_000)).min() < 0
+    assert padding(np.array(16_796_401)) < 0
+    assert 16_796_401 not in yamnet.infer().valid_sizes("samples")
 
 
 def test_a_requirement_leaves_out_a_long_element_count():

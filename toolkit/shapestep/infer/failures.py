@@ -107,7 +107,9 @@ def _cause(view: SymbolicView, node: Node, need: Need) -> str:
         involved = [slot for slot, f in formulas.items() if f is not None and symbols_of(f) & names]
         links = [link for slot in involved[:1] for link in view.chain(slot)]
         culprit = next((link for link in reversed(links) if link.changes and link.node), None)
-        return f"It needs {need.condition}. {_blame(view, culprit or next(iter(links), None))}".strip()
+        blame = _blame(view, culprit or next(iter(links), None))
+        is_said_next = any(requirement.condition == need.condition for requirement in view.requirements)
+        return blame if is_said_next else f"It needs {need.condition}. {blame}".strip()
     sides = [_slot_holding(side, formulas) for side in need.sides]
     chains = [[] if slot is None else view.chain(slot) for slot in sides]
     first, second = (_with_value(view, side) for side in need.sides)

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal, TypeAlias
 
+from shapestep.dims import format_shape
 from shapestep.infer import Inference, Inferred, Trace, reason_for
 from shapestep.ir import Graph, Node, Value
 from shapestep.ops import Fact
@@ -137,8 +138,7 @@ class InferStep(Step):
         return self.trace.settled(value)
 
     def __repr__(self) -> str:
-        used = () if self.failure else self.inference.abbreviations.used_in(self.reason)
-        return "\n".join([super().__repr__(), *(f"  where {name} = {formula}" for name, formula in used)])
+        return _with_definitions(super().__repr__(), self.inference, "" if self.failure else self.reason)
 
 
 @dataclass(eq=False, repr=False)
@@ -172,9 +172,16 @@ class RewriteStep(Step):
     def title(self) -> str:
         return f"#{self.rewrite.number} {self.rewrite.rule.name} at {self.node.label}"
 
-    @property
+    @cached_property
     def reason(self) -> str:
-        return self.rewrite.reason
+        """The rule's own words, in which the node's shapes get their short names."""
+        reason = self.rewrite.reason
+        for value in (*self.node.reads, *self.node.results):
+            in_full = format_shape(shape := self.fact(value).shape)
+            if shape and in_full in reason:
+                with self.log.inference.abbreviations.in_use():
+                    reason = reason.replace(in_full, format_shape(shape))
+        return reason
 
     @property
     def scope(self) -> str:
@@ -182,6 +189,9 @@ class RewriteStep(Step):
 
     def fact(self, value: Value) -> Fact:
         return self.log.fact(value)
+
+    def __repr__(self) -> str:
+        return _with_definitions(super().__repr__(), self.log.inference, self.reason)
 
 
 @dataclass(eq=False, repr=False)
@@ -215,3 +225,8 @@ class PassStep(Step):
 
     def fact(self, value: Value) -> Fact:
         return self.log.fact(value)
+
+
+def _with_definitions(text: str, inference: Inference, reason: str) -> str:
+    used = inference.abbreviations.used_in(reason)
+    return "\n".join([text, *(f"  where {name} = {formula}" for name, formula in used)])
