@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import shapestep
-from shapestep.draw import change_view, diff_graphs, diff_view, match_graphs, render
+from shapestep.draw import diff_change, diff_graphs, diff_view, match_graphs, render
 from shapestep.ir import Editor, Graph, Patch, Value
 from support.sketches import chain, graph_of, no_shape, node
 
@@ -27,7 +27,7 @@ def stranger(graph, name=lambda index: f"other{index}"):
 def test_a_rewrite_shows_what_went_with_its_neighbours_and_folds_the_rest():
     graph = chain(["Relu"] * 20 + ["Neg", "Identity", "Abs"] + ["Relu"] * 30)
     _, (change,) = bypassed(graph, [graph.nodes[21]])
-    view = change_view(change, graph, no_shape)
+    view = diff_view(diff_change(change, graph), no_shape)
     titles = {box.id: box.title for box in view.boxes}
     assert [*titles.values()] == [
         "20 unchanged nodes",
@@ -43,7 +43,7 @@ def test_a_rewrite_shows_what_went_with_its_neighbours_and_folds_the_rest():
         ("Neg", "Abs", "added"),
     }
     assert ">− Identity<" in render(view)
-    opened = change_view(change, graph, no_shape, expanded={view.boxes[0].id})
+    opened = diff_view(diff_change(change, graph), no_shape, expanded={view.boxes[0].id})
     assert "4 unchanged nodes" in [box.title for box in opened.boxes]
 
 

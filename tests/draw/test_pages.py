@@ -3,9 +3,10 @@ from dataclasses import replace
 import pytest
 
 import shapestep
-from shapestep.draw import details, escape, html_page, optimization_page, table
+from shapestep.draw import details, html_page, optimization_page, table
 from shapestep.errors import Cancelled
 from shapestep.passes import choose_passes, run_passes
+from shapestep.text import escape
 
 
 @pytest.fixture(scope="module")

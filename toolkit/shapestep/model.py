@@ -13,7 +13,6 @@ from numpy.typing import ArrayLike
 from shapestep import diagnose, formats
 from shapestep.draw import Picture, model_html, optimization_html, picture_of
 from shapestep.draw.plot import Plot
-from shapestep.draw.text import counted
 from shapestep.execute import FeedsLike, Runner, RunResult
 from shapestep.execute.curves import curve_of
 from shapestep.infer import DimLike, Inference, Inputs, ShapeLike, infer
@@ -32,6 +31,7 @@ from shapestep.passes import (
 )
 from shapestep.progress import Progress, unwatched
 from shapestep.session import Phase, Session
+from shapestep.text import counted
 
 if TYPE_CHECKING:
     from shapestep_widgets import Debugger

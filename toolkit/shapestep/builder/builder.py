@@ -16,12 +16,12 @@ from shapestep.builder.operands import add_checked, as_array, as_value
 from shapestep.builder.schemas import check_opset
 from shapestep.builder.sizes import Size, as_dim
 from shapestep.builder.tensor import Operand, Tensor, as_dtype, unwrapped, value_in
-from shapestep.draw.text import counted
 from shapestep.errors import UsageError
 from shapestep.infer import Inputs
 from shapestep.ir import Declared, Graph, Node, Value
 from shapestep.model import Model
 from shapestep.ops import Fact
+from shapestep.text import counted
 
 
 class Builder:

@@ -13,9 +13,9 @@ from shapestep.dap.protocol import Arguments, Client, Json
 from shapestep.dap.sources import Sources
 from shapestep.dap.stop import Stop
 from shapestep.dap.variables import SYMBOLS
-from shapestep.draw.text import printable
 from shapestep.errors import Cancelled, UsageError
 from shapestep.session import Breakpoint, Session
+from shapestep.text import printable, printable_lines
 
 THREAD = 1
 _SUPPORTED = (
@@ -219,8 +219,7 @@ class Adapter:
         self._client.event("stopped", reason=reason, threadId=THREAD, allThreadsStopped=True, **details)
 
     def _say(self, text: str, category: str = "stdout") -> None:
-        lines = (printable(line) + "\n" for line in text.split("\n"))
-        self._client.event("output", category=category, output="".join(lines))
+        self._client.event("output", category=category, output=printable_lines(text) + "\n")
 
     # Looking, and changing sizes
 

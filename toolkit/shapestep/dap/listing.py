@@ -7,8 +7,8 @@ import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from shapestep.draw.labels import SPELT_OUT, literal_text
-from shapestep.draw.text import printable, short_name, shorten
 from shapestep.ir import Graph, Node, Value
+from shapestep.text import printable, short_name, shorten
 
 PLAIN_NAME = r"[\w…/.]+(?::+[\w/.]+)*"
 """The names that need no quotes."""

@@ -10,7 +10,6 @@ from dataclasses import dataclass, replace
 
 from shapestep.dap.listing import Listing
 from shapestep.dap.protocol import Arguments, Json
-from shapestep.draw.text import counted
 from shapestep.errors import UsageError
 from shapestep.infer import Inference, fact_text
 from shapestep.infer.failures import sizes_text
@@ -18,6 +17,7 @@ from shapestep.ir import Graph, Node, Value
 from shapestep.ops import Fact
 from shapestep.passes import RewriteLog
 from shapestep.session import PassStep, RewriteStep, Session, Step
+from shapestep.text import counted
 
 
 @dataclass(frozen=True, eq=False)

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 
 from shapestep.dap.sources import Source, Sources
-from shapestep.draw.text import counted, shorten
 from shapestep.session import PassStep, RewriteStep, Session, Step
+from shapestep.text import counted, shorten
 
 _PHASE_TITLES = {"shapes": "Inferring shapes", "passes": "Optimizing", "run": "Running"}
 

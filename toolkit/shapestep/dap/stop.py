@@ -5,9 +5,9 @@ from shapestep.dap.protocol import Arguments, Json
 from shapestep.dap.sources import Sources
 from shapestep.dap.stack import Frame, frames_of
 from shapestep.dap.variables import Variable, scopes_of
-from shapestep.draw.text import printable
 from shapestep.errors import UsageError
 from shapestep.session import Session
+from shapestep.text import printable_lines
 
 _ERROR_KINDS = {"shapes": "Shape error", "passes": "Pass error", "run": "Run error"}
 
@@ -40,7 +40,11 @@ class Stop:
         parent = self.variable(given)
         is_left_out = given.get("filter", "") == ("indexed" if parent.rows is None else "named")
         children = [] if is_left_out else parent.children(given.get("start", 0), given.get("count", 0))
-        return {"variables": [{"name": v.name, "value": _shown(v.text), **self._handle(v)} for v in children]}
+        return {
+            "variables": [
+                {"name": v.name, "value": printable_lines(v.text), **self._handle(v)} for v in children
+            ]
+        }
 
     def evaluate(self, given: Arguments) -> Json:
         number, text = given.get("frameId", 1), given.need("expression", str).strip()
@@ -49,13 +53,13 @@ class Stop:
         console = Console(self._session, self._frame(number).step, source.listing)
         # A hover or a watch must change nothing.
         result = console.execute(text) if given.get("context", "repl") == "repl" else console.evaluate(text)
-        return {"result": _shown(result.text), **self._handle(result)}
+        return {"result": printable_lines(result.text), **self._handle(result)}
 
     def exception_info(self) -> Json:
         if (failure := self._session.step.failure) is None:
             raise UsageError("Nothing has failed at this step.")
         kind = _ERROR_KINDS[self._session.phase]
-        return {"exceptionId": kind, "description": _shown(failure), "breakMode": "always"}
+        return {"exceptionId": kind, "description": printable_lines(failure), "breakMode": "always"}
 
     def _frame(self, number: int) -> Frame:
         if number not in self._frames:
@@ -69,7 +73,3 @@ class Stop:
         self._variables[reference] = variable
         paged = {} if variable.rows is None else {"indexedVariables": len(variable.rows)}
         return {"variablesReference": reference, **paged}
-
-
-def _shown(text: str) -> str:
-    return "\n".join(map(printable, text.split("\n")))

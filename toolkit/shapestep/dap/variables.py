@@ -12,13 +12,13 @@ import numpy as np
 
 from shapestep.dims import Dim, substitute
 from shapestep.draw.labels import SPELT_OUT, describer, literal_text
-from shapestep.draw.text import shorten
 from shapestep.errors import ShapestepError, UsageError
 from shapestep.execute import bad_number, describe_datum
 from shapestep.ir import Value
 from shapestep.ops import Datum
 from shapestep.session import ExecutionStep, Session, Step
 from shapestep.session.timelines import RunTimeline
+from shapestep.text import shorten
 from shapestep_kernels.arrays import Array
 
 SYMBOLS = "Symbols"

@@ -14,9 +14,9 @@ from shapestep.diagnose.documents import Fields, json_bytes
 from shapestep.diagnose.stages import STAGES, Outcome, Status
 from shapestep.draw import element, table
 from shapestep.draw.still import as_plain_html
-from shapestep.draw.text import counted, printable, shorten
 from shapestep.errors import LoadError, unknown_name
 from shapestep.formats.atomic import atomic_write
+from shapestep.text import counted, printable, shorten
 
 FORMAT = "shapestep-check"
 VERSION = 1

@@ -17,7 +17,6 @@ from shapestep.diagnose.report_pages import picture_of_case
 from shapestep.diagnose.shrinking import shrink_sizes
 from shapestep.draw import element
 from shapestep.draw.still import as_plain_html
-from shapestep.draw.text import counted
 from shapestep.errors import Cancelled, UsageError
 from shapestep.execute.npz import write_npz
 from shapestep.formats.atomic import atomic_write
@@ -25,6 +24,7 @@ from shapestep.infer import Inputs
 from shapestep.infer.failures import listing
 from shapestep.ir import Node
 from shapestep.progress import Progress, unwatched
+from shapestep.text import counted
 
 ModelT = TypeVar("ModelT")
 _MOST_LISTED = 8

@@ -23,12 +23,12 @@ from shapestep.draw import (
     picture_of,
     table,
 )
-from shapestep.draw.text import counted, printable
 from shapestep.execute import InputFile
 from shapestep.infer import fact_text, infer
 from shapestep.session import Session
 from shapestep.session.script import notebook_of
 from shapestep.session.steps import RewriteStep, Step
+from shapestep.text import counted, printable_lines
 
 _MOST_LISTED = 30
 _TITLES = {
@@ -155,5 +155,4 @@ class Pages:
 def _fenced(text: str) -> str:
     """A code block that nothing in the text can end."""
     fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
-    lines = "\n".join(map(printable, text.split("\n")))
-    return f"{fence}text\n{lines}\n{fence}"
+    return f"{fence}text\n{printable_lines(text)}\n{fence}"

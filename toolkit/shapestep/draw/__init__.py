@@ -1,7 +1,14 @@
-"""Pictures of graphs and of their differences: a view says what to show, and `render` makes it SVG."""
+"""Pictures of graphs and of their differences: a view says what to show, and `render` makes it SVG.
+
+- What differs: `diff`, and `matching` for graphs that share no ids.
+- From a graph or a diff to a `view`: `graphs` and `diff_views`. They fold with `outline`, `arithmetic` and
+  `folding`, join boxes with `wiring`, and take their words from `labels` and `vocabulary`.
+- From a view to SVG: `metrics`, `layout` (which runs Graphviz through `engine`) and `svg`.
+- What users get: `still` for notebooks, `optimization` and `plot`, with the HTML of `pages`.
+"""
 
 from shapestep.draw.diff import Diff, diff_change, diff_graphs
-from shapestep.draw.diff_views import Side, change_view, diff_view
+from shapestep.draw.diff_views import Side, diff_view
 from shapestep.draw.graphs import ViewKey, graph_view, view_key
 from shapestep.draw.labels import describer
 from shapestep.draw.matching import match_graphs
@@ -9,7 +16,6 @@ from shapestep.draw.optimization import optimization_page
 from shapestep.draw.pages import details, element, figure, html_page, table
 from shapestep.draw.still import Picture, model_html, optimization_html, pair_describer, picture_of
 from shapestep.draw.svg import render, stylesheet
-from shapestep.draw.text import escape
 from shapestep.draw.view import Box, Describe, Edge, Frame, Line, View
 
 __all__ = [
@@ -23,14 +29,12 @@ __all__ = [
     "Side",
     "View",
     "ViewKey",
-    "change_view",
     "describer",
     "details",
     "diff_change",
     "diff_graphs",
     "diff_view",
     "element",
-    "escape",
     "figure",
     "graph_view",
     "html_page",

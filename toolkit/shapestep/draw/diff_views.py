@@ -9,14 +9,14 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Literal, TypeAlias
 
-from shapestep.draw.diff import Diff, diff_change, paired_ports
+from shapestep.draw.diff import Diff, paired_ports
 from shapestep.draw.folding import frames_around, group_box, port_boxes
 from shapestep.draw.labels import SHAPE, node_box
 from shapestep.draw.outline import Group, Outline, Part
-from shapestep.draw.text import TOOLTIP, counted, shorten
 from shapestep.draw.view import BUDGET, Box, Describe, Edge, Line, Status, View
 from shapestep.draw.wiring import FAN_OUT, Link, merged, wired
-from shapestep.ir import Change, Graph, Node, Value
+from shapestep.ir import Graph, Node, Value
+from shapestep.text import TOOLTIP, counted, shorten
 
 Side: TypeAlias = Literal["unified", "before", "after"]
 _End: TypeAlias = int | tuple[Literal["input", "output"], Value]
@@ -26,18 +26,6 @@ _Placed: TypeAlias = tuple[Part, tuple[Group, ...]]
 
 REVEALED = 8
 """How many nodes show at each end of an unchanged stretch when it is expanded."""
-
-
-def change_view(
-    change: Change,
-    before: Graph,
-    describe: Describe,
-    *,
-    side: Side = "unified",
-    expanded: Collection[str] = (),
-) -> View:
-    """The view of one rewrite, given the graph that it was applied to."""
-    return diff_view(diff_change(change, before), describe, side=side, expanded=expanded)
 
 
 def diff_view(

@@ -8,10 +8,10 @@ from typing import Literal
 
 from shapestep.draw.labels import LINE, NAME, port_box
 from shapestep.draw.outline import Group, Outline
-from shapestep.draw.text import TOOLTIP, counted, shorten
 from shapestep.draw.view import Box, Describe, Frame, Line
 from shapestep.draw.vocabulary import family
 from shapestep.ir import Node, Value
+from shapestep.text import TOOLTIP, counted, shorten
 
 PORTS = 12
 """The most boxes for a graph's inputs, and for its outputs."""

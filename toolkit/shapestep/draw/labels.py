@@ -8,13 +8,13 @@ from typing import Literal
 import numpy as np
 
 from shapestep.dims import Abbreviations, Scalar
-from shapestep.draw.text import TOOLTIP, counted, short_name, shorten
 from shapestep.draw.view import Box, Describe, Line
 from shapestep.draw.vocabulary import TELLING_ATTRIBUTES, family, operand_name
 from shapestep.errors import LoadError
 from shapestep.infer import fact_text
 from shapestep.ir import Graph, Node, Value, Weights
 from shapestep.ops import Fact
+from shapestep.text import TOOLTIP, counted, short_name, shorten
 
 NAME, LINE, SHAPE = 28, 38, 52
 """The most characters in a name, in a line of detail and in a shape."""

@@ -11,9 +11,9 @@ from shapestep.draw.diff_views import diff_view
 from shapestep.draw.labels import describer
 from shapestep.draw.pages import details, element, figure, html_page, table
 from shapestep.draw.svg import render
-from shapestep.draw.text import TOOLTIP, counted, shorten
 from shapestep.passes import Rewrite, RewriteLog, Sweep
 from shapestep.progress import Progress, unwatched
+from shapestep.text import TOOLTIP, counted, shorten
 
 MOST_LISTED = 2000
 MOST_BYTES = 6_000_000

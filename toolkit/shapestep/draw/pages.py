@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from importlib import resources
 
 from shapestep.draw.svg import stylesheet
-from shapestep.draw.text import escape
+from shapestep.text import escape
 
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:"
 

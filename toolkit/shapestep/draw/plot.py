@@ -9,10 +9,10 @@ from functools import cached_property
 
 from shapestep.dims import substitute
 from shapestep.draw.still import Picture
-from shapestep.draw.text import escape, shorten
 from shapestep.execute import bytes_text
 from shapestep.execute.curves import Curve, round_step
 from shapestep.infer import Inference
+from shapestep.text import escape, shorten
 
 _WIDTH, _HEIGHT = 680, 290
 _LEFT, _RIGHT, _TOP, _BOTTOM = 64, 660, 54, 226

@@ -14,13 +14,13 @@ from shapestep.draw.labels import describer
 from shapestep.draw.matching import match_graphs
 from shapestep.draw.pages import details, element, html_page, table
 from shapestep.draw.svg import render
-from shapestep.draw.text import TOOLTIP, counted, escape, shorten
 from shapestep.draw.view import Describe, View
 from shapestep.errors import UsageError
 from shapestep.formats.atomic import atomic_write
 from shapestep.infer import Inference, summary
 from shapestep.ir import Module
 from shapestep.passes import RewriteLog
+from shapestep.text import TOOLTIP, counted, escape, shorten
 
 MOST_REWRITES = 200
 """How many rewrites a notebook's view of an optimization lists."""

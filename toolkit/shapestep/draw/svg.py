@@ -14,8 +14,8 @@ from importlib import resources
 from shapestep.draw.labels import names_tooltip
 from shapestep.draw.layout import DEADLINE, Point, Rect, lay_out
 from shapestep.draw.metrics import HEADER, LINE_HEIGHT, PADDING, heading, line_width
-from shapestep.draw.text import escape
 from shapestep.draw.view import Box, Edge, Frame, View
+from shapestep.text import escape
 
 _MARGIN = 14
 _RADIUS = 5

@@ -8,9 +8,9 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from shapestep.draw.labels import NAME, names_tooltip
-from shapestep.draw.text import short_name
 from shapestep.draw.view import Box, Edge, Frame, Line, Status, View
 from shapestep.ir import Value
+from shapestep.text import short_name
 
 LONGEST = 36
 """The most rows that an edge may cross. A residual connection around attention is about 30."""

@@ -12,6 +12,7 @@ from shapestep.infer import Inference
 from shapestep.ir import Change, Graph, History, Module, Node, Value
 from shapestep.ops import Fact
 from shapestep.passes.rule import Pass, Rule
+from shapestep.text import plural
 
 
 @dataclass(frozen=True, eq=False)
@@ -173,13 +174,13 @@ class RewriteLog:
     def __repr__(self) -> str:
         before, after = self.node_counts()
         if not self.rewrites:
-            return f"No rewrite was made. The graph keeps its {before} node{'s' * (before != 1)}."
+            return f"No rewrite was made. The graph keeps its {before} {plural('node', before)}."
         count = len(self.rewrites)
-        lines = [f"{count} rewrite{'s' * (count != 1)} took the graph from {before} to {after} nodes."]
+        lines = [f"{count} {plural('rewrite', count)} took the graph from {before} to {after} nodes."]
         width = max(len(each.name) for each in self.passes)
         for name in dict.fromkeys(rewrite.pass_name for rewrite in self.rewrites):
             deltas = [rewrite.node_delta for rewrite in self.rewrites if rewrite.pass_name == name]
-            rewrites, nodes = "rewrite" + "s" * (len(deltas) != 1), "node" + "s" * (abs(sum(deltas)) != 1)
+            rewrites, nodes = plural("rewrite", len(deltas)), plural("node", sum(deltas))
             lines.append(f"  {name:{width}}  {len(deltas):5} {rewrites:8}  {sum(deltas):+6} {nodes}")
         return "\n".join(lines)
 

@@ -19,6 +19,7 @@ from shapestep.ops import Datum
 from shapestep.ops.creation import Random
 from shapestep.passes.record import Rewrite, RewriteLog
 from shapestep.progress import Progress, unwatched
+from shapestep.text import plural
 
 _MOST_NEW_REQUIREMENTS_TRIED = 4
 _ROUNDING = 1e-4
@@ -99,7 +100,7 @@ class Verification:
     def __repr__(self) -> str:
         if self.fault:
             return repr(self.fault)
-        count = f"{self.rewrite_count} rewrite{'s' * (self.rewrite_count != 1)}"
+        count = f"{self.rewrite_count} {plural('rewrite', self.rewrite_count)}"
         verdict = "differ only by rounding" if self.amplified else "are the same"
         places = [_described(sizes) for sizes in self.sizes]
         where = f" {places[0]}." if len(places) == 1 else "\n  ".join([":", *places])

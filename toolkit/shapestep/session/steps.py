@@ -12,6 +12,7 @@ from shapestep.infer import Inference, Inferred, Trace, reason_for
 from shapestep.ir import Graph, Node, Value
 from shapestep.ops import Fact
 from shapestep.passes import Rewrite, RewriteLog, Sweep
+from shapestep.text import plural
 
 Phase: TypeAlias = Literal["shapes", "passes", "run"]
 PHASES: tuple[Phase, ...] = ("shapes", "passes", "run")
@@ -221,7 +222,7 @@ class PassStep(Step):
     def reason(self) -> str:
         count = self.sweep.stop - self.sweep.start
         before, after = (sum(1 for _ in graph.all_nodes()) for graph in (self.before, self.graph))
-        return f"{count} rewrite{'s' * (count != 1)} took the graph from {before} to {after} nodes."
+        return f"{count} {plural('rewrite', count)} took the graph from {before} to {after} nodes."
 
     def fact(self, value: Value) -> Fact:
         return self.log.fact(value)

@@ -10,6 +10,7 @@ from shapestep.ir import Node
 from shapestep.passes import RewriteLog, Sweep
 from shapestep.session.run_steps import RunStep
 from shapestep.session.steps import InferStep, Landmark, PassStep, RewriteStep, Step
+from shapestep.text import plural
 
 
 class Timeline(ABC):
@@ -65,7 +66,7 @@ class PassesTimeline(Timeline):
         log, count = self.log, len(self.log.rewrites)
         if position == 0:
             found = (
-                f"The passes make {count} rewrite{'s' * (count != 1)}."
+                f"The passes make {count} {plural('rewrite', count)}."
                 if count
                 else "No pass found anything to do."
             )

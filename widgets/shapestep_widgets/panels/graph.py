@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from shapestep.draw import render
-from shapestep.draw.text import printable, shorten
 from shapestep.execute import InputFile
 from shapestep.infer import Inference, infer
 from shapestep.ir import Node
 from shapestep.session import Session
+from shapestep.text import printable, shorten
 from shapestep_widgets.canvas import Metric, Mode, OtherModel
 from shapestep_widgets.panels import heat
 from shapestep_widgets.panels.loading import read_module

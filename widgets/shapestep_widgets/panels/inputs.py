@@ -7,12 +7,12 @@ import re
 from dataclasses import replace
 
 from shapestep.dims import SIZE_LIMIT, SizeSet, format_shape, symbols_of
-from shapestep.draw.text import printable
 from shapestep.errors import UsageError
 from shapestep.execute import Feeds, InputFile
 from shapestep.infer import Inference, Requirement
 from shapestep.ir import Value
 from shapestep.session import Session
+from shapestep.text import printable
 from shapestep_widgets.panels.phases import started_stepper
 from shapestep_widgets.workbench import Json, Workbench
 

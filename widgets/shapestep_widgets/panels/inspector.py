@@ -10,12 +10,12 @@ import numpy as np
 
 from shapestep.dims import Scalar, Shape, substitute
 from shapestep.draw.labels import contents_text, literal_text
-from shapestep.draw.text import TOOLTIP, printable, shorten
 from shapestep.draw.vocabulary import operand_name
 from shapestep.infer import Trace, reason_for
 from shapestep.ir import Node, Value
 from shapestep.ops import Basis
 from shapestep.session import ExecutionStep, InferStep, RewriteStep, Session
+from shapestep.text import TOOLTIP, printable, shorten
 from shapestep_widgets.panels.phases import started_stepper
 from shapestep_widgets.panels.problems import fixes_for
 from shapestep_widgets.workbench import Json, Workbench

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections import Counter
 from contextlib import suppress
 
-from shapestep.draw.text import counted, printable, shorten
 from shapestep.errors import ShapeError
 from shapestep.infer import infer
 from shapestep.ir import Node, Value
 from shapestep.passes import Pass, Rewrite, ask_passes
 from shapestep.session import Session
+from shapestep.text import counted, printable, shorten
 from shapestep_widgets.panels.passes import pass_named
 from shapestep_widgets.workbench import Answer, Json, Workbench
 

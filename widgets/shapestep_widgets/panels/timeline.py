@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Literal
 
-from shapestep.draw.text import printable
 from shapestep.ir import Node
 from shapestep.session import Breakpoint, BreakpointKind, PassStep, Phase, Session, as_code
+from shapestep.text import printable
 from shapestep_widgets.workbench import Json, Workbench
 
 MOST_TICKS = 200

@@ -7,11 +7,11 @@ from weakref import WeakKeyDictionary
 
 from shapestep.dims import Dim, symbols_of
 from shapestep.draw.plot import Plot
-from shapestep.draw.text import short_name, shorten
 from shapestep.errors import ShapestepError
 from shapestep.execute.curves import COSTS, curve_of
 from shapestep.infer import Inference
 from shapestep.session import Session
+from shapestep.text import short_name, shorten
 
 _MOST_DIMS = 300
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from shapestep.draw.text import shorten
+from shapestep.text import shorten
 from shapestep_kernels.arrays import Array
 
 _PIECE = 1 << 20

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from shapestep.draw.text import shorten
+from shapestep.text import shorten
 from shapestep_kernels.arrays import Array
 from shapestep_widgets.tensors.statistics import number_text
 

@@ -1,4 +1,4 @@
-"""Making a model's text short, printable and safe in markup."""
+"""Small pieces of wording, and making a model's text short, printable and safe in markup."""
 
 import html
 import re
@@ -14,9 +14,14 @@ def printable(text: str) -> str:
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
 
 
+def printable_lines(text: str) -> str:
+    """As `printable`, but line breaks are kept."""
+    return "\n".join(map(printable, text.split("\n")))
+
+
 def escape(text: str) -> str:
     """Text for an element or a quoted attribute of HTML or SVG. Line breaks are kept."""
-    return html.escape("\n".join(map(printable, text.split("\n"))))
+    return html.escape(printable_lines(text))
 
 
 def shorten(text: str, most: int) -> str:
@@ -34,5 +39,9 @@ def short_name(name: str, most: int) -> str:
     return shorten(f"…{tail[0]}" if tail else name, most)
 
 
+def plural(noun: str, count: int) -> str:
+    return noun if abs(count) == 1 else f"{noun}s"
+
+
 def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+    return f"{count:,} {plural(noun, count)}"
