@@ -91,3 +91,12 @@ def test_pickled_arrays_are_refused(tmp_path):
 def test_a_file_that_holds_no_array_is_named(file, data):
     with pytest.raises(LoadError, match="entrée 1"):
         echo().run(file(data))
+
+
+def test_a_wav_cut_short_is_refused_but_a_streamed_one_is_read(file):
+    whole = wav(np.tile(RAMP, 100))
+    with pytest.raises(LoadError, match="cut short"):
+        echo().run(file(whole[:600]))
+    streamed = whole.replace(b"data" + struct.pack("<I", 1000), b"data\xff\xff\xff\xff")
+    assert streamed != whole
+    assert echo().run(file(streamed)).outputs["y"].shape == (500,)

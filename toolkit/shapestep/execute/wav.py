@@ -9,6 +9,8 @@ from shapestep.errors import LoadError
 from shapestep_kernels.arrays import Array
 
 _PCM, _FLOAT, _EXTENSIBLE = 1, 3, 0xFFFE
+_UNKNOWN_SIZE = 0x7F000000
+"""A streaming writer cannot know the size of its data, and states one at least this large."""
 
 
 class Audio(NamedTuple):
@@ -46,7 +48,8 @@ def _chunks(data: bytes) -> dict[bytes, bytes]:
     offset = 12
     while offset + 8 <= len(data):
         tag, size = struct.unpack_from("<4sI", data, offset)
-        # A streaming writer cannot know the size and leaves it too large; slicing takes what is there.
+        if tag == b"data" and size < _UNKNOWN_SIZE and size > len(data):
+            break  # Cut short. A size that only counts the header too, as some writers' does, is let pass.
         chunks.setdefault(tag, data[offset + 8 : offset + 8 + size])
         offset += 8 + size + size % 2
     return chunks
