@@ -12,7 +12,8 @@ def concatenate(first: Array, second: Array) -> Array:
 
 def split(x: Array, delimiter: str | None, most_splits: int) -> tuple[Array, Array]:
     """The pieces of each string along a new last axis, padded with empty strings, and their counts."""
-    pieces = [text.split(delimiter, most_splits) if text else [] for text in x.ravel().tolist()]
+    texts: list[str] = x.ravel().tolist()
+    pieces = [text.split(delimiter, most_splits) if text else [] for text in texts]
     counts = np.array([len(row) for row in pieces], np.int64)
     width = int(counts.max(initial=0))
     padded = np.full((x.size, width), "", object)

@@ -41,7 +41,8 @@ class Cast(Unary):
         value: Any = values[0]
         source, target = at.dtype(0).kind, self.target(at).kind
         if source == target == "b":
-            return values[0]
+            condition: Scalar = value
+            return condition
         if source == "b":
             value = select(value, 1, 0)
         if target == "b":
