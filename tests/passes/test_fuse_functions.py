@@ -13,9 +13,23 @@ from support.rewritten import LiteGraph, onnx_model, ops_of, optimized_alike, sa
 
 TOKENS, SHAPES = "(float[n,3,8] x) => (float[] y)", [(2, 3, 8), (0, 3, 8)]
 CONSTANTS = {
-    "zero": 0.0, "half": 0.5, "one": 1.0, "two": 2.0, "three": 3.0, "six": 6.0, "sixth": 1 / 6,
-    "root2": math.sqrt(2), "slope": math.sqrt(2 / math.pi), "cubic": 0.044715, "eps": 1e-3,
-    "gain": (8,), "bias": (8,), "last": [-1], "middle": [1], "both": [1, 2], "deep": [[[[0.5]]]],
+    "zero": 0.0,
+    "half": 0.5,
+    "one": 1.0,
+    "two": 2.0,
+    "three": 3.0,
+    "six": 6.0,
+    "sixth": 1 / 6,
+    "root2": math.sqrt(2),
+    "slope": math.sqrt(2 / math.pi),
+    "cubic": 0.044715,
+    "eps": 1e-3,
+    "gain": (8,),
+    "bias": (8,),
+    "last": [-1],
+    "middle": [1],
+    "both": [1, 2],
+    "deep": [[[[0.5]]]],
 }
 ERF = "a = Div(x, root2) b = Erf(a) c = Add(b, one) d = Mul(x, c) y = Mul(d, half)"
 TANH = "t = Tanh(a) c = Add(one, t) h = Mul(half, x) y = Mul(h, c)"
