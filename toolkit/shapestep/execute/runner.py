@@ -19,6 +19,7 @@ from shapestep.execute.generate import generate_input, pick_sizes
 from shapestep.execute.readiness import check_kernels, check_memory
 from shapestep.execute.walk import Frame, Plan, Run, Watcher
 from shapestep.execute.watchers import NumberCheck, Profile, ProgressReport, ShapeCheck
+from shapestep.heap import keep_freed_pages
 from shapestep.infer import Diagnostic, Inference, infer
 from shapestep.infer.parameters import check_sized, initial_weights
 from shapestep.ir import Value
@@ -99,6 +100,7 @@ class Runner:
     def __init__(self, inference: Inference) -> None:
         self.inference = inference
         self._borrowed: dict[bool, list[Op]] = {}
+        keep_freed_pages()
 
     @cached_property
     def plan(self) -> Plan:

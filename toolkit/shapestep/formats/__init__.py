@@ -14,6 +14,7 @@ from shapestep.errors import LoadError, SaveError, UnsupportedError, UsageError,
 from shapestep.formats.atomic import atomic_write
 from shapestep.formats.contents import Contents
 from shapestep.formats.sniff import identify
+from shapestep.heap import collector_paused
 from shapestep.ir import Declared, Module, Value
 
 if TYPE_CHECKING:
@@ -24,6 +25,7 @@ __all__ = ["Source", "files_of", "read", "to_bytes", "write"]
 Source: TypeAlias = "str | os.PathLike[str] | bytes | bytearray | memoryview | ModelProto"
 
 
+@collector_paused()
 def read(source: Source, signature: str | None = None) -> Module:
     """Read a path, bytes, an `onnx.ModelProto` or "example:NAME". Raises LoadError if it is no model."""
     contents = _contents_of(source)

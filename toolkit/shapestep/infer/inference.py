@@ -19,6 +19,7 @@ from shapestep.dims import (
     symbols_of,
 )
 from shapestep.errors import ShapeError, UsageError, unknown_name
+from shapestep.heap import collector_paused
 from shapestep.infer import summary
 from shapestep.infer.claims import disputed_claims
 from shapestep.infer.explanation import Explanation
@@ -34,6 +35,7 @@ from shapestep.ops import Fact
 from shapestep.progress import Progress, unwatched
 
 
+@collector_paused()
 def infer(module: Module, inputs: Inputs | None = None, progress: Progress = unwatched) -> Inference:
     """Infer every shape. A model that is invalid at these sizes gives diagnostics, not an exception."""
     inputs = inputs or Inputs.of(module)
