@@ -15,7 +15,8 @@ def relu(x: Array, out: Array | None = None) -> Array:
 
 def leaky_relu(x: Array, out: Array | None = None, *, alpha: float) -> Array:
     if 0 < alpha <= 1:  # Much faster than choosing by a mask.
-        return np.asarray(np.maximum(x, x * alpha, out=out))
+        scaled = np.asarray(x * alpha)
+        return np.asarray(np.maximum(x, scaled, out=scaled if out is None else out))
     return np.where(x < 0, x * alpha, x)
 
 

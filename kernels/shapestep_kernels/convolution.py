@@ -12,8 +12,8 @@ import numpy as np
 from shapestep_kernels.arrays import Array
 from shapestep_kernels.windows import Slide, overlap_add, tiles, windows
 
-_TILE_ELEMENTS = 1 << 18
-_FEWEST_TILE_PLACES = 1024
+_TILE_ELEMENTS = 1 << 17
+_FEWEST_TILE_PLACES = 512
 """BLAS repacks the filters for every product, so a narrower tile would cost more than it saves."""
 
 
@@ -27,12 +27,13 @@ def conv_channels_first(x: Array, filters: Array, slides: Sequence[Slide], group
         return products.reshape(len(x), len(filters), *places)
     taps_first = (0, 1, *range(2 + rank, 2 + 2 * rank), *range(2, 2 + rank))
     out = np.empty((len(x), len(filters), *places), x.dtype)
+    patches = windows(x, slides, 2).transpose(taps_first)
     for items, *tile in tiles((len(x), *places), _tile_places(groups * depth)):
         target = out[items, :, *tile]
         batch, width = len(target), math.prod(target.shape[2:])
-        patches = windows(x[items], [*map(Slide.over, slides, tile)], 2).transpose(taps_first)
-        columns = _for_blas(patches.reshape(batch, groups, depth, width))
+        columns = _for_blas(patches[items, ..., *tile].reshape(batch, groups, depth, width))
         np.matmul(matrices, columns, out=target.reshape(batch, *matrices.shape[:2], width))
+        del columns  # So that the next tile gets the same memory, which is in the cache.
     return out
 
 

@@ -28,11 +28,6 @@ class Slide(NamedTuple):
         """One past the last tap of the last place."""
         return self.start + max(self.places - 1, 0) * self.stride + (self.size - 1) * self.dilation + 1
 
-    def over(self, places: slice) -> "Slide":
-        """The same window, at a stretch of its places only."""
-        first, stop, _ = places.indices(self.places)
-        return self._replace(start=self.start + first * self.stride, places=stop - first)
-
     def positions(self) -> Array:
         """Where every tap is, as `[places, size]`."""
         firsts = self.start + self.stride * np.arange(self.places)
