@@ -31,7 +31,8 @@ def conv_channels_first(x: Array, filters: Array, slides: Sequence[Slide], group
     for items, *tile in tiles((len(x), *places), _tile_places(groups * depth)):
         target = out[items, :, *tile]
         batch, width = len(target), math.prod(target.shape[2:])
-        columns = _for_blas(patches[items, ..., *tile].reshape(batch, groups, depth, width))
+        chosen = (items, *[slice(None)] * (1 + rank), *tile)
+        columns = _for_blas(patches[chosen].reshape(batch, groups, depth, width))
         np.matmul(matrices, columns, out=target.reshape(batch, *matrices.shape[:2], width))
         del columns  # So that the next tile gets the same memory, which is in the cache.
     return out
