@@ -46,6 +46,17 @@ def step(widget):
     return click_to_paint(widget, "[aria-label='Step forward']", ".sd-position", [None] * ROUNDS)
 
 
+def size_change(lab, widget):
+    """Its time, and that over one inference. The two are measured in turn, as a machine's speed drifts."""
+    lab.execute("import timeit; model = d.model")
+    inference = "1000 * timeit.timeit(lambda: model.override().infer(), 'gc.enable()', number=1)"
+    rounds = []
+    for size in range(20, 20 + ROUNDS):
+        change = click_to_paint(widget, "[aria-label=phonemes]", "[aria-label='Shape of input']", [str(size)])
+        rounds.append((change, change / lab.value(inference)))
+    return map(statistics.median, zip(*rounds))
+
+
 def open_model(lab, source):
     """The widget, and the seconds from running its cell to a picture."""
     start = time.perf_counter()
@@ -71,16 +82,8 @@ def main(lab):
     print(
         f"step, Piper                               {(large := step(widget)):8.0f} ms  {large / small:.2f}x"
     )
-    sizes = [str(size) for size in range(20, 31)]
-    change = click_to_paint(widget, "[aria-label=phonemes]", "[aria-label='Shape of input']", sizes)
-    lab.execute("import statistics, timeit; model = d.model")
-    inferences = (
-        f"timeit.repeat(lambda: model.override().infer(), 'gc.enable()', number=1, repeat={len(sizes)})"
-    )
-    inference = 1000 * lab.value(f"statistics.median({inferences})")
-    print(
-        f"size change, Piper                        {change:8.0f} ms  {change / inference:.2f}x one inference"
-    )
+    change, ratio = size_change(lab, widget)
+    print(f"size change, Piper                        {change:8.0f} ms  {ratio:.2f}x one inference")
     go(lab, widget, "passes", 50)
     print(f"a rewrite's diff, Piper                   {(diff := step(widget)):8.0f} ms  {diff / small:.2f}x")
 
