@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import atexit
 import contextlib
 import functools
 import shutil
@@ -44,6 +45,7 @@ def _compiled() -> tuple[wasmtime.Engine, wasmtime.Module] | None:
     with contextlib.suppress(wasmtime.WasmtimeError):  # The home folder may be read-only.
         config.cache = True
     engine = wasmtime.Engine(config)
+    atexit.register(_compiled.cache_clear)  # Later in the shutdown, wasmtime's destructors print errors.
     try:
         return engine, wasmtime.Module(engine, code)
     except wasmtime.WasmtimeError:
