@@ -70,6 +70,20 @@ function update(node, child) {
   return node;
 }
 
+/** Make a node like another, touching only what differs, so that the browser lays out no more than that. */
+export function morph(node, wanted) {
+  if (node.isEqualNode(wanted)) return;
+  if (node.nodeName !== wanted.nodeName || node.childNodes.length !== wanted.childNodes.length)
+    return node.replaceWith(wanted);
+  if (node.nodeType === Node.TEXT_NODE) return void (node.data = wanted.data);
+  for (const name of new Set([...node.getAttributeNames(), ...wanted.getAttributeNames()])) {
+    const value = wanted.getAttribute(name);
+    if (value !== node.getAttribute(name)) setAttribute(node, name, value);
+  }
+  const children = [...wanted.childNodes];
+  [...node.childNodes].forEach((child, index) => morph(child, children[index]));
+}
+
 function setAttribute(node, name, value) {
   if (value == null || (value === false && !name.startsWith("aria-"))) node.removeAttribute(name);
   else node.setAttribute(name, value);

@@ -1,7 +1,7 @@
 // A picture that can be panned and zoomed.
 
 import { clamp } from "./controls.js";
-import { element } from "./dom.js";
+import { element, morph } from "./dom.js";
 
 const [LEAST, READABLE, MOST] = [0.05, 0.72, 3];
 const MARGIN = 28;
@@ -47,7 +47,10 @@ export class Viewport {
   /** Show another picture. If `anchors` names boxes that both have, the first of them stays where it is. */
   show(svg, { anchors, start }) {
     const before = new Map(anchors?.concat(this.#byDistance()).map((id) => [id, this.#place(id)]));
-    this.#sheet.innerHTML = svg; // Python has escaped every text in it.
+    const next = document.createElement("template");
+    next.innerHTML = svg; // Python has escaped every text in it.
+    if (anchors && this.#sheet.firstChild) morph(this.#sheet.firstChild, next.content.firstChild);
+    else this.#sheet.replaceChildren(next.content);
     this.#boxes = new Map(
       [...this.#sheet.querySelectorAll("[data-box]")].map((box) => [box.dataset.box, box]),
     );
