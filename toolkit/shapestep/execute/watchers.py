@@ -23,19 +23,19 @@ class ShapeCheck:
         self.sizes = dict(sizes)
         """The input sizes, and each data-dependent size once the run has shown it."""
         self._facts = trace.facts
-        self._confirmed: dict[Shape, tuple[int, ...]] = {}
+        self._numbers = trace.shape_numbers  # Far quicker to look up than formulas are.
+        self._confirmed: dict[int, tuple[int, ...]] = {}
 
     def __call__(self, frame: Frame, op: Op, seconds: float) -> None:
         if frame.outer is not None:
             return
         for value in op.node.outputs:
-            fact = None if value is None else self._facts.get(value)
-            if value is None or fact is None or fact.shape is None:
+            if value is None or (number := self._numbers.get(value)) is None:
                 continue
             array = frame.values[value]
-            if isinstance(array, np.ndarray) and self._confirmed.get(fact.shape) != array.shape:
-                if self._fits(fact.shape, array.shape):
-                    self._confirmed[fact.shape] = array.shape
+            if isinstance(array, np.ndarray) and self._confirmed.get(number) != array.shape:
+                if self._fits(self._facts[value].shape or (), array.shape):
+                    self._confirmed[number] = array.shape
                 else:
                     self._report(op.node, value, array.shape)
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Literal
 
-from shapestep.dims import Cond, Dim, Solver, all_of, implies, sizes_where, symbol, symbols_of
+from shapestep.dims import Cond, Dim, Shape, Solver, all_of, implies, sizes_where, symbol, symbols_of
 from shapestep.ir import Graph, Node, Value
 from shapestep.ops import Fact, Need, Op
 
@@ -138,6 +138,13 @@ class Trace:
     def step_of(self) -> Mapping[Node, Inferred]:
         """The steps of a finished walk, by node."""
         return {step.node: step for step in self.steps}
+
+    @cached_property
+    def shape_numbers(self) -> Mapping[Value, int]:
+        """A number for each value of a finished walk that has a shape. Equal shapes share theirs."""
+        numbers: dict[Shape, int] = {}
+        shapes = ((value, fact.shape) for value, fact in self.facts.items())
+        return {v: numbers.setdefault(shape, len(numbers)) for v, shape in shapes if shape is not None}
 
     def settled(self, value: Value) -> Fact:
         """A value's fact, simplified under everything that the finished walk has learnt."""
