@@ -7,8 +7,8 @@ from onnx import defs
 
 from shapestep.formats.lite.schema import enum
 from shapestep.ops import Op
+from shapestep.ops.core.registry import registered
 from shapestep.ops.fallback.schemas import has_body
-from shapestep.ops.registry import registered
 
 PAGE = Path(__file__).parents[2] / "docs/ops.md"
 MARK = "<!-- Generated from here on by tests/docs/op_table.py. -->\n"

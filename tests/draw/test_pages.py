@@ -5,7 +5,8 @@ import pytest
 import shapestep
 from shapestep.draw import details, html_page, optimization_page, table
 from shapestep.errors import Cancelled
-from shapestep.passes import choose_passes, run_passes
+from shapestep.passes import choose_passes
+from shapestep.rewriting import run_passes
 from shapestep.text import escape
 
 

@@ -4,7 +4,7 @@ import pytest
 import shapestep
 from shapestep import RunError, ShapeError, UnsupportedError, UsageError
 from shapestep.examples import example_path
-from shapestep.ops.custom import register_op, unregister_op
+from shapestep.ops.core.custom import register_op, unregister_op
 from support.checks import assert_same
 from support.lite import run_in_litert
 from support.onnx_ops import model_from_text, noise, run_in_onnxruntime

@@ -6,7 +6,7 @@ import pytest
 import shapestep
 from shapestep.errors import RunError, UnsupportedError, UsageError
 from shapestep.ops import Basis
-from shapestep.ops.custom import register_op, unregister_op
+from shapestep.ops.core.custom import register_op, unregister_op
 from support.checks import assert_same
 from support.lite import lite_module, spec, to_bytes
 from support.onnx_ops import (

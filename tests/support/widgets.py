@@ -4,8 +4,8 @@ import json
 
 import onnx
 
-from shapestep_widgets.hub import Hub, Outlet
 from shapestep_widgets.panels import SECTIONS
+from shapestep_widgets.server import Connection, Server
 from support.onnx_files import parse
 
 HOSTILE = '<img src=x onerror=…>"\\N'
@@ -49,10 +49,10 @@ def save(model, path):
 class Browser:
     """Talks to a hub as a widget's script does, through JSON."""
 
-    def __init__(self, hub: Hub):
-        self.hub, self.state, self.messages = hub, {}, []
-        self.outlet = Outlet(tuple(SECTIONS), self._receive)
-        hub.outlets.append(self.outlet)
+    def __init__(self, server: Server):
+        self.server, self.state, self.messages = server, {}, []
+        self.connection = Connection(tuple(SECTIONS), self._receive)
+        server.connections.append(self.connection)
         self.do("hello")
 
     def _receive(self, message):
@@ -61,8 +61,8 @@ class Browser:
 
     def ask(self, command, **args):
         number = len(self.messages) + 1
-        self.hub.receive(self.outlet, {"id": number, "command": command, "args": args})
-        self.hub.worker.wait()
+        self.server.receive(self.connection, {"id": number, "command": command, "args": args})
+        self.server.worker.wait()
         return next(message for message in self.messages if message.get("id") == number)
 
     def do(self, command, **args):

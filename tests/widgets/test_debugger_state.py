@@ -8,15 +8,15 @@ import pytest
 
 import shapestep
 from shapestep.examples import EXAMPLES
-from shapestep_widgets.hub import Hub
 from shapestep_widgets.panels.loading import complete_path
+from shapestep_widgets.server import Server
 from support.large import residual_chain
 from support.onnx_files import parse
 from support.widgets import Browser, looping
 
 
 def opened(source):
-    return Browser(Hub(shapestep.load(source).session()))
+    return Browser(Server(shapestep.load(source).session()))
 
 
 def dims_of(row):
@@ -55,7 +55,7 @@ def test_formulas_stay_true_at_a_size_that_breaks_a_requirement():
 def test_a_slider_stops_at_valid_sizes_only_and_shows_an_upper_limit():
     height = next(s for s in opened("example:yolo").state["inputs"]["symbols"] if s["name"] == "H")
     assert height["stops"] == [*range(32, height["end"] + 1, 32)]
-    limited = Browser(Hub(shapestep.load(looping()).override(assume="n <= 40").session()))
+    limited = Browser(Server(shapestep.load(looping()).override(assume="n <= 40").session()))
     (symbol,) = limited.state["inputs"]["symbols"]
     assert symbol["stops"][-1] == 40 < symbol["end"]
 
@@ -73,7 +73,7 @@ def test_flops_are_summed_from_formulas_without_a_run():
     browser.do("set_sizes", dims={"n": 5})
     browser.do("colour_by", metric="flops")
     assert browser.state["marks"]["heat"]["note"] == f"{2 * 5 * 8 * 4} FLOPs in all at n=5"
-    assert not browser.hub.bench.session.has_worked_on("run")
+    assert not browser.server.view_state.session.has_worked_on("run")
 
 
 def test_a_nameless_node_takes_a_breakpoint_of_its_own():
@@ -87,7 +87,7 @@ def test_a_nameless_node_takes_a_breakpoint_of_its_own():
 
 def test_a_pass_that_is_switched_off_and_on_keeps_its_place():
     browser = opened("example:yolo")
-    session = browser.hub.bench.session
+    session = browser.server.view_state.session
     before = session.pass_options.passes
     browser.do("switch_pass", name=before[2].name, on=False)
     assert session.pass_options.passes == (*before[:2], *before[3:])
@@ -106,9 +106,9 @@ def test_each_phase_remembers_its_place():
 def test_typed_contents_resolve_a_shape_that_depends_on_data():
     browser = opened(parse("g (int64[2] size) => (float[a, b] y) { y = ConstantOfShape(size) }"))
     browser.do("set_contents", name="size", text="2, 5")
-    assert browser.hub.bench.session.inference.shape("y") == (2, 5)
+    assert browser.server.view_state.session.inference.shape("y") == (2, 5)
     browser.do("set_contents", name="size", text="")
-    assert not browser.hub.bench.session.inputs.values
+    assert not browser.server.view_state.session.inputs.values
 
 
 @pytest.mark.parametrize(
@@ -134,7 +134,7 @@ def test_bad_input_is_explained_and_changes_nothing(command, args, words):
 
 def test_cancelling_stops_the_running_job_and_leaves_the_session_usable():
     browser = opened(residual_chain(3000))
-    session, has_begun, is_cancelled = browser.hub.bench.session, threading.Event(), threading.Event()
+    session, has_begun, is_cancelled = browser.server.view_state.session, threading.Event(), threading.Event()
 
     @shapestep.rewrite(on="Relu")
     def stall(op, facts):
@@ -143,9 +143,11 @@ def test_cancelling_stops_the_running_job_and_leaves_the_session_usable():
         return shapestep.Declined("it only waits")
 
     session.set_passes([stall, "default"])
-    browser.hub.receive(browser.outlet, {"id": "slow", "command": "enter", "args": {"phase": "passes"}})
+    browser.server.receive(
+        browser.connection, {"id": "slow", "command": "enter", "args": {"phase": "passes"}}
+    )
     assert has_begun.wait(60)
-    browser.hub.receive(browser.outlet, {"command": "cancel"})
+    browser.server.receive(browser.connection, {"command": "cancel"})
     is_cancelled.set()
     browser.do("move", how="forward")
     assert next(m for m in browser.messages if m.get("id") == "slow")["error"]["cancelled"]
@@ -173,7 +175,9 @@ def test_the_debuggers_model_is_the_one_at_the_step():
 
 def test_an_empty_debugger_offers_the_examples_and_says_that_it_has_no_session():
     debugger = shapestep.debug()
-    assert [example["name"] for example in Browser(debugger._hub).state["model"]["examples"]] == [*EXAMPLES]
+    assert [example["name"] for example in Browser(debugger._server).state["model"]["examples"]] == [
+        *EXAMPLES
+    ]
     with pytest.raises(shapestep.UsageError, match="no model open"):
         debugger.as_code()
     debugger.close()
@@ -182,7 +186,7 @@ def test_an_empty_debugger_offers_the_examples_and_says_that_it_has_no_session()
 def test_a_closed_debugger_frees_its_model():
     debugger = shapestep.debug(looping())
     panel, graph = debugger.panel("graph"), weakref.ref(debugger.session.module.graph)
-    browser = Browser(debugger._hub)
+    browser = Browser(debugger._server)
     browser.do("go", phase="run", position=2)
     browser.do("sizes", request={})
     debugger.close()

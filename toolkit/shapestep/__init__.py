@@ -1,7 +1,7 @@
 """A debugger for the shapes of neural-network graphs."""
 
 from shapestep.builder import Builder, Tensor
-from shapestep.diagnose import check, external_pass
+from shapestep.checking.check import check
 from shapestep.errors import (
     LoadError,
     PassError,
@@ -14,8 +14,9 @@ from shapestep.errors import (
 )
 from shapestep.ir import Patch
 from shapestep.model import Model, debug, load, replay
-from shapestep.ops.custom import register_op, unregister_op
-from shapestep.passes import Declined, Emitter, rewrite
+from shapestep.ops.core.custom import register_op, unregister_op
+from shapestep.rewriting import Declined, Emitter, rewrite
+from shapestep.runtimes.external_pass import external_pass
 
 __all__ = [
     "Builder",

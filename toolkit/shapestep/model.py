@@ -10,26 +10,27 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from numpy.typing import ArrayLike
 
-from shapestep import diagnose, formats
+from shapestep import formats
+from shapestep.compare.case import Case
 from shapestep.draw import Picture, model_html, optimization_html, picture_of
 from shapestep.draw.plot import Plot
 from shapestep.execute import FeedsLike, Runner, RunResult
 from shapestep.execute.curves import curve_of
 from shapestep.infer import DimLike, Inference, Inputs, ShapeLike, infer
+from shapestep.infer.export_types import exported_types
 from shapestep.infer.parameters import parameters_of, with_weights
-from shapestep.infer.stating import stated_types
 from shapestep.ir import Module
-from shapestep.ops.registry import overrides
-from shapestep.passes import (
-    PassChoice,
-    Rewrite,
-    RewriteLog,
-    Verification,
-    choose_passes,
-    run_passes,
-    verify,
-)
+from shapestep.ops.core.registry import overrides
+from shapestep.passes import PassChoice, choose_passes
 from shapestep.progress import Progress, unwatched
+from shapestep.reduce.comparison import Comparison, compare
+from shapestep.reduce.criteria import choose_criterion
+from shapestep.reduce.reduction import Reduction, reduce
+from shapestep.report.replay import Replay
+from shapestep.report.replay import replay as replay_report
+from shapestep.report.writer import Report, write_report
+from shapestep.rewriting import Rewrite, RewriteLog, Verification, run_passes, verify
+from shapestep.runtimes.runtime import TIMEOUT
 from shapestep.session import Phase, Session
 from shapestep.text import counted
 
@@ -59,14 +60,14 @@ def replay(
     *,
     passes: PassChoice = None,
     check: str | Callable[[Model], object] | None = None,
-    timeout: float = diagnose.TIMEOUT,
+    timeout: float = TIMEOUT,
     progress: Progress = unwatched,
-) -> diagnose.Replay[Model]:
+) -> Replay[Model]:
     """Open a bug report and say whether it still reproduces. Nothing in it is unpacked or run as code.
 
     So a report about its author's own passes or check needs them given here.
     """
-    return diagnose.replay(
+    return replay_report(
         path, Model, passes=passes, check=_on_inputs(check), timeout=timeout, progress=progress
     )
 
@@ -181,7 +182,7 @@ class Model:
         A model that the overrides make invalid is refused. The write is atomic.
         """
         model = self.with_weights()
-        formats.write(model.module, path, stated_types(model.infer()), external_data=external_data)
+        formats.write(model.module, path, exported_types(model.infer()), external_data=external_data)
 
     def with_weights(self) -> Model:
         """The model with its parameters, if a `Builder` gave it any, made constants at today's sizes."""
@@ -208,16 +209,16 @@ class Model:
         feeds: FeedsLike = None,
         seed: int = 0,
         tolerance: float | None = None,
-        timeout: float = diagnose.TIMEOUT,
+        timeout: float = TIMEOUT,
         progress: Progress = unwatched,
-    ) -> diagnose.Comparison:
+    ) -> Comparison:
         """Compare with another model or a runtime at several sizes, and name the first node that diverges.
 
         `runtime` is "onnxruntime" or "litert" (with "-plain" added, unoptimized) or "onert"; by default
         the format's own. It runs in a child process, for `timeout` seconds at most. `feeds` and `seed` are
         as for `run`. `tolerance` is the error allowed in floats, as a share of their peak.
         """
-        return diagnose.compare(self._case(other, feeds, seed), runtime, tolerance, timeout, progress)
+        return compare(self._case(other, feeds, seed), runtime, tolerance, timeout, progress)
 
     def reduce(
         self,
@@ -229,9 +230,9 @@ class Model:
         feeds: FeedsLike = None,
         seed: int = 0,
         tolerance: float | None = None,
-        timeout: float = diagnose.TIMEOUT,
+        timeout: float = TIMEOUT,
         progress: Progress = unwatched,
-    ) -> diagnose.Reduction[Model]:
+    ) -> Reduction[Model]:
         """Shrink a failing model to a few nodes and small sizes that fail alike. Dims stay symbolic.
 
         The failure is a difference from `other` or a `runtime`, a fault of `passes`, or that of a `check`:
@@ -239,7 +240,7 @@ class Model:
         With none of those, it is the model's own shape or run error. An interrupt keeps the best so far.
         """
         case = self._case(other, feeds, seed)
-        criterion = diagnose.choose_criterion(
+        criterion = choose_criterion(
             case,
             runtime=runtime,
             passes=passes,
@@ -247,7 +248,7 @@ class Model:
             tolerance=tolerance,
             timeout=timeout,
         )
-        return diagnose.reduce(case, criterion, Model, progress)
+        return reduce(case, criterion, Model, progress)
 
     def report(
         self,
@@ -262,16 +263,16 @@ class Model:
         feeds: FeedsLike = None,
         seed: int = 0,
         tolerance: float | None = None,
-        timeout: float = diagnose.TIMEOUT,
+        timeout: float = TIMEOUT,
         progress: Progress = unwatched,
-    ) -> diagnose.Report:
+    ) -> Report:
         """Write a .zip with all that `shapestep.replay` needs to see a failure, named as for `reduce`.
 
         `private` scrambles weights, inputs and names, and confirms that the failure survives. `step` is
         the phase and position at which its notebook opens the debugger; by default, at the failure.
         """
         case = self._case(other, feeds, seed)
-        criterion = diagnose.choose_criterion(
+        criterion = choose_criterion(
             case,
             runtime=runtime,
             passes=passes,
@@ -279,10 +280,10 @@ class Model:
             tolerance=tolerance,
             timeout=timeout,
         )
-        return diagnose.write_report(path, case, criterion, private=private, step=step, progress=progress)
+        return write_report(path, case, criterion, private=private, step=step, progress=progress)
 
-    def _case(self, other: Model | formats.Source | None, feeds: FeedsLike, seed: int) -> diagnose.Case:
-        return diagnose.Case.of(self.inputs, feeds, seed, None if other is None else _as_model(other).inputs)
+    def _case(self, other: Model | formats.Source | None, feeds: FeedsLike, seed: int) -> Case:
+        return Case.of(self.inputs, feeds, seed, None if other is None else _as_model(other).inputs)
 
     def session(self) -> Session:
         """A debugger without a widget: the timeline of inference, passes and a run, to step from Python."""

@@ -22,7 +22,7 @@ from shapestep.draw import (
 from shapestep.infer import Inference
 from shapestep.ir import Node, Value
 from shapestep.ops import Fact
-from shapestep.passes import RewriteLog
+from shapestep.rewriting import RewriteLog
 from shapestep.session import ExecutionStep, InferStep, PassStep, RewriteStep, Session, Step
 from shapestep_widgets.scene import Scene
 

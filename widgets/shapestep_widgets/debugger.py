@@ -13,10 +13,10 @@ from shapestep import Model, formats, load
 from shapestep.errors import UsageError, unknown_name
 from shapestep.session import Session, as_code
 from shapestep_widgets import assets
-from shapestep_widgets.hub import Hub, Outlet
 from shapestep_widgets.panels import SECTIONS, graph, questions, viewers
-from shapestep_widgets.still import still_html
-from shapestep_widgets.workbench import Json, Workbench
+from shapestep_widgets.server import Connection, Server
+from shapestep_widgets.snapshot import snapshot_html
+from shapestep_widgets.view_state import Json, ViewState
 
 PANELS: Mapping[str, tuple[str, ...]] = {
     "controls": ("timeline", "breakpoints"),
@@ -38,38 +38,44 @@ class Panel(anywidget.AnyWidget):
     _esm = assets.script()
     _css = assets.styles()
     _panel = traitlets.Unicode().tag(sync=True)
-    _still = traitlets.Unicode().tag(sync=True)
+    _snapshot_class = traitlets.Unicode().tag(sync=True)
     """The class of this widget's static picture, which the browser hides while the widget is alive."""
     height = traitlets.Int(0).tag(sync=True)
     """In pixels; 0 leaves it to the panel."""
 
-    def __init__(self, hub: Hub, name: str) -> None:
-        super().__init__(_panel=name, _still=f"ss-still-{secrets.token_hex(6)}")
-        self._hub = hub
-        self._outlet = Outlet(PANELS.get(name, tuple(SECTIONS)), self.send)
+    def __init__(self, server: Server, name: str) -> None:
+        super().__init__(_panel=name, _snapshot_class=f"ss-still-{secrets.token_hex(6)}")
+        self._server = server
+        self._connection = Connection(PANELS.get(name, tuple(SECTIONS)), self.send)
         self._shown = DisplayHandle()
-        hub.outlets.append(self._outlet)
+        server.connections.append(self._connection)
         self.on_msg(self._receive)
 
     def close(self) -> None:
-        if self.comm is not None and self._outlet in self._hub.outlets:
-            self._hub.outlets.remove(self._outlet)
+        if self.comm is not None and self._connection in self._server.connections:
+            self._server.connections.remove(self._connection)
         super().close()
 
     def _receive(self, _widget: object, request: Json, _buffers: object) -> None:
-        if request["command"] == "update_still":
-            self._hub.worker.submit(lambda: self._shown.update(self._still_picture()))
+        if request["command"] == "update_snapshot":
+            self._server.worker.submit(lambda: self._shown.update(self._snapshot()))
         else:
-            self._hub.receive(self._outlet, request)
+            self._server.receive(self._connection, request)
 
-    def _still_picture(self) -> HTML:
-        return HTML(still_html(self._hub.bench, self._still, with_picture="picture" in self._outlet.sections))
+    def _snapshot(self) -> HTML:
+        return HTML(
+            snapshot_html(
+                self._server.view_state,
+                self._snapshot_class,
+                with_picture="picture" in self._connection.sections,
+            )
+        )
 
     def _ipython_display_(self) -> None:
         # Two outputs, because a host that has lost the widget shows an error and no other type of its bundle.
         if self.comm is not None and (bundle := self._repr_mimebundle_()):
             display(bundle[0], metadata=bundle[1], raw=True)
-            self._shown.display(self._still_picture())
+            self._shown.display(self._snapshot())
 
     def __repr__(self) -> str:
         return f"shapestep {self._panel}"
@@ -79,12 +85,12 @@ class Debugger(Panel):
     """The debugger. Whatever is done in it shows in `session`, and the other way round."""
 
     def __init__(self, session: Session | None = None) -> None:
-        super().__init__(Hub(session), "debugger")
+        super().__init__(Server(session), "debugger")
         self._panels: list[Panel] = []
 
     @property
     def session(self) -> Session:
-        return self._bench.session
+        return self._view_state.session
 
     @property
     def model(self) -> Model:
@@ -96,34 +102,34 @@ class Debugger(Panel):
 
     def load(self, source: formats.Source | Model, signature: str | None = None) -> None:
         """Debug another model."""
-        self._hub.open(_as_model(source, signature).session())
+        self._server.open(_as_model(source, signature).session())
 
     def panel(self, name: str) -> Panel:
         """One panel for a cell of its own, such as "graph", "inputs", "tensors" or "sizes"."""
         if name not in PANELS:
             raise unknown_name("panel", name, PANELS)
-        self._panels.append(Panel(self._hub, name))
+        self._panels.append(Panel(self._server, name))
         return self._panels[-1]
 
     def select(self, node: str) -> None:
         """Show a node in the graph and the inspector, by its name or its result's."""
-        with self._bench.changing() as bench:
-            bench.reveal(bench.session.node(node))
+        with self._view_state.changing() as view_state:
+            view_state.reveal(view_state.session.node(node))
 
     def why(self, tensor: str, axis: int) -> None:
         """Light up the chain of nodes that made a dim."""
-        with self._bench.changing() as bench:
-            questions.why(bench, tensor, axis)
+        with self._view_state.changing() as view_state:
+            questions.why(view_state, tensor, axis)
 
     def watch(self, tensor: str | None) -> None:
         """Keep a tensor in the Tensors tab. With None, that tab follows the step again."""
-        with self._bench.changing() as bench:
-            viewers.pin_tensor(bench, tensor)
+        with self._view_state.changing() as view_state:
+            viewers.pin_tensor(view_state, tensor)
 
     def diff(self, other: formats.Source | Model | None) -> None:
         """Show what differs in another model. With None, go back to the graph."""
-        with self._bench.changing() as bench:
-            graph.show_other(bench, None if other is None else _as_model(other).infer())
+        with self._view_state.changing() as view_state:
+            graph.show_other(view_state, None if other is None else _as_model(other).infer())
 
     def as_code(self) -> str:
         """Python that opens a debugger at this step, with these sizes, passes and breakpoints."""
@@ -134,14 +140,14 @@ class Debugger(Panel):
         if self.comm is not None:
             for panel in self._panels:
                 panel.close()
-            self._hub.close()
+            self._server.close()
         super().close()
 
     @property
-    def _bench(self) -> Workbench:
-        if self._hub.bench is None:
+    def _view_state(self) -> ViewState:
+        if self._server.view_state is None:
             raise UsageError("This debugger has no model open. Choose one in it, or call its load().")
-        return self._hub.bench
+        return self._server.view_state
 
 
 def _as_model(source: formats.Source | Model, signature: str | None = None) -> Model:

@@ -6,11 +6,11 @@ from typing import Annotated
 
 import typer
 
-from shapestep import diagnose
+import shapestep
+from shapestep.checking.stages import STAGE_TIMEOUT, STAGES
 from shapestep.cli import failure_options as failure
 from shapestep.cli import options
 from shapestep.cli.output import FINDING, progress_bar, say, say_json
-from shapestep.diagnose.stages import STAGE_TIMEOUT, STAGES
 
 _ALL_STAGES = ",".join(STAGES)
 
@@ -33,7 +33,7 @@ def check(
     The stages are load, infer, optimize, run and compare.
     """
     with progress_bar() as progress, ThreadPoolExecutor(jobs) as executor:
-        result = diagnose.check(
+        result = shapestep.check(
             paths,
             baseline,
             stages=stages,

@@ -6,8 +6,8 @@ import typer
 
 from shapestep import formats
 from shapestep.cli import options
-from shapestep.diagnose import RUNTIMES
 from shapestep.model import Model, load
+from shapestep.runtimes.runtime import RUNTIMES
 
 OtherArgument: TypeAlias = Annotated[
     str | None, typer.Argument(metavar="OTHER", help="A second model that should compute the same.")

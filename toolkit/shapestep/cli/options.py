@@ -16,7 +16,7 @@ from shapestep.errors import UsageError, unknown_name
 from shapestep.execute import FeedLike, gather_feeds
 from shapestep.ir import Module
 from shapestep.model import Model, load
-from shapestep.ops.fact import SMALL
+from shapestep.ops.core.fact import SMALL
 
 ModelArgument: TypeAlias = Annotated[
     str, typer.Argument(metavar="MODEL", help="A model file, or a bundled one such as example:yamnet.")

@@ -10,10 +10,10 @@ import typer
 from shapestep.cli import failure_options as failure
 from shapestep.cli import options
 from shapestep.cli.output import progress_bar, say, say_json
-from shapestep.diagnose import TIMEOUT
 from shapestep.formats.atomic import staged
 from shapestep.infer import Inputs
 from shapestep.infer.failures import listing
+from shapestep.runtimes.runtime import TIMEOUT
 
 
 def reduce(

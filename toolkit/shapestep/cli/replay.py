@@ -9,7 +9,7 @@ from shapestep import model
 from shapestep.cli import failure_options as failure
 from shapestep.cli import options
 from shapestep.cli.output import FINDING, progress_bar, say, say_json
-from shapestep.diagnose import TIMEOUT
+from shapestep.runtimes.runtime import TIMEOUT
 
 
 def replay(

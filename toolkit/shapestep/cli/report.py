@@ -8,7 +8,7 @@ import typer
 from shapestep.cli import failure_options as failure
 from shapestep.cli import options
 from shapestep.cli.output import complain, progress_bar, say, say_json
-from shapestep.diagnose import TIMEOUT
+from shapestep.runtimes.runtime import TIMEOUT
 
 
 def report(

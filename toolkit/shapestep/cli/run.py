@@ -9,11 +9,11 @@ import typer
 from shapestep.cli import options
 from shapestep.cli.output import progress_bar, say, say_json, say_table
 from shapestep.execute import RunResult, describe_datum
-from shapestep.execute.npz import write_npz
+from shapestep.execute.inputs.npz import write_npz
 from shapestep.formats.atomic import atomic_write
 from shapestep.infer.failures import sizes_text
 from shapestep.ops import Datum
-from shapestep.ops.fact import dtype_name
+from shapestep.ops.core.fact import dtype_name
 
 _SLOWEST_SHOWN = 20
 

@@ -9,7 +9,7 @@ from shapestep.dap import breakpoints
 from shapestep.dap.console import set_symbol
 from shapestep.dap.launch import Launch, open_session
 from shapestep.dap.moves import MOVES, resume
-from shapestep.dap.protocol import Arguments, Client, Json
+from shapestep.dap.protocol import Client, Json, RequestArguments
 from shapestep.dap.sources import Sources
 from shapestep.dap.stop import Stop
 from shapestep.dap.variables import SYMBOLS
@@ -34,7 +34,7 @@ class Adapter:
 
     def __init__(self, client: Client, is_interrupted: Callable[[], bool]) -> None:
         self._client, self._is_interrupted = client, is_interrupted
-        self._sources, self._launched = Sources(), Launch.of(Arguments({}))
+        self._sources, self._launched = Sources(), Launch.of(RequestArguments({}))
         self._session: Session | None = None
         self._stop: Stop | None = None
         self._points: dict[Hashable, Sequence[Breakpoint]] = {"events": [Breakpoint("error")]}
@@ -42,7 +42,7 @@ class Adapter:
         self._pending: Callable[[], None] | None = None
         self._last_task = ""
         self._first_line = self._first_column = 1
-        self._handlers: dict[str, Callable[[Arguments], Json | None]] = {
+        self._handlers: dict[str, Callable[[RequestArguments], Json | None]] = {
             "initialize": self._initialize,
             "launch": self._launch,
             "configurationDone": self._configuration_done,
@@ -74,7 +74,7 @@ class Adapter:
         self._stop = self._stop or Stop(self.session, self._sources)
         return self._stop
 
-    def answer(self, command: str, arguments: Arguments) -> Json:
+    def answer(self, command: str, arguments: RequestArguments) -> Json:
         if command not in self._handlers:
             raise UsageError(f"shapestep does not support the request {command!r:.80}.")
         return self._handlers[command](arguments) or {}
@@ -91,7 +91,7 @@ class Adapter:
 
     # Starting
 
-    def _initialize(self, given: Arguments) -> Json:
+    def _initialize(self, given: RequestArguments) -> Json:
         self._first_line = int(given.get("linesStartAt1", True))
         self._first_column = int(given.get("columnsStartAt1", True))
         filters = [
@@ -100,7 +100,7 @@ class Adapter:
         ]
         return {"exceptionBreakpointFilters": filters, **{f"supports{name}": True for name in _SUPPORTED}}
 
-    def _launch(self, settings: Arguments) -> None:
+    def _launch(self, settings: RequestArguments) -> None:
         self._launched = Launch.of(settings)
         self._session, self._stop = open_session(settings), None
         self.session.progress = self._check_for_pause
@@ -108,14 +108,14 @@ class Adapter:
         self._sources.start_over(self.session.inference)
         self._pending = partial(self._client.event, "initialized")
 
-    def _configuration_done(self, _: Arguments) -> None:
+    def _configuration_done(self, _: RequestArguments) -> None:
         self._apply_breakpoints()
         self._pending = self._start
 
-    def _restart(self, given: Arguments) -> None:
+    def _restart(self, given: RequestArguments) -> None:
         """Read the file again. On "initialized" the editor sets its breakpoints anew."""
         settings = given.get("arguments", dict[str, object]())
-        self._launch(Arguments(settings) if settings else self._launched.settings)
+        self._launch(RequestArguments(settings) if settings else self._launched.settings)
 
     def _start(self) -> None:
         session = self.session
@@ -132,7 +132,7 @@ class Adapter:
 
     # Breakpoints
 
-    def _set_breakpoints(self, given: Arguments) -> Json:
+    def _set_breakpoints(self, given: RequestArguments) -> Json:
         lines = [each.need("line", int) + 1 - self._first_line for each in given.objects("breakpoints")]
         try:
             source = self._sources.asked_for(given)
@@ -146,14 +146,14 @@ class Adapter:
 
         return self._replace_breakpoints(source, [partial(place, line) for line in lines])
 
-    def _set_function_breakpoints(self, given: Arguments) -> Json:
+    def _set_function_breakpoints(self, given: RequestArguments) -> Json:
         def place(name: str) -> tuple[Breakpoint, Json]:
             return breakpoints.by_name(self.session, name), {}
 
         names = [each.need("name", str) for each in given.objects("breakpoints")]
         return self._replace_breakpoints("names", [partial(place, name) for name in names])
 
-    def _set_exception_breakpoints(self, given: Arguments) -> None:
+    def _set_exception_breakpoints(self, given: RequestArguments) -> None:
         self._points["events"] = breakpoints.on_events(given.each("filters", str))
         self._apply_breakpoints()
 
@@ -178,7 +178,7 @@ class Adapter:
 
     # Moving
 
-    def _step(self, move: Callable[[Session], object], _: Arguments) -> None:
+    def _step(self, move: Callable[[Session], object], _: RequestArguments) -> None:
         self._pending = partial(self._move, self.session, move, "step")
 
     def _move(self, session: Session, move: Callable[[Session], object], reason: str) -> None:
@@ -223,10 +223,10 @@ class Adapter:
 
     # Looking, and changing sizes
 
-    def _source(self, given: Arguments) -> Json:
+    def _source(self, given: RequestArguments) -> Json:
         return {"content": self._sources.asked_for(given).listing.text, "mimeType": "text/x-shapestep"}
 
-    def _evaluate(self, given: Arguments) -> Json:
+    def _evaluate(self, given: RequestArguments) -> Json:
         inference = self.session.inference
         answer = self.stop.evaluate(given)
         if self.session.inference is not inference:
@@ -239,7 +239,7 @@ class Adapter:
         self._client.event("continued", threadId=THREAD, allThreadsContinued=False)
         self._pending = partial(self._report, "step")
 
-    def _set_variable(self, given: Arguments) -> Json:
+    def _set_variable(self, given: RequestArguments) -> Json:
         if self.stop.variable(given).name != SYMBOLS:
             raise UsageError("Only a symbol can be set.")
         set_symbol(self.session, given.need("name", str), given.need("value", str))

@@ -10,7 +10,6 @@ from types import EllipsisType
 
 import numpy as np
 
-from shapestep.dap.listing import PLAIN_NAME, Listing
 from shapestep.dap.variables import Variable, datum_of, of_datum, of_tensor, sizes_now
 from shapestep.dims import (
     Cond,
@@ -24,6 +23,7 @@ from shapestep.dims import (
 )
 from shapestep.errors import UsageError, unknown_name
 from shapestep.ir import Value
+from shapestep.ir.listing import PLAIN_NAME, Listing
 from shapestep.session import Session, Step
 
 HELP = """\

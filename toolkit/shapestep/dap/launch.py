@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from shapestep import examples
-from shapestep.dap.protocol import Arguments
+from shapestep.dap.protocol import RequestArguments
 from shapestep.errors import UsageError, unknown_name
 from shapestep.model import load
 from shapestep.session import PHASES, Phase, Session
@@ -17,13 +17,13 @@ from shapestep.session import PHASES, Phase, Session
 class Launch:
     """How debugging starts."""
 
-    settings: Arguments
+    settings: RequestArguments
     phase: Phase
     stops_on_entry: bool
     only_reports: bool
 
     @classmethod
-    def of(cls, settings: Arguments) -> Launch:
+    def of(cls, settings: RequestArguments) -> Launch:
         wanted = settings.get("phase", "shapes")
         for phase in PHASES:
             if phase == wanted:
@@ -31,7 +31,7 @@ class Launch:
         raise unknown_name("phase", wanted, PHASES)
 
 
-def open_session(settings: Arguments) -> Session:
+def open_session(settings: RequestArguments) -> Session:
     folder = Path(settings.get("cwd", "."))
 
     def path(text: str) -> Path:
@@ -40,7 +40,7 @@ def open_session(settings: Arguments) -> Session:
     def table(key: str) -> dict[str, Any]:
         return settings.get(key, dict[str, Any]())
 
-    source, files = settings.need("model", str), Arguments(table("inputs"))
+    source, files = settings.need("model", str), RequestArguments(table("inputs"))
     model = load(
         source if source.startswith(examples.PREFIX) else path(source), settings.get("signature", "") or None
     )

@@ -18,7 +18,7 @@ _KINDS = {str: "text", int: "a whole number", bool: "true or false", list: "a li
 
 
 @dataclass(frozen=True)
-class Arguments:
+class RequestArguments:
     """A JSON object from the client, read with its types checked."""
 
     given: Mapping[str, object]
@@ -34,8 +34,8 @@ class Arguments:
     def each(self, key: str, kind: type[T]) -> list[T]:
         return [_checked(item, kind, f"Each of {key!r}") for item in self.get(key, list[object]())]
 
-    def objects(self, key: str) -> list[Arguments]:
-        return [Arguments(item) for item in self.each(key, dict)]
+    def objects(self, key: str) -> list[RequestArguments]:
+        return [RequestArguments(item) for item in self.each(key, dict)]
 
 
 def _checked(item: object, kind: type[T], what: str) -> T:
@@ -48,7 +48,7 @@ def _checked(item: object, kind: type[T], what: str) -> T:
 class Request:
     seq: int = 0
     command: str = ""
-    arguments: Arguments = Arguments({})
+    arguments: RequestArguments = RequestArguments({})
     problem: str | None = None
     """Why the message is no usable request."""
 
@@ -76,7 +76,7 @@ def _parsed(body: bytes) -> Request:
         case {"type": "request", "seq": int(seq), "command": str(command)}:
             arguments = message.get("arguments") or {}
             if isinstance(arguments, dict):
-                return Request(seq, command, Arguments(arguments))
+                return Request(seq, command, RequestArguments(arguments))
             return Request(seq, command, problem="'arguments' takes an object.")
         case {"seq": int(seq)}:
             return Request(seq, problem="A request has the type 'request' and a command.")

@@ -8,14 +8,14 @@ import re
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, replace
 
-from shapestep.dap.listing import Listing
-from shapestep.dap.protocol import Arguments, Json
+from shapestep.dap.protocol import Json, RequestArguments
 from shapestep.errors import UsageError
 from shapestep.infer import Inference, fact_text
 from shapestep.infer.failures import sizes_text
 from shapestep.ir import Graph, Node, Value
+from shapestep.ir.listing import Listing
 from shapestep.ops import Fact
-from shapestep.passes import RewriteLog
+from shapestep.rewriting import RewriteLog
 from shapestep.session import PassStep, RewriteStep, Session, Step
 from shapestep.text import counted
 
@@ -46,9 +46,9 @@ class Sources:
         self._by_reference: dict[int, Source] = {}
         self._references = itertools.count(1)
 
-    def asked_for(self, arguments: Arguments) -> Source:
+    def asked_for(self, arguments: RequestArguments) -> Source:
         """The source that a request names. Editors keep references from one session to the next."""
-        described = Arguments(arguments.get("source", dict[str, object]()))
+        described = RequestArguments(arguments.get("source", dict[str, object]()))
         reference = described.get("sourceReference", arguments.get("sourceReference", 0))
         source = self._by_reference.get(reference)
         if source is None or described.get("name", source.name) != source.name:

@@ -10,7 +10,7 @@ _PHASE_TITLES = {"shapes": "Inferring shapes", "passes": "Optimizing", "run": "R
 
 
 @dataclass(frozen=True)
-class Frame:
+class StackFrame:
     name: str
     step: Step
     source: Source | None = None
@@ -24,17 +24,17 @@ class Frame:
         return listing.line_of.get(node.id, listing.first_line) if node else listing.first_line
 
 
-def frames_of(session: Session, sources: Sources) -> list[Frame]:
+def frames_of(session: Session, sources: Sources) -> list[StackFrame]:
     """The innermost first."""
     first, last = session.stack[0], len(session.timeline(session.phase)) - 1
-    frames = [Frame(f"{_PHASE_TITLES[session.phase]}: step {session.path[0]} of {last}", first)]
+    frames = [StackFrame(f"{_PHASE_TITLES[session.phase]}: step {session.path[0]} of {last}", first)]
     if isinstance(first, RewriteStep):
-        frames.append(Frame(f"Pass {first.pass_name}, round {first.rewrite.round}", first))
+        frames.append(StackFrame(f"Pass {first.pass_name}, round {first.rewrite.round}", first))
     elif isinstance(first, PassStep):
         rewrites = counted(first.sweep.stop - first.sweep.start, "rewrite")
-        frames.append(Frame(f"Pass {first.pass_name}: {rewrites}", first))
+        frames.append(StackFrame(f"Pass {first.pass_name}: {rewrites}", first))
     for step, source in zip(session.stack, sources.of_stack(session)):
         if step.scope:
-            frames.append(Frame(f"Subgraph {shorten(step.scope, 100)}", step))
-        frames.append(Frame(shorten(step.title, 100), step, source))
+            frames.append(StackFrame(f"Subgraph {shorten(step.scope, 100)}", step))
+        frames.append(StackFrame(shorten(step.title, 100), step, source))
     return frames[::-1]

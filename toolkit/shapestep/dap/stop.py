@@ -1,9 +1,9 @@
 """What an editor can ask while the session stands still. The numbers handed out last until it moves."""
 
 from shapestep.dap.console import Console
-from shapestep.dap.protocol import Arguments, Json
+from shapestep.dap.protocol import Json, RequestArguments
 from shapestep.dap.sources import Sources
-from shapestep.dap.stack import Frame, frames_of
+from shapestep.dap.stack import StackFrame, frames_of
 from shapestep.dap.variables import Variable, scopes_of
 from shapestep.errors import UsageError
 from shapestep.session import Session
@@ -17,8 +17,8 @@ class Stop:
         self._session, self._frames = session, dict(enumerate(frames_of(session, sources), 1))
         self._variables: dict[int, Variable] = {}
 
-    def stack_trace(self, given: Arguments, first_line: int, first_column: int) -> Json:
-        def described(number: int, frame: Frame) -> Json:
+    def stack_trace(self, given: RequestArguments, first_line: int, first_column: int) -> Json:
+        def described(number: int, frame: StackFrame) -> Json:
             if frame.source is None:
                 return {"id": number, "name": frame.name, "line": 0, "column": 0, "presentationHint": "label"}
             place = {"source": frame.source.to_json(), "line": frame.line - 1 + first_line}
@@ -27,16 +27,16 @@ class Stop:
         wanted = list(self._frames.items())[given.get("startFrame", 0) :][: given.get("levels", 0) or None]
         return {"stackFrames": [described(*pair) for pair in wanted], "totalFrames": len(self._frames)}
 
-    def scopes(self, given: Arguments) -> Json:
+    def scopes(self, given: RequestArguments) -> Json:
         scopes = scopes_of(self._session, self._frame(given.need("frameId", int)).step)
         return {"scopes": [{"name": each.name, "expensive": False, **self._handle(each)} for each in scopes]}
 
-    def variable(self, given: Arguments) -> Variable:
+    def variable(self, given: RequestArguments) -> Variable:
         if (reference := given.need("variablesReference", int)) not in self._variables:
             raise UsageError(f"There is no variable {reference} at this stop. Ask for the scopes again.")
         return self._variables[reference]
 
-    def variables(self, given: Arguments) -> Json:
+    def variables(self, given: RequestArguments) -> Json:
         parent = self.variable(given)
         is_left_out = given.get("filter", "") == ("indexed" if parent.rows is None else "named")
         children = [] if is_left_out else parent.children(given.get("start", 0), given.get("count", 0))
@@ -46,7 +46,7 @@ class Stop:
             ]
         }
 
-    def evaluate(self, given: Arguments) -> Json:
+    def evaluate(self, given: RequestArguments) -> Json:
         number, text = given.get("frameId", 1), given.need("expression", str).strip()
         source = self._frame(number).source or self._frame(1).source
         assert source is not None  # The innermost frame always has one.
@@ -61,7 +61,7 @@ class Stop:
         kind = _ERROR_KINDS[self._session.phase]
         return {"exceptionId": kind, "description": printable_lines(failure), "breakMode": "always"}
 
-    def _frame(self, number: int) -> Frame:
+    def _frame(self, number: int) -> StackFrame:
         if number not in self._frames:
             raise UsageError(f"There is no frame {number} at this stop. Ask for the stack again.")
         return self._frames[number]

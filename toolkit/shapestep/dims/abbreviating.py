@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from itertools import chain, count
 
 from shapestep.dims.names import identifier, symbol
-from shapestep.dims.nodes import Dim, Expr, Monomial, Node, Scalar, order
+from shapestep.dims.nodes import Dim, Expr, ExprNode, Monomial, Scalar, order
 from shapestep.dims.polynomial import cofactor, exact_quotient, from_atom, split_affine
 from shapestep.dims.printing import Piece, Printer, Text
 from shapestep.dims.rewriting import complexity, walk
@@ -23,7 +23,7 @@ class Abbreviations(Printer):
         """Each name with its formula, which may use earlier names."""
         self.formulas: dict[str, Expr] = {}
         """Each name's formula in full."""
-        self._texts: dict[Node, Text] = {}
+        self._texts: dict[ExprNode, Text] = {}
 
     def define(self, name: str, formula: Expr) -> None:
         self.definitions.append((name, self.show(formula)))
@@ -34,8 +34,8 @@ class Abbreviations(Printer):
         """The definitions that these texts use, themselves or through a later definition."""
         return mentioned(self.definitions, texts)
 
-    def text(self, value: Node | float) -> Text:
-        if not isinstance(value, Node) or not self.formulas:
+    def text(self, value: ExprNode | float) -> Text:
+        if not isinstance(value, ExprNode) or not self.formulas:
             return super().text(value)
         if value not in self._texts:
             self._texts[value] = self.compose(value)
@@ -76,7 +76,7 @@ def abbreviate(
 
     A part is called what `name_for` proposes for it, or else takes the next of `names`.
     """
-    given: Counter[Node] = Counter(formula for formula in formulas if isinstance(formula, Node))
+    given: Counter[ExprNode] = Counter(formula for formula in formulas if isinstance(formula, ExprNode))
     taken = {name for formula in given for name in formula.symbols}
     spare = chain(names or (), (f"d{number}" for number in count(1)))
     result = Abbreviations()
@@ -88,7 +88,7 @@ def abbreviate(
     return result
 
 
-def _shared_parts(given: Counter[Node]) -> list[Expr]:
+def _shared_parts(given: Counter[ExprNode]) -> list[Expr]:
     """One formula for each core that is used twice, short ones first."""
     nodes = list(walk(*given))
     uses = given + Counter(child for node in nodes for child in node.children)
@@ -105,7 +105,7 @@ def _shared_parts(given: Counter[Node]) -> list[Expr]:
     return [_representative(core, families[core], given) for core in shared]
 
 
-def _representative(core: Expr, users: Counter[Expr], given: Counter[Node]) -> Expr:
+def _representative(core: Expr, users: Counter[Expr], given: Counter[ExprNode]) -> Expr:
     """The form that people meet as a dim (`core + 1`, say), if all other uses are multiples of it."""
     scales = {user: split_affine(user)[0] for user in users if split_affine(user)[1] == core}
     fitting = [

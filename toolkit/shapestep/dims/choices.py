@@ -5,7 +5,7 @@ from typing import Literal
 from shapestep.dims.conditions import all_of, any_of, eq, negate, nonnegative, parts_of
 from shapestep.dims.division import ceil_div
 from shapestep.dims.intervals import span
-from shapestep.dims.nodes import Call, Comparison, Cond, Condition, Dim, Expr, Key, Select, order
+from shapestep.dims.nodes import Application, Cond, Condition, Dim, Expr, Key, Relation, Select, order
 from shapestep.dims.polynomial import atom_of, exact_quotient, from_atom, memoized
 
 _NO_LIMIT = 2**62  # models write INT64_MAX, or a little less, for "to the end"
@@ -53,14 +53,14 @@ def _extremum(op: Literal["min", "max"], dims: tuple[Dim, ...]) -> Dim:
         if not any(span(sign * (other - dim))[0] >= 0 for other in kept):
             kept = [other for other in kept if span(sign * (dim - other))[0] < 0] + [dim]
     kept.sort(key=lambda dim: isinstance(dim, int))
-    return from_atom(Call(op, tuple(kept))) if len(kept) > 1 else kept[0]
+    return from_atom(Application(op, tuple(kept))) if len(kept) > 1 else kept[0]
 
 
 def _operands(op: str, dim: Dim) -> tuple[Dim, ...]:
     """The operands of `dim` if it is a call of `op` itself, or a shifted min or max."""
     shift = dim.constant if isinstance(dim, Expr) and op != "broadcast" else 0
     atom = atom_of(dim - shift)
-    if isinstance(atom, Call) and atom.op == op:
+    if isinstance(atom, Application) and atom.op == op:
         return tuple(operand + shift for operand in atom.operands)
     return (dim,)
 
@@ -86,7 +86,7 @@ def _broadcast(dims: tuple[Dim, ...]) -> Dim:
         low, high = span(dim)
         if not low <= 1 <= high:
             break
-    return from_atom(Call("broadcast", tuple(kept))) if len(kept) > 1 else kept[0]
+    return from_atom(Application("broadcast", tuple(kept))) if len(kept) > 1 else kept[0]
 
 
 def select(cond: Cond, then: Dim, otherwise: Dim) -> Dim:
@@ -125,7 +125,7 @@ def _select(cond: Condition, then: Dim, otherwise: Dim) -> Dim:
 
 def _preference(cond: Condition) -> tuple[bool, Key]:
     """Of a condition and its opposite, a select is written with the one that sorts first."""
-    return not (isinstance(cond, Comparison) and cond.op == "=="), cond.key
+    return not (isinstance(cond, Relation) and cond.op == "=="), cond.key
 
 
 def _branch(dim: Dim, holds: Condition, fails: Condition) -> Dim:
@@ -138,6 +138,6 @@ def _branch(dim: Dim, holds: Condition, fails: Condition) -> Dim:
 def _vanishes(gap: Dim, cond: Condition) -> bool:
     """Whether `gap` is plainly zero wherever `cond` holds."""
     return all(
-        isinstance(part, Comparison) and part.op == "==" and exact_quotient(gap, part.expr) is not None
+        isinstance(part, Relation) and part.op == "==" and exact_quotient(gap, part.expr) is not None
         for part in parts_of("or", cond)
     )

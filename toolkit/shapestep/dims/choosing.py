@@ -8,7 +8,7 @@ from typing import Literal
 
 from shapestep.dims.conditions import all_of, parts_of
 from shapestep.dims.names import symbol
-from shapestep.dims.nodes import Comparison, Cond, Condition
+from shapestep.dims.nodes import Cond, Condition, Relation
 from shapestep.dims.prover import definition
 from shapestep.dims.rewriting import holds_at, substitute
 from shapestep.dims.sizes import SizeSet, sizes_where
@@ -62,7 +62,7 @@ def _ties(needs: list[Condition], hints: Mapping[str, int]) -> Iterator[Cond]:
     """Dims that may broadcast are usually meant to be equal."""
     for need in needs:
         if not (need.symbols <= hints.keys() and holds_at(need, hints)):
-            equalities = [p for p in parts_of("or", need) if isinstance(p, Comparison) and p.op == "=="]
+            equalities = [p for p in parts_of("or", need) if isinstance(p, Relation) and p.op == "=="]
             yield from sorted(equalities, key=lambda p: (len(p.symbols), p.size))[-1:]
 
 

@@ -7,8 +7,7 @@ from typing import Literal
 from shapestep.dims.division import as_remainder
 from shapestep.dims.intervals import Interval, sign_verdict, span
 from shapestep.dims.nodes import (
-    Call,
-    Comparison,
+    Application,
     Cond,
     Condition,
     Dim,
@@ -16,6 +15,7 @@ from shapestep.dims.nodes import (
     Junction,
     Quotient,
     RealComparison,
+    Relation,
     order,
 )
 from shapestep.dims.polynomial import (
@@ -68,12 +68,12 @@ def nonnegative(dim: Dim) -> Cond:
         if isinstance(atom, Quotient) and isinstance(atom.bottom, int) and not others:
             lifted = atom.top if sign > 0 else atom.bottom - 1 - atom.top
             return nonnegative(lifted + atom.bottom * expr.constant)
-        if isinstance(atom, Call) and atom.op in ("min", "max") and not others:
+        if isinstance(atom, Application) and atom.op in ("min", "max") and not others:
             combine = any_of if (atom.op == "max") == (sign > 0) else all_of
             return combine(*(nonnegative(sign * operand + expr.constant) for operand in atom.operands))
         if span(expr)[1] == 0 and not atom.children:
             return is_zero(expr)
-    return Comparison(">=", expr)
+    return Relation(">=", expr)
 
 
 def _split_size_factor(expr: Expr) -> tuple[Dim, Dim] | None:
@@ -105,13 +105,13 @@ def is_zero(dim: Dim) -> Cond:
             wanted = -sign * shift
             return 0 <= wanted < modulus and eq((top - offset) % modulus, (wanted - offset) % modulus)
     reached = _extremum_is_zero(expr)
-    return Comparison("==", expr) if reached is None else reached
+    return Relation("==", expr) if reached is None else reached
 
 
 def _extremum_is_zero(expr: Expr) -> Cond | None:
     """`min(a, b) == a` is `a <= b`, and `min(a, 128) == 1` is `a == 1`."""
     for atom, factor in linear_atoms(expr):
-        if isinstance(atom, Call) and atom.op in ("min", "max"):
+        if isinstance(atom, Application) and atom.op in ("min", "max"):
             rest = without(expr, atom)
             sign = 1 if (atom.op == "min") == (factor > 0) else -1
             cases = [sign * (factor * operand + rest) for operand in atom.operands]  # expr is ±min(cases)
@@ -129,12 +129,12 @@ def negate(cond: Cond) -> Cond:
 @memoized
 def _negated(cond: Condition) -> Cond:
     match cond:
-        case Comparison(op=">="):
+        case Relation(op=">="):
             return nonnegative(-cond.expr - 1)
-        case Comparison(op="=="):
-            return cond.expr >= 1 if cond.expr.name else Comparison("!=", cond.expr)
-        case Comparison():
-            return Comparison("==", cond.expr)
+        case Relation(op="=="):
+            return cond.expr >= 1 if cond.expr.name else Relation("!=", cond.expr)
+        case Relation():
+            return Relation("==", cond.expr)
         case RealComparison():
             return RealComparison("<" if cond.op == "<=" else "<=", cond.right, cond.left)
     assert isinstance(cond, Junction)
@@ -183,7 +183,7 @@ def _joined(op: Literal["and", "or"], parts: tuple[Condition, ...]) -> Cond:
     return Junction(op, kept) if len(kept) > 1 else kept[0]
 
 
-def range_of(comparison: Comparison) -> tuple[Expr, Interval]:
+def range_of(comparison: Relation) -> tuple[Expr, Interval]:
     """A comparison as an interval for its core. For `!=` that is the excluded point."""
     sign, core, shift = split_affine(comparison.expr)
     edge = -sign * shift
@@ -194,9 +194,9 @@ def range_of(comparison: Comparison) -> tuple[Expr, Interval]:
 
 def _merge_ranges(op: Literal["and", "or"], parts: list[Condition]) -> Iterator[Cond]:
     """Combine the comparisons of one core with constants: `n <= 128 or n == 1` is `n <= 128`."""
-    groups: dict[Expr, list[Comparison]] = {}
+    groups: dict[Expr, list[Relation]] = {}
     for part in parts:
-        if isinstance(part, Comparison):
+        if isinstance(part, Relation):
             groups.setdefault(range_of(part)[0], []).append(part)
         else:
             yield part
@@ -207,11 +207,11 @@ def _merge_ranges(op: Literal["and", "or"], parts: list[Condition]) -> Iterator[
             yield from _intersection(core, group)
         else:
             opposites = [negate(part) for part in group]
-            alike = [c for c in opposites if isinstance(c, Comparison) and range_of(c)[0] == core]
+            alike = [c for c in opposites if isinstance(c, Relation) and range_of(c)[0] == core]
             yield from map(negate, _intersection(core, alike)) if len(alike) == len(group) else group
 
 
-def _intersection(core: Expr, group: list[Comparison]) -> list[Cond]:
+def _intersection(core: Expr, group: list[Relation]) -> list[Cond]:
     low, high = least, most = span(core)
     holes = set()
     for comparison in group:

@@ -8,19 +8,19 @@ from typing import TypeAlias
 
 from shapestep.dims.nodes import (
     SIZE_LIMIT,
+    Application,
     Atom,
-    Call,
-    Comparison,
     Cond,
     Converted,
     Dim,
     Expr,
+    ExprNode,
     Junction,
-    Node,
     Quotient,
     Real,
     RealComparison,
     RealOperation,
+    Relation,
     Rounded,
     Select,
 )
@@ -137,7 +137,7 @@ class Ranges:
     def __init__(self, known: Mapping[Expr, Interval], largest: float = SIZE_LIMIT - 1) -> None:
         self._known = known
         self._largest = largest
-        self._found: dict[Node | tuple[Expr, int], Interval] = {}
+        self._found: dict[ExprNode | tuple[Expr, int], Interval] = {}
 
     def of(self, dim: Dim, cases: int = _MAX_CASES) -> Interval:
         if not isinstance(dim, Expr):
@@ -157,12 +157,12 @@ class Ranges:
                 found = float_interval(real.op, [self.of_real(operand) for operand in real.operands])
                 self._found[real] = found
             return found
-        assert not isinstance(real, Node)
+        assert not isinstance(real, ExprNode)
         return real, real
 
     def decide(self, cond: Cond) -> bool | None:
         match cond:
-            case Comparison():
+            case Relation():
                 return sign_verdict(cond.op, *self.of(cond.expr))
             case RealComparison():
                 return order_verdict(cond.op, self.of_real(cond.left), self.of_real(cond.right))
@@ -201,7 +201,7 @@ class Ranges:
                     slack = self.of(-factor * (bottom - 1))
                     low, high = low + min(slack[0], 0), high + max(slack[1], 0)
                     return -_floor_ratio(-low, bottom), _floor_ratio(high, bottom)
-                case Call(op="min" | "max"):
+                case Application(op="min" | "max"):
                     lows, highs = zip(*(self.of(factor * x + rest, cases - 1) for x in atom.operands))
                     pick = max if (atom.op == "max") == (factor > 0) else min
                     return pick(lows), pick(highs)
@@ -221,7 +221,7 @@ class Ranges:
         match atom:
             case Quotient():
                 return quotient(self.of(atom.top), self.of(atom.bottom))
-            case Call():
+            case Application():
                 return call_interval(atom.op, [self.of(operand) for operand in atom.operands])
             case Select():
                 verdict = self.decide(atom.condition)

@@ -16,24 +16,24 @@ SIZE_LIMIT = 2**31
 Key: TypeAlias = tuple[Any, ...]
 
 
-class Node:
+class ExprNode:
     """Identity, order and summary facts, all computed once from the children."""
 
     __slots__ = ("_fields", "_hash", "children", "key", "partial", "printed", "size", "symbols")
     __array_priority__ = -1.0  # NumPy's scalars defer to our operators; its arrays do not
 
-    def __init__(self, tag: str, fields: Key, children: Iterable[Node | float], detail: Key = ()) -> None:
+    def __init__(self, tag: str, fields: Key, children: Iterable[ExprNode | float], detail: Key = ()) -> None:
         self._fields = fields
         self._hash = hash((tag, fields))
         self.printed: tuple[str, int] | None = None
         self.symbols: frozenset[str] = frozenset()
         self.partial = False  # whether evaluating it may divide by zero
-        self.children: list[Node] = []
+        self.children: list[ExprNode] = []
         self.size = 1
         keys = []
         for child in children:
             keys.append(order(child))
-            if isinstance(child, Node):
+            if isinstance(child, ExprNode):
                 self.children.append(child)
                 self.size += child.size
                 self.symbols = self.symbols | child.symbols if self.symbols else child.symbols
@@ -53,19 +53,19 @@ class Node:
     def __bool__(self) -> bool:
         raise TypeError(f"'{self}' depends on symbols, so it has no truth value. Ask a Solver.")
 
-    def __reduce__(self) -> tuple[type[Node], Key]:
+    def __reduce__(self) -> tuple[type[ExprNode], Key]:
         return type(self), self._fields
 
     def __repr__(self) -> str:
         return printing.CURRENT.get().show(self)
 
 
-def order(item: Node | float) -> Key:
+def order(item: ExprNode | float) -> Key:
     """A sort key that depends on structure alone: numbers first, then small formulas."""
-    return item.key if isinstance(item, Node) else (0, "", item)
+    return item.key if isinstance(item, ExprNode) else (0, "", item)
 
 
-class Atom(Node):
+class Atom(ExprNode):
     """An integer that polynomial arithmetic cannot look into."""
 
     __slots__ = ()
@@ -91,7 +91,7 @@ class Quotient(Atom):
         self.partial |= isinstance(bottom, Expr)
 
 
-class Call(Atom):
+class Application(Atom):
     """`min`, `max` or `broadcast` of its operands, or a product too large to multiply out."""
 
     __slots__ = ("op", "operands")
@@ -125,7 +125,7 @@ Monomial: TypeAlias = tuple[Atom, ...]
 Term: TypeAlias = tuple[Monomial, int]
 
 
-class Expr(Node):
+class Expr(ExprNode):
     """An integer formula that is not constant: a sum of multiples of monomials, plus `constant`."""
 
     __slots__ = ("atom", "constant", "name", "terms")
@@ -194,13 +194,13 @@ def _dim(value: Dim) -> Dim:
     return value if isinstance(value, Expr) else int(value)
 
 
-class Condition(Node):
+class Condition(ExprNode):
     """A statement about symbols that is not plainly true or false."""
 
     __slots__ = ()
 
 
-class Comparison(Condition):
+class Relation(Condition):
     """`expr` compared with zero."""
 
     __slots__ = ("expr", "op")
@@ -226,7 +226,7 @@ class Junction(Condition):
         self.op, self.parts = op, parts
 
 
-class RealExpr(Node):
+class RealExpr(ExprNode):
     """A float64 formula, kept in the order in which it is computed."""
 
     __slots__ = ()

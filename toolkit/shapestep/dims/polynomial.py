@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable, Iterator, Mapping
 from functools import lru_cache
 
-from shapestep.dims.nodes import Atom, Call, Dim, Expr, Key, Monomial, Term, order
+from shapestep.dims.nodes import Application, Atom, Dim, Expr, Key, Monomial, Term, order
 
 _MAX_EXPANSION = 1_000  # a product is not multiplied out if that would make it this much longer
 _MAX_DIVISION_STEPS = 32
@@ -72,7 +72,7 @@ def multiply(a: Expr, b: Dim) -> Dim:
             return a if b else 0
         return Expr(tuple((monomial, factor * b) for monomial, factor in a.terms), a.constant * b)
     if not _expands(a, b):
-        return from_atom(Call("*", tuple(sorted((a, b), key=order))))
+        return from_atom(Application("*", tuple(sorted((a, b), key=order))))
     factors: dict[Monomial, int] = {}
     for first, m in terms_of(a):
         for second, n in terms_of(b):

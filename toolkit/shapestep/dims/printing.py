@@ -8,17 +8,17 @@ from typing import NamedTuple, TypeAlias
 
 from shapestep.dims.intervals import round_to_float32
 from shapestep.dims.nodes import (
+    Application,
     Atom,
-    Call,
-    Comparison,
     Converted,
     Dim,
     Expr,
+    ExprNode,
     Junction,
-    Node,
     Quotient,
     RealComparison,
     RealOperation,
+    Relation,
     Rounded,
     Select,
     Symbol,
@@ -127,7 +127,7 @@ def _remainders(expr: Expr) -> Iterator[tuple[Dim, Dim, Dim, Dim]]:
 class Printer:
     """Prints formulas in full. A subclass may print some parts by name."""
 
-    def show(self, value: Node | float) -> str:
+    def show(self, value: ExprNode | float) -> str:
         return self.text(value)[0]
 
     @contextmanager
@@ -139,26 +139,26 @@ class Printer:
         finally:
             CURRENT.reset(token)
 
-    def text(self, value: Node | float) -> Text:
-        if not isinstance(value, Node):
+    def text(self, value: ExprNode | float) -> Text:
+        if not isinstance(value, ExprNode):
             return _number(value)
         if value.printed is None:
             value.printed = self.compose(value)
         return value.printed
 
-    def compose(self, node: Node) -> Text:
+    def compose(self, node: ExprNode) -> Text:
         match node:
             case Expr():
                 return _sum(*self.pieces(node))
             case Atom():
                 return self._atom(node)
-            case Comparison():
+            case Relation():
                 return self._comparison(node), COMPARISON
             case RealComparison() if isinstance(node.left, float):
                 return self._infix(node.right, node.op.replace("<", ">"), node.left, COMPARISON)
             case RealComparison():
                 return self._infix(node.left, node.op, node.right, COMPARISON)
-            case Junction(op="and", parts=(Comparison(op=">=") as one, Comparison(op=">=") as other)) if (
+            case Junction(op="and", parts=(Relation(op=">=") as one, Relation(op=">=") as other)) if (
                 between := _between(one.expr, other.expr)
             ):
                 return between, COMPARISON
@@ -210,9 +210,9 @@ class Printer:
                 return atom.name, ATOM
             case Quotient():
                 return self._infix(atom.top, "//", atom.bottom, PRODUCT)
-            case Call(op="*"):
+            case Application(op="*"):
                 return self._infix(atom.operands[0], "*", atom.operands[1], PRODUCT)
-            case Call():
+            case Application():
                 return self._call(atom.op, atom.operands)
             case Select():
                 then, cond = (_within(self.text(x), OR) for x in (atom.then, atom.condition))
@@ -220,7 +220,7 @@ class Printer:
         assert isinstance(atom, Rounded)
         return self._call(atom.op, [atom.real])
 
-    def _comparison(self, comparison: Comparison) -> str:
+    def _comparison(self, comparison: Relation) -> str:
         pieces, constant = self.pieces(comparison.expr)
         left = [piece for piece in pieces if piece.factor > 0]
         right = [Piece(-factor, parts) for factor, parts in pieces if factor < 0]
@@ -231,11 +231,11 @@ class Printer:
             left, right, constant, op = right, left, -constant, op.replace(">", "<")
         return f"{_within(_sum(left, 0), SUM)} {op} {_within(_sum(right, -constant), SUM)}"
 
-    def _infix(self, left: Node | float, op: str, right: Node | float, level: int) -> Text:
+    def _infix(self, left: ExprNode | float, op: str, right: ExprNode | float, level: int) -> Text:
         first = _within(self.text(left), max(level, SUM))
         return f"{first} {op} {_within(self.text(right), level + 1)}", level
 
-    def _call(self, name: str, operands: Iterable[Node | float]) -> Text:
+    def _call(self, name: str, operands: Iterable[ExprNode | float]) -> Text:
         return f"{name}({', '.join(map(self.show, operands))})", ATOM
 
 

@@ -7,9 +7,8 @@ from shapestep.dims.conditions import eq, ne, negate, parts_of, range_of
 from shapestep.dims.intervals import ANYTHING, Interval, Ranges, meet, span
 from shapestep.dims.linear import Row, infeasible
 from shapestep.dims.nodes import (
+    Application,
     Atom,
-    Call,
-    Comparison,
     Cond,
     Condition,
     Dim,
@@ -17,6 +16,7 @@ from shapestep.dims.nodes import (
     Junction,
     Monomial,
     Quotient,
+    Relation,
     Select,
     Symbol,
 )
@@ -32,7 +32,7 @@ def known_ranges(conds: Iterable[Condition]) -> dict[Expr, Interval]:
     """The intervals that these conditions state outright."""
     known: dict[Expr, Interval] = {}
     for cond in conds:
-        if isinstance(cond, Comparison) and cond.op != "!=":
+        if isinstance(cond, Relation) and cond.op != "!=":
             core, interval = range_of(cond)
             known[core] = meet(known.get(core, ANYTHING), interval)
     return known
@@ -41,7 +41,7 @@ def known_ranges(conds: Iterable[Condition]) -> dict[Expr, Interval]:
 @memoized
 def definition(cond: Condition) -> tuple[Symbol, Dim] | None:
     """The symbol that an equality gives a formula for. A formula that is never negative is preferred."""
-    if not isinstance(cond, Comparison) or cond.op != "==" or cond.partial:
+    if not isinstance(cond, Relation) or cond.op != "==" or cond.partial:
         return None
     found = []
     for atom, factor in linear_atoms(cond.expr):
@@ -109,7 +109,7 @@ def _narrowed(cond: Condition, ranges: Ranges, present: set[Condition]) -> Cond:
         left = [p for p in cond.parts if ranges.decide(p) is not False and negate(p) not in present]
         if len(left) < len(cond.parts):
             return Junction("or", tuple(left)) if len(left) > 1 else left[0] if left else False
-    return True if verdict and isinstance(cond, Comparison) and cond.op == "!=" else cond
+    return True if verdict and isinstance(cond, Relation) and cond.op == "!=" else cond
 
 
 def _split(conds: list[Condition]) -> Iterator[list[Cond]] | None:
@@ -122,21 +122,21 @@ def _split(conds: list[Condition]) -> Iterator[list[Cond]] | None:
                 [*map(Replacer({choice: value}).cond, conds), guard] for guard, value in _alternatives(choice)
             )
     for index, cond in enumerate(conds):
-        if isinstance(cond, Comparison) and cond.op == "!=":
+        if isinstance(cond, Relation) and cond.op == "!=":
             sides = (cond.expr > 0, cond.expr < 0)
             return ([*conds[:index], side, *conds[index + 1 :]] for side in sides)
     return None
 
 
 @memoized
-def _first_choice(cond: Condition) -> Select | Call | None:
+def _first_choice(cond: Condition) -> Select | Application | None:
     for node in walk(cond):
-        if isinstance(node, Select) or (isinstance(node, Call) and node.op != "*"):
+        if isinstance(node, Select) or (isinstance(node, Application) and node.op != "*"):
             return node
     return None
 
 
-def _alternatives(choice: Select | Call) -> list[tuple[Cond, Dim]]:
+def _alternatives(choice: Select | Application) -> list[tuple[Cond, Dim]]:
     if isinstance(choice, Select):
         return [(choice.condition, choice.then), (negate(choice.condition), choice.otherwise)]
     first, rest = choice.operands[0], call(choice.op, choice.operands[1:])
@@ -153,7 +153,7 @@ class _Relaxation:
         self._ranges = Ranges(known_ranges(conds), math.inf)
         self._numbers: dict[Monomial, int] = {(): 0}
         self._pending: list[Monomial] = []
-        self._comparisons = [cond for cond in conds if isinstance(cond, Comparison)]
+        self._comparisons = [cond for cond in conds if isinstance(cond, Relation)]
 
     def is_infeasible(self) -> bool:
         zero = [self._row(c.expr) for c in self._comparisons if c.op == "=="]
@@ -180,7 +180,7 @@ class _Relaxation:
             yield from (remainder, atom.bottom - 1 - remainder)
             if isinstance(atom.bottom, int):
                 return
-        if isinstance(atom, Call) and atom.op in ("min", "max"):
+        if isinstance(atom, Application) and atom.op in ("min", "max"):
             yield from (value - x if atom.op == "max" else x - value for x in atom.operands)
         yield from self._margins(value)
 

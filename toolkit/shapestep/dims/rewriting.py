@@ -10,21 +10,21 @@ from typing import overload
 from shapestep.dims import choices, conditions, reals
 from shapestep.dims.intervals import FLOAT_OPERATIONS
 from shapestep.dims.nodes import (
+    Application,
     Atom,
-    Call,
-    Comparison,
     Cond,
     Condition,
     Converted,
     Dim,
     Expr,
+    ExprNode,
     Junction,
-    Node,
     Quotient,
     Real,
     RealComparison,
     RealExpr,
     RealOperation,
+    Relation,
     Rounded,
     Scalar,
     Select,
@@ -35,17 +35,17 @@ from shapestep.errors import UsageError
 
 
 def symbols_of(value: Scalar) -> frozenset[str]:
-    return value.symbols if isinstance(value, Node) else frozenset()
+    return value.symbols if isinstance(value, ExprNode) else frozenset()
 
 
 def complexity(value: Scalar) -> int:
     """About how many names, numbers and operators it takes to print."""
-    return value.size if isinstance(value, Node) else 1
+    return value.size if isinstance(value, ExprNode) else 1
 
 
-def walk(*roots: Node) -> Iterator[Node]:
+def walk(*roots: ExprNode) -> Iterator[ExprNode]:
     """Every distinct node, children before their parents."""
-    seen: set[Node] = set()
+    seen: set[ExprNode] = set()
     stack = [(root, False) for root in reversed(roots)]
     while stack:
         node, finished = stack.pop()
@@ -65,7 +65,7 @@ class Rewriter:
         self._atoms: dict[Atom, Dim] = {}
         self._conds: dict[Condition, Cond] = {}
 
-    def touches(self, node: Node) -> bool:
+    def touches(self, node: ExprNode) -> bool:
         """False for a node that is sure to stay as it is."""
         return True
 
@@ -112,7 +112,7 @@ class Rewriter:
             case Quotient():
                 bottom = self.dim(atom.bottom)
                 return 0 if bottom == 0 else self.dim(atom.top) // bottom
-            case Call():
+            case Application():
                 return call(atom.op, tuple(map(self.dim, atom.operands)))
             case Select():
                 cond = self.cond(atom.condition)
@@ -127,9 +127,9 @@ class Rewriter:
 
     def rebuild_condition(self, cond: Condition) -> Cond:
         match cond:
-            case Comparison(op=">="):
+            case Relation(op=">="):
                 return conditions.nonnegative(self.dim(cond.expr))
-            case Comparison():
+            case Relation():
                 zero = conditions.is_zero(self.dim(cond.expr))
                 return zero if cond.op == "==" else conditions.negate(zero)
             case RealComparison():
@@ -139,7 +139,7 @@ class Rewriter:
 
 
 def call(op: str, operands: tuple[Dim, ...]) -> Dim:
-    """The canonical form of a `Call`."""
+    """The canonical form of a `Application`."""
     if op == "broadcast":
         return choices.broadcast(*operands)
     return product(operands) if op == "*" else choices.extremum("min" if op == "min" else "max", operands)
@@ -153,7 +153,7 @@ class Replacer(Rewriter):
         self._atoms.update(replacements)
         self._names = frozenset(name for atom in replacements for name in atom.symbols)
 
-    def touches(self, node: Node) -> bool:
+    def touches(self, node: ExprNode) -> bool:
         return not self._names.isdisjoint(node.symbols)
 
 
@@ -165,7 +165,7 @@ def substitute(value: Dim, dims: Mapping[str, Dim]) -> Dim: ...
 def substitute(value: Scalar, dims: Mapping[str, Dim]) -> Scalar: ...
 def substitute(value: Scalar, dims: Mapping[str, Dim]) -> Scalar:
     """Put numbers or formulas in the place of symbols, all at once."""
-    if not isinstance(value, Node):
+    if not isinstance(value, ExprNode):
         return value
     used: dict[Atom, Dim] = {Symbol(name): total([dims[name]]) for name in value.symbols if name in dims}
     return Replacer(used).scalar(value) if used else value
@@ -179,7 +179,7 @@ def evaluate(value: Dim, sizes: Mapping[str, int]) -> int: ...
 def evaluate(value: Scalar, sizes: Mapping[str, int]) -> int | float: ...
 def evaluate(value: Scalar, sizes: Mapping[str, int]) -> int | float:
     """The value at these sizes, which must cover every symbol in it."""
-    if not isinstance(value, Node):
+    if not isinstance(value, ExprNode):
         return value
     if missing := [name for name in value.symbols if name not in sizes]:
         raise UsageError(f"'{value}' has no value until {' and '.join(sorted(missing))} has a size.")
@@ -203,7 +203,7 @@ def _atom_at(atom: Atom, sizes: Mapping[str, int]) -> int:
     if isinstance(atom, Quotient):
         bottom = value_at(atom.bottom, sizes)
         return value_at(atom.top, sizes) // bottom if bottom else 0
-    if isinstance(atom, Call):
+    if isinstance(atom, Application):
         values = [value_at(operand, sizes) for operand in atom.operands]
         if atom.op == "broadcast":
             return next((value for value in values if value != 1), 1)
@@ -226,7 +226,7 @@ def _real_at(real: Real, sizes: Mapping[str, int]) -> float:
 
 
 def holds_at(cond: Cond, sizes: Mapping[str, int]) -> bool:
-    if isinstance(cond, Comparison):
+    if isinstance(cond, Relation):
         value = value_at(cond.expr, sizes)
         return value >= 0 if cond.op == ">=" else (value == 0) == (cond.op == "==")
     if isinstance(cond, Junction):

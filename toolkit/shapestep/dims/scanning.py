@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from shapestep.dims.nodes import SIZE_LIMIT, Cond, Condition
 from shapestep.dims.rewriting import holds_at
-from shapestep.dims.trends import Outlook, Stretch, Unbounded
+from shapestep.dims.trends import Outlook, TrendAnalysis, Unbounded
 
 BUDGET = 400_000
 """How many formula nodes one scan may evaluate."""
@@ -18,7 +18,7 @@ _SHORT = 8  # a range of this length is tried size by size
 _MAX_PERIOD = 1 << 15
 
 
-class Run(NamedTuple):
+class PeriodicRange(NamedTuple):
     """The sizes from `first` to `last` for which `pattern[size % len(pattern)]` is true."""
 
     first: int
@@ -35,10 +35,10 @@ class Run(NamedTuple):
         return filter(self.allows, range(min(self.last, high), self.first - 1, -1))
 
 
-def scan(cond: Cond, name: str, budget: int = BUDGET) -> Iterator[Run]:
+def scan(cond: Cond, name: str, budget: int = BUDGET) -> Iterator[PeriodicRange]:
     """Adjoining runs from 0 upward. They stop short of the largest size if the budget runs out."""
     if not isinstance(cond, Condition):
-        yield Run(0, SIZE_LIMIT - 1, (bool(cond),))
+        yield PeriodicRange(0, SIZE_LIMIT - 1, (bool(cond),))
         return
     evaluations = budget // cond.size
     pending = [(0, SIZE_LIMIT - 1)]
@@ -49,14 +49,14 @@ def scan(cond: Cond, name: str, budget: int = BUDGET) -> Iterator[Run]:
         verdict, period = _outlook(cond, first, last)
         evaluations -= _OUTLOOK_COST
         if verdict is not None:
-            yield Run(first, last, (verdict,))
+            yield PeriodicRange(first, last, (verdict,))
         elif 0 < period <= min(last - first, _MAX_PERIOD, evaluations):
             evaluations -= period
             sizes = (first + (residue - first) % period for residue in range(period))
-            yield Run(first, last, _shortest(tuple(holds_at(cond, {name: size}) for size in sizes)))
+            yield PeriodicRange(first, last, _shortest(tuple(holds_at(cond, {name: size}) for size in sizes)))
         elif last - first < _SHORT:
             evaluations -= _SHORT
-            yield from (Run(n, n, (holds_at(cond, {name: n}),)) for n in range(first, last + 1))
+            yield from (PeriodicRange(n, n, (holds_at(cond, {name: n}),)) for n in range(first, last + 1))
         else:  # what matters mostly happens at small sizes, so reach those first
             middle = min((first + last) // 2, 4 * first + _SHORT - 1)
             pending += [(middle + 1, last), (first, middle)]
@@ -64,7 +64,7 @@ def scan(cond: Cond, name: str, budget: int = BUDGET) -> Iterator[Run]:
 
 def _outlook(cond: Condition, first: int, last: int) -> Outlook:
     try:
-        return Stretch(first, last).outlook(cond)
+        return TrendAnalysis(first, last).outlook(cond)
     except (Unbounded, OverflowError):
         return Outlook(None, 0)
 
@@ -84,9 +84,9 @@ def never_holds(cond: Cond, name: str, budget: int = BUDGET) -> bool:
     return reached == SIZE_LIMIT - 1
 
 
-def merged(runs: Iterable[Run]) -> list[Run]:
+def merged(runs: Iterable[PeriodicRange]) -> list[PeriodicRange]:
     """The same sizes in few runs, each starting and ending at a size that it holds."""
-    stack: list[Run] = []
+    stack: list[PeriodicRange] = []
     for run in runs:
         while stack:
             if _fits(run, stack[-1]):
@@ -100,7 +100,7 @@ def merged(runs: Iterable[Run]) -> list[Run]:
     return _progression([_trimmed(run) for run in kept])
 
 
-def _fits(run: Run, other: Run) -> bool:
+def _fits(run: PeriodicRange, other: PeriodicRange) -> bool:
     """Whether the pattern of `other` also describes `run`."""
     if run.pattern == other.pattern:
         return True
@@ -109,13 +109,13 @@ def _fits(run: Run, other: Run) -> bool:
     return length <= 2 * _MAX_PERIOD and all(run.allows(size) == other.allows(size) for size in sizes)
 
 
-def _trimmed(run: Run) -> Run:
+def _trimmed(run: PeriodicRange) -> PeriodicRange:
     first, last = next(run.ascending()), next(run.descending())
     short = last - first < len(run.pattern) and all(map(run.allows, range(first, last)))
-    return Run(first, last, (True,) if short else run.pattern)
+    return PeriodicRange(first, last, (True,) if short else run.pattern)
 
 
-def _progression(runs: list[Run]) -> list[Run]:
+def _progression(runs: list[PeriodicRange]) -> list[PeriodicRange]:
     """Join single sizes at equal distances."""
     steps = {b.first - a.first for a, b in pairwise(runs)}
     if len(runs) < 3 or len(steps) > 1 or any(run.first < run.last for run in runs):
@@ -123,4 +123,4 @@ def _progression(runs: list[Run]) -> list[Run]:
     step, first = steps.pop(), runs[0].first
     if step > _MAX_PERIOD:
         return runs
-    return [Run(first, runs[-1].last, tuple(residue == first % step for residue in range(step)))]
+    return [PeriodicRange(first, runs[-1].last, tuple(residue == first % step for residue in range(step)))]

@@ -5,18 +5,18 @@ from collections.abc import Iterator
 from itertools import islice, permutations, starmap
 from typing import Literal
 
+from shapestep.dims.assumptions import Assumptions
 from shapestep.dims.choices import extremum
 from shapestep.dims.conditions import all_of, any_of, eq, implies, join, negate
-from shapestep.dims.facts import Facts
 from shapestep.dims.nodes import (
+    Application,
     Atom,
-    Call,
     Cond,
     Condition,
     Dim,
     Expr,
+    ExprNode,
     Junction,
-    Node,
     Quotient,
     Select,
     order,
@@ -39,11 +39,11 @@ _MAX_OPERANDS = 8  # longer calls and junctions are not searched for parts to dr
 class Simplifier(Rewriter):
     """Rewrites only what it can prove equal. A bare symbol always stays."""
 
-    def __init__(self, facts: Facts) -> None:
+    def __init__(self, facts: Assumptions) -> None:
         super().__init__()
         self.facts = facts
 
-    def touches(self, node: Node) -> bool:
+    def touches(self, node: ExprNode) -> bool:
         return node.size > 1
 
     def _equal(self, a: Dim, b: Dim) -> bool:
@@ -51,10 +51,12 @@ class Simplifier(Rewriter):
 
     def rebuild_atom(self, atom: Atom) -> Dim:
         result = super().rebuild_atom(atom)
-        if isinstance(nested := atom_of(result), Call) and nested.op in ("min", "max"):
+        if isinstance(nested := atom_of(result), Application) and nested.op in ("min", "max"):
             result = _flattened(nested)
         match atom_of(result):
-            case Call(op="min" | "max" | "broadcast") as choice if len(choice.operands) <= _MAX_OPERANDS:
+            case Application(op="min" | "max" | "broadcast") as choice if (
+                len(choice.operands) <= _MAX_OPERANDS
+            ):
                 return self._call(choice)
             case Select() as choice:
                 branches = (choice.then, choice.otherwise)  # a guarded division must stay guarded
@@ -70,7 +72,7 @@ class Simplifier(Rewriter):
                 return candidate
         return dim
 
-    def _call(self, choice: Call) -> Dim:
+    def _call(self, choice: Application) -> Dim:
         whole, operands = from_atom(choice), list(choice.operands)
         if (single := self._first_equal(whole, operands)) is not whole:
             return single
@@ -143,10 +145,10 @@ class Simplifier(Rewriter):
         return join(junction.op, parts)
 
 
-def _extrema(expr: Expr) -> Iterator[tuple[Call, int, int]]:
+def _extrema(expr: Expr) -> Iterator[tuple[Application, int, int]]:
     """The terms that are a min or a max, each with its factor and with 1 for max or -1 for min."""
     for atom, factor in linear_atoms(expr):
-        if isinstance(atom, Call) and atom.op in ("min", "max"):
+        if isinstance(atom, Application) and atom.op in ("min", "max"):
             yield atom, factor, 1 if atom.op == "max" else -1
 
 
@@ -173,7 +175,7 @@ def _rounded_up_to_even(expr: Expr) -> Dim:
     return expr
 
 
-def _flattened(choice: Call) -> Dim:
+def _flattened(choice: Application) -> Dim:
     """`min(m + min(n, 9), 9)` is `min(m + n, 9)`."""
     cases: list[Dim] = []
     for operand in choice.operands:

@@ -8,7 +8,7 @@ from shapestep.dims.names import symbol
 from shapestep.dims.nodes import SIZE_LIMIT, Cond, Condition, Dim
 from shapestep.dims.polynomial import memoized
 from shapestep.dims.rewriting import holds_at, substitute
-from shapestep.dims.scanning import Run, merged, scan
+from shapestep.dims.scanning import PeriodicRange, merged, scan
 
 _SEARCH = 20_000  # how many sizes are tried one by one, past the part that was solved
 _MAX_SHOWN = 6
@@ -32,7 +32,7 @@ class SizeSet:
     def unbroken_up_to(self) -> int | None:
         """If the search gave up before it found any size that is not in the set: the last that it reached."""
         last = self._solved_below - 1
-        return last if not self.exact and self._runs == [Run(0, last, (True,))] else None
+        return last if not self.exact and self._runs == [PeriodicRange(0, last, (True,))] else None
 
     @property
     def is_empty(self) -> bool:
@@ -101,13 +101,13 @@ def _solved(cond: Cond, name: str) -> SizeSet:
     return SizeSet(cond, name)
 
 
-def _limits(run: Run, horizon: int = SIZE_LIMIT) -> tuple[bool, bool]:
+def _limits(run: PeriodicRange, horizon: int = SIZE_LIMIT) -> tuple[bool, bool]:
     """Whether the run starts later, and whether it ends earlier, than its pattern would below `horizon`."""
-    endless = Run(0, horizon - 1, run.pattern)
+    endless = PeriodicRange(0, horizon - 1, run.pattern)
     return next(endless.ascending()) < run.first, next(endless.descending()) > run.last
 
 
-def _condition(run: Run, size: Dim) -> Cond:
+def _condition(run: PeriodicRange, size: Dim) -> Cond:
     if run.first == run.last:
         return eq(size, run.first)
     starts, ends = _limits(run)
@@ -131,7 +131,7 @@ def _remainders(pattern: tuple[bool, ...], size: Dim) -> Cond:
     )
 
 
-def _describe(run: Run, name: str, horizon: int) -> str:
+def _describe(run: PeriodicRange, name: str, horizon: int) -> str:
     if run.first == run.last:
         return str(run.first)
     starts, ends = _limits(run, horizon)

@@ -5,9 +5,9 @@ from __future__ import annotations
 import copy
 from typing import overload
 
+from shapestep.dims.assumptions import FactIndex
 from shapestep.dims.conditions import eq, negate, parts_of
-from shapestep.dims.facts import FactIndex
-from shapestep.dims.nodes import Cond, Condition, Dim, Expr, Node, Scalar
+from shapestep.dims.nodes import Cond, Condition, Dim, Expr, ExprNode, Scalar
 from shapestep.dims.simplifying import Simplifier
 
 _MAX_VIEWS = 256  # keeps the cost of a new fact constant
@@ -83,11 +83,11 @@ class Solver:
     def simplify(self, value: Scalar) -> Scalar: ...
     def simplify(self, value: Scalar) -> Scalar:
         """A plainer formula that has the same value wherever the assumptions hold."""
-        if not isinstance(value, Node) or value.size == 1:
+        if not isinstance(value, ExprNode) or value.size == 1:
             return value
         return self._view(value).scalar(value)
 
-    def _view(self, node: Node) -> Simplifier:
+    def _view(self, node: ExprNode) -> Simplifier:
         if (view := self._views.get(node.symbols)) is None:
             view = self._views[node.symbols] = Simplifier(self._facts.near(node.symbols))
         return view

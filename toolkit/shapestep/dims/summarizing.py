@@ -4,8 +4,8 @@ from bisect import bisect_left
 from collections.abc import Iterable, Sequence
 from typing import TypeAlias
 
+from shapestep.dims.assumptions import FactIndex
 from shapestep.dims.conditions import all_of, negate, parts_of
-from shapestep.dims.facts import FactIndex
 from shapestep.dims.nodes import Cond, Condition
 from shapestep.dims.rewriting import complexity
 from shapestep.dims.scanning import never_holds

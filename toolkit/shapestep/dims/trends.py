@@ -9,9 +9,8 @@ from typing import NamedTuple
 from shapestep.dims import intervals
 from shapestep.dims.intervals import Interval
 from shapestep.dims.nodes import (
+    Application,
     Atom,
-    Call,
-    Comparison,
     Condition,
     Converted,
     Dim,
@@ -21,6 +20,7 @@ from shapestep.dims.nodes import (
     Real,
     RealComparison,
     RealOperation,
+    Relation,
     Rounded,
     Select,
 )
@@ -83,7 +83,7 @@ def _level_period(trends: Iterable[Trend]) -> int:
     return math.lcm(*(0 if trend.slope else trend.period for trend in trends))
 
 
-class Stretch:
+class TrendAnalysis:
     """The trends of formulas while their one symbol runs from `first` to `last`."""
 
     def __init__(self, first: int, last: int) -> None:
@@ -91,7 +91,7 @@ class Stretch:
         self._atoms: dict[Atom, Trend] = {}
 
     def outlook(self, cond: Condition) -> Outlook:
-        if isinstance(cond, Comparison):
+        if isinstance(cond, Relation):
             return self._compared(cond.op, self._dim(cond.expr))
         if isinstance(cond, RealComparison):
             return Outlook(intervals.order_verdict(cond.op, self._real(cond.left), self._real(cond.right)), 0)
@@ -138,7 +138,7 @@ class Stretch:
         match atom:
             case Quotient():
                 return self._quotient(self._dim(atom.top), self._dim(atom.bottom))
-            case Call():
+            case Application():
                 trends = [self._dim(operand) for operand in atom.operands]
                 return reduce(lambda later, earlier: self._call(atom.op, earlier, later), reversed(trends))
             case Select():

@@ -14,16 +14,16 @@ from shapestep.draw.labels import describer
 from shapestep.draw.matching import match_graphs
 from shapestep.draw.optimization import optimization_page
 from shapestep.draw.pages import details, element, figure, html_page, table
-from shapestep.draw.still import Picture, model_html, optimization_html, pair_describer, picture_of
+from shapestep.draw.snapshot import Picture, model_html, optimization_html, pair_describer, picture_of
 from shapestep.draw.svg import render, stylesheet
-from shapestep.draw.view import Box, Describe, Edge, Frame, Line, View
+from shapestep.draw.view import Box, Cluster, Describe, Edge, Line, View
 
 __all__ = [
     "Box",
+    "Cluster",
     "Describe",
     "Diff",
     "Edge",
-    "Frame",
     "Line",
     "Picture",
     "Side",

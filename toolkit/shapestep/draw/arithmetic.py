@@ -4,7 +4,7 @@ from collections.abc import Container, Sequence
 
 from shapestep.draw.vocabulary import family, grows_from_sizes
 from shapestep.ir import Node, Value
-from shapestep.ops.fact import SMALL
+from shapestep.ops.core.fact import SMALL
 
 
 def gather_shape_arithmetic(

@@ -14,7 +14,7 @@ from shapestep.draw.folding import frames_around, group_box, port_boxes
 from shapestep.draw.labels import SHAPE, node_box
 from shapestep.draw.outline import Group, Outline, Part
 from shapestep.draw.view import BUDGET, Box, Describe, Edge, Line, Status, View
-from shapestep.draw.wiring import FAN_OUT, Link, merged, wired
+from shapestep.draw.wiring import FAN_OUT, Wire, merged, wired
 from shapestep.ir import Graph, Node, Value
 from shapestep.text import TOOLTIP, counted, shorten
 
@@ -194,7 +194,7 @@ class _Merged:
 
         boxes = [*ports("input"), *boxes, *ports("output")]
         links = (
-            Link(home[s], home[t], v, status) for s, t, v, status in connections if s in home and t in home
+            Wire(home[s], home[t], v, status) for s, t, v, status in connections if s in home and t in home
         )
         return boxes, _thinned(merged(links), boxes, folds)
 

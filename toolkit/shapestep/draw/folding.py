@@ -8,7 +8,7 @@ from typing import Literal
 
 from shapestep.draw.labels import LINE, NAME, port_box
 from shapestep.draw.outline import Group, Outline
-from shapestep.draw.view import Box, Describe, Frame, Line
+from shapestep.draw.view import Box, Cluster, Describe, Line
 from shapestep.draw.vocabulary import family
 from shapestep.ir import Node, Value
 from shapestep.text import TOOLTIP, counted, shorten
@@ -70,7 +70,7 @@ def port_boxes(
 
 def frames_around(
     outline: Outline, placed: Iterable[tuple[str, Sequence[Group]]], keys: Collection[str]
-) -> list[Frame]:
+) -> list[Cluster]:
     """Frames for the groups with these keys, given each box's id and the open groups around it."""
     members: dict[tuple[Group, str | None], list[str]] = {}
     for box_id, around in placed:
@@ -81,5 +81,6 @@ def frames_around(
                 parent = group.key
         inside.append(box_id)
     return [
-        Frame(group.key, _title(group, outline.nodes), up, tuple(ids)) for (group, up), ids in members.items()
+        Cluster(group.key, _title(group, outline.nodes), up, tuple(ids))
+        for (group, up), ids in members.items()
     ]

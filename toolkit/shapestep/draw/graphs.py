@@ -13,7 +13,7 @@ from shapestep.draw.folding import frames_around, group_box, port_boxes
 from shapestep.draw.labels import literal_of, node_box, shape_lines
 from shapestep.draw.outline import Group, Outline, Part
 from shapestep.draw.view import BUDGET, Box, Describe, Edge, View
-from shapestep.draw.wiring import Link, merged, wired
+from shapestep.draw.wiring import Wire, merged, wired
 from shapestep.ir import Graph, Node, Value
 
 
@@ -140,7 +140,7 @@ def _connected(
     outputs = port_boxes("output", list(dict.fromkeys(graph.outputs)), describe, home.get)
     home.update((value, box.id) for box in inputs for value in box.values)
     reads += [(box.id, value) for box in outputs for value in box.values]
-    return [*inputs, *boxes, *outputs], merged(Link(home[v], reader, v) for reader, v in reads if v in home)
+    return [*inputs, *boxes, *outputs], merged(Wire(home[v], reader, v) for reader, v in reads if v in home)
 
 
 def _with_group_shapes(boxes: Sequence[Box], edges: Sequence[Edge], describe: Describe) -> list[Box]:

@@ -10,7 +10,7 @@ from typing import NamedTuple, TypeAlias
 
 from shapestep.draw.engine import LayoutFailed, run_dot
 from shapestep.draw.metrics import box_size, title_width
-from shapestep.draw.view import Frame, View
+from shapestep.draw.view import Cluster, View
 from shapestep.draw.wiring import rows_of
 
 DEADLINE = 5.0
@@ -58,7 +58,7 @@ def to_dot(view: View, *, hasty: bool = False) -> str:
         width, height = (f"{size / _POINTS_PER_INCH:.4f}" for size in box_size(box))
         dot.node(box.id, width=width, height=height)
 
-    def cluster(frame: Frame) -> graphviz.Digraph:
+    def cluster(frame: Cluster) -> graphviz.Digraph:
         # The label only reserves room for the title, which is drawn later.
         room = "x" * round(title_width(f"▾ {frame.title}") / 6)
         inner = graphviz.Digraph(f"cluster{frame.id}", graph_attr={"label": room, "fontsize": "12"})

@@ -11,8 +11,8 @@ from shapestep.draw.diff_views import diff_view
 from shapestep.draw.labels import describer
 from shapestep.draw.pages import details, element, figure, html_page, table
 from shapestep.draw.svg import render
-from shapestep.passes import Rewrite, RewriteLog, Sweep
 from shapestep.progress import Progress, unwatched
+from shapestep.rewriting import Rewrite, RewriteLog, Sweep
 from shapestep.text import TOOLTIP, counted, shorten
 
 MOST_LISTED = 2000

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from shapestep.dims import substitute
-from shapestep.draw.still import Picture
+from shapestep.draw.snapshot import Picture
 from shapestep.execute import bytes_text
 from shapestep.execute.curves import Curve, round_step
 from shapestep.infer import Inference

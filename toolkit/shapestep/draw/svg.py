@@ -14,7 +14,7 @@ from importlib import resources
 from shapestep.draw.labels import names_tooltip
 from shapestep.draw.layout import DEADLINE, Point, Rect, lay_out
 from shapestep.draw.metrics import HEADER, LINE_HEIGHT, PADDING, heading, line_width
-from shapestep.draw.view import Box, Edge, Frame, View
+from shapestep.draw.view import Box, Cluster, Edge, View
 from shapestep.text import escape
 
 _MARGIN = 14
@@ -74,7 +74,7 @@ def _opening(classes: str, box_id: str, place: Rect) -> str:
     return f'<g class="{classes}" data-box="{box_id}" transform="translate({place.x:.0f} {place.y:.0f})">'
 
 
-def _frame(frame: Frame, place: Rect) -> str:
+def _frame(frame: Cluster, place: Rect) -> str:
     title = _text("ss-title", PADDING, 15, f"▾ {frame.title}")
     return f"{_opening('ss-frame', frame.id, place)}{_rect('ss-area', place)}{title}</g>"
 

@@ -50,7 +50,7 @@ class Edge:
 
 
 @dataclass(frozen=True, slots=True)
-class Frame:
+class Cluster:
     """An open group: an outline around its boxes, under the id that it has when folded."""
 
     id: str
@@ -65,7 +65,7 @@ class View:
     boxes: tuple[Box, ...]
     """From the inputs to the outputs."""
     edges: tuple[Edge, ...]
-    frames: tuple[Frame, ...] = ()
+    frames: tuple[Cluster, ...] = ()
     """Each after the one that holds it."""
     caption: str = ""
 

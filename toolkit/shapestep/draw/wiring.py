@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from shapestep.draw.labels import NAME, names_tooltip
-from shapestep.draw.view import Box, Edge, Frame, Line, Status, View
+from shapestep.draw.view import Box, Cluster, Edge, Line, Status, View
 from shapestep.ir import Value
 from shapestep.text import short_name
 
@@ -21,16 +21,16 @@ TOTAL_LENGTH = 700
 FAN_OUT = 6
 
 
-class Link(NamedTuple):
+class Wire(NamedTuple):
     source: str
     target: str
     value: Value
     status: Status = "same"
 
 
-def merged(links: Iterable[Link]) -> list[Edge]:
+def merged(links: Iterable[Wire]) -> list[Edge]:
     """One edge for each pair of boxes."""
-    pairs: dict[tuple[str, str], list[Link]] = defaultdict(list)
+    pairs: dict[tuple[str, str], list[Wire]] = defaultdict(list)
     for link in links:
         if link.source != link.target:
             pairs[link.source, link.target].append(link)
@@ -40,7 +40,7 @@ def merged(links: Iterable[Link]) -> list[Edge]:
     ]
 
 
-def _shared(bundle: Sequence[Link | Edge]) -> Status:
+def _shared(bundle: Sequence[Wire | Edge]) -> Status:
     return bundle[0].status if all(one.status == bundle[0].status for one in bundle) else "same"
 
 
@@ -64,7 +64,7 @@ def rows_of(boxes: Sequence[Box], edges: Sequence[Edge]) -> dict[str, int]:
 
 
 def wired(
-    boxes: Sequence[Box], edges: Sequence[Edge], frames: Sequence[Frame] = (), caption: str = ""
+    boxes: Sequence[Box], edges: Sequence[Edge], frames: Sequence[Cluster] = (), caption: str = ""
 ) -> View:
     """The view in which each box's cut edges come from one stub beside it."""
     cut = _to_cut(boxes, edges)

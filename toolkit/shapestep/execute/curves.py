@@ -26,7 +26,7 @@ from shapestep.dims import (
 )
 from shapestep.errors import ShapeError, UsageError, unknown_name
 from shapestep.execute.cost import MemoryModel, flops_of
-from shapestep.execute.generate import pick_sizes
+from shapestep.execute.inputs.generate import pick_sizes
 from shapestep.infer import Inference
 
 COSTS = {"flops": "FLOPs", "memory": "Peak memory"}

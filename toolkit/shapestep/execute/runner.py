@@ -13,9 +13,9 @@ from numpy.typing import ArrayLike
 from shapestep.dims import substitute
 from shapestep.errors import ShapeError, UsageError
 from shapestep.execute.cost import MemoryModel, NodeCost
-from shapestep.execute.cutting import part_for
-from shapestep.execute.feeds import Feeds, FeedsLike, gather_feeds, sizes_from
-from shapestep.execute.generate import generate_input, pick_sizes
+from shapestep.execute.inputs.feeds import Feeds, FeedsLike, gather_feeds, sizes_from
+from shapestep.execute.inputs.generate import generate_input, pick_sizes
+from shapestep.execute.pruning import part_for
 from shapestep.execute.readiness import check_kernels, check_memory
 from shapestep.execute.walk import Frame, Plan, Run, Watcher
 from shapestep.execute.watchers import NumberCheck, Profile, ProgressReport, ShapeCheck

@@ -11,7 +11,7 @@ import numpy as np
 
 from shapestep.errors import RunError
 from shapestep.ir import Graph, Module, Node, Value
-from shapestep.ops import MALFORMED, Broken, Call, Datum, Op, Unknown, resolve
+from shapestep.ops import MALFORMED, Broken, Datum, Op, RunContext, Unknown, resolve
 from shapestep_kernels.arrays import Array
 
 _SMALLEST_REUSED_BYTES = 1 << 15
@@ -81,7 +81,7 @@ class Frame:
         inputs = [values[value] if value in values else value and self.datum(value) for value in node.inputs]
         start = time.perf_counter()
         try:
-            results = op.evaluate(Call(node, inputs, self, op.memo))
+            results = op.evaluate(RunContext(node, inputs, self, op.memo))
         except (Broken, Unknown, *MALFORMED) as error:
             shapes = " and ".join(str(list(x.shape)) for x in inputs if isinstance(x, np.ndarray))
             place = f" in {self.label}" if self.label else ""

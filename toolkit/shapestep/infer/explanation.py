@@ -10,7 +10,7 @@ from shapestep.infer.provenance import Link
 from shapestep.infer.trace import Inferred, Trace
 from shapestep.infer.walk import SymbolTable, Walk
 from shapestep.ir import Module
-from shapestep.ops import Basis, Broken, Site, Unknown
+from shapestep.ops import Basis, Broken, ShapeContext, Unknown
 
 
 def reason_for(module: Module, trace: Trace, step: Inferred, names: Abbreviations) -> str:
@@ -24,7 +24,7 @@ def reason_for(module: Module, trace: Trace, step: Inferred, names: Abbreviation
     scratch = Trace(trace.graph, trace.solver.fork(), outer=trace)
     try:
         with names.in_use():
-            reason = step.op.explain(Site(step.node, Walk(module, scratch, SymbolTable(()))))
+            reason = step.op.explain(ShapeContext(step.node, Walk(module, scratch, SymbolTable(()))))
     except (Unknown, Broken):
         reason = step.op.rule
     rests_on_claim = step.op.basis is Basis.PROVED and any(f.basis is Basis.UNVERIFIED for f in step.outputs)

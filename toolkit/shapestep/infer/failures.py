@@ -8,7 +8,7 @@ from shapestep.dims import Cond, Dim, Scalar, Solver, format_shape, sizes_where,
 from shapestep.infer.provenance import Link, Slot, chain, slots_of
 from shapestep.infer.trace import Diagnostic, Inferred, Requirement, Trace
 from shapestep.ir import Module, Node
-from shapestep.ops import Fact, Need
+from shapestep.ops import Fact, Precondition
 
 
 @dataclass(frozen=True)
@@ -98,7 +98,7 @@ def _operand_text(fact: Fact) -> str:
     return format_shape(fact.shape) if fact.shape is not None else str(fact)
 
 
-def _cause(view: SymbolicView, node: Node, need: Need) -> str:
+def _cause(view: SymbolicView, node: Node, need: Precondition) -> str:
     """Which formulas disagree, and the earlier node that made them so."""
     slots = [slot for value in node.reads for slot in slots_of(value, view.trace.fact(value))]
     formulas = {slot: slot.within(view.trace.fact(slot.value)) for slot in slots}

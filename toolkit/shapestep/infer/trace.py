@@ -9,7 +9,7 @@ from typing import Literal
 
 from shapestep.dims import Cond, Dim, Shape, Solver, all_of, implies, sizes_where, symbol, symbols_of
 from shapestep.ir import Graph, Node, Value
-from shapestep.ops import Fact, Need, Op
+from shapestep.ops import Fact, Op, Precondition
 
 
 @dataclass(frozen=True, slots=True)
@@ -91,7 +91,7 @@ class Inferred:
 
     op: Op
     outputs: Sequence[Fact]
-    needs: Sequence[Need] = ()
+    needs: Sequence[Precondition] = ()
     warnings: Sequence[str] = ()
     failure: str | None = None
     """The rule's words for the requirement that is false here."""

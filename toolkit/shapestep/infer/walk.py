@@ -14,9 +14,9 @@ from shapestep.errors import LoadError, ShapestepError
 from shapestep.infer.cases import by_cases
 from shapestep.infer.trace import DataSymbol, Inferred, Trace
 from shapestep.ir import Graph, Module, Node, Value
-from shapestep.ops import MALFORMED, Basis, Broken, Call, Fact, Op, Site, Unknown, resolve
-from shapestep.ops.claims import claimed_outputs
-from shapestep.ops.site import EachTurn
+from shapestep.ops import MALFORMED, Basis, Broken, Fact, Op, RunContext, ShapeContext, Unknown, resolve
+from shapestep.ops.core.claims import claimed_outputs
+from shapestep.ops.core.shape_context import PerIteration
 from shapestep.progress import Progress, unwatched
 
 LARGEST_FORMULA = 400
@@ -89,24 +89,24 @@ class Walk:
 
     def infer_node(self, node: Node) -> Inferred:
         """Apply one node's rule to the facts so far. A failure is a result, not an exception."""
-        op, site = resolve(node, self.module), Site(node, self)
+        op, context = resolve(node, self.module), ShapeContext(node, self)
         basis = op.basis if self._all_proved else max(op.basis, self._basis_of(node.reads))
         if basis is Basis.UNVERIFIED:  # What rests on a guess must not become a requirement.
-            site.solver = self.solver.fork()
+            context.solver = self.solver.fork()
         if self._drawn and (twin := self._twin(op)):
             return Inferred(op, twin.outputs)
         step, symbols_before = Inferred(op, ()), len(self.symbols.made)
         try:
-            facts = list(by_cases(partial(self._applied, op), site))
+            facts = list(by_cases(partial(self._applied, op), context))
         except (Unknown, LoadError) as lacking:
             facts, step.lacking = [], str(lacking)
         except Broken as failure:
             facts, step.failure = [], str(failure)
         except MALFORMED as error:
             facts, step.failure = [], f"its inputs or attributes are malformed ({error})"
-        facts.extend(_without_shape(op, site, index) for index in range(len(facts), len(node.outputs)))
+        facts.extend(_without_shape(op, context, index) for index in range(len(facts), len(node.outputs)))
         if basis is Basis.UNVERIFIED and _file_knows_more(node, facts):
-            facts, step.lacking = claimed_outputs(site, self.module), None
+            facts, step.lacking = claimed_outputs(context, self.module), None
         if self._inner:
             step.inner, self._inner = self._inner, []
             basis = max([basis, *(t.fact(v).basis for t in step.inner for v in t.graph.outputs)])
@@ -114,28 +114,28 @@ class Walk:
             self._all_proved = False
             facts = [replace(fact, basis=max(basis, fact.basis)) for fact in facts]
         if basis is Basis.UNVERIFIED:
-            site.needs.clear()
+            context.needs.clear()
             if step.failure:
-                site.warn(f"If the shapes stored in the file are right, it fails: {step.failure}.")
+                context.warn(f"If the shapes stored in the file are right, it fails: {step.failure}.")
                 step.failure = None
-        step.outputs, step.needs, step.warnings = facts, site.needs or (), site.warnings or ()
+        step.outputs, step.needs, step.warnings = facts, context.needs or (), context.warnings or ()
         if len(self.symbols.made) > symbols_before and self.learns and not step.inner and op.is_pure:
             self._drawn[node.op, node.inputs] = step
         return step
 
-    def _applied(self, op: Op, site: Site) -> list[Fact]:
-        return [self._tidied(site, fact) for fact in self._folded(op, site, op.infer(site))]
+    def _applied(self, op: Op, context: ShapeContext) -> list[Fact]:
+        return [self._tidied(context, fact) for fact in self._folded(op, context, op.infer(context))]
 
     def fact(self, value: Value) -> Fact:
         return self.trace.fact(value)
 
-    def fresh(self, site: Site, name: str, why: str, at_least: Dim, at_most: Dim | None) -> Expr:
+    def fresh(self, context: ShapeContext, name: str, why: str, at_least: Dim, at_most: Dim | None) -> Expr:
         name = self.symbols.new_name(name)
-        self.symbols.made[name] = DataSymbol(name, site.node, why, at_least, at_most)
+        self.symbols.made[name] = DataSymbol(name, context.node, why, at_least, at_most)
         size = symbol(name)
-        site.solver.assume(size >= at_least)
+        context.solver.assume(size >= at_least)
         if at_most is not None:
-            site.solver.assume(size <= at_most)
+            context.solver.assume(size <= at_most)
         return size
 
     def is_newer(self, name: str, than: str) -> bool:
@@ -143,15 +143,15 @@ class Walk:
 
     def descend(
         self,
-        site: Site,
+        context: ShapeContext,
         graph: Graph,
         inputs: Sequence[Fact],
         label: str,
         when: Cond | None,
         trial: bool,
-        each: EachTurn | None,
+        each: PerIteration | None,
     ) -> list[Fact] | None:
-        solver = site.solver.fork()
+        solver = context.solver.fork()
         if when is not None:
             solver.assume(when)
         if each is not None:
@@ -165,14 +165,14 @@ class Walk:
             return None if failed else outputs
         self._inner.append(trace)
         if when is not None:
-            _lift_needs(site, trace, when, each)
+            _lift_needs(context, trace, when, each)
         if failed is None:
             return outputs
         why = f"{failed.node.label} in {label} fails: {failed.failure}"
         if when is None:
-            site.warn(f"If the data leads there, {why}.")
+            context.warn(f"If the data leads there, {why}.")
         else:
-            site.require(negate(when), why)
+            context.require(negate(when), why)
         return None
 
     def _twin(self, op: Op) -> Inferred | None:
@@ -188,15 +188,17 @@ class Walk:
 
     def _unreached(self, node: Node, cause: Node) -> Inferred:
         """What follows a failure never runs, so anything said of its shapes would be noise."""
-        op, site = resolve(node, self.module), Site(node, self)
-        return Inferred(op, [_without_shape(op, site, i) for i in range(len(node.outputs))], blocked_by=cause)
+        op, context = resolve(node, self.module), ShapeContext(node, self)
+        return Inferred(
+            op, [_without_shape(op, context, i) for i in range(len(node.outputs))], blocked_by=cause
+        )
 
     def _basis_of(self, values: Iterable[Value]) -> Basis:
         return max((self.fact(value).basis for value in values), default=Basis.PROVED)
 
-    def _folded(self, op: Op, site: Site, facts: Sequence[Fact]) -> Sequence[Fact]:
+    def _folded(self, op: Op, context: ShapeContext, facts: Sequence[Fact]) -> Sequence[Fact]:
         """Run the kernel where small constants go in and small tensors come out."""
-        for fact in site.facts:
+        for fact in context.facts:
             if fact is not None and (fact.data is None or fact.data.size > _LARGEST_FOLDED_INPUT):
                 return facts
         if self._inner or not all(fact.is_small and fact.data is None for fact in facts):
@@ -205,30 +207,32 @@ class Walk:
             return facts
         try:
             results = op.evaluate(
-                Call(op.node, [fact and fact.data and fact.data.array for fact in site.facts])
+                RunContext(op.node, [fact and fact.data and fact.data.array for fact in context.facts])
             )
         except (Unknown, ShapestepError, *MALFORMED):
             return facts
         return [Fact.of(data) if isinstance(data, np.ndarray) else fact for fact, data in zip(facts, results)]
 
-    def _tidied(self, site: Site, fact: Fact) -> Fact:
+    def _tidied(self, context: ShapeContext, fact: Fact) -> Fact:
         """Simplify a fact under what is known by now."""
         if fact.shape is None or fact.data is not None:
             return fact
-        simplify = site.solver.simplify
+        simplify = context.solver.simplify
         if fact.formulas is not None and fact.dtype is not None:
             before = fact.formulas.ravel().tolist()
             after = [None if x is None or complexity(x) > LARGEST_FORMULA else simplify(x) for x in before]
             return fact if after == before else Fact.holding(fact.dtype, after, fact.formulas.shape)
-        shape = tuple([dim if type(dim) is int else self._bounded(site, simplify(dim)) for dim in fact.shape])
+        shape = tuple(
+            [dim if type(dim) is int else self._bounded(context, simplify(dim)) for dim in fact.shape]
+        )
         return fact if shape == fact.shape else replace(fact, shape=shape)
 
-    def _bounded(self, site: Site, dim: Dim) -> Dim:
+    def _bounded(self, context: ShapeContext, dim: Dim) -> Dim:
         if complexity(dim) <= LARGEST_FORMULA:
             return dim
-        least, most = site.solver.bounds(dim)
+        least, most = context.solver.bounds(dim)
         why = f"a formula of more than {LARGEST_FORMULA} terms"
-        return site.fresh("long", why, at_least=max(least or 0, 0), at_most=most)
+        return context.fresh("long", why, at_least=max(least or 0, 0), at_most=most)
 
 
 def _file_knows_more(node: Node, facts: Sequence[Fact]) -> bool:
@@ -237,15 +241,15 @@ def _file_knows_more(node: Node, facts: Sequence[Fact]) -> bool:
     return is_lost and any(value.declared.shape is not None for value in node.results)
 
 
-def _lift_needs(site: Site, trace: Trace, when: Cond, each: EachTurn | None) -> None:
+def _lift_needs(context: ShapeContext, trace: Trace, when: Cond, each: PerIteration | None) -> None:
     for step in trace.steps:
         for need in (need for need in step.needs if need.is_new):
             condition = need.condition if each is None else each.lifted(need.condition)
-            site.require(implies(when, condition), f"for {step.node.label} in {trace.label}, {need.why}")
+            context.require(implies(when, condition), f"for {step.node.label} in {trace.label}, {need.why}")
 
 
-def _without_shape(op: Op, site: Site, output: int) -> Fact:
+def _without_shape(op: Op, context: ShapeContext, output: int) -> Fact:
     try:
-        return Fact(op.dtype(site, output))
+        return Fact(op.dtype(context, output))
     except (Unknown, Broken, ShapestepError, *MALFORMED):
         return Fact()

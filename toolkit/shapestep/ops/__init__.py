@@ -1,29 +1,29 @@
 """What each op means: its shape rule and its kernel, side by side, one package a family."""
 
-from shapestep.ops.call import Call, Datum, Machine, Outputs
-from shapestep.ops.fact import Basis, Extent, Fact, SequenceFact
-from shapestep.ops.op import Op, Rearrange
-from shapestep.ops.operands import MALFORMED, Broken, Operands, Unknown
-from shapestep.ops.registry import lite_op, microsoft_op, onnx_op, register, registered, resolve
-from shapestep.ops.site import Need, Scope, Site
+from shapestep.ops.core.fact import Basis, Extent, Fact, SequenceFact
+from shapestep.ops.core.op import Op, Rearrange
+from shapestep.ops.core.operands import MALFORMED, Broken, Operands, Unknown
+from shapestep.ops.core.registry import lite_op, microsoft_op, onnx_op, register, registered, resolve
+from shapestep.ops.core.run_context import Datum, Machine, Outputs, RunContext
+from shapestep.ops.core.shape_context import InferenceScope, Precondition, ShapeContext
 
 __all__ = [
     "MALFORMED",
     "Basis",
     "Broken",
-    "Call",
     "Datum",
     "Extent",
     "Fact",
+    "InferenceScope",
     "Machine",
-    "Need",
     "Op",
     "Operands",
     "Outputs",
+    "Precondition",
     "Rearrange",
-    "Scope",
+    "RunContext",
     "SequenceFact",
-    "Site",
+    "ShapeContext",
     "Unknown",
     "lite_op",
     "microsoft_op",

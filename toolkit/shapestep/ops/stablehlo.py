@@ -6,7 +6,7 @@ import numpy as np
 
 from shapestep.dims import Dim, Shape, maximum
 from shapestep.ir import Graph
-from shapestep.ops import Broken, Call, Op, Operands, Site, lite_op
+from shapestep.ops import Broken, Op, Operands, RunContext, ShapeContext, lite_op
 from shapestep_kernels import indexing, layout
 from shapestep_kernels.arrays import Array
 from shapestep_kernels.reduction import reduce_windows
@@ -61,14 +61,14 @@ class InteriorPad(StableHlo):
     def _margins(self, at: Operands) -> list[tuple[int, int]]:
         return list(zip(self.per_axis(at, "edge_padding_low"), self.per_axis(at, "edge_padding_high")))
 
-    def shape(self, at: Site) -> Shape:
+    def shape(self, at: ShapeContext) -> Shape:
         spread = map(_spread, at.shape(0), self._dilations(at))
         sizes = tuple([length + sum(margin) for length, margin in zip(spread, self._margins(at))])
         for axis, size in enumerate(sizes):
             at.require(size >= 0, f"axis {axis} cannot be cropped by more than its size")
         return sizes
 
-    def run(self, at: Call) -> Array:
+    def run(self, at: RunContext) -> Array:
         spread = layout.dilate(at.array(0), self._dilations(at), at.array(1))
         return _padded(spread, self._margins(at), at.array(1))
 
@@ -91,14 +91,14 @@ class PaddedReduceWindow(StableHlo):
         amounts = self.per_axis(at, "padding", each=2)
         return list(zip(amounts[::2], amounts[1::2]))
 
-    def shape(self, at: Site) -> Shape:
+    def shape(self, at: ShapeContext) -> Shape:
         spread = map(_spread, at.shape(0), self.per_axis(at, "base_dilations", least=1))
         return tuple(
             maximum((length + sum(margin) - _spread(size, dilation)) // stride + 1, 0)
             for length, margin, size, stride, dilation in zip(spread, self._margins(at), *self._window(at))
         )
 
-    def run(self, at: Call) -> Array:
+    def run(self, at: RunContext) -> Array:
         initial = at.array(1)
         spread = layout.dilate(at.array(0), self.per_axis(at, "base_dilations", least=1), initial)
         padded = _padded(spread, self._margins(at), initial)
@@ -114,7 +114,7 @@ class BlockIndexing(StableHlo):
         at.require(0 <= axis <= len(shape), f"the indices have no axis {axis}")
         return (*shape[:axis], *shape[axis + 1 :])
 
-    def corners(self, at: Call) -> Array:
+    def corners(self, at: RunContext) -> Array:
         indices, axis = at.array(1).astype(np.int64), self.attr("index_vector_dim", 0)
         return indices[..., None] if axis == indices.ndim else np.moveaxis(indices, axis, -1)
 
@@ -129,7 +129,7 @@ class BlockGather(BlockIndexing):
             n for axis, n in enumerate(self.per_axis(at, "slice_sizes", least=0)) if axis not in collapsed
         ]
 
-    def shape(self, at: Site) -> Shape:
+    def shape(self, at: ShapeContext) -> Shape:
         for axis, (length, size) in enumerate(zip(at.shape(0), self.per_axis(at, "slice_sizes", least=0))):
             at.require(length >= size, f"a block must fit axis {axis}")
         shape, kept = list(self.batch_shape(at)), self._kept_sizes(at)
@@ -139,14 +139,14 @@ class BlockGather(BlockIndexing):
             shape.insert(place, size)
         return tuple(shape)
 
-    def run(self, at: Call) -> Array:
+    def run(self, at: RunContext) -> Array:
         table, block, axes = at.array(0), self.attr("slice_sizes"), self.attr("start_index_map", ())
         corners = self.corners(at).clip(0, [table.shape[axis] - block[axis] for axis in axes])
         blocks, kept = table[indexing.places_of_blocks(corners, axes, block)], self._kept_sizes(at)
         blocks = np.reshape(blocks, (*corners.shape[:-1], *kept))
         return np.moveaxis(blocks, range(-len(kept), 0), self.attr("offset_dims", ()))
 
-    def run_quantized(self, at: Call) -> Array:
+    def run_quantized(self, at: RunContext) -> Array:
         return self.run(at)
 
 
@@ -154,7 +154,7 @@ class BlockGather(BlockIndexing):
 class BlockScatter(BlockIndexing):
     rule = "Writes blocks into its first input, whose shape stays."
 
-    def run(self, at: Call) -> Array:
+    def run(self, at: RunContext) -> Array:
         result, corners = at.array(0).copy(), self.corners(at)
         window = self.attr("update_window_dims", ())
         updates = np.moveaxis(at.array(2), window, range(-len(window), 0))

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from shapestep.dims import Shape
-from shapestep.ops.call import Call, Outputs
-from shapestep.ops.fact import Fact
-from shapestep.ops.op import Op
-from shapestep.ops.registry import onnx_op
-from shapestep.ops.site import Site
+from shapestep.ops.core.fact import Fact
+from shapestep.ops.core.op import Op
+from shapestep.ops.core.registry import onnx_op
+from shapestep.ops.core.run_context import Outputs, RunContext
+from shapestep.ops.core.shape_context import ShapeContext
 from shapestep_kernels import strings
 
 
@@ -17,10 +17,10 @@ from shapestep_kernels import strings
 class StringConcat(Op):
     rule = "Broadcasts its two inputs together."
 
-    def shape(self, at: Site) -> Shape:
+    def shape(self, at: ShapeContext) -> Shape:
         return at.broadcast(at.shape(0), at.shape(1))
 
-    def run(self, at: Call) -> Outputs:
+    def run(self, at: RunContext) -> Outputs:
         return strings.concatenate(at.array(0), at.array(1))
 
 
@@ -28,10 +28,10 @@ class StringConcat(Op):
 class StringSplit(Op):
     rule = "Adds a last axis as long as the most pieces of any string, and counts the pieces of each."
 
-    def infer(self, at: Site) -> Sequence[Fact]:
+    def infer(self, at: ShapeContext) -> Sequence[Fact]:
         shape, most = at.shape(0), self.attr("maxsplit", -1)
         width = at.fresh("pieces", "the most pieces of any string", at_most=most + 1 if most >= 0 else None)
         return [Fact(np.dtype(object), (*shape, width)), Fact(np.dtype(np.int64), shape)]
 
-    def run(self, at: Call) -> Outputs:
+    def run(self, at: RunContext) -> Outputs:
         return strings.split(at.array(0), self.attr("delimiter", "") or None, self.attr("maxsplit", -1))

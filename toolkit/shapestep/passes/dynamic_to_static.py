@@ -4,9 +4,9 @@ from dataclasses import replace
 
 from shapestep.ir import Declared, Patch, Value, Weights
 from shapestep.ops import Fact, Op
-from shapestep.passes.facts import Facts
 from shapestep.passes.fold_constants import unpacks_weights
-from shapestep.passes.rule import Declined, Pass, rewrite
+from shapestep.rewriting.facts import Facts
+from shapestep.rewriting.rule import Declined, Pass, rewrite
 
 _NOTHING_KNOWN = Declined("none of its computed operands is the same at every size")
 

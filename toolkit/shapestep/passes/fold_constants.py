@@ -6,11 +6,11 @@ import numpy as np
 
 from shapestep.errors import ShapestepError
 from shapestep.ir import Patch
-from shapestep.ops import MALFORMED, Broken, Call, Op, Unknown
+from shapestep.ops import MALFORMED, Broken, Op, RunContext, Unknown
 from shapestep.ops.elementwise.casts import Densify
 from shapestep.ops.quantization import Dequantize
-from shapestep.passes.facts import Facts
-from shapestep.passes.rule import Declined, Pass, rewrite
+from shapestep.rewriting.facts import Facts
+from shapestep.rewriting.rule import Declined, Pass, rewrite
 
 _NOT_CONSTANT = Declined("not all of its inputs are constants")
 
@@ -41,7 +41,7 @@ def run_on_constants(op: Op, facts: Facts) -> Patch | Declined:
     facts.storage.require_room(written, filter(facts.has_one_reader, weights))
     try:
         with np.errstate(all="ignore"):
-            results = op.evaluate(Call(node, [facts.constant(value) for value in node.inputs]))
+            results = op.evaluate(RunContext(node, [facts.constant(value) for value in node.inputs]))
     except (Broken, Unknown, ShapestepError, *MALFORMED) as error:
         return Declined(f"its kernel refuses these constants: {error}")
     arrays = [result for result in results if isinstance(result, np.ndarray)]

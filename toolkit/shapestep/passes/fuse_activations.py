@@ -9,11 +9,9 @@ import numpy as np
 from shapestep.ir import Patch, Value
 from shapestep.ops import Op
 from shapestep.ops.elementwise import Add, Div, Erf, HardSigmoid, Mul, Sigmoid, Tanh
-from shapestep.passes.clamps import Limits, as_clamp, fused_limits
-from shapestep.passes.emit import Emitter
-from shapestep.passes.facts import Facts
-from shapestep.passes.fusing import plain_producer, require_no_activation
-from shapestep.passes.patterns import (
+from shapestep.passes.shared.clamps import Limits, as_clamp, fused_limits
+from shapestep.passes.shared.fusing import plain_producer, require_no_activation
+from shapestep.passes.shared.patterns import (
     Product,
     are_close,
     as_polynomial,
@@ -22,8 +20,10 @@ from shapestep.passes.patterns import (
     require_fusable_floats,
     split_number,
 )
-from shapestep.passes.proofs import shapes_differ
-from shapestep.passes.rule import Declined, Pass, rewrite
+from shapestep.passes.shared.proofs import shapes_differ
+from shapestep.rewriting.emit.emitter import Emitter
+from shapestep.rewriting.facts import Facts
+from shapestep.rewriting.rule import Declined, Pass, rewrite
 from shapestep_kernels.arrays import Array
 
 _ERF_ARGUMENT = (0, math.sqrt(0.5))

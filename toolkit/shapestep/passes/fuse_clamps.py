@@ -7,12 +7,12 @@ import numpy as np
 from shapestep.ir import Patch, Value
 from shapestep.ops import Op
 from shapestep.ops.elementwise import Clip, Max, Min, Relu
-from shapestep.passes.clamps import FUSED_ACTIVATIONS, Limits, as_clamp, fused_limits
-from shapestep.passes.emit import Emitter
-from shapestep.passes.facts import Facts
-from shapestep.passes.fusing import require_private, require_unquantized, with_activation
-from shapestep.passes.proofs import bypassed
-from shapestep.passes.rule import Decline, Declined, Pass, rewrite
+from shapestep.passes.shared.clamps import FUSED_ACTIVATIONS, Limits, as_clamp, fused_limits
+from shapestep.passes.shared.fusing import require_private, require_unquantized, with_activation
+from shapestep.passes.shared.proofs import bypassed
+from shapestep.rewriting.emit.emitter import Emitter
+from shapestep.rewriting.facts import Facts
+from shapestep.rewriting.rule import CannotRewrite, Declined, Pass, rewrite
 
 _APPLY_ACTIVATIONS = {
     *("ADD", "SUB", "MUL", "DIV", "AVERAGE_POOL_2D", "MAX_POOL_2D", "L2_POOL_2D"),
@@ -47,7 +47,7 @@ def _clamped(value: Value, limits: Limits, emit: Emitter) -> Value:
         return emit.elementwise("Relu", value)
     if not emit.is_onnx:
         if limits not in FUSED_ACTIVATIONS or emit.dtype(value) != np.float32:
-            raise Decline(f"the format has no one op that clamps to {limits}")
+            raise CannotRewrite(f"the format has no one op that clamps to {limits}")
         return emit.node(FUSED_ACTIVATIONS[limits], value)
     if emit.dtype(value) == np.float64:
         emit.need("a Clip of float64", opset=12)

@@ -9,23 +9,23 @@ import numpy as np
 
 from shapestep.ir import Declared, Node, Patch, Value, Weights
 from shapestep.ops import Op
+from shapestep.ops.core.fused import activation_of
 from shapestep.ops.elementwise import Add, Div, Mul, Sub
-from shapestep.ops.fused import activation_of
 from shapestep.ops.layout import Reshape
 from shapestep.ops.linear import Dense, MatMul
 from shapestep.ops.normalization import BatchNorm, InstanceNorm, LayerNorm, RmsNorm
 from shapestep.ops.spatial import Conv, ConvTranspose
-from shapestep.passes.emit import Emitter
-from shapestep.passes.facts import Facts
-from shapestep.passes.fusing import (
+from shapestep.passes.shared.fusing import (
     require_no_activation,
     require_private,
     require_unquantized,
     with_activation,
 )
-from shapestep.passes.proofs import shapes_differ
-from shapestep.passes.rule import Decline, Declined, Pass, rewrite
-from shapestep.passes.scaling import scaled, transposed
+from shapestep.passes.shared.proofs import shapes_differ
+from shapestep.passes.shared.scaling import scaled, transposed
+from shapestep.rewriting.emit.emitter import Emitter
+from shapestep.rewriting.facts import Facts
+from shapestep.rewriting.rule import CannotRewrite, Declined, Pass, rewrite
 from shapestep_kernels.arrays import Array
 
 _LAYERS = Conv | ConvTranspose | Dense | MatMul | BatchNorm | InstanceNorm | LayerNorm | RmsNorm
@@ -114,7 +114,7 @@ def add_bias_to_product(op: Add, facts: Facts) -> Patch | Declined:
 def _gemm(product: MatMul, bias: Value, emit: Emitter) -> Value:
     emit.need("a Gemm whose bias broadcasts", opset=7)
     if any(len(emit.facts.shape(side)) != 2 for side in product.node.reads):
-        raise Decline("Gemm takes matrices only")
+        raise CannotRewrite("Gemm takes matrices only")
     return emit.node("Gemm", *product.node.reads, bias)
 
 
@@ -122,7 +122,7 @@ def _fully_connected(product: MatMul, bias: Value, emit: Emitter) -> Value:
     facts, (rows, matrix) = emit.facts, product.node.reads
     weights, rank = _weights_of(product, facts), len(facts.shape(rows))
     if len(weights.shape) != 2 or not weights.size or product.transposes(0) or weights.dtype != np.float32:
-        raise Decline("FULLY_CONNECTED takes rows as they are, and one float32 matrix")
+        raise CannotRewrite("FULLY_CONNECTED takes rows as they are, and one float32 matrix")
     if not product.transposes(1):
         _require_room(matrix, weights, facts)
         matrix = _holding(transposed(weights), emit)
@@ -139,9 +139,9 @@ def _as_layer(op: Op, follower: Op, facts: Facts) -> _Layer:
     require_unquantized(op, follower)
     require_no_activation(op)
     if (dtype := facts.dtype(op.node.input(1))) not in (np.float32, np.float64):
-        raise Decline(f"folding into {dtype} weights would change their rounding")
+        raise CannotRewrite(f"folding into {dtype} weights would change their rounding")
     if len(op.node.results) > 1:
-        raise Decline(f"{op.node.label} has further outputs")
+        raise CannotRewrite(f"{op.node.label} has further outputs")
     weights = facts.shape(op.node.input(1))
     match op:
         case Conv() | ConvTranspose():
@@ -155,13 +155,13 @@ def _as_layer(op: Op, follower: Op, facts: Facts) -> _Layer:
             return _Layer(op, 1, 0, op.BIAS)
         case LayerNorm() | RmsNorm() if weights == facts.shape(op.node.output())[-1:]:
             return _Layer(op, -1, 0, op.BIAS if op.centers else None)
-    raise Decline(f"the weights of {op.node.label} have no axis of output channels")
+    raise CannotRewrite(f"the weights of {op.node.label} have no axis of output channels")
 
 
 def _channel_count(layer: _Layer, facts: Facts) -> int:
     count = facts.shape(layer.op.node.output())[layer.channel_axis]
     if not isinstance(count, int) or not count:
-        raise Decline(f"{layer.op.node.label} has {count} channels")
+        raise CannotRewrite(f"{layer.op.node.label} has {count} channels")
     return count
 
 
@@ -169,13 +169,13 @@ def _require_same_channels(reshape: Reshape, layer: _Layer, facts: Facts) -> Non
     require_private(reshape.node.output(), facts)
     before, after = facts.shape(reshape.node.input(0)), facts.shape(reshape.node.output())
     if layer.channel_axis != -1 or before[-1:] != after[-1:]:
-        raise Decline(f"{reshape.node.label} may move the channels")
+        raise CannotRewrite(f"{reshape.node.label} may move the channels")
 
 
 def _numbers(value: Value, facts: Facts) -> Array:
     array = facts.constant(value)
     if array is None:
-        raise Decline(f"{value.name!r} is not a constant")
+        raise CannotRewrite(f"{value.name!r} is not a constant")
     return array.astype(np.float64)
 
 
@@ -183,7 +183,7 @@ def _by_channel(value: Value, axis: int, rank: int, count: int, facts: Facts) ->
     """A constant that broadcasts against a tensor of this rank, as one number for each channel."""
     shape = facts.shape(value)
     if any(size != 1 for at, size in enumerate(shape, rank - len(shape)) if at != axis):
-        raise Decline(f"{value.name!r} differs along other axes than the channels")
+        raise CannotRewrite(f"{value.name!r} differs along other axes than the channels")
     return np.broadcast_to(_numbers(value, facts).ravel(), count)
 
 
@@ -197,7 +197,7 @@ def _as_affine(op: Op, place: int, numbers: Array) -> _Affine:
         case Sub():
             return _Affine(np.full_like(numbers, -1), numbers) if place else _Affine(None, -numbers)
     if place or not numbers.all():
-        raise Decline("it divides by the layer's result, or by zero")
+        raise CannotRewrite("it divides by the layer's result, or by zero")
     return _Affine(1 / numbers, None)
 
 
@@ -207,7 +207,7 @@ def _folded(layer: _Layer, affine: _Affine, reshape: Reshape | None, follower: O
         node = _with_input(node, 1, _scaled_weights(layer, affine.factors, emit))
     if (bias := _new_bias(layer, affine, facts)) is not None:
         if layer.bias_input is None:
-            raise Decline(f"{node.label} has no bias")
+            raise CannotRewrite(f"{node.label} has no bias")
         node = _with_input(
             node, layer.bias_input, emit.constant(bias, facts.dtype(layer.op.node.input(1)), "bias")
         )
@@ -215,7 +215,7 @@ def _folded(layer: _Layer, affine: _Affine, reshape: Reshape | None, follower: O
             node = replace(node, attrs={**node.attrs, "beta": 1.0})
     if (activation := activation_of(follower.node)) != "NONE":
         if "fused_activation_function" not in node.attrs:
-            raise Decline(f"{node.label} cannot apply {activation}")
+            raise CannotRewrite(f"{node.label} cannot apply {activation}")
         node = with_activation(node, activation)
     reason = f"it is the same for all of each output channel of {node.label}"
     if reshape is None:
@@ -232,7 +232,7 @@ def _scaled_weights(layer: _Layer, factors: Array, emit: Emitter) -> Value:
     weights, sizes = _weights_of(layer.op, emit.facts), np.abs(factors[factors != 0])
     _require_room(layer.op.node.input(1), weights, emit.facts)
     if not ((sizes > 1 / _LARGEST_FACTOR) & (sizes < _LARGEST_FACTOR)).all():
-        raise Decline("its factors are not finite, or would take the weights out of their range")
+        raise CannotRewrite("its factors are not finite, or would take the weights out of their range")
     shape = [1] * len(weights.shape)
     if layer.groups > 1:
         shape[0] = weights.shape[0]
@@ -254,14 +254,14 @@ def _new_bias(layer: _Layer, affine: _Affine, facts: Facts) -> Array | None:
         with np.errstate(all="ignore"):
             bias = kept * (1 if affine.factors is None else affine.factors) + (0 if bias is None else bias)
     if bias is not None and not (np.abs(bias) <= np.finfo(np.float32).max).all():
-        raise Decline("the new bias would not be finite")
+        raise CannotRewrite("the new bias would not be finite")
     return bias
 
 
 def _weights_of(op: Op, facts: Facts) -> Weights:
     value = op.node.input(1)
     if value.constant is None:
-        raise Decline(f"the weights of {op.node.label} are not constants")
+        raise CannotRewrite(f"the weights of {op.node.label} are not constants")
     return value.constant
 
 

@@ -8,13 +8,13 @@ from shapestep.ir import Patch, Value
 from shapestep.ops import Op
 from shapestep.ops.elementwise import Add, Div, Mul, Pow, Rsqrt, Sqrt, Square, Sub
 from shapestep.ops.reduction import ReduceMean
-from shapestep.passes.emit import Emitter
-from shapestep.passes.facts import Facts
-from shapestep.passes.fusing import plain_producer, require_no_activation
-from shapestep.passes.patterns import Product, as_product, number, require_fusable_floats, split_number
-from shapestep.passes.proofs import shapes_differ
-from shapestep.passes.reshaping import numbers_in
-from shapestep.passes.rule import Decline, Declined, Pass, rewrite
+from shapestep.passes.shared.fusing import plain_producer, require_no_activation
+from shapestep.passes.shared.patterns import Product, as_product, number, require_fusable_floats, split_number
+from shapestep.passes.shared.proofs import shapes_differ
+from shapestep.passes.shared.reshaping import numbers_in
+from shapestep.rewriting.emit.emitter import Emitter
+from shapestep.rewriting.facts import Facts
+from shapestep.rewriting.rule import CannotRewrite, Declined, Pass, rewrite
 
 _CIRCLE_RANKS = (3, 4)
 """Circle's runtimes take no others."""
@@ -56,11 +56,11 @@ def _normalized(deviation: _Deviation, gain: float, emit: Emitter) -> Value:
     shape = emit.facts.shape(x)
     sizes = numbers_in(shape[-depth:])
     if sizes is None or 0 in sizes:
-        raise Decline(f"the normalized axes of {emit.facts.shape_text(x)} must have fixed sizes")
+        raise CannotRewrite(f"the normalized axes of {emit.facts.shape_text(x)} must have fixed sizes")
     gains = emit.constant(np.full(sizes, gain), emit.dtype(x), "gain")
     if not emit.is_onnx:
         if depth > 1 or len(shape) not in _CIRCLE_RANKS:
-            raise Decline("RMS_NORM is over the last of three or four axes")
+            raise CannotRewrite("RMS_NORM is over the last of three or four axes")
         return emit.node("RMS_NORM", x, gains, epsilon=epsilon)
     if uncentered := _before_centering(x, depth, emit.facts):
         return emit.node("LayerNormalization", uncentered, gains, axis=-depth, epsilon=epsilon)

@@ -9,10 +9,10 @@ from shapestep.ops.layout import Pad
 from shapestep.ops.layout.pad import zero_point
 from shapestep.ops.spatial import Conv
 from shapestep.ops.spatial.window import auto_pad
-from shapestep.passes.facts import Facts
-from shapestep.passes.proofs import require_plain_copies
-from shapestep.passes.reshaping import numbers_in
-from shapestep.passes.rule import Decline, Declined, Pass, rewrite
+from shapestep.passes.shared.proofs import require_plain_copies
+from shapestep.passes.shared.reshaping import numbers_in
+from shapestep.rewriting.facts import Facts
+from shapestep.rewriting.rule import CannotRewrite, Declined, Pass, rewrite
 
 
 @rewrite(on=Conv)
@@ -44,7 +44,7 @@ def _require_zeros(pad: Pad, facts: Facts) -> None:
     require_plain_copies(pad)
     fill, zero = pad.fill(facts.at(pad)), zero_point(pad)
     if pad.mode != "constant" or (fill is not None and fill != (0 if zero is None else zero)):
-        raise Decline(f"{pad.node.label} adds something other than zeros")
+        raise CannotRewrite(f"{pad.node.label} adds something other than zeros")
 
 
 def _added(op: Conv, amounts: Sequence[int]) -> dict[str, Any]:
@@ -52,7 +52,7 @@ def _added(op: Conv, amounts: Sequence[int]) -> dict[str, Any]:
         return _added_to_both_sides(op, amounts)
     mode = auto_pad(op)
     if mode.startswith("SAME"):
-        raise Decline("its own padding follows from the padded size")
+        raise CannotRewrite("its own padding follows from the padded size")
     own = (mode == "NOTSET" and op.attr("pads", None)) or [0] * len(amounts)
     return {"auto_pad": "NOTSET", "pads": tuple(map(sum, zip(own, amounts)))}
 
@@ -60,7 +60,7 @@ def _added(op: Conv, amounts: Sequence[int]) -> dict[str, Any]:
 def _added_to_both_sides(op: Conv, amounts: Sequence[int]) -> dict[str, Any]:
     count, own = len(amounts) // 2, op.attr("padding", (0,))
     if amounts[:count] != amounts[count:] or not all(isinstance(amount, int) for amount in own):
-        raise Decline("its own padding is not in numbers, or the two sides of an axis would differ")
+        raise CannotRewrite("its own padding is not in numbers, or the two sides of an axis would differ")
     return {"padding": tuple(map(sum, zip(own * count, amounts[:count])))}
 
 
@@ -69,7 +69,9 @@ def _same(op: Conv, pad: Pad, spatial: slice, before: Sequence[int], facts: Fact
     lengths = facts.shape(pad.node.input(0))[spatial]
     wanted = [window.padded_same(n).pad_before for window, n in zip(op.windows(facts.at(op)), lengths)]
     if op.attr("padding", "SAME") != "VALID" or not all(map(facts.equal, wanted, before)):
-        raise Decline("the two together are not SAME padding at every size, and the format has no other")
+        raise CannotRewrite(
+            "the two together are not SAME padding at every size, and the format has no other"
+        )
     return {"padding": "SAME"}
 
 

@@ -6,8 +6,8 @@ from dataclasses import replace
 from shapestep.ir import Graph, Node, Patch, Value
 from shapestep.ops import Op
 from shapestep.ops.control import If, Inlinable
-from shapestep.passes.facts import Facts
-from shapestep.passes.rule import Decline, Declined, Pass, rewrite
+from shapestep.rewriting.facts import Facts
+from shapestep.rewriting.rule import CannotRewrite, Declined, Pass, rewrite
 
 
 @rewrite(on=If)
@@ -35,9 +35,9 @@ def _inlined(op: Op, body: Graph, arguments: Sequence[Value | None], facts: Fact
     values = {inner: outer for inner, outer in zip(body.inputs, arguments) if outer is not None}
     results = [(inner, outer) for inner, outer in zip(body.outputs, call.outputs) if outer is not None]
     if not all(inner.quantized_like(outer) for inner, outer in (*values.items(), *results)):
-        raise Decline("its body quantizes an input or an output otherwise")
+        raise CannotRewrite("its body quantizes an input or an output otherwise")
     if any(value.is_state for node in body.all_nodes() for value in node.reads):
-        raise Decline("its body has variables of its own")
+        raise CannotRewrite("its body has variables of its own")
     passed_on = {}
     for inner, outer in results:
         if inner in body.producers and inner not in values:

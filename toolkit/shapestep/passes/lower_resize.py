@@ -16,9 +16,9 @@ from shapestep.ir import Patch, Value
 from shapestep.ops.spatial import Resize
 from shapestep.ops.spatial.resize_lite import LiteResize
 from shapestep.ops.spatial.resize_onnx import OnnxResize
-from shapestep.passes.emit import Emitter
-from shapestep.passes.facts import Facts
-from shapestep.passes.rule import Decline, Declined, Pass, rewrite
+from shapestep.rewriting.emit.emitter import Emitter
+from shapestep.rewriting.facts import Facts
+from shapestep.rewriting.rule import CannotRewrite, Declined, Pass, rewrite
 from shapestep_kernels.arrays import Array
 
 _ONNX_COORDINATE_MODES = ("asymmetric", "half_pixel", "pytorch_half_pixel", "align_corners")
@@ -118,9 +118,11 @@ class _Axis(NamedTuple):
 def _onnx_axes(op: OnnxResize, emit: Emitter) -> list[_Axis]:
     at = emit.facts.at(op)
     if op.coordinate_mode not in _ONNX_COORDINATE_MODES or op.nearest_mode == "simple":
-        raise Decline(f"{op.coordinate_mode} coordinates with {op.nearest_mode} rounding are not lowered")
+        raise CannotRewrite(
+            f"{op.coordinate_mode} coordinates with {op.nearest_mode} rounding are not lowered"
+        )
     if op.attr("keep_aspect_ratio_policy", "stretch") != "stretch":
-        raise Decline("it keeps the aspect ratio")
+        raise CannotRewrite("it keeps the aspect ratio")
     targets, scales, axes = op.targets(at), _constant_scales(op, emit.facts), []
     for axis, length in _lengths(op, emit).items():
         if scales:
@@ -152,13 +154,15 @@ def _constant_scales(op: OnnxResize, facts: Facts) -> dict[int, float]:
     targets, shape, axes = op.targets(at), at.shape(0), op.resized_axes(at)
     scales = {axis: scale for axis in axes if isinstance(scale := targets[axis].scale, float)}
     if len(scales) < len(axes):
-        raise Decline("its scales are not constants")
+        raise CannotRewrite("its scales are not constants")
     # onnxruntime copies its input when no size changes, whatever the scales. From 1.5 on, that
     # only happens to an axis of one element, which is copied in any case.
     is_safe = any(not 0.999 < s < 2 for s in scales.values()) or all(s >= 1.5 for s in scales.values())
     result = facts.shape(op.node.output())
     if not is_safe and not facts.proves(any_of(*(ne(result[axis], shape[axis]) for axis in axes))):
-        raise Decline("at some sizes its scales change no size, and runtimes then disagree on what it does")
+        raise CannotRewrite(
+            "at some sizes its scales change no size, and runtimes then disagree on what it does"
+        )
     return scales
 
 

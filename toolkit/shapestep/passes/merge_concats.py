@@ -5,9 +5,9 @@ from dataclasses import replace
 from shapestep.dims import eq
 from shapestep.ir import Patch, Value
 from shapestep.ops.layout import Concat, Split
-from shapestep.passes.facts import Facts
-from shapestep.passes.proofs import bypassed
-from shapestep.passes.rule import Declined, Pass, rewrite
+from shapestep.passes.shared.proofs import bypassed
+from shapestep.rewriting.facts import Facts
+from shapestep.rewriting.rule import Declined, Pass, rewrite
 
 _MOST_MERGED_INPUTS = 64
 """Keeps the work on a long chain of concatenations linear."""

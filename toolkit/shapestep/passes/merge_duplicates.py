@@ -5,8 +5,8 @@ from collections.abc import Hashable, Iterator
 from shapestep.errors import LoadError
 from shapestep.ir import Node, Patch, Value, Weights
 from shapestep.ops import Op
-from shapestep.passes.facts import Facts
-from shapestep.passes.rule import Declined, Pass, rewrite
+from shapestep.rewriting.facts import Facts
+from shapestep.rewriting.rule import Declined, Pass, rewrite
 
 _LARGEST_LITERAL = 64
 """Constants of up to this many elements are compared by content where they are read, and never merged."""

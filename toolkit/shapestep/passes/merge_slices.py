@@ -7,11 +7,11 @@ from shapestep.ir import Patch, Value
 from shapestep.ops import Op, Unknown
 from shapestep.ops.indexing import Gather
 from shapestep.ops.layout import Cut, Slice
-from shapestep.passes.emit import Emitter
-from shapestep.passes.facts import Facts
-from shapestep.passes.proofs import require_plain_copies
-from shapestep.passes.rule import Declined, Pass, rewrite
-from shapestep.passes.slicing import constant_slices
+from shapestep.passes.shared.proofs import require_plain_copies
+from shapestep.passes.shared.slicing import constant_slices
+from shapestep.rewriting.emit.emitter import Emitter
+from shapestep.rewriting.facts import Facts
+from shapestep.rewriting.rule import Declined, Pass, rewrite
 
 _SPLIT_EVERYWHERE = ("float32", "int8", "uint8", "int32", "int64")
 """The types for which every runtime has a Split."""

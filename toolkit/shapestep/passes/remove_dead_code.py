@@ -2,8 +2,8 @@
 
 from shapestep.ir import Patch
 from shapestep.ops import Op
-from shapestep.passes.facts import Facts
-from shapestep.passes.rule import Declined, Pass, rewrite
+from shapestep.rewriting.facts import Facts
+from shapestep.rewriting.rule import Declined, Pass, rewrite
 
 _IN_USE = Declined("its result is used")
 

@@ -2,9 +2,9 @@
 
 from shapestep.ir import Patch
 from shapestep.ops.layout import Reshape
-from shapestep.passes.facts import Facts
-from shapestep.passes.proofs import bypassed, require_plain_copies, shapes_differ
-from shapestep.passes.rule import Declined, Pass, rewrite
+from shapestep.passes.shared.proofs import bypassed, require_plain_copies, shapes_differ
+from shapestep.rewriting.facts import Facts
+from shapestep.rewriting.rule import Declined, Pass, rewrite
 
 
 @rewrite(on=Reshape)

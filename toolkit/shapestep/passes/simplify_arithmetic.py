@@ -10,7 +10,7 @@ from shapestep.ops.creation import Fill
 from shapestep.ops.elementwise import (
     Add,
     And,
-    Comparison,
+    Compare,
     Div,
     Elementwise,
     Mul,
@@ -23,11 +23,11 @@ from shapestep.ops.elementwise import (
     Where,
 )
 from shapestep.ops.layout import Expand
-from shapestep.passes.emit import Emitter
-from shapestep.passes.facts import Facts
-from shapestep.passes.proofs import bypassed, require_plain_copies, shapes_differ, uniform
-from shapestep.passes.rule import Declined, Pass, rewrite
-from shapestep.passes.signed_zeros import sign_of_zero_may_show
+from shapestep.passes.shared.proofs import bypassed, require_plain_copies, shapes_differ, uniform
+from shapestep.passes.shared.signed_zeros import sign_of_zero_may_show
+from shapestep.rewriting.emit.emitter import Emitter
+from shapestep.rewriting.facts import Facts
+from shapestep.rewriting.rule import Declined, Pass, rewrite
 from shapestep_kernels.arrays import Array
 
 _NEUTRAL: dict[type[Op], tuple[int, tuple[int, ...]]] = {
@@ -105,7 +105,7 @@ def drop_repeated_function(op: Elementwise, facts: Facts) -> Patch | Declined:
     return bypassed(op, inner.node.input(0), f"it undoes {inner.node.label}")
 
 
-@rewrite(on=(Add, Sub, Mul, Div, Pow, And, Or, Comparison, Where))
+@rewrite(on=(Add, Sub, Mul, Div, Pow, And, Or, Compare, Where))
 def leave_to_broadcasting(op: Elementwise, facts: Facts) -> Patch | Declined:
     """An operand need not be expanded or filled to a shape that the op broadcasts it to anyway."""
     node = op.node

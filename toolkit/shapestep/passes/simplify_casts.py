@@ -5,10 +5,10 @@ import numpy as np
 from shapestep.ir import Patch
 from shapestep.ops.elementwise import Cast
 from shapestep.ops.quantization import Dequantize, Quantize
-from shapestep.passes.emit import Emitter
-from shapestep.passes.facts import Facts
-from shapestep.passes.proofs import bypassed
-from shapestep.passes.rule import Declined, Pass, rewrite
+from shapestep.passes.shared.proofs import bypassed
+from shapestep.rewriting.emit.emitter import Emitter
+from shapestep.rewriting.facts import Facts
+from shapestep.rewriting.rule import Declined, Pass, rewrite
 from shapestep_kernels.arrays import DType
 
 _CAST_EVERYWHERE = tuple(map(np.dtype, ("bool", "int32", "int64", "float32")))

@@ -3,10 +3,10 @@
 from shapestep.dims import Expr
 from shapestep.ir import Patch, Value
 from shapestep.ops import Op
-from shapestep.passes.emit import Emitter
-from shapestep.passes.facts import Facts
-from shapestep.passes.rule import Declined, Pass, rewrite
-from shapestep.passes.sizes import Planner, contents
+from shapestep.passes.shared.sizes import Planner, contents
+from shapestep.rewriting.emit.emitter import Emitter
+from shapestep.rewriting.facts import Facts
+from shapestep.rewriting.rule import Declined, Pass, rewrite
 
 _NO_FORMULAS = Declined("its result does not follow from the sizes alone")
 

@@ -8,13 +8,13 @@ from shapestep.ir import Patch, Value
 from shapestep.ops.layout import Expand, ReshapeTo, Slice
 from shapestep.ops.layout.repeat import BroadcastTo
 from shapestep.ops.layout.sizes import listed
-from shapestep.passes.emit import Emitter
-from shapestep.passes.facts import Facts
-from shapestep.passes.proofs import require_plain_copies
-from shapestep.passes.reshaping import numbers_in, plainest_target, reshaped
-from shapestep.passes.rule import Decline, Declined, Pass, rewrite
-from shapestep.passes.sizes import Planner
-from shapestep.passes.slicing import constant_slices
+from shapestep.passes.shared.proofs import require_plain_copies
+from shapestep.passes.shared.reshaping import numbers_in, plainest_target, reshaped
+from shapestep.passes.shared.sizes import Planner
+from shapestep.passes.shared.slicing import constant_slices
+from shapestep.rewriting.emit.emitter import Emitter
+from shapestep.rewriting.facts import Facts
+from shapestep.rewriting.rule import CannotRewrite, Declined, Pass, rewrite
 
 _IS_CONSTANT = Declined("nothing is computed for it")
 
@@ -45,7 +45,7 @@ def _with_copies(op: ReshapeTo, facts: Facts) -> list[Dim]:
     source, target = facts.shape(op.node.input(0)), op.target(facts.at(op))
     sizes = [facts.solver.simplify(size) for size in target if size is not None]
     if len(sizes) < len(target) or not op.zero_copies:
-        raise Decline("its target depends on data, or may ask for an empty axis")
+        raise CannotRewrite("its target depends on data, or may ask for an empty axis")
     return [
         0 if isinstance(size, Expr) and axis < len(source) and facts.equal(size, source[axis]) else size
         for axis, size in enumerate(sizes)
@@ -78,7 +78,7 @@ def _operand(emit: Emitter, sizes: Sequence[Dim]) -> Value:
         sizes, (len(sizes),), [node.input(1)], keeps_node=True
     )
     if found is None:
-        raise Decline(f"it needs {listed(sizes)}, and no fewer nodes compute that")
+        raise CannotRewrite(f"it needs {listed(sizes)}, and no fewer nodes compute that")
     return found.build(emit)
 
 

@@ -14,18 +14,9 @@ from shapestep.execute import Feeds, FeedsLike, Stepper, gather_feeds, supplied_
 from shapestep.infer import DimLike, Inference, Inputs, ShapeLike, infer
 from shapestep.ir import Module, Node, Value
 from shapestep.ops import Datum
-from shapestep.passes import (
-    PASSES,
-    Answer,
-    PassChoice,
-    Rewrite,
-    RewriteLog,
-    Verification,
-    ask_passes,
-    choose_passes,
-    verify,
-)
+from shapestep.passes import PASSES, PassChoice, choose_passes
 from shapestep.progress import Progress, unwatched
+from shapestep.rewriting import Rewrite, RewriteLog, RuleOutcome, Verification, ask_passes, verify
 from shapestep.session.breakpoints import Breakpoint, BreakpointKind
 from shapestep.session.cursor import Cursor
 from shapestep.session.locking import locked
@@ -320,7 +311,7 @@ class Session:
         return result
 
     @locked
-    def why_not(self, node: str | Node, passes: PassChoice = None) -> list[Answer]:
+    def why_not(self, node: str | Node, passes: PassChoice = None) -> list[RuleOutcome]:
         """What each rule makes of a node, in the graph as it is at this step."""
         inference, wanted = self.inference, self.node(node)
         if self.rewrites_done:

@@ -11,7 +11,7 @@ from shapestep.dims import format_shape
 from shapestep.infer import Inference, Inferred, Trace, reason_for
 from shapestep.ir import Graph, Node, Value
 from shapestep.ops import Fact
-from shapestep.passes import Rewrite, RewriteLog, Sweep
+from shapestep.rewriting import Rewrite, RewriteLog, Sweep
 from shapestep.text import plural
 
 Phase: TypeAlias = Literal["shapes", "passes", "run"]

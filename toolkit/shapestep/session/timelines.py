@@ -7,7 +7,7 @@ from shapestep.execute import Stepper
 from shapestep.infer import Inference
 from shapestep.infer.failures import sizes_text
 from shapestep.ir import Node
-from shapestep.passes import RewriteLog, Sweep
+from shapestep.rewriting import RewriteLog, Sweep
 from shapestep.session.run_steps import RunStep
 from shapestep.session.steps import InferStep, Landmark, PassStep, RewriteStep, Step
 from shapestep.text import plural

@@ -10,8 +10,9 @@ from shapestep.execute import DEFAULT_BUDGET, Feeds, Runner, Stepper, check_kern
 from shapestep.infer import Inference, Inputs
 from shapestep.ir import Value
 from shapestep.ops import Datum
-from shapestep.passes import DEFAULT_PASSES, Pass, run_passes
+from shapestep.passes import DEFAULT_PASSES
 from shapestep.progress import Progress
+from shapestep.rewriting import Pass, run_passes
 from shapestep.session.steps import Phase
 from shapestep.session.timelines import BlockedTimeline, PassesTimeline, RunTimeline, ShapesTimeline, Timeline
 

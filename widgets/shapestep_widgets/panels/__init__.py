@@ -13,9 +13,9 @@ from shapestep_widgets.panels import (
     timeline,
     viewers,
 )
-from shapestep_widgets.workbench import Workbench
+from shapestep_widgets.view_state import ViewState
 
-SECTIONS: Mapping[str, Callable[[Workbench], object]] = {
+SECTIONS: Mapping[str, Callable[[ViewState], object]] = {
     "timeline": timeline.describe,
     "breakpoints": timeline.describe_breakpoints,
     "inputs": inputs.describe,

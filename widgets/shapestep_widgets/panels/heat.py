@@ -11,11 +11,11 @@ from shapestep.session import Session
 from shapestep_widgets.canvas import Metric
 from shapestep_widgets.panels.phases import started_stepper
 from shapestep_widgets.scene import Scene
-from shapestep_widgets.workbench import Json, Workbench
+from shapestep_widgets.view_state import Json, ViewState
 
 
-def describe(bench: Workbench) -> Json | None:
-    session, metric, scene = bench.session, bench.canvas.heat, bench.scene
+def describe(view_state: ViewState) -> Json | None:
+    session, metric, scene = view_state.session, view_state.canvas.heat, view_state.scene
     if metric is None:
         return None
     if scene.graphs != (session.module.graph,):
@@ -23,8 +23,8 @@ def describe(bench: Workbench) -> Json | None:
     stepper = started_stepper(session)
     costs = stepper.costs if stepper else []
     key = (metric, session.inference, session.run_options)
-    predicted, note = bench.memo("predicted", key, lambda: _predicted(session, metric))
-    return bench.memo(
+    predicted, note = view_state.memo("predicted", key, lambda: _predicted(session, metric))
+    return view_state.memo(
         "heat", (key, scene, len(costs)), lambda: _shades(scene, metric, predicted, costs, note)
     )
 

@@ -14,7 +14,7 @@ from shapestep.ir import Value
 from shapestep.session import Session
 from shapestep.text import printable
 from shapestep_widgets.panels.phases import started_stepper
-from shapestep_widgets.workbench import Json, Workbench
+from shapestep_widgets.view_state import Json, ViewState
 
 CELLS = 160
 """A slider's track is cut into this many stretches, and stops at one valid size in each."""
@@ -26,12 +26,12 @@ _AUDIO = re.compile("sample|wav|audio|pcm", re.IGNORECASE)
 _USUAL_ENDS = {"(?i)batch": 16, "(?i)height|width|^[HW]$": 512, "": 128}
 
 
-def describe(bench: Workbench) -> Json:
-    session = bench.session
-    key = (session.inference, session.run_options, bench.sample_rate)
+def describe(view_state: ViewState) -> Json:
+    session = view_state.session
+    key = (session.inference, session.run_options, view_state.sample_rate)
     stepper = started_stepper(session) if session.phase == "run" else None
     return {
-        **bench.memo("inputs", key, lambda: _described(session, bench.sample_rate)),
+        **view_state.memo("inputs", key, lambda: _described(session, view_state.sample_rate)),
         "run_sizes": dict(stepper.setting.sizes) if stepper else {},
     }
 
@@ -112,18 +112,18 @@ def _input(inference: Inference, value: Value, feeds: Feeds) -> Json:
     }
 
 
-def set_sizes(bench: Workbench, dims: dict[str, int | str | None]) -> None:
-    bench.session.override(dims=dims)
+def set_sizes(view_state: ViewState, dims: dict[str, int | str | None]) -> None:
+    view_state.session.override(dims=dims)
 
 
-def set_shape(bench: Workbench, name: str, text: str) -> None:
-    bench.session.override(shapes={name: text})
+def set_shape(view_state: ViewState, name: str, text: str) -> None:
+    view_state.session.override(shapes={name: text})
 
 
-def set_contents(bench: Workbench, name: str, text: str) -> None:
-    inputs = bench.session.inputs
+def set_contents(view_state: ViewState, name: str, text: str) -> None:
+    inputs = view_state.session.inputs
     if not text.strip():
-        bench.session.set_inputs(
+        view_state.session.set_inputs(
             replace(inputs, values={n: v for n, v in inputs.values.items() if n != name})
         )
         return
@@ -131,37 +131,37 @@ def set_contents(bench: Workbench, name: str, text: str) -> None:
         contents = json.loads(f"[{text.strip().strip('[]').lower()}]")
     except ValueError:
         raise UsageError(f"{text!r} is no list of numbers. Type them as in 3 or [1, 2].") from None
-    bench.session.override(values={name: contents})
+    view_state.session.override(values={name: contents})
 
 
-def set_sample_rate(bench: Workbench, rate: int) -> None:
+def set_sample_rate(view_state: ViewState, rate: int) -> None:
     if not isinstance(rate, int) or rate <= 0:
         raise UsageError("A sample rate is a whole number of samples a second, such as 16000.")
-    bench.sample_rate = rate
+    view_state.sample_rate = rate
 
 
-def assume(bench: Workbench, text: str) -> None:
-    bench.session.override(assume=text)
+def assume(view_state: ViewState, text: str) -> None:
+    view_state.session.override(assume=text)
 
 
-def drop_assumption(bench: Workbench, index: int) -> None:
-    inputs = bench.session.inputs
+def drop_assumption(view_state: ViewState, index: int) -> None:
+    inputs = view_state.session.inputs
     kept = (*inputs.assumptions[:index], *inputs.assumptions[index + 1 :])
-    bench.session.set_inputs(replace(inputs, assumptions=kept))
+    view_state.session.set_inputs(replace(inputs, assumptions=kept))
 
 
-def feed(bench: Workbench, name: str, source: InputFile) -> None:
+def feed(view_state: ViewState, name: str, source: InputFile) -> None:
     is_archive = source.data.startswith(b"PK")
-    bench.session.feed(source if is_archive else {name: source}, sample_rate=bench.sample_rate)
+    view_state.session.feed(source if is_archive else {name: source}, sample_rate=view_state.sample_rate)
 
 
-def unfeed(bench: Workbench) -> None:
-    bench.session.feed(None)
+def unfeed(view_state: ViewState) -> None:
+    view_state.session.feed(None)
 
 
-def reset_inputs(bench: Workbench) -> None:
-    bench.session.feed(None)
-    bench.session.set_inputs(bench.session.inputs.of(bench.session.module))
+def reset_inputs(view_state: ViewState) -> None:
+    view_state.session.feed(None)
+    view_state.session.set_inputs(view_state.session.inputs.of(view_state.session.module))
 
 
 COMMANDS = (

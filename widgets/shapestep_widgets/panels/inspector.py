@@ -18,15 +18,15 @@ from shapestep.session import ExecutionStep, InferStep, RewriteStep, Session
 from shapestep.text import TOOLTIP, printable, shorten
 from shapestep_widgets.panels.phases import started_stepper
 from shapestep_widgets.panels.problems import fixes_for
-from shapestep_widgets.workbench import Json, Workbench
+from shapestep_widgets.view_state import Json, ViewState
 
 MOST_ROWS = 24
 """Of a node's inputs, of its outputs and of its attributes."""
 
 
-def describe(bench: Workbench) -> Json:
-    subject, answer, tensors = bench.subject, bench.answer, _Tensors(bench)
-    graph = bench.scene.graphs[0]
+def describe(view_state: ViewState) -> Json:
+    subject, answer, tensors = view_state.subject, view_state.answer, _Tensors(view_state)
+    graph = view_state.scene.graphs[0]
     groups: Mapping[str, Iterable[tuple[str, Value]]]
     if isinstance(subject, Node):
         operands = [(operand_name(subject, i), v) for i, v in enumerate(subject.inputs) if v is not None]
@@ -36,11 +36,12 @@ def describe(bench: Workbench) -> Json:
     else:
         groups = {"Inputs": [("", v) for v in graph.inputs], "Outputs": [("", v) for v in graph.outputs]}
     return {
-        "step": _step(bench.session),
-        "is_selection": bench.selected is not None and bench.selected is not bench.session.step.node,
+        "step": _step(view_state.session),
+        "is_selection": view_state.selected is not None
+        and view_state.selected is not view_state.session.step.node,
         "answer": answer
         and {"title": answer.title, "summary": answer.summary, "rows": answer.rows, "is_bad": answer.is_bad},
-        "node": _node(bench, subject, tensors) if isinstance(subject, Node) else None,
+        "node": _node(view_state, subject, tensors) if isinstance(subject, Node) else None,
         "groups": [tensors.group(title, [*values]) for title, values in groups.items() if values],
         "where": tensors.definitions(),
     }
@@ -66,8 +67,8 @@ def _step(session: Session) -> Json:
     return card
 
 
-def _node(bench: Workbench, node: Node, tensors: _Tensors) -> Json:
-    session = bench.session
+def _node(view_state: ViewState, node: Node, tensors: _Tensors) -> Json:
+    session = view_state.session
     step = session.step
     trace: Trace = step.trace if isinstance(step, InferStep) else session.inference.trace
     inferred = trace.step_of.get(node)
@@ -82,7 +83,7 @@ def _node(bench: Workbench, node: Node, tensors: _Tensors) -> Json:
         "breakpoint": node.known_as,
         "is_current": is_current,
         "can_go": session.phase != "passes" and not is_current and node in step.graph.nodes,
-        "is_ours": not bench.canvas.other or inferred is not None,
+        "is_ours": not view_state.canvas.other or inferred is not None,
         "made_by": node.made_by,
         "reason": reason_for(session.module, trace, inferred, session.inference.abbreviations)
         if inferred and not is_explained
@@ -100,9 +101,9 @@ def _node(bench: Workbench, node: Node, tensors: _Tensors) -> Json:
 class _Tensors:
     """Describes tensors as formulas with their values, and remembers which abbreviations it has used."""
 
-    def __init__(self, bench: Workbench) -> None:
-        session = bench.session
-        self._session, self._fact = session, bench.scene.fact
+    def __init__(self, view_state: ViewState) -> None:
+        session = view_state.session
+        self._session, self._fact = session, view_state.scene.fact
         self._free = session.inference.symbolic
         self._names = self._free.abbreviations
         self._words: set[str] = set()

@@ -13,23 +13,23 @@ from shapestep.infer import infer
 from shapestep.ir import Module
 from shapestep.progress import Progress
 from shapestep.session import Session, source_of
-from shapestep_widgets.workbench import Json, Workbench
+from shapestep_widgets.view_state import Json, ViewState
 
 _SUFFIXES = (".onnx", ".tflite", ".circle", ".pt2")
 MOST_COMPLETIONS = 50
 
 
-def describe(bench: Workbench | None) -> Json:
+def describe(view_state: ViewState | None) -> Json:
     offered = [
         {"source": examples.PREFIX + name, "name": name, "about": example.description}
         for name, example in examples.EXAMPLES.items()
     ]
-    if bench is None:
+    if view_state is None:
         return {"examples": offered}
-    module = bench.session.module
+    module = view_state.session.module
     return {
         "examples": offered,
-        "stamp": bench.stamp("model", module),
+        "stamp": view_state.stamp("model", module),
         "name": module.name,
         "format": module.format,
         "nodes": len(module.graph.nodes),

@@ -4,29 +4,30 @@ from __future__ import annotations
 
 from collections import Counter
 
-from shapestep.passes import PASSES, Pass, RewriteLog
+from shapestep.passes import PASSES
+from shapestep.rewriting import Pass, RewriteLog
 from shapestep.session import PassStep, RewriteStep
 from shapestep_widgets.panels.phases import finished_log
-from shapestep_widgets.workbench import Json, Workbench
+from shapestep_widgets.view_state import Json, ViewState
 
 
-def describe(bench: Workbench) -> Json:
-    session, log = bench.session, finished_log(bench.session)
+def describe(view_state: ViewState) -> Json:
+    session, log = view_state.session, finished_log(view_state.session)
     step, options = session.step, session.pass_options
     return {
-        **bench.memo("passes", (options, log, [*listed(bench)]), lambda: _tally(bench, log)),
+        **view_state.memo("passes", (options, log, [*listed(view_state)]), lambda: _tally(view_state, log)),
         "current": step.pass_name if isinstance(step, RewriteStep | PassStep) else None,
         "skipped": sorted(options.skip),
         "stop_after": options.stop_after,
     }
 
 
-def _tally(bench: Workbench, log: RewriteLog | None) -> Json:
+def _tally(view_state: ViewState, log: RewriteLog | None) -> Json:
     rewrites, deltas = Counter[str](), Counter[str]()
     for rewrite in log.rewrites if log else ():
         rewrites[rewrite.pass_name] += 1
         deltas[rewrite.pass_name] += rewrite.node_delta
-    chosen = bench.session.pass_options.passes
+    chosen = view_state.session.pass_options.passes
     entries = [
         {
             "name": each.name,
@@ -35,42 +36,46 @@ def _tally(bench: Workbench, log: RewriteLog | None) -> Json:
             "rewrites": rewrites[each.name] if log and each in chosen else None,
             "delta": deltas[each.name],
         }
-        for each in listed(bench)
+        for each in listed(view_state)
     ]
     return {"list": entries, "nodes": log and log.node_counts()}
 
 
-def listed(bench: Workbench) -> list[Pass]:
+def listed(view_state: ViewState) -> list[Pass]:
     """The chosen passes in their order, with the others where they last were."""
-    chosen = list(dict.fromkeys(bench.session.pass_options.passes))
-    if [each for each in bench.pass_order if each in chosen] != chosen or not bench.pass_order:
-        bench.pass_order = list(dict.fromkeys([*chosen, *PASSES.values()]))
-    return bench.pass_order
+    chosen = list(dict.fromkeys(view_state.session.pass_options.passes))
+    if [each for each in view_state.pass_order if each in chosen] != chosen or not view_state.pass_order:
+        view_state.pass_order = list(dict.fromkeys([*chosen, *PASSES.values()]))
+    return view_state.pass_order
 
 
-def pass_named(bench: Workbench, name: str) -> Pass:
-    return next(each for each in listed(bench) if each.name == name)
+def pass_named(view_state: ViewState, name: str) -> Pass:
+    return next(each for each in listed(view_state) if each.name == name)
 
 
-def switch_pass(bench: Workbench, name: str, on: bool) -> None:
-    chosen = bench.session.pass_options.passes
-    bench.session.set_passes([p for p in listed(bench) if (on if p.name == name else p in chosen)])
+def switch_pass(view_state: ViewState, name: str, on: bool) -> None:
+    chosen = view_state.session.pass_options.passes
+    view_state.session.set_passes([p for p in listed(view_state) if (on if p.name == name else p in chosen)])
 
 
-def move_pass(bench: Workbench, name: str, by: int) -> None:
-    order, chosen, moved = [*listed(bench)], bench.session.pass_options.passes, pass_named(bench, name)
+def move_pass(view_state: ViewState, name: str, by: int) -> None:
+    order, chosen, moved = (
+        [*listed(view_state)],
+        view_state.session.pass_options.passes,
+        pass_named(view_state, name),
+    )
     index = order.index(moved)
     order.insert(max(index + by, 0), order.pop(index))
-    bench.session.set_passes([each for each in order if each in chosen])
-    bench.pass_order = order
+    view_state.session.set_passes([each for each in order if each in chosen])
+    view_state.pass_order = order
 
 
-def limit_rewrites(bench: Workbench, skip: list[int], stop_after: int | None) -> None:
-    bench.session.set_passes(bench.session.pass_options.passes, skip=skip, stop_after=stop_after)
+def limit_rewrites(view_state: ViewState, skip: list[int], stop_after: int | None) -> None:
+    view_state.session.set_passes(view_state.session.pass_options.passes, skip=skip, stop_after=stop_after)
 
 
-def go_to_rewrite(bench: Workbench, number: int) -> None:
-    session = bench.session
+def go_to_rewrite(view_state: ViewState, number: int) -> None:
+    session = view_state.session
     session.go_to_rewrite(next(rewrite for rewrite in session.log.rewrites if rewrite.number == number))
 
 

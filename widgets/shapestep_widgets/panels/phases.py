@@ -1,7 +1,7 @@
 """The results of the phases that have been worked on. Merely looking at a panel starts no such work."""
 
 from shapestep.execute import Stepper
-from shapestep.passes import RewriteLog
+from shapestep.rewriting import RewriteLog
 from shapestep.session import Session
 from shapestep.session.timelines import PassesTimeline, RunTimeline
 

@@ -7,13 +7,13 @@ from collections.abc import Iterator
 from shapestep.infer import Diagnostic
 from shapestep.session import Phase, Session
 from shapestep_widgets.panels.phases import finished_log, started_stepper
-from shapestep_widgets.workbench import Json, Workbench
+from shapestep_widgets.view_state import Json, ViewState
 
 MOST_LISTED = 100
 
 
-def describe(bench: Workbench) -> Json:
-    found = [*_problems(bench.session)]
+def describe(view_state: ViewState) -> Json:
+    found = [*_problems(view_state.session)]
     found.sort(key=lambda problem: problem[1].severity != "error")
     return {
         "total": len(found),

@@ -8,17 +8,17 @@ from contextlib import suppress
 from shapestep.errors import ShapeError
 from shapestep.infer import infer
 from shapestep.ir import Node, Value
-from shapestep.passes import Pass, Rewrite, ask_passes
+from shapestep.rewriting import Pass, Rewrite, ask_passes
 from shapestep.session import Session
 from shapestep.text import counted, printable, shorten
 from shapestep_widgets.panels.passes import pass_named
-from shapestep_widgets.workbench import Answer, Json, Workbench
+from shapestep_widgets.view_state import Answer, Json, ViewState
 
 MOST_ASKED, MOST_DECLINED = 12, 3
 
 
-def why(bench: Workbench, tensor: str, axis: int) -> None:
-    bench.answer = _chain(bench.session, bench.session.inference.value(tensor), axis)
+def why(view_state: ViewState, tensor: str, axis: int) -> None:
+    view_state.answer = _chain(view_state.session, view_state.session.inference.value(tensor), axis)
 
 
 def _chain(session: Session, value: Value, axis: int) -> Answer:
@@ -47,9 +47,9 @@ def _row_for(node: Node) -> Json:
     return {"text": printable(node.op), "name": shorten(node.known_as, 120), "node": node.id}
 
 
-def why_not(bench: Workbench, node: int) -> None:
+def why_not(view_state: ViewState, node: int) -> None:
     """Which rewrites touch a node, and what each rule makes of it as it is now."""
-    session, wanted = bench.session, bench.node(node)
+    session, wanted = view_state.session, view_state.node(node)
     rows: list[Json] = []
     with suppress(ShapeError):
         rows += [_rewrite_row(verb, rewrite) for verb, rewrite in session.story_of(wanted)]
@@ -58,7 +58,7 @@ def why_not(bench: Workbench, node: int) -> None:
         {"text": f"{a.rule_name} {'would fire' if a.fires else 'declines'}", "detail": a.reason}
         for a in sorted(session.why_not(wanted), key=lambda answer: not answer.fires)
     ]
-    bench.answer = Answer(f"What the passes make of this {printable(wanted.op)}", rows, summary)
+    view_state.answer = Answer(f"What the passes make of this {printable(wanted.op)}", rows, summary)
 
 
 def _rewrite_row(verb: str, rewrite: Rewrite) -> Json:
@@ -66,9 +66,9 @@ def _rewrite_row(verb: str, rewrite: Rewrite) -> Json:
     return {"text": text, "detail": rewrite.reason, "rewrite": rewrite.number}
 
 
-def explain_pass(bench: Workbench, name: str) -> None:
+def explain_pass(view_state: ViewState, name: str) -> None:
     """What a pass did, rule by rule, and why it left other nodes alone."""
-    session, wanted = bench.session, pass_named(bench, name)
+    session, wanted = view_state.session, pass_named(view_state, name)
     own = [rewrite for rewrite in session.log.rewrites if rewrite.pass_name == name]
     firsts = {rewrite.rule: rewrite for rewrite in reversed(own)}
     rows: list[Json] = [
@@ -76,18 +76,20 @@ def explain_pass(bench: Workbench, name: str) -> None:
         | {"rewrite": firsts[rule].number}
         for rule, count in Counter(rewrite.rule for rewrite in own).items()
     ]
-    rows += _left_alone(bench, wanted)
+    rows += _left_alone(view_state, wanted)
     if own:
         session.go_to_rewrite(own[0])
     idle = "" if rows else " The optimized graph has no node of the kinds that it looks at."
-    bench.answer = Answer(name, rows, wanted.description + idle)
+    view_state.answer = Answer(name, rows, wanted.description + idle)
 
 
-def _left_alone(bench: Workbench, wanted: Pass) -> list[Json]:
+def _left_alone(view_state: ViewState, wanted: Pass) -> list[Json]:
     """A few of the reasons for which the pass declines nodes of the optimized graph."""
-    session = bench.session
+    session = view_state.session
     log, module = session.log, session.log.module_after()
-    final = bench.memo("final", log, lambda: infer(module, session.inputs.settled(module), bench.progress))
+    final = view_state.memo(
+        "final", log, lambda: infer(module, session.inputs.settled(module), view_state.progress)
+    )
     steps = (step for step in final.trace.steps if any(rule.applies_to(step.op) for rule in wanted.rules))
     rows: dict[str, Json] = {}
     for node in [*{step.node.op: step.node for step in steps}.values()][:MOST_ASKED]:
@@ -97,14 +99,16 @@ def _left_alone(bench: Workbench, wanted: Pass) -> list[Json]:
     return [*rows.values()][:MOST_DECLINED]
 
 
-def verify(bench: Workbench) -> None:
-    result = bench.session.verify()
+def verify(view_state: ViewState) -> None:
+    result = view_state.session.verify()
     is_bad = result.fault is not None
-    bench.answer = Answer("A rewrite changes the results" if is_bad else "Verified", (), repr(result), is_bad)
+    view_state.answer = Answer(
+        "A rewrite changes the results" if is_bad else "Verified", (), repr(result), is_bad
+    )
 
 
-def dismiss(bench: Workbench) -> None:
-    bench.answer = None
+def dismiss(view_state: ViewState) -> None:
+    view_state.answer = None
 
 
 COMMANDS = (why, why_not, explain_pass, verify, dismiss)

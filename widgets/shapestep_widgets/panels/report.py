@@ -8,16 +8,16 @@ from pathlib import Path
 from typing import Any
 
 from shapestep import Model
-from shapestep.diagnose import RUNTIMES
 from shapestep.errors import UsageError
-from shapestep_widgets.workbench import Json, Outcome, Workbench
+from shapestep.runtimes.runtime import RUNTIMES
+from shapestep_widgets.view_state import Diagnosis, Json, ViewState
 
 ITSELF, PASSES, OTHER = "itself", "passes", "other"
 """What a model can be checked against, besides a runtime."""
 
 
-def describe(bench: Workbench) -> Json:
-    other, outcome, module = bench.canvas.other, bench.outcome, bench.session.module
+def describe(view_state: ViewState) -> Json:
+    other, outcome, module = view_state.canvas.other, view_state.outcome, view_state.session.module
     runtimes = [name for name, runtime in RUNTIMES.items() if module.format in runtime.formats]
     return {
         "choices": {
@@ -26,7 +26,11 @@ def describe(bench: Workbench) -> Json:
             PASSES: "A fault in the passes",
             ITSELF: "A shape or run error",
         },
-        "suggested": ITSELF if bench.session.inference.errors else OTHER if other else [*runtimes, PASSES][0],
+        "suggested": ITSELF
+        if view_state.session.inference.errors
+        else OTHER
+        if other
+        else [*runtimes, PASSES][0],
         "has_other": other is not None,
         "outcome": outcome
         and {
@@ -38,12 +42,12 @@ def describe(bench: Workbench) -> Json:
     }
 
 
-def _test(bench: Workbench, against: str) -> dict[str, Any]:
+def _test(view_state: ViewState, against: str) -> dict[str, Any]:
     """The arguments that name a failure to `Model.compare`, `reduce` and `report`."""
-    session, other = bench.session, bench.canvas.other
+    session, other = view_state.session, view_state.canvas.other
     options = session.run_options
     feeds = {value.name: datum for value, datum in options.feeds.data.items()}
-    shared = {"feeds": feeds or None, "seed": options.seed, "progress": bench.progress}
+    shared = {"feeds": feeds or None, "seed": options.seed, "progress": view_state.progress}
     if against == OTHER:
         if other is None:
             raise UsageError("Choose the other model first: Diff with another model, in the model's menu.")
@@ -53,46 +57,50 @@ def _test(bench: Workbench, against: str) -> dict[str, Any]:
     return shared if against == ITSELF else {**shared, "runtime": against}
 
 
-def compare(bench: Workbench, against: str) -> None:
+def compare(view_state: ViewState, against: str) -> None:
     if against == PASSES:
-        verification = bench.session.verify()
-        bench.outcome = Outcome(repr(verification), not verification.ok)
+        verification = view_state.session.verify()
+        view_state.outcome = Diagnosis(repr(verification), not verification.ok)
     else:
-        comparison = Model(bench.session.inputs).compare(**_test(bench, against))
-        bench.outcome = Outcome(repr(comparison), not comparison.ok, comparison.finding)
+        comparison = Model(view_state.session.inputs).compare(**_test(view_state, against))
+        view_state.outcome = Diagnosis(repr(comparison), not comparison.ok, comparison.finding)
 
 
-def reduce(bench: Workbench, against: str) -> None:
-    reduction = Model(bench.session.inputs).reduce(**_test(bench, against))
-    bench.outcome = Outcome(repr(reduction), is_bad=True, reduction=reduction)
+def reduce(view_state: ViewState, against: str) -> None:
+    reduction = Model(view_state.session.inputs).reduce(**_test(view_state, against))
+    view_state.outcome = Diagnosis(repr(reduction), is_bad=True, reduction=reduction)
 
 
-def go_to_finding(bench: Workbench) -> None:
+def go_to_finding(view_state: ViewState) -> None:
     """To the sizes and the step at which the last comparison saw a difference."""
-    session = bench.session
-    if finding := bench.outcome and bench.outcome.finding:
+    session = view_state.session
+    if finding := view_state.outcome and view_state.outcome.finding:
         sizes = {name: size for name, size in finding.sizes.items() if name in session.inputs.free_symbols}
         session.override(dims=sizes)
         session.go(*finding.step)
-        bench.reveals += 1
+        view_state.reveals += 1
 
 
-def write_report(bench: Workbench, against: str, private: bool) -> Json:
+def write_report(view_state: ViewState, against: str, private: bool) -> Json:
     """The report as text that the browser saves. After a reduction, it is of the reduced model."""
-    reduction = bench.outcome and bench.outcome.reduction
+    reduction = view_state.outcome and view_state.outcome.reduction
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "shapestep-report.zip")
         if reduction:
-            reduction.report(path, private=private, progress=bench.progress)
+            reduction.report(path, private=private, progress=view_state.progress)
         else:
-            report = Model(bench.session.inputs).report(path, private=private, **_test(bench, against))
+            report = Model(view_state.session.inputs).report(
+                path, private=private, **_test(view_state, against)
+            )
             if report.finding is None:
-                bench.outcome = Outcome("Nothing fails in that way, and the report says so.", is_bad=False)
+                view_state.outcome = Diagnosis(
+                    "Nothing fails in that way, and the report says so.", is_bad=False
+                )
         return {"name": path.name, "base64": base64.b64encode(path.read_bytes()).decode()}
 
 
-def forget_outcome(bench: Workbench) -> None:
-    bench.outcome = None
+def forget_outcome(view_state: ViewState) -> None:
+    view_state.outcome = None
 
 
 COMMANDS = (compare, reduce, go_to_finding, write_report, forget_outcome)

@@ -8,20 +8,20 @@ from typing import Literal
 from shapestep.ir import Node
 from shapestep.session import Breakpoint, BreakpointKind, PassStep, Phase, Session, as_code
 from shapestep.text import printable
-from shapestep_widgets.workbench import Json, Workbench
+from shapestep_widgets.view_state import Json, ViewState
 
 MOST_TICKS = 200
 
 
-def describe(bench: Workbench) -> Json:
-    session = bench.session
+def describe(view_state: ViewState) -> Json:
+    session = view_state.session
     step = session.step
     level = session.stack[-2] if len(session.path) > 1 else session.timeline(session.phase)
     return {
         "phase": session.phase,
         "position": session.position,
         "last": session.length - 1,
-        "ticks": bench.memo("ticks", level, lambda: _ticks(session)[:MOST_TICKS]),
+        "ticks": view_state.memo("ticks", level, lambda: _ticks(session)[:MOST_TICKS]),
         "within": [
             {"node": outer.node.op if outer.node else "", "scope": printable(inner.scope)}
             for outer, inner in zip(session.stack, session.stack[1:])
@@ -43,18 +43,18 @@ def _ticks(session: Session) -> list[Json]:
     return [{"at": at, "bad": True} for at, node in nodes if node in failing]
 
 
-def describe_breakpoints(bench: Workbench) -> Json:
-    graph = bench.session.module.graph
+def describe_breakpoints(view_state: ViewState) -> Json:
+    graph = view_state.session.module.graph
     return {
-        "set": [{"kind": point.kind, "target": point.target} for point in bench.session.breakpoints],
-        "ops": bench.memo("ops", graph, lambda: sorted({node.op for node in graph.all_nodes()})),
+        "set": [{"kind": point.kind, "target": point.target} for point in view_state.session.breakpoints],
+        "ops": view_state.memo("ops", graph, lambda: sorted({node.op for node in graph.all_nodes()})),
     }
 
 
 def move(
-    bench: Workbench, how: Literal["forward", "back", "into", "out", "over", "resume", "reverse"]
+    view_state: ViewState, how: Literal["forward", "back", "into", "out", "over", "resume", "reverse"]
 ) -> None:
-    session = bench.session
+    session = view_state.session
     moves: dict[str, Callable[[], object]] = {
         "forward": session.forward,
         "back": session.back,
@@ -67,46 +67,48 @@ def move(
     moves[how]()
 
 
-def go(bench: Workbench, position: int = 0, phase: Phase | None = None) -> None:
-    bench.session.go(phase, position)
+def go(view_state: ViewState, position: int = 0, phase: Phase | None = None) -> None:
+    view_state.session.go(phase, position)
 
 
-def enter(bench: Workbench, phase: Phase) -> None:
+def enter(view_state: ViewState, phase: Phase) -> None:
     """Back to where the user last was in a phase."""
-    bench.session.go(phase, bench.places.get(phase, 0))
+    view_state.session.go(phase, view_state.places.get(phase, 0))
 
 
-def go_up(bench: Workbench, depth: int) -> None:
+def go_up(view_state: ViewState, depth: int) -> None:
     """Out to the step whose subgraph is at this depth."""
-    bench.session.go(bench.session.phase, bench.session.path[: depth + 1])
+    view_state.session.go(view_state.session.phase, view_state.session.path[: depth + 1])
 
 
-def go_to_node(bench: Workbench, node: int, phase: Phase | None = None) -> None:
-    bench.session.go_to(bench.node(node), phase)
-    bench.selected = None
-    bench.reveals += 1
+def go_to_node(view_state: ViewState, node: int, phase: Phase | None = None) -> None:
+    view_state.session.go_to(view_state.node(node), phase)
+    view_state.selected = None
+    view_state.reveals += 1
 
 
-def toggle_breakpoint(bench: Workbench, kind: BreakpointKind, target: str | None = None) -> None:
-    point, points = Breakpoint(kind, target), bench.session.breakpoints
-    bench.session.set_breakpoints([p for p in points if p != point] if point in points else [*points, point])
+def toggle_breakpoint(view_state: ViewState, kind: BreakpointKind, target: str | None = None) -> None:
+    point, points = Breakpoint(kind, target), view_state.session.breakpoints
+    view_state.session.set_breakpoints(
+        [p for p in points if p != point] if point in points else [*points, point]
+    )
 
 
 # Keys can be pressed faster than the page is updated, so these two leave it to us which node is meant.
 
 
-def break_here(bench: Workbench) -> None:
-    if isinstance(bench.subject, Node):
-        toggle_breakpoint(bench, "node", bench.subject.known_as)
+def break_here(view_state: ViewState) -> None:
+    if isinstance(view_state.subject, Node):
+        toggle_breakpoint(view_state, "node", view_state.subject.known_as)
 
 
-def go_here(bench: Workbench) -> None:
-    if isinstance(bench.selected, Node) and bench.selected in bench.session.step.graph.nodes:
-        go_to_node(bench, bench.selected.id)
+def go_here(view_state: ViewState) -> None:
+    if isinstance(view_state.selected, Node) and view_state.selected in view_state.session.step.graph.nodes:
+        go_to_node(view_state, view_state.selected.id)
 
 
-def code(bench: Workbench) -> str:
-    return as_code(bench.session)
+def code(view_state: ViewState) -> str:
+    return as_code(view_state.session)
 
 
 COMMANDS = (move, go, enter, go_up, go_to_node, toggle_breakpoint, break_here, go_here, code)

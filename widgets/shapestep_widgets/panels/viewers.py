@@ -7,29 +7,29 @@ from shapestep.ir import Node, Value
 from shapestep.session import ExecutionStep
 from shapestep_widgets.sizes import describe_sizes
 from shapestep_widgets.tensors import describe_tensor
-from shapestep_widgets.workbench import Json, Workbench
+from shapestep_widgets.view_state import Json, ViewState
 
 
-def describe(bench: Workbench) -> Json:
-    session, value = bench.session, _on_view(bench)
+def describe(view_state: ViewState) -> Json:
+    session, value = view_state.session, _on_view(view_state)
     turn = (session.stack[-2], session.step.scope) if len(session.path) > 1 else None
     return {
         "tensor": value and value.name,
-        "is_pinned": bench.pinned is not None,
-        "tensor_stamp": bench.stamp("tensor", (value, session.inference, session.run_options, turn)),
-        "sizes_stamp": bench.stamp("sizes", session.inference),
+        "is_pinned": view_state.pinned is not None,
+        "tensor_stamp": view_state.stamp("tensor", (value, session.inference, session.run_options, turn)),
+        "sizes_stamp": view_state.stamp("sizes", session.inference),
     }
 
 
-def _on_view(bench: Workbench) -> Value | None:
-    subject, graph = bench.pinned or bench.subject, bench.session.module.graph
+def _on_view(view_state: ViewState) -> Value | None:
+    subject, graph = view_state.pinned or view_state.subject, view_state.session.module.graph
     if isinstance(subject, Value):
         return subject
     return next(iter(subject.results if isinstance(subject, Node) else (*graph.inputs, *graph.outputs)), None)
 
 
-def tensor(bench: Workbench, request: Json) -> Json:
-    session, value = bench.session, _on_view(bench)
+def tensor(view_state: ViewState, request: Json) -> Json:
+    session, value = view_state.session, _on_view(view_state)
     if value is None:
         raise UsageError("This node has no result. Select another.")
     is_in_turn = isinstance(session.step, ExecutionStep) and value.name in session.step.graph.values
@@ -41,15 +41,17 @@ def tensor(bench: Workbench, request: Json) -> Json:
     return describe_tensor(session, value.name, request)
 
 
-def pin_tensor(bench: Workbench, name: str | None) -> None:
+def pin_tensor(view_state: ViewState, name: str | None) -> None:
     """Keep a tensor on view, or with None go back to following the selection."""
-    graphs = (*bench.scene.graphs, bench.session.module.graph)
+    graphs = (*view_state.scene.graphs, view_state.session.module.graph)
     known = (graph.values[name] for graph in graphs if name in graph.values) if name is not None else ()
-    bench.pinned = None if name is None else next(iter(known), None) or bench.session.inference.value(name)
+    view_state.pinned = (
+        None if name is None else next(iter(known), None) or view_state.session.inference.value(name)
+    )
 
 
-def sizes(bench: Workbench, request: Json) -> Json:
-    return describe_sizes(bench.session, request)
+def sizes(view_state: ViewState, request: Json) -> Json:
+    return describe_sizes(view_state.session, request)
 
 
 COMMANDS = (tensor, pin_tensor, sizes)

@@ -31,7 +31,7 @@ def read(data: memoryview, *, name: str, path: Path | None = None, signature: st
         calls = Calls(file)
         chosen = _chosen_signature(file, signature)
         index = chosen["subgraph"] if chosen else 0
-        graph = GraphReader(file, calls).graph(index, is_entry=True)
+        graph = LiteGraphReader(file, calls).graph(index, is_entry=True)
         _check_references(file)
     return Module(
         format,
@@ -82,7 +82,7 @@ def _check_references(file: File) -> None:
         file.buffer(index)
 
 
-class GraphReader:
+class LiteGraphReader:
     """Reads a subgraph and all that it calls. Each call gets its own copy, so each has its own shapes."""
 
     def __init__(self, file: File, calls: Calls) -> None:

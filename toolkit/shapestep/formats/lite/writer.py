@@ -8,7 +8,7 @@ from shapestep.formats.lite.archive import moved_archive
 from shapestep.formats.lite.calls import Calls
 from shapestep.formats.lite.encode import encode
 from shapestep.formats.lite.layout import Record
-from shapestep.formats.lite.reader import GraphReader, reporting_damage
+from shapestep.formats.lite.reader import LiteGraphReader, reporting_damage
 from shapestep.formats.lite.schema import IDENTIFIERS, VERSIONS, Format, model_table
 from shapestep.formats.lite.source import File, StoredModel, StoredSubgraph, StoredTensor
 from shapestep.formats.lite.write_graphs import Subgraphs, Written
@@ -52,7 +52,7 @@ def _model(module: Module, format: Format, source: StoredModel, declared: Mappin
     places = {
         root: subgraphs.add(module.graph, declared)
         if root == source.index
-        else subgraphs.add(GraphReader(file, calls).graph(root, is_entry=True), {})
+        else subgraphs.add(LiteGraphReader(file, calls).graph(root, is_entry=True), {})
         for root in calls.roots
     }
     numbers = subgraphs.arrange(first=places[0])

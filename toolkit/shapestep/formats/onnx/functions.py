@@ -10,7 +10,7 @@ from onnx import FunctionProto, ModelProto, NodeProto
 
 from shapestep.errors import LoadError
 from shapestep.formats.onnx.external import WeightFiles
-from shapestep.formats.onnx.graph_reader import GraphReader, NodeRecord
+from shapestep.formats.onnx.graph_reader import NodeRecord, OnnxGraphReader
 from shapestep.formats.onnx.names import dialect_of, opsets_of, text
 from shapestep.ir import Function, Graph, Node
 
@@ -80,7 +80,7 @@ def _overloaded(protos: dict[str, FunctionProto], opsets: Mapping[str, int], fil
 
 
 def _body(proto: FunctionProto, call: Node, opsets: Mapping[str, int], files: WeightFiles) -> Graph:
-    return GraphReader({**opsets, **opsets_of(proto.opset_import)}, files).body(proto, call)
+    return OnnxGraphReader({**opsets, **opsets_of(proto.opset_import)}, files).body(proto, call)
 
 
 def _check_calls(model: ModelProto) -> None:

@@ -47,10 +47,10 @@ class GraphRecord(NamedTuple):
     """The values that its quantization annotations name."""
 
 
-class Scope(dict[str, Value | None]):
+class NameScope(dict[str, Value | None]):
     """Values by their name in the file. The empty name is an absent operand."""
 
-    def __init__(self, outer: Scope | None, infos: Iterable[ValueInfoProto] = ()) -> None:
+    def __init__(self, outer: NameScope | None, infos: Iterable[ValueInfoProto] = ()) -> None:
         super().__init__({"": None})
         self.outer = outer
         self.depth: int = outer.depth + 1 if outer is not None else 0
@@ -93,7 +93,7 @@ class Scope(dict[str, Value | None]):
         return value
 
 
-class GraphReader:
+class OnnxGraphReader:
     """Reads one main graph or one function body, with its subgraphs."""
 
     def __init__(self, opsets: Mapping[str, int], files: WeightFiles, *, has_defaults: bool = True) -> None:
@@ -106,12 +106,12 @@ class GraphReader:
     def graph(
         self,
         proto: GraphProto,
-        outer: Scope | None = None,
+        outer: NameScope | None = None,
         raw_data: Mapping[int, Callable[[], memoryview]] | None = None,
     ) -> Graph:
         """`raw_data` has the data that was left in the file, by the index of its initializer."""
         typed_outputs = (info for info in proto.output if info.HasField("type"))
-        scope = Scope(outer, [*proto.value_info, *typed_outputs])
+        scope = NameScope(outer, [*proto.value_info, *typed_outputs])
         if scope.depth > MAX_NESTING:
             raise LoadError(f"Subgraphs are nested more than {MAX_NESTING} deep, which is the limit.")
         initializers = self._initializers(proto, raw_data or {})
@@ -133,7 +133,7 @@ class GraphReader:
                 f"{call.label} has {len(call.inputs)} inputs and {len(call.outputs)} outputs, "
                 f"but its function has only {len(proto.input)} and {len(proto.output)}."
             )
-        scope = Scope(None, proto.value_info)
+        scope = NameScope(None, proto.value_info)
         self._arguments = {**self._attributes(proto.attribute_proto, scope), **call.attrs}
         inputs = []
         for name, given in zip(proto.input, call.inputs):
@@ -157,7 +157,7 @@ class GraphReader:
                 raise LoadError(f"The initializer {name!r} is defined twice. Remove or rename one.")
         return initializers
 
-    def _nodes(self, protos: Sequence[NodeProto], scope: Scope) -> tuple[Node, ...]:
+    def _nodes(self, protos: Sequence[NodeProto], scope: NameScope) -> tuple[Node, ...]:
         """Define all results first, so that a node can read one that comes later in the file."""
         found = []
         for proto in protos:
@@ -189,7 +189,7 @@ class GraphReader:
         except CycleError as cycle:
             raise LoadError(f"The graph has a cycle: {cycle}. ONNX repeats only by Loop or Scan.") from None
 
-    def _define_constant(self, proto: NodeProto, scope: Scope) -> None:
+    def _define_constant(self, proto: NodeProto, scope: NameScope) -> None:
         outputs = proto.output[:]
         attrs = self._attributes(proto.attribute[:], scope)
         weights = [data for key, value in attrs.items() if (data := _constant(key, value)) is not None]
@@ -198,7 +198,7 @@ class GraphReader:
             raise LoadError(f"Constant {name!r} must have exactly one value and one output.")
         scope.define(outputs[0], weights[0])
 
-    def _attributes(self, protos: Iterable[AttributeProto], scope: Scope) -> dict[str, Any]:
+    def _attributes(self, protos: Iterable[AttributeProto], scope: NameScope) -> dict[str, Any]:
         attrs = {}
         for proto in protos:
             if reference := proto.ref_attr_name:
@@ -209,7 +209,7 @@ class GraphReader:
                 attrs[text(proto.name)] = value
         return attrs
 
-    def _attribute(self, proto: AttributeProto, scope: Scope) -> object:
+    def _attribute(self, proto: AttributeProto, scope: NameScope) -> object:
         match proto.type or _type_by_content(proto):
             case AttributeProto.INT:
                 return proto.i
@@ -265,7 +265,7 @@ def _constant(key: str, value: Any) -> Weights | None:
     return Weights.of(value, dtype) if dtype and all(isinstance(item, allowed) for item in items) else None
 
 
-def _annotated(proto: GraphProto, scope: Scope) -> dict[str, Value]:
+def _annotated(proto: GraphProto, scope: NameScope) -> dict[str, Value]:
     names = (
         name
         for note in proto.quantization_annotation

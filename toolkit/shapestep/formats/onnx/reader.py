@@ -16,7 +16,7 @@ from shapestep.errors import LoadError
 from shapestep.formats.contents import Contents
 from shapestep.formats.onnx.external import WeightFiles
 from shapestep.formats.onnx.functions import local_functions
-from shapestep.formats.onnx.graph_reader import MAX_NESTING, GraphReader
+from shapestep.formats.onnx.graph_reader import MAX_NESTING, OnnxGraphReader
 from shapestep.formats.onnx.names import opsets_of
 from shapestep.formats.onnx.wire import CutShort, Span, skeleton_of
 from shapestep.formats.sniff import OnnxEncoding, not_a_model
@@ -57,7 +57,7 @@ def read(contents: Contents, encoding: OnnxEncoding) -> Module:
     if not proto.HasField("graph"):
         raise not_a_model(contents)
     opsets, files = _opsets(proto, contents), WeightFiles(contents.path)
-    reader = GraphReader(opsets, files, has_defaults=proto.ir_version >= FIRST_IR_WITH_DEFAULTS)
+    reader = OnnxGraphReader(opsets, files, has_defaults=proto.ir_version >= FIRST_IR_WITH_DEFAULTS)
     raw_data = {index: partial(contents.span, *span) for index, span in spans.items()}
     try:
         graph = reader.graph(proto.graph, raw_data=raw_data)

@@ -33,7 +33,7 @@ class Operand:
         return f"input {self.index}"
 
 
-class Arguments:
+class ArgumentReader:
     """Reads the arguments of one call."""
 
     def __init__(self, named: Callable[[str], Value], graph: Callable[[Record], Graph]) -> None:

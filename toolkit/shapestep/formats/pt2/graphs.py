@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from shapestep.errors import LoadError
-from shapestep.formats.pt2.arguments import Arguments, leaves, literal
+from shapestep.formats.pt2.arguments import ArgumentReader, leaves, literal
 from shapestep.formats.pt2.mutation import Memory, is_in_place, short_name
 from shapestep.formats.pt2.records import Record, checked, variant
 from shapestep.formats.pt2.symbols import Symbols
@@ -31,7 +31,7 @@ _AUTOCAST_DOWN = re.compile(r"linear|matmul|b?mm|(add|baddb)mm|_?conv.*|einsum|p
 _NEVER_AUTOCAST = re.compile(r"to|_to_copy|type_as|copy|new_.*|.*_like|.*_as")
 
 
-class Names:
+class UniqueNames:
     """Subgraphs reuse names, and some values are ours. This keeps every name in a model different."""
 
     def __init__(self) -> None:
@@ -46,10 +46,10 @@ class Names:
         return name
 
 
-class GraphReader:
+class Pt2GraphReader:
     """Regions that only switch gradients or autocast are read as part of the graph around them."""
 
-    def __init__(self, symbols: Symbols, names: Names, depth: int = 0) -> None:
+    def __init__(self, symbols: Symbols, names: UniqueNames, depth: int = 0) -> None:
         self.symbols = symbols
         self.names = names
         self._depth = depth
@@ -120,7 +120,7 @@ class GraphReader:
     ) -> None:
         self._scope = _scope_of(call)
         name = checked(str, call.get("name") or next((value.name for value in outputs if value), op))
-        arguments = Arguments(lambda used: self._current(values, used), self._subgraph)
+        arguments = ArgumentReader(lambda used: self._current(values, used), self._subgraph)
         known = dict(enumerate(_UNNAMED_ARGUMENTS.get(op, ())))
         for place, given in enumerate(call["inputs"]):
             key = known.get(place) or checked(str, given["name"]) or f"argument_{place}"
@@ -161,7 +161,7 @@ class GraphReader:
         return result
 
     def _subgraph(self, argument: Record) -> Graph:
-        record, reader = argument["graph"], GraphReader(self.symbols, self.names, self._depth + 1)
+        record, reader = argument["graph"], Pt2GraphReader(self.symbols, self.names, self._depth + 1)
         reader._autocasts = self._autocasts
         names = [content if tag == "as_name" else "unused" for tag, content in leaves(record["inputs"])]
         inputs = [reader.value(record, name) for name in names]

@@ -4,7 +4,7 @@ from shapestep.errors import LoadError, unknown_name
 from shapestep.formats.contents import Contents
 from shapestep.formats.pt2.archive import Archive
 from shapestep.formats.pt2.arguments import leaves
-from shapestep.formats.pt2.graphs import GraphReader, Names
+from shapestep.formats.pt2.graphs import Pt2GraphReader, UniqueNames
 from shapestep.formats.pt2.records import Record, checked, variant
 from shapestep.formats.pt2.symbols import Symbols
 from shapestep.formats.pt2.weights import Store
@@ -53,13 +53,13 @@ def read(contents: Contents, signature: str | None = None) -> Module:
 
 
 def _main_graph(module: Record, store: Store, name: str) -> tuple[Graph, Symbols]:
-    record, names = module["graph"], Names()
+    record, names = module["graph"], UniqueNames()
     tensors = record["tensor_values"]
     specs = [variant(spec) for spec in module["signature"]["input_specs"]]
     arguments = leaves(spec["arg"] for kind, spec in specs if kind == "user_input")
     fed = [content for tag, content in arguments if tag == "as_name"]
     symbols = Symbols({names.unique(each): tensors[each] for each in fed if each in tensors})
-    reader = GraphReader(symbols, names)
+    reader = Pt2GraphReader(symbols, names)
     values = {each: symbols.inputs.get(each) or reader.value(record, each) for each in fed}
     inputs = list(values.values())
     for kind, spec in specs:

@@ -9,7 +9,7 @@ import numpy as np
 
 from shapestep.dims import Scalar, Shape, maximum, minimum, trunc_div
 from shapestep.ir import Node
-from shapestep.ops import Call, Op, Operands, Site
+from shapestep.ops import Op, Operands, RunContext, ShapeContext
 from shapestep.ops.aten.base import BOOL, Aten, aten_op, python_op
 from shapestep.ops.aten.promotion import Promoting
 from shapestep.ops.elementwise import (
@@ -61,7 +61,7 @@ class ScaledSum(Promoting, Binary):
         )
         return np.asarray(x + y)
 
-    def formula(self, at: Site, *values: Any) -> Scalar | None:
+    def formula(self, at: ShapeContext, *values: Any) -> Scalar | None:
         if at.dtype(0).kind == "f" and self.attr("alpha", 1) != 1:
             return None
         result: Scalar = values[0] * int(self._factors[0]) + values[1] * int(self._factors[1])
@@ -106,7 +106,7 @@ class AtenFloorDiv(Promoting, FloorDiv):
     def compute(self, *arrays: Array, **out: Array) -> Array:
         return np.asarray(np.floor_divide(*arrays))
 
-    def formula(self, at: Site, *values: Any) -> Scalar | None:
+    def formula(self, at: ShapeContext, *values: Any) -> Scalar | None:
         return None if at.dtype(0).kind == "f" else super().formula(at, *values)
 
 
@@ -152,14 +152,14 @@ class Clamp(Promoting):
     def compute(self, *arrays: Array, **out: Array) -> Array:
         return np.asarray(arithmetic.clip(arrays[0], *self._limits(arrays)))
 
-    def formula(self, at: Site, *values: Any) -> Scalar | None:
+    def formula(self, at: ShapeContext, *values: Any) -> Scalar | None:
         if at.dtype(0).kind == "f":
             return None
         low, high = self._limits(values)
         raised = values[0] if low is None else maximum(values[0], low)
         return minimum(raised) if high is None else minimum(raised, high)
 
-    def trends(self, at: Site, extents: Sequence[object]) -> Sequence[int] | None:
+    def trends(self, at: ShapeContext, extents: Sequence[object]) -> Sequence[int] | None:
         return [1] * len(extents)
 
 
@@ -234,7 +234,7 @@ class WhereOfNumbers(Promoting):
     promoted = (1, 2)
     kernel = np.where
 
-    def element(self, at: Site, *values: Any) -> Scalar | None:
+    def element(self, at: ShapeContext, *values: Any) -> Scalar | None:
         return logic.Where(self.node, self.module).element(at, *values)
 
 
@@ -247,10 +247,10 @@ class AtenWhere(Promoting, logic.Where):
 class MaskedFill(Aten):
     rule = "Broadcasts its input and the mask against each other."
 
-    def shape(self, at: Site) -> Shape:
+    def shape(self, at: ShapeContext) -> Shape:
         return at.broadcast(at.shape(0), at.shape(1))
 
-    def run(self, at: Call) -> Array:
+    def run(self, at: RunContext) -> Array:
         value = cast(np.asarray(self.number(at, "value")), at.dtype(0))
         return np.where(at.array(1), value, at.array(0))
 

@@ -10,10 +10,10 @@ from shapestep.dims import Dim, Expr, Shape
 from shapestep.formats.pt2.arguments import Operand
 from shapestep.formats.pt2.mutation import is_in_place, short_name
 from shapestep.ir import Value
-from shapestep.ops import Broken, Call, Fact, Op, Operands, Site, Unknown, register
+from shapestep.ops import Broken, Fact, Op, Operands, RunContext, ShapeContext, Unknown, register
+from shapestep.ops.core.registry import OpType
+from shapestep.ops.core.scalars import scalar
 from shapestep.ops.layout.sizes import Sizes, named
-from shapestep.ops.registry import OpType
-from shapestep.ops.scalars import scalar
 from shapestep_kernels.arrays import Array, DType
 
 INDEX = np.dtype(np.int64)
@@ -69,7 +69,7 @@ class Aten(Op):
         found = self.attr(name, default)
         return tuple([_size(at, item) for item in (found if isinstance(found, tuple) else (found,))])
 
-    def listed_shape(self, at: Site, name: str) -> Shape:
+    def listed_shape(self, at: ShapeContext, name: str) -> Shape:
         """A list of sizes, with a fresh symbol for each that depends on data."""
         shape = named(at, self.listed(at, name))
         for size in shape:
@@ -116,14 +116,14 @@ def stated_rank(value: Value) -> int | None:
     return None if value.declared.shape is None else len(value.declared.shape)
 
 
-def site_with(at: Site, facts: Sequence[Fact | None]) -> Site:
+def site_with(at: ShapeContext, facts: Sequence[Fact | None]) -> ShapeContext:
     """The same site as a kind should see it. What is required of either is required of both."""
     seen = copy.copy(at)
     seen.facts = list(facts)
     return seen
 
 
-def call_with(at: Call, inputs: Sequence[Array | None]) -> Call:
+def call_with(at: RunContext, inputs: Sequence[Array | None]) -> RunContext:
     """The same call as a kind should see it."""
     seen = copy.copy(at)
     seen.inputs = inputs

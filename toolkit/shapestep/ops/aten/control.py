@@ -7,16 +7,16 @@ import numpy as np
 from shapestep.dims import Dim, eq, product
 from shapestep.errors import UnsupportedError
 from shapestep.formats.pt2.mutation import OVERWRITTEN
-from shapestep.ops import Call, Fact, Op, Operands, Outputs, Site, register
+from shapestep.ops import Fact, Op, Operands, Outputs, RunContext, ShapeContext, register
 from shapestep.ops.aten.base import BOOL, INDEX, Aten, aten_op
 from shapestep.ops.aten.promotion import converted
 from shapestep.ops.control import If
 from shapestep.ops.control.loop import While
 from shapestep.ops.control.nesting import condition_in
-from shapestep.ops.fitting import require_shape
+from shapestep.ops.core.fitting import require_shape
+from shapestep.ops.core.scalars import scalar
 from shapestep.ops.layout import Measure, SizeOf
 from shapestep.ops.layout.sizes import listed
-from shapestep.ops.scalars import scalar
 from shapestep_kernels.arrays import Array, DType
 
 register("aten", "higher_order.cond")(If)
@@ -39,14 +39,14 @@ class Item(Op):
     def _number_type(self, at: Operands) -> DType:
         return {"b": BOOL, "i": INDEX, "u": INDEX}.get(at.dtype(0).kind, np.dtype(np.float64))
 
-    def dtype(self, at: Site, output: int) -> DType:
+    def dtype(self, at: ShapeContext, output: int) -> DType:
         return self._number_type(at)
 
-    def infer(self, at: Site) -> Sequence[Fact]:
+    def infer(self, at: ShapeContext) -> Sequence[Fact]:
         at.require(eq(product(at.shape(0)), 1), "the tensor must have exactly one element")
         return [converted(self, at, Fact.holding(at.dtype(0), [scalar(at, 0)], ()), self._number_type(at))]
 
-    def run(self, at: Call) -> Array:
+    def run(self, at: RunContext) -> Array:
         return at.array(0).reshape(()).astype(self._number_type(at))
 
 
@@ -60,11 +60,11 @@ class _Assertion(Aten):
     def has_effects(self) -> bool:
         return True
 
-    def infer(self, at: Site) -> Sequence[Fact]:
+    def infer(self, at: ShapeContext) -> Sequence[Fact]:
         self.check(at)
         return []
 
-    def run(self, at: Call) -> Outputs:
+    def run(self, at: RunContext) -> Outputs:
         self.check(at)
         return ()
 
@@ -72,7 +72,7 @@ class _Assertion(Aten):
 @aten_op("_assert_scalar _assert_async _assert_async.msg")
 class Assert(_Assertion):
     def check(self, at: Operands) -> None:
-        holds = condition_in(at.fact(0)) if isinstance(at, Site) else bool(at.array(0).all())
+        holds = condition_in(at.fact(0)) if isinstance(at, ShapeContext) else bool(at.array(0).all())
         if holds is not None:
             at.require(
                 holds, f"the program's own check must hold ({self.attr('assert_msg', 'unnamed'):.200})"
@@ -113,7 +113,7 @@ class Overwritten(Op):
     def is_pure(self) -> bool:
         return False
 
-    def run(self, at: Call) -> Outputs:
+    def run(self, at: RunContext) -> Outputs:
         raise UnsupportedError(
             f"{self.node.input(0).name!r} may share memory with {self.attr('by')!r}, which is written "
             "in place. Call run_decompositions() on the program before saving it, which removes such writes."

@@ -7,13 +7,13 @@ import numpy as np
 
 from shapestep.dims import Dim, Shape, all_of, any_of
 from shapestep.formats.pt2.arguments import Operand
-from shapestep.ops import Call, Fact, Operands, Site
+from shapestep.ops import Fact, Operands, RunContext, ShapeContext
 from shapestep.ops.aten.base import BOOL, FLOAT, INDEX, Aten, aten_op, site_with
 from shapestep.ops.aten.promotion import converted
+from shapestep.ops.core.scalars import scalar
 from shapestep.ops.creation.fill import Fill
 from shapestep.ops.creation.random import Random
 from shapestep.ops.creation.range import Range
-from shapestep.ops.scalars import scalar
 from shapestep_kernels.arrays import Array, DType
 from shapestep_kernels.casts import cast
 
@@ -37,15 +37,15 @@ class _Factory(Aten):
     def result_type(self, at: Operands) -> DType:
         return self.stated_dtype(at.dtype(0) if self.has_template else self.default_type(at))
 
-    def dtype(self, at: Site, output: int) -> DType:
+    def dtype(self, at: ShapeContext, output: int) -> DType:
         return self.result_type(at)
 
-    def shape(self, at: Site) -> Shape:
+    def shape(self, at: ShapeContext) -> Shape:
         if self.lists_shape:
             return self.listed_shape(at, "size")
         return at.shape(0) if self.has_template else ()
 
-    def sizes(self, at: Call) -> tuple[int, ...]:
+    def sizes(self, at: RunContext) -> tuple[int, ...]:
         if self.lists_shape:
             return self.ints(at, "size")
         return at.shape(0) if self.has_template else ()
@@ -78,12 +78,12 @@ class Full(_Factory, Fill):
             np.asarray(self.number(at, self._argument, int("ones" in self.name))), self.result_type(at)
         )
 
-    def formula(self, at: Site) -> Dim | None:
+    def formula(self, at: ShapeContext) -> Dim | None:
         if (index := self.slot(self._argument)) is None:
             return super().formula(at)
         return scalar(site_with(at, [converted(self, at, at.fact(index), self.result_type(at))]), 0)
 
-    def explain(self, at: Site) -> str:
+    def explain(self, at: ShapeContext) -> str:
         return self.rule
 
 
@@ -95,7 +95,7 @@ class AtenRandom(_Factory, Random):
     def default_type(self, at: Operands) -> DType:
         return INDEX if self.name == "randint" else FLOAT
 
-    def draw(self, at: Call, rng: np.random.Generator) -> Array:
+    def draw(self, at: RunContext, rng: np.random.Generator) -> Array:
         if self.name == "randint":
             return np.asarray(
                 rng.integers(self.number(at, "low", 0), self.number(at, "high"), self.sizes(at))
@@ -111,10 +111,10 @@ class RandomOrder(Aten, Random):
     def result_type(self, at: Operands) -> DType:
         return self.stated_dtype(INDEX)
 
-    def shape(self, at: Site) -> Shape:
+    def shape(self, at: ShapeContext) -> Shape:
         return self.listed_shape(at, "n")
 
-    def draw(self, at: Call, rng: np.random.Generator) -> Array:
+    def draw(self, at: RunContext, rng: np.random.Generator) -> Array:
         return rng.permutation(self.ints(at, "n")[0])
 
 
@@ -139,20 +139,20 @@ class Arange(_Factory):
     def default_type(self, at: Operands) -> DType:
         return INDEX if self._working_type(at) == INDEX else FLOAT
 
-    def _with_bounds(self, at: Site) -> Site:
+    def _with_bounds(self, at: ShapeContext) -> ShapeContext:
         facts = [
             at.fact(x.index) if isinstance(x, Operand) else Fact.of(np.asarray(x)) for x in self._bounds()
         ]
         return site_with(at, [converted(self, at, fact, self._working_type(at)) for fact in facts])
 
-    def infer(self, at: Site) -> Sequence[Fact]:
+    def infer(self, at: ShapeContext) -> Sequence[Fact]:
         [fact] = _Towards(self.node, self.module).infer(self._with_bounds(at))
         return [converted(self, at, fact, self.result_type(at))]
 
-    def explain(self, at: Site) -> str:
+    def explain(self, at: ShapeContext) -> str:
         return _Towards(self.node, self.module).explain(self._with_bounds(at))
 
-    def run(self, at: Call) -> Array:
+    def run(self, at: RunContext) -> Array:
         start, end, step = (at.array(x.index).item() if isinstance(x, Operand) else x for x in self._bounds())
         _Towards(self.node, self.module).check(at, start, end, step)
         return cast(np.arange(start, end, step), self.result_type(at))
@@ -162,10 +162,10 @@ class Arange(_Factory):
 class Linspace(_Factory):
     rule = "Has as many elements as there are steps."
 
-    def shape(self, at: Site) -> Shape:
+    def shape(self, at: ShapeContext) -> Shape:
         return self.listed_shape(at, "steps")
 
-    def run(self, at: Call) -> Array:
+    def run(self, at: RunContext) -> Array:
         start, end, steps = (self.number(at, name) for name in ("start", "end", "steps"))
         return cast(np.linspace(start, end, steps), self.result_type(at))
 
@@ -174,9 +174,9 @@ class Linspace(_Factory):
 class Eye(_Factory):
     rule = "Has the listed numbers of rows and columns."
 
-    def shape(self, at: Site) -> Shape:
+    def shape(self, at: ShapeContext) -> Shape:
         rows = self.listed_shape(at, "n")
         return rows + (self.listed_shape(at, "m") if "m" in self.node.attrs else rows)
 
-    def run(self, at: Call) -> Array:
+    def run(self, at: RunContext) -> Array:
         return cast(np.eye(self.number(at, "n"), self.number(at, "m", None)), self.result_type(at))

@@ -7,7 +7,7 @@ import numpy as np
 
 from shapestep.dims import Shape, eq, trunc
 from shapestep.ir import Node
-from shapestep.ops import Call, Fact, Op, Operands, Outputs, Site
+from shapestep.ops import Fact, Op, Operands, Outputs, RunContext, ShapeContext
 from shapestep.ops.aten.arithmetic import adapt
 from shapestep.ops.aten.base import BOOL, Aten, aten_op, python_op
 from shapestep.ops.aten.promotion import Promoting
@@ -99,12 +99,12 @@ class Hardtanh(Promoting, activations.Clip):
 class ChannelPRelu(Aten):
     """Its slopes lie along axis 1, so they do not broadcast as those of the kind `PRelu` do."""
 
-    def shape(self, at: Site) -> Shape:
+    def shape(self, at: ShapeContext) -> Shape:
         if (slopes := at.shape(1)) not in ((), (1,)):
             same(at, (*at.shape(0), 1, 1)[1], slopes[0], "each channel must have one slope")
         return at.shape(0)
 
-    def run(self, at: Call) -> Array:
+    def run(self, at: RunContext) -> Array:
         x = at.array(0)
         return kernels.prelu(x, at.array(1).reshape(-1, *[1] * (x.ndim - 2))).reshape(x.shape)
 
@@ -113,12 +113,12 @@ class ChannelPRelu(Aten):
 class Glu(Aten):
     rule = "Halves one axis: the second half gates the first."
 
-    def shape(self, at: Site) -> Shape:
+    def shape(self, at: ShapeContext) -> Shape:
         shape, axis = at.shape(0), self.dim(at, default=-1)
         at.require(eq(shape[axis] % 2, 0), f"axis {axis} must have an even size")
         return (*shape[:axis], shape[axis] // 2, *shape[axis + 1 :])
 
-    def run(self, at: Call) -> Array:
+    def run(self, at: RunContext) -> Array:
         x, gate = np.split(widened(at.array(0)), 2, self.dim(at, default=-1))
         return cast(x * kernels.sigmoid(gate), at.dtype(0))
 
@@ -128,7 +128,7 @@ class AtenCast(Aten, Cast):
     def target(self, at: Operands) -> DType:
         return self.stated_dtype(at.dtype(1 if at.has(1) else 0))
 
-    def run(self, at: Call) -> Array:
+    def run(self, at: RunContext) -> Array:
         return cast(at.array(0), self.target(at), saturate=False)
 
 
@@ -136,10 +136,10 @@ class AtenCast(Aten, Cast):
 class Reinterpret(Aten):
     rule = "Reads the same bytes as another type, which rescales the last axis."
 
-    def dtype(self, at: Site, output: int) -> DType | None:
+    def dtype(self, at: ShapeContext, output: int) -> DType | None:
         return self.stated_dtype(at.dtype(0))
 
-    def shape(self, at: Site) -> Shape:
+    def shape(self, at: ShapeContext) -> Shape:
         shape, before, after = at.shape(0), at.dtype(0).itemsize, self.stated_dtype(at.dtype(0)).itemsize
         if before == after:
             return shape
@@ -148,7 +148,7 @@ class Reinterpret(Aten):
         )
         return (*shape[:-1], shape[-1] * before // after)
 
-    def run(self, at: Call) -> Array:
+    def run(self, at: RunContext) -> Array:
         return np.asarray(at.array(0), order="C").view(self.stated_dtype(at.dtype(0)))
 
 
@@ -181,10 +181,10 @@ class AtenDropout(Aten):
     def is_pure(self) -> bool:
         return not _dropped_share(self.node)
 
-    def infer(self, at: Site) -> Sequence[Fact]:
+    def infer(self, at: ShapeContext) -> Sequence[Fact]:
         return [Fact(at.dtype(0), at.shape(0)), Fact(BOOL, at.shape(0))][: len(self.node.outputs)]
 
-    def run(self, at: Call) -> Outputs:
+    def run(self, at: RunContext) -> Outputs:
         x, share = at.array(0), _dropped_share(self.node)
         if not share:
             return x, np.ones(x.shape, bool)

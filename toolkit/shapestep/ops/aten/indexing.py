@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 
 from shapestep.dims import Shape, product
-from shapestep.ops import Call, Operands, Rearrange, Site
+from shapestep.ops import Operands, Rearrange, RunContext, ShapeContext
 from shapestep.ops.aten.base import BOOL, INDEX, Aten, Writing, aten_op
-from shapestep.ops.fitting import ranked, require_broadcasts_to
+from shapestep.ops.core.fitting import ranked, require_broadcasts_to
 from shapestep.ops.indexing.bounds import require_inside
 from shapestep.ops.indexing.gather import Gather, GatherElements, require_aligned
 from shapestep.ops.layout.sizes import same_shape
@@ -28,16 +28,16 @@ class IndexSelect(Aten, Rearrange):
 
     rule = "One axis becomes as long as the list of indices."
 
-    def shape(self, at: Site) -> Shape:
+    def shape(self, at: ShapeContext) -> Shape:
         shape, axis = at.shape(0), self.dim(at)
         require_inside(at, 1, shape[axis], wraps=False)
         return (*shape[:axis], product(ranked(at, 1, "the indices", 0, 1)), *shape[axis + 1 :])
 
-    def run(self, at: Call) -> Array:
+    def run(self, at: RunContext) -> Array:
         return indexing.gather(at.array(0), _not_negative(at, 1).ravel(), self.dim(at))
 
 
-def _not_negative(at: Call, index: int) -> Array:
+def _not_negative(at: RunContext, index: int) -> Array:
     at.require(int(at.array(index).min(initial=0)) >= 0, "an index cannot be negative")
     return at.array(index)
 
@@ -53,7 +53,7 @@ class _Subscript(Aten):
     def _slots(self) -> list[int | None]:
         return [None if entry is None else entry.index for entry in self.attr("indices")]
 
-    def selection(self, at: Site) -> Shape:
+    def selection(self, at: ShapeContext) -> Shape:
         """The indices broadcast. Their axes replace those they index if these are adjacent, else go first."""
         table, shapes, axis = at.shape(0), list[Shape](), 0
         used: list[int] = []
@@ -76,7 +76,7 @@ class _Subscript(Aten):
         place = used[0] if used and used[-1] - used[0] == len(used) - 1 else 0
         return (*others[:place], *at.broadcast((), *shapes), *others[place:])
 
-    def subscript(self, at: Call) -> tuple[Any, ...]:
+    def subscript(self, at: RunContext) -> tuple[Any, ...]:
         arrays = [None if index is None else at.array(index) for index in self._slots()]
         entries = [slice(None) if x is None else x.astype(bool) if _is_mask(x.dtype) else x for x in arrays]
         return (*entries, ...)
@@ -87,26 +87,26 @@ def _is_mask(dtype: DType) -> bool:
 
 
 @aten_op("index.Tensor _unsafe_index.Tensor")
-class Index(_Subscript, Rearrange):
+class AtenIndex(_Subscript, Rearrange):
     rule = "The indices broadcast against each other, and their shape replaces the axes that they index."
 
-    def shape(self, at: Site) -> Shape:
+    def shape(self, at: ShapeContext) -> Shape:
         return self.selection(at)
 
-    def run(self, at: Call) -> Array:
+    def run(self, at: RunContext) -> Array:
         return np.asarray(at.array(0)[self.subscript(at)])
 
 
 @aten_op("index_put", in_place=True)
 class IndexPut(_Subscript, Writing):
-    def shape(self, at: Site) -> Shape:
+    def shape(self, at: ShapeContext) -> Shape:
         selection, values = self.selection(at), at.shape(len(self.node.inputs) - 1)
         while values[:1] == (1,):
             values = values[1:]
         require_broadcasts_to(at, values, selection, "the values must broadcast to the indexed part")
         return at.shape(0)
 
-    def run(self, at: Call) -> Array:
+    def run(self, at: RunContext) -> Array:
         result, values = at.array(0).copy(), cast(at.inputs[-1], at.dtype(0))
         if self.attr("accumulate", False):
             np.add.at(result, self.subscript(at), values)
@@ -130,12 +130,12 @@ class AtenScatter(Writing):
             for used, size in zip(at.shape(1), at.shape(2)):
                 at.require(used <= size, "the indices cannot be larger than the source")
 
-    def shape(self, at: Site) -> Shape:
+    def shape(self, at: ShapeContext) -> Shape:
         self._check(at)
         require_inside(at, 1, at.shape(0)[self.dim(at)], wraps=False)
         return at.shape(0)
 
-    def run(self, at: Call) -> Array:
+    def run(self, at: RunContext) -> Array:
         self._check(at)
         table, places = at.array(0), indexing.places_along(_not_negative(at, 1), self.dim(at))
         if self.slot("src") is None:
@@ -157,12 +157,12 @@ class AtenScatter(Writing):
 
 @aten_op("index_add index_copy", in_place=True)
 class WriteSlices(Writing):
-    def shape(self, at: Site) -> Shape:
+    def shape(self, at: ShapeContext) -> Shape:
         part = IndexSelect(self.node, self.module).shape(at)
         same_shape(at, part, at.shape(2), "the indexed part and the source")
         return at.shape(0)
 
-    def run(self, at: Call) -> Array:
+    def run(self, at: RunContext) -> Array:
         result = at.array(0).copy()
         places: tuple[Any, ...] = (*[slice(None)] * self.dim(at), _not_negative(at, 1).ravel())
         if self.name == "index_add":
@@ -181,11 +181,11 @@ class AtenNonZero(NonZero):
 class MaskedSelect(Aten):
     rule = "Lists the elements that the mask picks; data decides how many those are."
 
-    def shape(self, at: Site) -> Shape:
+    def shape(self, at: ShapeContext) -> Shape:
         among = product(at.broadcast(at.shape(0), at.shape(1)))
         return (at.fresh("selected", f"the elements that {self.node.input(1).name!r} picks", at_most=among),)
 
-    def run(self, at: Call) -> Array:
+    def run(self, at: RunContext) -> Array:
         x, mask = np.broadcast_arrays(at.array(0), at.array(1))
         return np.asarray(x[mask])
 
@@ -194,10 +194,10 @@ class MaskedSelect(Aten):
 class MaskedScatter(Aten):
     rule = "Broadcasts its input and the mask against each other."
 
-    def shape(self, at: Site) -> Shape:
+    def shape(self, at: ShapeContext) -> Shape:
         return at.broadcast(at.shape(0), at.shape(1))
 
-    def run(self, at: Call) -> Array:
+    def run(self, at: RunContext) -> Array:
         x, mask = np.broadcast_arrays(at.array(0), at.array(1))
         result, count = x.copy(), int(np.count_nonzero(mask))
         at.require(at.array(2).size >= count, "the source must have an element for each that the mask picks")
@@ -210,13 +210,13 @@ class RepeatEach(Aten, Rearrange):
     rule = "Multiplies one axis, or else the number of elements, by the number of repeats."
     keeps_every_element = True
 
-    def shape(self, at: Site) -> Shape:
+    def shape(self, at: ShapeContext) -> Shape:
         has_axis = "dim" in self.node.attrs
         shape, axis = at.shape(0) if has_axis else (product(at.shape(0)),), self.dim(at, default=0)
         [repeats] = self.listed_shape(at, "repeats")
         return (*shape[:axis], shape[axis] * repeats, *shape[axis + 1 :])
 
-    def run(self, at: Call) -> Array:
+    def run(self, at: RunContext) -> Array:
         return np.repeat(at.array(0), self.number(at, "repeats"), self.attr("dim", None))
 
 
@@ -224,14 +224,14 @@ class RepeatEach(Aten, Rearrange):
 class AtenOneHot(Aten):
     rule = "Adds a last axis with one place for each class."
 
-    def shape(self, at: Site) -> Shape:
+    def shape(self, at: ShapeContext) -> Shape:
         classes = self.size(at, "num_classes", -1)
         if classes is None or classes == -1:
             return (*at.shape(0), at.fresh("classes", "one more than the greatest index"))
         require_inside(at, 0, classes, wraps=False)
         return (*at.shape(0), classes)
 
-    def run(self, at: Call) -> Array:
+    def run(self, at: RunContext) -> Array:
         indices, stated = _not_negative(at, 0), self.number(at, "num_classes", -1)
         needed = int(indices.max(initial=-1)) + 1
         at.require(stated == -1 or needed <= stated, "an index must be less than the number of classes")

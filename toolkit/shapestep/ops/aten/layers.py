@@ -8,12 +8,12 @@ import numpy as np
 from shapestep.dims import Dim, Shape, eq
 from shapestep.errors import UnsupportedError
 from shapestep.ir import Node
-from shapestep.ops import Call, Op, Operands, Site
+from shapestep.ops import Op, Operands, RunContext, ShapeContext
 from shapestep.ops.aten.base import BOOL, Aten, aten_op, stated_rank
 from shapestep.ops.aten.promotion import promote
 from shapestep.ops.aten.reduction import Converting
 from shapestep.ops.attention.heads import Attention, positions_in
-from shapestep.ops.fitting import ranked, require_broadcasts_to
+from shapestep.ops.core.fitting import ranked, require_broadcasts_to
 from shapestep.ops.layout.sizes import numbers
 from shapestep.ops.linear.dense import Dense
 from shapestep.ops.linear.einsum import Einsum
@@ -31,7 +31,7 @@ _RANKS |= {"addmm": (2, 2), "baddbmm": (3, 3), "addmv": (2, 1)}
 class _Product(Aten, MatrixProduct):
     """Only `matmul` takes any ranks and broadcasts."""
 
-    def shape(self, at: Site) -> Shape:
+    def shape(self, at: ShapeContext) -> Shape:
         if self.name in _RANKS:
             sides = zip(self.sides, ("the left side", "the right side"), _RANKS[self.name])
             left, right = (ranked(at, *side) for side in sides)
@@ -51,12 +51,12 @@ class AddMatMul(_Product):
 
     sides = (1, 2)
 
-    def shape(self, at: Site) -> Shape:
+    def shape(self, at: ShapeContext) -> Shape:
         shape = super().shape(at)
         require_broadcasts_to(at, at.shape(0), shape, "the addend must broadcast to the product")
         return shape
 
-    def run(self, at: Call) -> Array:
+    def run(self, at: RunContext) -> Array:
         alpha, beta = self.number(at, "alpha", 1), self.number(at, "beta", 1)
         return matmul.gemm(at.array(1), at.array(2), at.array(0), alpha=alpha, beta=beta)
 
@@ -72,14 +72,14 @@ class Linear(MatrixProduct):
     def order(self, side: int, rank: int) -> Sequence[int] | None:
         return last_two_swapped(range(rank)) if side else None
 
-    def shape(self, at: Site) -> Shape:
+    def shape(self, at: ShapeContext) -> Shape:
         ranked(at, Dense.WEIGHTS, "the weights", 1, 2)
         shape = super().shape(at)
         if at.has(Dense.BIAS):
             require_broadcasts_to(at, at.shape(Dense.BIAS), shape, "the bias must broadcast to the product")
         return shape
 
-    def run(self, at: Call) -> Array:
+    def run(self, at: RunContext) -> Array:
         return matmul.gemm(at.array(0), self.operand(at, 1), at.optional(Dense.BIAS))
 
 
@@ -94,13 +94,13 @@ aten_op("einsum")(Einsum)
 class Outer(Aten):
     rule = "Has a row for each element of the first vector, and a column for each of the second."
 
-    def dtype(self, at: Site, output: int) -> DType:
+    def dtype(self, at: ShapeContext, output: int) -> DType:
         return promote(at.dtype(0), at.dtype(1))
 
-    def shape(self, at: Site) -> Shape:
+    def shape(self, at: ShapeContext) -> Shape:
         return ranked(at, 0, "the left side", 1) + ranked(at, 1, "the right side", 1)
 
-    def run(self, at: Call) -> Array:
+    def run(self, at: RunContext) -> Array:
         return np.outer(*(cast(x, promote(at.dtype(0), at.dtype(1))) for x in at.inputs))
 
 
@@ -144,7 +144,7 @@ class ScaledDotProductAttention(Aten, Attention):
             at.require(eq(query[-1] % shape[-1], 0), "the key heads must each serve equally many query heads")
         return [query, *((*shape[:-1], query[-1]) for shape in others)]
 
-    def output_shapes(self, at: Site) -> Sequence[Shape]:
+    def output_shapes(self, at: ShapeContext) -> Sequence[Shape]:
         leading = at.broadcast(*self._leading(at))
         query, key, value = map(at.shape, range(3))
         at.same(query[-1], key[-1], "the queries and the keys must have the same head size")
@@ -157,7 +157,7 @@ class ScaledDotProductAttention(Aten, Attention):
     def key_count(self, inputs: Sequence[Shape | None]) -> Dim:
         return positions_in(inputs, 1)
 
-    def run(self, at: Call) -> Array:
+    def run(self, at: RunContext) -> Array:
         if not self.is_pure:
             raise UnsupportedError(f"{self.node.label} has dropout. Export the model after calling eval().")
         leading = np.broadcast_shapes(*map(numbers, self._leading(at)))

@@ -7,9 +7,9 @@ import numpy as np
 
 from shapestep.dims import Shape, eq
 from shapestep.ir import Node
-from shapestep.ops import Call, Fact, Op, Operands, Outputs, Site
+from shapestep.ops import Fact, Op, Operands, Outputs, RunContext, ShapeContext
 from shapestep.ops.aten.base import Aten, aten_op
-from shapestep.ops.fitting import require_shape
+from shapestep.ops.core.fitting import require_shape
 from shapestep.ops.normalization.channels import BatchNorm
 from shapestep.ops.normalization.layer import LayerNorm, RmsNorm, Standardizing, TrailingNorm
 from shapestep_kernels import normalization
@@ -27,21 +27,23 @@ class _Norm(Aten, Standardizing):
         """The inputs that are parameters."""
         return [index for name in _PARAMETERS if (index := self.slot(name)) is not None]
 
-    def parameter(self, at: Call, name: str, shape: Sequence[int] | None = None) -> Array | None:
+    def parameter(self, at: RunContext, name: str, shape: Sequence[int] | None = None) -> Array | None:
         index = self.slot(name)
         return None if index is None else at.array(index).reshape(shape or at.shape(index))
 
     def statistics_type(self, at: Operands) -> DType:
         return at.dtype(next(iter(self.given()), 0))
 
-    def dtype(self, at: Site, output: int) -> DType:
+    def dtype(self, at: ShapeContext, output: int) -> DType:
         return self.statistics_type(at) if output else at.dtype(0)
 
-    def facts(self, at: Site, statistics: Shape) -> Sequence[Fact]:
+    def facts(self, at: ShapeContext, statistics: Shape) -> Sequence[Fact]:
         outputs = range(len(self.node.outputs))
         return [Fact(self.dtype(at, index), statistics if index else at.shape(0)) for index in outputs]
 
-    def results(self, at: Call, result: normalization.Normalized, shape: Sequence[int]) -> tuple[Array, ...]:
+    def results(
+        self, at: RunContext, result: normalization.Normalized, shape: Sequence[int]
+    ) -> tuple[Array, ...]:
         statistics = (x.reshape(shape) for x in (result.mean, result.inverse_deviation))
         return result.output.reshape(at.shape(0)), *(x.astype(self.statistics_type(at)) for x in statistics)
 
@@ -57,10 +59,10 @@ class _Trailing(_Norm, TrailingNorm):
     def axis(self) -> int:
         return -len(self.attr("normalized_shape"))
 
-    def default_epsilon(self, at: Call) -> float:
+    def default_epsilon(self, at: RunContext) -> float:
         return 1e-5
 
-    def infer(self, at: Site) -> Sequence[Fact]:
+    def infer(self, at: ShapeContext) -> Sequence[Fact]:
         shape, stated, first = at.shape(0), self.listed_shape(at, "normalized_shape"), self.axes(at)[0]
         require_shape(
             at, shape[first:], stated, "the last axes must have the sizes that the layer normalizes"
@@ -69,7 +71,7 @@ class _Trailing(_Norm, TrailingNorm):
             require_shape(at, at.shape(index), stated, "the parameters must have the normalized shape")
         return self.facts(at, shape[:first] + (1,) * len(stated))
 
-    def run(self, at: Call) -> Outputs:
+    def run(self, at: RunContext) -> Outputs:
         gain, bias = self.parameter(at, "weight"), self.parameter(at, "bias")
         epsilon = self.attr("eps", self.default_epsilon(at))
         result = normalization.standardize(
@@ -99,7 +101,7 @@ class AtenRmsNorm(_Trailing):
     def serving(cls, node: Node) -> type[Op]:
         return ScaledRmsNorm if _has_only(node, "weight") else cls
 
-    def default_epsilon(self, at: Call) -> float:
+    def default_epsilon(self, at: RunContext) -> float:
         return float(np.finfo(np.float64 if at.dtype(0) == np.float64 else np.float32).eps)
 
 
@@ -113,12 +115,12 @@ class AtenGroupNorm(_Norm):
     def groups(self) -> int:
         return int(self.attr("num_groups" if self.name == "group_norm" else "group"))
 
-    def infer(self, at: Site) -> Sequence[Fact]:
+    def infer(self, at: ShapeContext) -> Sequence[Fact]:
         self.check_channels(at)
         at.require(eq(at.shape(0)[1] % self.groups, 0), "the channels must split into equal groups")
         return self.facts(at, (at.shape(0)[0], self.groups))
 
-    def run(self, at: Call) -> Outputs:
+    def run(self, at: RunContext) -> Outputs:
         x, groups = at.array(0), self.groups
         grouped = x.reshape(len(x), groups, x.shape[1] // groups, math.prod(x.shape[2:]))
         gain, bias = (self.parameter(at, name, (groups, -1, 1)) for name in ("weight", "bias"))
@@ -140,11 +142,11 @@ class ChannelNorm(_Norm):
     def _axes(self, at: Operands) -> tuple[int, ...]:
         return tuple([axis for axis in range(self.name == "instance_norm", at.rank(0)) if axis != 1])
 
-    def infer(self, at: Site) -> Sequence[Fact]:
+    def infer(self, at: ShapeContext) -> Sequence[Fact]:
         self.check_channels(at)
         return self.facts(at, at.shape(0)[1:2] if _measures(self.node) else (0,))
 
-    def run(self, at: Call) -> Outputs:
+    def run(self, at: RunContext) -> Outputs:
         self.check_channels(at)
         x = at.array(0)
         gain, bias, mean, variance = (
@@ -175,7 +177,7 @@ class StoredBatchNorm(ChannelNorm, BatchNorm):
 class WeightNorm(Aten):
     """Gives each slice of input 0 along one axis the length that input 1 holds for it."""
 
-    def run(self, at: Call) -> Array:
+    def run(self, at: RunContext) -> Array:
         directions, kept = widened(at.array(0)), self.attr("dim", 0)
         axes = tuple([axis for axis in range(directions.ndim) if axis != kept])
         return cast(directions * (widened(at.array(1)) / reduce_l2(directions, axes)), at.dtype(0))

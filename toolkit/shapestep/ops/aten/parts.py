@@ -7,10 +7,10 @@ import numpy as np
 
 from shapestep.dims import Dim, Shape, all_of, any_of, ceil_div, eq, maximum, minimum
 from shapestep.ir import Node
-from shapestep.ops import Call, Fact, Op, Operands, Outputs, Rearrange, Site
+from shapestep.ops import Fact, Op, Operands, Outputs, Rearrange, RunContext, ShapeContext
 from shapestep.ops.aten.base import Aten, Writing, aten_op, call_with, site_with, stated_rank
 from shapestep.ops.aten.promotion import converted, promote
-from shapestep.ops.fitting import require_broadcasts_to
+from shapestep.ops.core.fitting import require_broadcasts_to
 from shapestep.ops.layout import Concat, Cut, Slice, Split, Stack, Unstack
 from shapestep.ops.layout.cuts import FAR, cut_between, from_front
 from shapestep.ops.layout.sizes import Sizes, same_shape
@@ -52,7 +52,7 @@ class Narrow(_AxisSlice):
 
 
 @aten_op("select.int select_copy.int")
-class Select(_AxisSlice):
+class AtenSelect(_AxisSlice):
     rule = "Keeps one index of an axis, and drops that axis."
 
     def cut(self, at: Operands, size: Dim) -> Cut:
@@ -63,19 +63,19 @@ class Select(_AxisSlice):
 
 
 @aten_op("diagonal diagonal_copy")
-class Diagonal(Aten, Rearrange):
+class AtenDiagonal(Aten, Rearrange):
     rule = "Drops two axes, and adds a last one as long as their diagonal."
 
     def _settings(self, at: Operands) -> tuple[int, int, int]:
         return self.attr("offset", 0), self.dim(at, "dim1", 0), self.dim(at, "dim2", 1)
 
-    def shape(self, at: Site) -> Shape:
+    def shape(self, at: ShapeContext) -> Shape:
         shape, (offset, rows, columns) = at.shape(0), self._settings(at)
         at.require(rows != columns, "the two axes must differ")
         length = maximum(minimum(shape[rows] + min(offset, 0), shape[columns] - max(offset, 0)), 0)
         return (*(size for axis, size in enumerate(shape) if axis not in (rows, columns)), length)
 
-    def run(self, at: Call) -> Array:
+    def run(self, at: RunContext) -> Array:
         return at.array(0).diagonal(*self._settings(at))
 
 
@@ -85,14 +85,14 @@ class WritePart(Writing):
 
     @functools.cached_property
     def _part(self) -> Op:
-        kinds = {"slice_scatter": AtenSlice, "select_scatter": Select, "diagonal_scatter": Diagonal}
+        kinds = {"slice_scatter": AtenSlice, "select_scatter": AtenSelect, "diagonal_scatter": AtenDiagonal}
         return kinds[self.name](self.node, self.module)
 
-    def shape(self, at: Site) -> Shape:
+    def shape(self, at: ShapeContext) -> Shape:
         same_shape(at, self._part.shape(at), at.shape(1), "the part and what is written there")
         return at.shape(0)
 
-    def run(self, at: Call) -> Array:
+    def run(self, at: RunContext) -> Array:
         result = at.array(0).copy()
         part = np.asarray(self._part.run(call_with(at, [result, *at.inputs[1:]])))
         at.require(part.shape == at.shape(1), "the part and what is written there must have the same shape")
@@ -105,11 +105,11 @@ class WritePart(Writing):
 class Copy(Aten):
     rule = "Broadcasts its second input to the shape of its first."
 
-    def shape(self, at: Site) -> Shape:
+    def shape(self, at: ShapeContext) -> Shape:
         require_broadcasts_to(at, at.shape(1), at.shape(0), "the source must broadcast to the destination")
         return at.shape(0)
 
-    def run(self, at: Call) -> Array:
+    def run(self, at: RunContext) -> Array:
         return np.broadcast_to(cast(at.array(1), at.dtype(0)), at.shape(0))
 
 
@@ -118,7 +118,7 @@ class _Joining(Aten):
 
     plain: type[Concat | Stack]
 
-    def dtype(self, at: Site, output: int) -> DType:
+    def dtype(self, at: ShapeContext, output: int) -> DType:
         return self._common_type(at)
 
     def _common_type(self, at: Operands) -> DType:
@@ -132,15 +132,15 @@ class _Joining(Aten):
         inputs = tuple(self.node.inputs[index] for index in kept or every)
         return self.plain(Node(self.node.op, inputs, self.node.outputs, attrs), self.module), kept or every
 
-    def infer(self, at: Site) -> Sequence[Fact]:
+    def infer(self, at: ShapeContext) -> Sequence[Fact]:
         (join, kept), dtype = self._join(at), self._common_type(at)
         parts = site_with(at, [converted(self, at, at.fact(index), dtype) for index in kept])
         parts.node = join.node
         return join.infer(parts)
 
-    def run(self, at: Call) -> Outputs:
+    def run(self, at: RunContext) -> Outputs:
         (join, kept), dtype = self._join(at), self._common_type(at)
-        return join.run(Call(join.node, [cast(at.array(index), dtype) for index in kept]))
+        return join.run(RunContext(join.node, [cast(at.array(index), dtype) for index in kept]))
 
 
 class MixedCat(_Joining):

@@ -10,10 +10,10 @@ import numpy as np
 from shapestep.dims import Scalar, Shape
 from shapestep.formats.pt2.arguments import Operand
 from shapestep.ir import Weights
-from shapestep.ops import Call, Fact, Op, Operands, Site, Unknown
+from shapestep.ops import Fact, Op, Operands, RunContext, ShapeContext, Unknown
 from shapestep.ops.aten.base import BOOL, FLOAT, INDEX, Aten, call_with, site_with
+from shapestep.ops.core.fitting import require_broadcasts_to
 from shapestep.ops.elementwise import Cast, Elementwise
-from shapestep.ops.fitting import require_broadcasts_to
 from shapestep_kernels.arrays import Array, DType
 from shapestep_kernels.casts import cast, is_narrow_float
 
@@ -55,7 +55,7 @@ class _Conversion(Cast):
         return self._dtype
 
 
-def converted(op: Op, at: Site, fact: Fact, dtype: DType) -> Fact:
+def converted(op: Op, at: ShapeContext, fact: Fact, dtype: DType) -> Fact:
     """What is known of a tensor once it has another type."""
     if fact.dtype == dtype:
         return fact
@@ -101,13 +101,13 @@ class Promoting(Aten, Elementwise):
             return at.dtype(0)
         return self.common_type(at) if self.result_dtype is None else self.result_dtype
 
-    def dtype(self, at: Site, output: int) -> DType | None:
+    def dtype(self, at: ShapeContext, output: int) -> DType | None:
         try:
             return self.output_type(at)
         except Unknown:
             return self.result_dtype
 
-    def shape(self, at: Site) -> Shape:
+    def shape(self, at: ShapeContext) -> Shape:
         if not self.in_place:
             return super().shape(at)
         for index in self.operands:
@@ -116,18 +116,18 @@ class Promoting(Aten, Elementwise):
             )
         return at.shape(0)
 
-    def infer(self, at: Site) -> Sequence[Fact]:
+    def infer(self, at: ShapeContext) -> Sequence[Fact]:
         common, facts = self.common_type(at), list(at.facts)
         for index in self.promoted:
             facts[index] = converted(self, at, at.fact(index), common)
         [result] = super().infer(site_with(at, facts))
         return [converted(self, at, result, self.output_type(at))]
 
-    def formula_as_stored(self, at: Site, values: Sequence[Any]) -> Scalar | None:
+    def formula_as_stored(self, at: ShapeContext, values: Sequence[Any]) -> Scalar | None:
         is_understood = self.takes_conditions or at.dtype(self.promoted[0]) != BOOL
         return super().formula_as_stored(at, values) if is_understood else None
 
-    def run(self, at: Call) -> Array:
+    def run(self, at: RunContext) -> Array:
         common, inputs = self.common_type(at), list(at.inputs)
         # Arithmetic in half precision goes through float32, and a number is not rounded on the way.
         is_wider = is_narrow_float(common) and self.result_dtype is None

@@ -7,7 +7,7 @@ from typing import ClassVar
 import numpy as np
 
 from shapestep.dims import Dim, Shape, maximum, total
-from shapestep.ops import Call, Datum, Fact, Operands, Outputs, Site
+from shapestep.ops import Datum, Fact, Operands, Outputs, RunContext, ShapeContext
 from shapestep.ops.aten.base import BOOL, INDEX, Aten, aten_op, call_with, site_with
 from shapestep.ops.aten.promotion import converted, is_integral, promote
 from shapestep.ops.layout.sizes import same_shape
@@ -28,14 +28,14 @@ class Converting(Aten):
     def working_type(self, at: Operands) -> DType:
         return self.stated_dtype(INDEX if self.widens_integers and is_integral(at.dtype(0)) else at.dtype(0))
 
-    def dtype(self, at: Site, output: int) -> DType | None:
+    def dtype(self, at: ShapeContext, output: int) -> DType | None:
         return self.working_type(at)
 
-    def infer(self, at: Site) -> Sequence[Fact]:
+    def infer(self, at: ShapeContext) -> Sequence[Fact]:
         source = converted(self, at, at.fact(0), self.working_type(at))
         return super().infer(site_with(at, [source, *at.facts[1:]]))
 
-    def evaluate(self, at: Call) -> list[Datum]:
+    def evaluate(self, at: RunContext) -> list[Datum]:
         return super().evaluate(call_with(at, [cast(at.array(0), self.working_type(at)), *at.inputs[1:]]))
 
 
@@ -57,7 +57,7 @@ class _Reduce(Aten, reduce.Reduce):
             at.require(at.shape(0)[axis] >= 1, f"axis {axis} cannot be empty")
         return axes
 
-    def dropped(self, at: Call, result: Array) -> Array:
+    def dropped(self, at: RunContext, result: Array) -> Array:
         """A result that has the reduced axes, as the node gives it."""
         return np.asarray(result) if self.keepdims else np.asarray(result).squeeze(self.axes(at))
 
@@ -74,7 +74,7 @@ class AtenProd(Converting, _Reduce, reduce.ReduceProd):
 
 @aten_op("mean mean.dim")
 class AtenMean(Converting, _Reduce, reduce.ReduceMean):
-    def apply(self, kernel: reduction.Reduction, at: Call) -> Array:
+    def apply(self, kernel: reduction.Reduction, at: RunContext) -> Array:
         means = super().apply(kernel, at)
         return means if at.array(0).size else np.full_like(means, np.nan)
 
@@ -114,10 +114,10 @@ class AtenAll(_Truth, reduce.ReduceMin):
 
 @aten_op(" ".join(f"{name} {name}.dim {name}.correction" for name in ("var", "std", "var_mean", "std_mean")))
 class Variance(_Reduce):
-    def infer(self, at: Site) -> Sequence[Fact]:
+    def infer(self, at: ShapeContext) -> Sequence[Fact]:
         return [Fact(at.dtype(0), self.shape(at))] * len(self.node.outputs)
 
-    def evaluate(self, at: Call) -> list[Datum]:
+    def evaluate(self, at: RunContext) -> list[Datum]:
         x, axes = reduction.widened(at.array(0)), self.axes(at)
         correction = self.number(at, "correction", int(self.attr("unbiased", True)))
         mean = reduction.reduce_mean(x, axes)
@@ -131,7 +131,7 @@ class Variance(_Reduce):
 class VectorNorm(Converting, _Reduce):
     kernel = reduction.reduce_l2
 
-    def apply(self, kernel: reduction.Reduction, at: Call) -> Array:
+    def apply(self, kernel: reduction.Reduction, at: RunContext) -> Array:
         order = self.attr("ord", self.attr("p", 2))
         if order == 2:
             return super().apply(kernel, at)
@@ -151,13 +151,13 @@ class Extreme(_Reduce):
 
     needs_elements = True
 
-    def dtype(self, at: Site, output: int) -> DType:
+    def dtype(self, at: ShapeContext, output: int) -> DType:
         return INDEX if output == len(self.node.outputs) - 1 else at.dtype(0)
 
-    def infer(self, at: Site) -> Sequence[Fact]:
+    def infer(self, at: ShapeContext) -> Sequence[Fact]:
         return [Fact(self.dtype(at, output), self.shape(at)) for output in range(len(self.node.outputs))]
 
-    def evaluate(self, at: Call) -> list[Datum]:
+    def evaluate(self, at: RunContext) -> list[Datum]:
         x, axes = at.array(0), self.axes(at)
         searched, axis = (x, axes[0]) if len(axes) == 1 else (x.ravel(), 0)
         places = reduction.arg_extreme(searched, axis, largest=self.name.endswith("max"))
@@ -202,20 +202,20 @@ class AtenTopK(Aten, TopK):
 class Sort(Aten):
     """Equal elements keep their order."""
 
-    def dtype(self, at: Site, output: int) -> DType:
+    def dtype(self, at: ShapeContext, output: int) -> DType:
         return INDEX if output == len(self.node.outputs) - 1 else at.dtype(0)
 
-    def infer(self, at: Site) -> Sequence[Fact]:
+    def infer(self, at: ShapeContext) -> Sequence[Fact]:
         return [Fact(self.dtype(at, output), at.shape(0)) for output in range(len(self.node.outputs))]
 
-    def run(self, at: Call) -> Outputs:
+    def run(self, at: RunContext) -> Outputs:
         x, axis = at.array(0), self.dim(at, default=-1)
         found = top_k(x, x.shape[axis], axis, largest=bool(self.attr("descending", False)))
         return (found[0], found[1].astype(INDEX, copy=False))[-len(self.node.outputs) :]
 
 
 @aten_op("diff")
-class Difference(Aten):
+class AtenDiff(Aten):
     rule = "Joins any ends to one axis, and shortens that by 1 for each round of differences."
 
     def _parts(self) -> list[int]:
@@ -224,14 +224,14 @@ class Difference(Aten):
     def dtype(self, at: Operands, output: int = 0) -> DType:
         return functools.reduce(promote, map(at.dtype, self._parts()))
 
-    def shape(self, at: Site) -> Shape:
+    def shape(self, at: ShapeContext) -> Shape:
         shape, axis = at.shape(0), self.dim(at, default=-1)
         for part in map(at.shape, self._parts()):
             same_shape(at, shape, (*part[:axis], shape[axis], *part[axis + 1 :]), "the input and its ends")
         length = total([at.shape(index)[axis] for index in self._parts()])
         return (*shape[:axis], maximum(length - self.attr("n", 1), 0), *shape[axis + 1 :])
 
-    def run(self, at: Call) -> Array:
+    def run(self, at: RunContext) -> Array:
         axis, dtype = self.dim(at, default=-1), self.dtype(at)
         joined = np.concatenate([cast(at.array(index), dtype) for index in self._parts()], axis)
         return np.diff(joined, self.attr("n", 1), axis)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from shapestep.dims import Dim, Shape, floor, to_real
-from shapestep.ops import Call, Operands, Site
+from shapestep.ops import Operands, RunContext, ShapeContext
 from shapestep.ops.aten.base import Aten, aten_op
 from shapestep.ops.aten.spatial import spatial_rank
 from shapestep.ops.layout.sizes import Sizes, named, numbers
@@ -67,14 +67,14 @@ class Upsample(Aten, Resize):
             at.require(size is None or size >= 1, "no spatial axis can be empty, before or after")
         return sizes
 
-    def shape(self, at: Site) -> Shape:
+    def shape(self, at: ShapeContext) -> Shape:
         return at.shape(0)[:2] + named(at, self._sizes(at))
 
-    def explain(self, at: Site) -> str:
+    def explain(self, at: ShapeContext) -> str:
         sizes = {axis: size for axis, size in enumerate(self._sizes(at), 2) if size is not None}
         return self.describe(at, sizes) if sizes else self.rule
 
-    def stretches(self, at: Call) -> Mapping[int, Stretch]:
+    def stretches(self, at: RunContext) -> Mapping[int, Stretch]:
         axes = zip(self.resized_axes(at), at.shape(0)[2:], numbers(self._sizes(at)), self._scales())
         return {
             axis: Stretch(length, size, scale or size / length)

@@ -3,9 +3,9 @@
 import numpy as np
 
 from shapestep.dims import Dim, Shape
-from shapestep.ops import Call, Operands, Site
+from shapestep.ops import Operands, RunContext, ShapeContext
 from shapestep.ops.aten.base import FLOAT, Aten, aten_op
-from shapestep.ops.fitting import ranked, require_shape
+from shapestep.ops.core.fitting import ranked, require_shape
 from shapestep.ops.layout.sizes import named, replaced
 from shapestep_kernels.arrays import Array, DType
 from shapestep_kernels.casts import cast
@@ -24,14 +24,14 @@ def real_type(dtype: DType) -> DType:
 class AsComplex(Aten):
     rule = "Drops the last axis, which holds the real and the imaginary part."
 
-    def dtype(self, at: Site, output: int) -> DType:
+    def dtype(self, at: ShapeContext, output: int) -> DType:
         return complex_type(at.dtype(0))
 
-    def shape(self, at: Site) -> Shape:
+    def shape(self, at: ShapeContext) -> Shape:
         at.same(at.shape(0)[-1], 2, "the last axis must hold two parts")
         return at.shape(0)[:-1]
 
-    def run(self, at: Call) -> Array:
+    def run(self, at: RunContext) -> Array:
         return np.ascontiguousarray(at.array(0)).view(complex_type(at.dtype(0))).squeeze(-1)
 
 
@@ -39,22 +39,22 @@ class AsComplex(Aten):
 class AsReal(Aten):
     rule = "Adds a last axis for the real and the imaginary part."
 
-    def dtype(self, at: Site, output: int) -> DType:
+    def dtype(self, at: ShapeContext, output: int) -> DType:
         return real_type(at.dtype(0))
 
-    def shape(self, at: Site) -> Shape:
+    def shape(self, at: ShapeContext) -> Shape:
         return (*at.shape(0), 2)
 
-    def run(self, at: Call) -> Array:
+    def run(self, at: RunContext) -> Array:
         return np.stack([at.array(0).real, at.array(0).imag], -1)
 
 
 @aten_op("real imag angle")
 class ComplexPart(Aten):
-    def dtype(self, at: Site, output: int) -> DType:
+    def dtype(self, at: ShapeContext, output: int) -> DType:
         return real_type(at.dtype(0))
 
-    def run(self, at: Call) -> Array:
+    def run(self, at: RunContext) -> Array:
         return np.asarray(getattr(np, self.name)(at.array(0)))
 
 
@@ -62,13 +62,13 @@ class ComplexPart(Aten):
 class MakeComplex(Aten):
     rule = "Broadcasts its inputs against each other, aligned at the last axis."
 
-    def dtype(self, at: Site, output: int) -> DType:
+    def dtype(self, at: ShapeContext, output: int) -> DType:
         return complex_type(at.dtype(0))
 
-    def shape(self, at: Site) -> Shape:
+    def shape(self, at: ShapeContext) -> Shape:
         return at.broadcast(at.shape(0), at.shape(1))
 
-    def run(self, at: Call) -> Array:
+    def run(self, at: RunContext) -> Array:
         first, second = at.inputs
         joined = first * np.exp(1j * second) if self.name == "polar" else first + 1j * second
         return np.asarray(joined, complex_type(first.dtype))
@@ -79,7 +79,7 @@ _FORWARD_SCALINGS = ("backward", "ortho", "forward")
 
 
 @aten_op("fft_fft fft_ifft fft_rfft fft_irfft _fft_r2c _fft_c2r _fft_c2c")
-class Fourier(Aten):
+class AtenFourier(Aten):
     rule = "A one-sided spectrum has n // 2 + 1 bins for n samples; other axes keep their size."
 
     @property
@@ -101,19 +101,19 @@ class Fourier(Aten):
         own = at.shape(0)[self._axes(at)[-1]]
         samples = 2 * (own - 1) if self._gives_samples else own
         for name in self.node.attrs.keys() & {"n", "last_dim_size"}:
-            [samples] = self.listed_shape(at, name) if isinstance(at, Site) else self.ints(at, name)
+            [samples] = self.listed_shape(at, name) if isinstance(at, ShapeContext) else self.ints(at, name)
         at.require(samples >= 1, "there must be at least one sample")
         return samples
 
-    def dtype(self, at: Site, output: int) -> DType:
+    def dtype(self, at: ShapeContext, output: int) -> DType:
         return self._result_type(at)
 
-    def shape(self, at: Site) -> Shape:
+    def shape(self, at: ShapeContext) -> Shape:
         samples = self._samples(at)
         length = samples // 2 + 1 if self._is_one_sided else samples
         return named(at, replaced(at.shape(0), self._axes(at)[-1], length))
 
-    def run(self, at: Call) -> Array:
+    def run(self, at: RunContext) -> Array:
         is_inverse = self._gives_samples or self.name == "fft_ifft" or not self.attr("forward", True)
         scalings = _FORWARD_SCALINGS[:: -1 if is_inverse else 1]
         numbered = self.attr("normalization", None)
@@ -144,16 +144,16 @@ class ShortTimeFourier(Aten):
         length = self._frame(at)[0]
         return length // 2 + 1 if self.attr("onesided", at.dtype(0).kind != "c") else length
 
-    def dtype(self, at: Site, output: int) -> DType:
+    def dtype(self, at: ShapeContext, output: int) -> DType:
         return complex_type(at.dtype(0)) if self._is_complex(at) else real_type(at.dtype(0))
 
-    def shape(self, at: Site) -> Shape:
+    def shape(self, at: ShapeContext) -> Shape:
         (length, step, covered), (*batch, samples) = self._frame(at), at.shape(0)
         if at.has(1):
             require_shape(at, at.shape(1), (covered,), "the window must have the stated length")
         return (*batch, self._bins(at), (samples - length) // step + 1, *[2] * (not self._is_complex(at)))
 
-    def run(self, at: Call) -> Array:
+    def run(self, at: RunContext) -> Array:
         length, step, covered = self._frame(at)
         before = (length - covered) // 2
         window = np.pad(at.array(1) if at.has(1) else np.ones(covered), (before, length - covered - before))
@@ -164,16 +164,16 @@ class ShortTimeFourier(Aten):
 
 
 @aten_op("hann_window hann_window.periodic hamming_window hamming_window.periodic")
-class CosineWindow(Aten):
+class AtenCosineWindow(Aten):
     rule = "Is as long as its argument says."
 
-    def dtype(self, at: Site, output: int) -> DType:
+    def dtype(self, at: ShapeContext, output: int) -> DType:
         return self.stated_dtype(FLOAT)
 
-    def shape(self, at: Site) -> Shape:
+    def shape(self, at: ShapeContext) -> Shape:
         return self.listed_shape(at, "window_length")
 
-    def run(self, at: Call) -> Array:
+    def run(self, at: RunContext) -> Array:
         [length], level = self.ints(at, "window_length"), 0.5 if "hann" in self.name else 0.54
         window = cosine_window(length, (level, level - 1), periodic=self.attr("periodic", True))
         return cast(window if length > 1 else np.ones(length), self.stated_dtype(FLOAT))

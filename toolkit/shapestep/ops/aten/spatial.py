@@ -9,7 +9,7 @@ import numpy as np
 
 from shapestep.dims import Dim, Shape, maximum, product
 from shapestep.ir import Node
-from shapestep.ops import Call, Datum, Fact, Op, Operands, Outputs, Site
+from shapestep.ops import Datum, Fact, Op, Operands, Outputs, RunContext, ShapeContext
 from shapestep.ops.aten.base import INDEX, Aten, aten_op, call_with, stated_rank
 from shapestep.ops.spatial.conv import Conv, ConvTranspose, OnnxConvTranspose
 from shapestep.ops.spatial.convolution import Convolution, TransposedConvolution
@@ -48,11 +48,11 @@ class _Sliding(Aten, Windowed):
     def channels(self, at: Operands) -> Dim:
         return at.shape(0)[-len(self.lengths(at)) - 1]
 
-    def shape(self, at: Site) -> Shape:
+    def shape(self, at: ShapeContext) -> Shape:
         lengths = self.output_lengths(at)
         return (*at.shape(0)[: -len(lengths) - 1], self.output_channels(at), *lengths)
 
-    def evaluate(self, at: Call) -> list[Datum]:
+    def evaluate(self, at: RunContext) -> list[Datum]:
         if at.rank(0) > self.axis_count(at) + 1:
             return super().evaluate(at)
         results = super().evaluate(call_with(at, [at.array(0)[None], *at.inputs[1:]]))
@@ -137,13 +137,13 @@ class _Pool(_Sliding, Pool):
 @aten_op("max_pool1d max_pool2d max_pool3d")
 @aten_op("max_pool1d_with_indices max_pool2d_with_indices max_pool3d_with_indices")
 class AtenMaxPool(_Pool, MaxPool):
-    def dtype(self, at: Site, output: int) -> DType:
+    def dtype(self, at: ShapeContext, output: int) -> DType:
         return INDEX if output else at.dtype(0)
 
-    def infer(self, at: Site) -> Sequence[Fact]:
+    def infer(self, at: ShapeContext) -> Sequence[Fact]:
         return [Fact(self.dtype(at, output), self.shape(at)) for output in range(len(self.node.outputs))]
 
-    def run(self, at: Call) -> Outputs:
+    def run(self, at: RunContext) -> Outputs:
         maxima = np.asarray(super().run(at))
         if not any(self.node.outputs[1:]):
             return maxima
@@ -157,7 +157,7 @@ class AtenAveragePool(_Pool, AveragePool):
     def counts_padding(self) -> bool:
         return bool(self.attr("count_include_pad", True))
 
-    def pooled(self, at: Call, x: Array) -> Array:
+    def pooled(self, at: RunContext, x: Array) -> Array:
         if (divisor := self.attr("divisor_override", None)) is None:
             return super().pooled(at, x)
         return np.asarray(pooling.sum_pool(x, self.slides(at), 2) / divisor)
@@ -170,7 +170,7 @@ class AtenAveragePool(_Pool, AveragePool):
 class AdaptivePool(Aten):
     rule = "The spatial axes take the listed sizes, whatever their own."
 
-    def dtype(self, at: Site, output: int) -> DType:
+    def dtype(self, at: ShapeContext, output: int) -> DType:
         return INDEX if output else at.dtype(0)
 
     def _check(self, at: Operands) -> None:
@@ -181,7 +181,7 @@ class AdaptivePool(Aten):
         for length in at.shape(0)[-count:]:
             at.require(length >= 1, "a pooled axis cannot be empty")
 
-    def infer(self, at: Site) -> Sequence[Fact]:
+    def infer(self, at: ShapeContext) -> Sequence[Fact]:
         self._check(at)
         shape = at.shape(0)[: -spatial_rank(self)] + self.listed_shape(at, "output_size")
         return [Fact(self.dtype(at, output), shape) for output in range(len(self.node.outputs))]
@@ -189,7 +189,7 @@ class AdaptivePool(Aten):
     def flops(self, inputs: Sequence[Shape | None], outputs: Sequence[Shape]) -> Dim:
         return product(inputs[0] or outputs[0])
 
-    def run(self, at: Call) -> Outputs:
+    def run(self, at: RunContext) -> Outputs:
         self._check(at)
         x, sizes = at.array(0), self.ints(at, "output_size")
         if "max" in self.name:
@@ -214,10 +214,10 @@ class ImageToColumns(_Sliding):
         rows = product([self.channels(at), *self.kernel_shape(at)])
         return (*at.shape(0)[:-3], rows, product(self.output_lengths(at)))
 
-    def shape(self, at: Site) -> Shape:
+    def shape(self, at: ShapeContext) -> Shape:
         return self._columns(at)
 
-    def run(self, at: Call) -> Array:
+    def run(self, at: RunContext) -> Array:
         patches = windows.windows(at.array(0), self.slides(at), 2)
         return patches.transpose(0, 1, 4, 5, 2, 3).reshape(numbers(self._columns(at)))
 
@@ -227,9 +227,13 @@ class ColumnsToImage(ImageToColumns):
     rule = "Sums each column, as one window of every channel, into an image of the listed size."
 
     def lengths(self, at: Operands) -> Shape:
-        return self.listed_shape(at, "output_size") if isinstance(at, Site) else self.ints(at, "output_size")
+        return (
+            self.listed_shape(at, "output_size")
+            if isinstance(at, ShapeContext)
+            else self.ints(at, "output_size")
+        )
 
-    def shape(self, at: Site) -> Shape:
+    def shape(self, at: ShapeContext) -> Shape:
         *batch, rows, columns = at.shape(0)
         taps = product(self.kernel_shape(at))
         at.same(rows % taps, 0, "the rows must make whole windows")
@@ -238,10 +242,10 @@ class ColumnsToImage(ImageToColumns):
         )
         return (*batch, rows // taps, *self.lengths(at))
 
-    def evaluate(self, at: Call) -> list[Datum]:
+    def evaluate(self, at: RunContext) -> list[Datum]:
         return [self.run(at)]
 
-    def run(self, at: Call) -> Array:
+    def run(self, at: RunContext) -> Array:
         *batch, rows, _ = at.shape(0)
         window, image = numbers(self.kernel_shape(at)), numbers(self.lengths(at))
         shape = (math.prod(batch), rows // math.prod(window), *window, *numbers(self.output_lengths(at)))

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from shapestep.dims import Dim, Shape, product
-from shapestep.ops import Call, Fact, Operands, Outputs, Site
+from shapestep.ops import Fact, Operands, Outputs, RunContext, ShapeContext
 from shapestep.ops.aten.base import BOOL, INDEX, Aten, aten_op
-from shapestep.ops.fitting import ranked
+from shapestep.ops.core.fitting import ranked
 from shapestep.ops.indexing.bounds import require_inside
 from shapestep.ops.layout.sizes import numbers
 from shapestep_kernels import indexing
@@ -22,12 +22,12 @@ def _norms(differences: Array, order: float) -> Array:
 class Distances(Aten):
     rule = "Has a distance for each row of the first input and each of the second; other axes broadcast."
 
-    def shape(self, at: Site) -> Shape:
+    def shape(self, at: ShapeContext) -> Shape:
         (*first, rows, width), (*second, columns, other_width) = at.shape(0), at.shape(1)
         at.same(width, other_width, "the rows of both inputs must be equally long")
         return (*at.broadcast(tuple(first), tuple(second)), rows, columns)
 
-    def run(self, at: Call) -> Array:
+    def run(self, at: RunContext) -> Array:
         return _norms(at.array(0)[..., None, :] - at.array(1)[..., None, :, :], self.attr("p", 2))
 
 
@@ -35,11 +35,11 @@ class Distances(Aten):
 class PairDistances(Aten):
     rule = "Has a distance for each pair of rows."
 
-    def shape(self, at: Site) -> Shape:
+    def shape(self, at: ShapeContext) -> Shape:
         rows = ranked(at, 0, "the input", 2)[0]
         return (rows * (rows - 1) // 2,)
 
-    def run(self, at: Call) -> Array:
+    def run(self, at: RunContext) -> Array:
         first, second = (at.array(0)[rows] for rows in np.triu_indices(at.shape(0)[0], 1))
         return _norms(first - second, self.attr("p", 2))
 
@@ -48,13 +48,13 @@ class PairDistances(Aten):
 class Grid(Aten):
     rule = "Each output has one axis for each of the vectors."
 
-    def infer(self, at: Site) -> Sequence[Fact]:
+    def infer(self, at: ShapeContext) -> Sequence[Fact]:
         shape = [product(ranked(at, index, "each input", 0, 1)) for index in range(len(at.facts))]
         if self.attr("indexing", "ij") == "xy":
             shape[:2] = shape[1::-1]
         return [Fact(at.dtype(index), tuple(shape), extent=at.extent(index)) for index in range(len(shape))]
 
-    def run(self, at: Call) -> Outputs:
+    def run(self, at: RunContext) -> Outputs:
         return tuple(np.meshgrid(*at.inputs, indexing=self.attr("indexing", "ij")))
 
 
@@ -62,34 +62,34 @@ class Grid(Aten):
 class BroadcastAll(Aten):
     rule = "Broadcasts its inputs against each other, aligned at the last axis."
 
-    def infer(self, at: Site) -> Sequence[Fact]:
+    def infer(self, at: ShapeContext) -> Sequence[Fact]:
         inputs = range(len(at.facts))
         shape = at.broadcast(*map(at.shape, inputs))
         return [Fact(at.dtype(index), shape) for index in inputs]
 
-    def run(self, at: Call) -> Outputs:
+    def run(self, at: RunContext) -> Outputs:
         shape = np.broadcast_shapes(*(x.shape for x in at.inputs))
         return tuple(np.broadcast_to(x, shape) for x in at.inputs)
 
 
 @aten_op("isin.Tensor_Tensor")
 class IsIn(Aten):
-    def dtype(self, at: Site, output: int) -> DType:
+    def dtype(self, at: ShapeContext, output: int) -> DType:
         return BOOL
 
-    def run(self, at: Call) -> Array:
+    def run(self, at: RunContext) -> Array:
         return np.isin(at.array(0), at.array(1), invert=self.attr("invert", False))
 
 
 @aten_op("bucketize.Tensor")
-class Bucketize(Aten):
+class AtenBucketize(Aten):
     def _index_type(self) -> DType:
         return np.dtype(np.int32) if self.attr("out_int32", False) else INDEX
 
-    def dtype(self, at: Site, output: int) -> DType:
+    def dtype(self, at: ShapeContext, output: int) -> DType:
         return self._index_type()
 
-    def run(self, at: Call) -> Array:
+    def run(self, at: RunContext) -> Array:
         places = np.searchsorted(at.array(1), at.array(0), "right" if self.attr("right", False) else "left")
         return np.asarray(places, self._index_type())
 
@@ -105,12 +105,12 @@ class EmbeddingBag(Aten):
         at.require(count >= 0, "the offsets must include the end of the last bag")
         return count
 
-    def shape(self, at: Site) -> Shape:
+    def shape(self, at: ShapeContext) -> Shape:
         rows, width = ranked(at, 0, "the table", 2)
         require_inside(at, 1, rows, wraps=False)
         return self._bags(at), width
 
-    def run(self, at: Call) -> Array:
+    def run(self, at: RunContext) -> Array:
         table, indices, count = at.array(0), at.array(1).ravel(), numbers([self._bags(at)])[0]
         bags = np.searchsorted(at.array(2), np.arange(len(indices)), "right") - 1
         kept = (indices != self.attr("padding_idx", -1)) & (bags < count)

@@ -7,7 +7,7 @@ import numpy as np
 
 from shapestep.dims import Dim, Shape, eq, ne, product, select
 from shapestep.errors import UnsupportedError
-from shapestep.ops import Call, Fact, Operands, Rearrange, Site
+from shapestep.ops import Fact, Operands, Rearrange, RunContext, ShapeContext
 from shapestep.ops.aten.base import Aten, aten_op, site_with
 from shapestep.ops.layout import (
     DepthToSpace,
@@ -30,7 +30,7 @@ from shapestep_kernels.casts import cast
 
 
 @aten_op("view view_copy _unsafe_view reshape")
-class View(Aten, ReshapeTo):
+class AtenView(Aten, ReshapeTo):
     def target(self, at: Operands) -> Sizes:
         return self.listed(at, "shape" if self.name == "reshape" else "size")
 
@@ -149,14 +149,14 @@ class Repeat(Aten, Tile):
             at.require(count is None or count >= 0, "a number of repeats cannot be negative")
         return (1,) * (at.rank(0) - len(counts)) + counts
 
-    def shape(self, at: Site) -> Shape:
+    def shape(self, at: ShapeContext) -> Shape:
         added = (1,) * (len(self.repeats(at)) - at.rank(0))
         return super().shape(site_with(at, [Fact(shape=added + at.shape(0)), *at.facts[1:]]))
 
 
 @aten_op("flip")
 class Flip(Aten, Reverse):
-    def run(self, at: Call) -> Array:
+    def run(self, at: RunContext) -> Array:
         return np.flip(at.array(0), at.axes(self.ints(at, "dims"), at.rank(0)))
 
 
@@ -164,13 +164,13 @@ class Flip(Aten, Reverse):
 class Roll(Aten, Rearrange):
     keeps_every_element = True
 
-    def run(self, at: Call) -> Array:
+    def run(self, at: RunContext) -> Array:
         return np.roll(at.array(0), self.ints(at, "shifts"), self.ints(at, "dims", ()) or None)
 
 
 @aten_op("tril triu", in_place=True)
 class AtenTriangle(Aten, Triangle):
-    def run(self, at: Call) -> Array:
+    def run(self, at: RunContext) -> Array:
         return layout.triangle(at.array(0), self.number(at, "diagonal", 0), upper=self.name == "triu")
 
 
@@ -224,7 +224,7 @@ class PixelUnshuffle(Aten, SpaceToDepth):
 class Unfold(Aten, Rearrange):
     rule = "One axis counts the places of a window, and a new last axis holds the window."
 
-    def shape(self, at: Site) -> Shape:
+    def shape(self, at: ShapeContext) -> Shape:
         shape, axis, [size], [step] = at.shape(0), self.dim(at, "dimension"), *self._window(at)
         at.require(shape[axis] >= size, "the window must fit its input")
         return (*shape[:axis], (shape[axis] - size) // step + 1, *shape[axis + 1 :], size)
@@ -232,7 +232,7 @@ class Unfold(Aten, Rearrange):
     def _window(self, at: Operands) -> tuple[tuple[int, ...], tuple[int, ...]]:
         return self.ints(at, "size"), self.ints(at, "step")
 
-    def run(self, at: Call) -> Array:
+    def run(self, at: RunContext) -> Array:
         axis, [size], [step] = self.dim(at, "dimension"), *self._window(at)
         windows = np.lib.stride_tricks.sliding_window_view(at.array(0), size, axis)
         return layout.view(windows, [*[slice(None)] * axis, slice(None, None, step)])
@@ -242,7 +242,7 @@ class Unfold(Aten, Rearrange):
 class AsStrided(Aten):
     rule = "Takes the listed shape."
 
-    def shape(self, at: Site) -> Shape:
+    def shape(self, at: ShapeContext) -> Shape:
         return self.listed_shape(at, "size")
 
     @property
@@ -250,7 +250,7 @@ class AsStrided(Aten):
         """It reads memory, whose order we know only if it is that of the indices."""
         return bool(self.attr("row_major", False))
 
-    def run(self, at: Call) -> Array:
+    def run(self, at: RunContext) -> Array:
         if not self.can_run:
             raise UnsupportedError(
                 f"{self.node.label} reads a tensor whose order in memory only torch knows."

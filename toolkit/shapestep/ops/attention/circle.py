@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from shapestep.dims import Dim, Shape, eq, product
-from shapestep.ops import Call, Operands, lite_op
+from shapestep.ops import Operands, RunContext, lite_op
 from shapestep.ops.attention.heads import Attention
-from shapestep.ops.fitting import ranked, require_shape
+from shapestep.ops.core.fitting import ranked, require_shape
 from shapestep_kernels import attention as kernels
 from shapestep_kernels.arrays import Array
 from shapestep_kernels.matmul import matmul
@@ -48,7 +48,7 @@ class CircleAttention(Attention):
         weights = sum(product(inputs[index] or (0,)) for index in (*_PROJECTIONS, _OUTPUT_WEIGHTS))
         return 2 * product(outputs[0][:2]) * weights + super().flops(inputs, outputs)
 
-    def run(self, at: Call) -> Array:
+    def run(self, at: RunContext) -> Array:
         self.output_shapes(at)
         x, start, (_, room, _, size) = at.array(0), at.ints(_POSITION)[0], at.shape(_KEY_CACHE)
         length, end = x.shape[1], start + x.shape[1]

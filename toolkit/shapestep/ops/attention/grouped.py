@@ -6,7 +6,7 @@ import numpy as np
 
 from shapestep.dims import Dim, Shape, any_of, eq, maximum, product
 from shapestep.errors import UnsupportedError
-from shapestep.ops import Call, Operands, Outputs, Site, microsoft_op
+from shapestep.ops import Operands, Outputs, RunContext, ShapeContext, microsoft_op
 from shapestep.ops.attention.heads import (
     Attention,
     Heads,
@@ -18,7 +18,7 @@ from shapestep.ops.attention.heads import (
     split_width,
 )
 from shapestep.ops.attention.rotary import TABLE_LENGTH, angles_at
-from shapestep.ops.fitting import ranked, require_shape
+from shapestep.ops.core.fitting import ranked, require_shape
 from shapestep_kernels import attention as kernels
 from shapestep_kernels.arrays import Array, DType
 from shapestep_kernels.normalization import standardize
@@ -42,7 +42,7 @@ class GroupQueryAttention(Attention):
         extras = (*inputs[_KEY_SCALE : _VALUE_SCALE + 1], *inputs[_QUERY_LENGTHS:])
         return not (any(extras) or self.attr("sliding_window_cache", 0))
 
-    def dtype(self, at: Site, output: int) -> DType | None:
+    def dtype(self, at: ShapeContext, output: int) -> DType | None:
         return at.fact(_PAST_KEY if output in (1, 2) and at.has(_PAST_KEY) else _QUERY).dtype
 
     def _heads(self, at: Operands) -> tuple[Heads, Heads, Heads]:
@@ -85,7 +85,7 @@ class GroupQueryAttention(Attention):
             at.require(total <= table[0], TABLE_LENGTH)
         return maximum(past, total)
 
-    def output_shapes(self, at: Site) -> Sequence[Shape]:
+    def output_shapes(self, at: ShapeContext) -> Sequence[Shape]:
         query, key, _ = self._heads(at)
         (total,) = at.sizes(_TOTAL, "total")
         if self.has_plain_cache:
@@ -100,12 +100,12 @@ class GroupQueryAttention(Attention):
     def key_count(self, inputs: Sequence[Shape | None]) -> Dim:
         return positions_in(inputs, _QUERY, _PAST_KEY)
 
-    def explain(self, at: Site) -> str:
+    def explain(self, at: ShapeContext) -> str:
         past, total = at.shape(_PAST_KEY)[2] if at.has(_PAST_KEY) else 0, at.dims(_TOTAL)[0]
         needed = "a total length that is data" if total is None else f"a total length of {total}"
         return f"The cache is the longer of the past's {past} positions and {needed}."
 
-    def run(self, at: Call) -> Outputs:
+    def run(self, at: RunContext) -> Outputs:
         if not self.has_plain_cache:
             raise UnsupportedError(f"There is no kernel for the kind of cache that {self.node.label} has.")
         (total,), lengths = at.ints(_TOTAL), at.array(_LAST_POSITIONS).ravel() + 1
@@ -130,7 +130,7 @@ class GroupQueryAttention(Attention):
         scores = result.weights if self.attr("qk_output", 0) == 2 else result.masked
         return kernels.merge_heads(result.output), key, value, scores[..., :total].astype(query.dtype)
 
-    def _operands(self, at: Call) -> list[Array]:
+    def _operands(self, at: RunContext) -> list[Array]:
         heads, shared = self.attr("num_heads"), self.attr("kv_num_heads")
         if at.has(_KEY):
             parts = [kernels.split_heads(x, n) for x, n in zip(at.inputs, (heads, shared, shared))]
@@ -145,7 +145,7 @@ class GroupQueryAttention(Attention):
                 ).output
         return parts
 
-    def _rotated(self, at: Call, x: Array, positions: Array) -> Array:
+    def _rotated(self, at: RunContext, x: Array, positions: Array) -> Array:
         if at.has(_POSITIONS):
             given = at.array(_POSITIONS)
             is_first_prompt = positions.shape[1] == at.ints(_TOTAL)[0]
@@ -154,7 +154,7 @@ class GroupQueryAttention(Attention):
         return kernels.rotate(x, cos, sin, interleaved=self.attr("rotary_interleaved", 0))
 
     def _attended(
-        self, at: Call, query: Array, key: Array, value: Array, positions: Array, lengths: Array
+        self, at: RunContext, query: Array, key: Array, value: Array, positions: Array, lengths: Array
     ) -> kernels.Attended:
         span, keys = self.attr("local_window_size", -1), key.shape[2]
         before, after = span - 1 if span >= 0 else None, 0 if self.attr("causal", 1) else None

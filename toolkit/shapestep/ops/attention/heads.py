@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from shapestep.dims import Dim, Shape, eq, product
-from shapestep.ops import Broken, Call, Fact, Op, Operands, Site
-from shapestep.ops.fitting import ranked, require_broadcasts_to, require_shape
+from shapestep.ops import Broken, Fact, Op, Operands, RunContext, ShapeContext
+from shapestep.ops.core.fitting import ranked, require_broadcasts_to, require_shape
 from shapestep_kernels.arrays import Array
 
 
@@ -66,7 +66,7 @@ def require_bias_fits(at: Operands, index: int, scores: Shape) -> None:
         require_shape(at, bias[2:], scores[2:], "the attention bias must cover every query and key")
 
 
-def after_past(at: Call, index: int, new: Array) -> Array:
+def after_past(at: RunContext, index: int, new: Array) -> Array:
     return np.concatenate([at.array(index), new], 2) if at.has(index) else new
 
 
@@ -76,10 +76,10 @@ class Attention(Op, ABC):
     rule = "Gives each query head one vector as long as a value head; the caches grow by the new keys."
 
     @abstractmethod
-    def output_shapes(self, at: Site) -> Sequence[Shape]:
+    def output_shapes(self, at: ShapeContext) -> Sequence[Shape]:
         """The shapes of as many outputs as can be known, whether or not the node has them."""
 
-    def infer(self, at: Site) -> Sequence[Fact]:
+    def infer(self, at: ShapeContext) -> Sequence[Fact]:
         shapes = self.output_shapes(at)[: len(self.node.outputs)]
         return [Fact(self.dtype(at, index), tuple(shape)) for index, shape in enumerate(shapes)]
 
@@ -90,7 +90,7 @@ class Attention(Op, ABC):
     def flops(self, inputs: Sequence[Shape | None], outputs: Sequence[Shape]) -> Dim:
         return 4 * product(outputs[0]) * self.key_count(inputs)
 
-    def explain(self, at: Site) -> str:
+    def explain(self, at: ShapeContext) -> str:
         shapes = [fact.shape if fact else None for fact in at.facts]
         return f"Each query is matched with {self.key_count(shapes)} keys, and keeps its place in the output."
 

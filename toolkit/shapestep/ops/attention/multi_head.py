@@ -7,7 +7,7 @@ import numpy as np
 
 from shapestep.dims import Dim, Shape, all_of, any_of, eq, product
 from shapestep.errors import UnsupportedError
-from shapestep.ops import Call, Operands, Outputs, Site, microsoft_op
+from shapestep.ops import Operands, Outputs, RunContext, ShapeContext, microsoft_op
 from shapestep.ops.attention.heads import (
     Attention,
     Heads,
@@ -19,7 +19,7 @@ from shapestep.ops.attention.heads import (
     require_compatible,
     split_width,
 )
-from shapestep.ops.fitting import ranked, require_shape
+from shapestep.ops.core.fitting import ranked, require_shape
 from shapestep_kernels import attention as kernels
 from shapestep_kernels.arrays import Array, DType
 from shapestep_kernels.matmul import IntegerMatrix, centered, gemm, integer_matmul
@@ -63,7 +63,7 @@ class PaddedAttention(Attention):
     def check_flat_mask(self, at: Operands, mask: Shape, batch: Dim, keys: Dim) -> None:
         require_shape(at, mask, (batch, keys), _MASK_FITS)
 
-    def attended(self, at: Call, query: Array, key: Array, value: Array, past: int) -> kernels.Attended:
+    def attended(self, at: RunContext, query: Array, key: Array, value: Array, past: int) -> kernels.Attended:
         if self.reuses_cache or self.attr("do_rotary", 0):
             raise UnsupportedError(
                 f"There is no kernel for {self.node.label} with rotation or a shared cache."
@@ -119,7 +119,7 @@ class ProjectedAttention(PaddedAttention):
         require_compatible(at, query, key, value)
         return query, key, value
 
-    def output_shapes(self, at: Site) -> Sequence[Shape]:
+    def output_shapes(self, at: ShapeContext) -> Sequence[Shape]:
         query, key, value = self._heads(at)
         past = ranked(at, self.PAST, "the past", 5)[3] if at.has(self.PAST) else 0
         if at.has(self.PAST):
@@ -141,10 +141,10 @@ class ProjectedAttention(PaddedAttention):
         projection = 2 * product(outputs[0][:2]) * product(inputs[self.WEIGHTS] or (0,))
         return projection + super().flops(inputs, outputs)
 
-    def projected(self, at: Call) -> Array:
+    def projected(self, at: RunContext) -> Array:
         return gemm(at.array(0), at.array(self.WEIGHTS), at.optional(self.BIAS))
 
-    def run(self, at: Call) -> Outputs:
+    def run(self, at: RunContext) -> Outputs:
         width = self._heads(at)[0].merged[2]
         assert isinstance(width, int)
         parts = np.split(self.projected(at), [width, 2 * width], -1)
@@ -164,10 +164,10 @@ class QuantizedAttention(ProjectedAttention):
     INPUT_SCALE, WEIGHT_SCALE, MASK, INPUT_ZERO, WEIGHT_ZERO, PAST = range(3, 9)
     SCORE_BIAS = None
 
-    def dtype(self, at: Site, output: int) -> DType | None:
+    def dtype(self, at: ShapeContext, output: int) -> DType | None:
         return at.fact(self.BIAS).dtype
 
-    def projected(self, at: Call) -> Array:
+    def projected(self, at: RunContext) -> Array:
         x_zero, weight_zero = (at.array(i) if at.has(i) else 0 for i in (self.INPUT_ZERO, self.WEIGHT_ZERO))
         weights = at.prepared(
             "weights",
@@ -202,7 +202,7 @@ class MultiHeadAttention(PaddedAttention):
         require_compatible(at, *heads)
         return heads
 
-    def output_shapes(self, at: Site) -> Sequence[Shape]:
+    def output_shapes(self, at: ShapeContext) -> Sequence[Shape]:
         query, key, value = self._heads(at)
         if at.has(self.BIAS):
             width = query.merged[2] + key.merged[2] + value.merged[2]
@@ -218,7 +218,7 @@ class MultiHeadAttention(PaddedAttention):
         keys = next((shape for shape in reversed(inputs[:2]) if shape), (0, 0))
         return keys[2 if len(keys) == 4 else 1] + positions_in(inputs, self.PAST_KEY)
 
-    def _operands(self, at: Call) -> list[Array]:
+    def _operands(self, at: RunContext) -> list[Array]:
         """The queries, keys and values by head. Those that come by head have their bias in them already."""
         parts: list[tuple[Array, bool]] = []
         for x in (at.array(index) for index in range(3) if at.has(index)):
@@ -228,7 +228,7 @@ class MultiHeadAttention(PaddedAttention):
         biases = np.split(at.array(self.BIAS) if at.has(self.BIAS) else np.empty(0), [width, 2 * width])
         return [x + bias.reshape(self.heads, 1, -1) if adds else x for (x, adds), bias in zip(parts, biases)]
 
-    def run(self, at: Call) -> Outputs:
+    def run(self, at: RunContext) -> Outputs:
         self._heads(at)
         query, new_key, new_value = self._operands(at)
         key, value = after_past(at, self.PAST_KEY, new_key), after_past(at, self.PAST_VALUE, new_value)

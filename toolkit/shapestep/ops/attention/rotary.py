@@ -6,9 +6,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from shapestep.dims import Dim, Shape, eq, implies, product
-from shapestep.ops import Call, Op, Operands, Site, Unknown, lite_op, microsoft_op, onnx_op
+from shapestep.ops import Op, Operands, RunContext, ShapeContext, Unknown, lite_op, microsoft_op, onnx_op
 from shapestep.ops.attention.heads import Heads, heads_of
-from shapestep.ops.fitting import ranked, require_broadcasts_to, require_shape
+from shapestep.ops.core.fitting import ranked, require_broadcasts_to, require_shape
 from shapestep_kernels import attention as kernels
 from shapestep_kernels.arrays import Array
 
@@ -16,7 +16,7 @@ _SAME_TABLES = "the sine and cosine tables must have the same shape"
 TABLE_LENGTH = "the sine and cosine tables must have a row for each position"
 
 
-def angles_at(at: Call, tables: Sequence[int], positions: Array) -> list[Array]:
+def angles_at(at: RunContext, tables: Sequence[int], positions: Array) -> list[Array]:
     """Each table's rows at `[batch, length]` positions, with an axis for the heads."""
     at.require(bool(((positions >= 0) & (positions < at.shape(tables[0])[0])).all()), TABLE_LENGTH)
     return [at.array(table)[positions][:, None] for table in tables]
@@ -58,20 +58,20 @@ class RotaryEmbedding(Rotary):
     def check_positions(self, at: Operands, x: Heads) -> None:
         require_shape(at, at.shape(self.positions), (x.batch, x.length), "each token must have one position")
 
-    def shape(self, at: Site) -> Shape:
+    def shape(self, at: ShapeContext) -> Shape:
         x = self.checked(at)
         if at.has(self.positions) and (extent := at.extent(self.positions)):
             self.check_extent(at, x, extent.greatest)
         return at.shape(0)
 
-    def check_extent(self, at: Site, x: Heads, greatest: Dim) -> None:
+    def check_extent(self, at: ShapeContext, x: Heads, greatest: Dim) -> None:
         fits = greatest < at.shape(self.tables[0])[0]
         at.require(implies(x.batch * x.length >= 1, fits), TABLE_LENGTH)
 
-    def token_positions(self, at: Call) -> Array:
+    def token_positions(self, at: RunContext) -> Array:
         return at.array(self.positions)
 
-    def run(self, at: Call) -> Array:
+    def run(self, at: RunContext) -> Array:
         self.checked(at)
         if at.has(self.positions):
             cos, sin = angles_at(at, self.tables, self.token_positions(at))
@@ -106,15 +106,15 @@ class ContribRotaryEmbedding(RotaryEmbedding):
         else:
             at.require(eq(product(at.shape(self.positions)), 1), "the first position must be one number")
 
-    def shape(self, at: Site) -> Shape:
+    def shape(self, at: ShapeContext) -> Shape:
         with contextlib.suppress(Unknown):
             super().shape(at)
         return at.shape(0)
 
-    def check_extent(self, at: Site, x: Heads, greatest: Dim) -> None:
+    def check_extent(self, at: ShapeContext, x: Heads, greatest: Dim) -> None:
         super().check_extent(at, x, greatest if at.rank(self.positions) == 2 else greatest + x.length - 1)
 
-    def token_positions(self, at: Call) -> Array:
+    def token_positions(self, at: RunContext) -> Array:
         given = at.array(self.positions)
         return given if given.ndim == 2 else given.reshape(1, 1) + np.arange(at.shape(0)[-2])
 
@@ -131,7 +131,7 @@ class Rope(Rotary):
         at.require(eq(shape[-1] % 2, 0), "the last axis must split into pairs")
         return shape
 
-    def run(self, at: Call) -> Array:
+    def run(self, at: RunContext) -> Array:
         self.shape(at)
         x, sin, cos = at.inputs
         interleaved = self.attr("mode", "GPT_NEOX") == "GPT_J"

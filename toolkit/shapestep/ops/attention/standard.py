@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from shapestep.dims import Dim, Shape, eq
-from shapestep.ops import Call, Operands, Outputs, Site, onnx_op
+from shapestep.ops import Operands, Outputs, RunContext, ShapeContext, onnx_op
 from shapestep.ops.attention.heads import (
     Attention,
     Heads,
@@ -15,7 +15,7 @@ from shapestep.ops.attention.heads import (
     positions_in,
     require_compatible,
 )
-from shapestep.ops.fitting import ranked, require_broadcasts_to, require_shape
+from shapestep.ops.core.fitting import ranked, require_broadcasts_to, require_shape
 from shapestep_kernels import attention as kernels
 from shapestep_kernels.arrays import Array, DType
 
@@ -24,7 +24,7 @@ _QUERY, _KEY, _VALUE, _MASK, _PAST_KEY, _PAST_VALUE, _VALID_LENGTHS = range(7)
 
 @onnx_op("Attention")
 class OnnxAttention(Attention):
-    def dtype(self, at: Site, output: int) -> DType | None:
+    def dtype(self, at: ShapeContext, output: int) -> DType | None:
         return at.fact(_VALUE if output == 2 else _QUERY).dtype
 
     def _heads(self, at: Operands) -> tuple[Heads, Heads, Heads]:
@@ -35,7 +35,7 @@ class OnnxAttention(Attention):
         require_compatible(at, query, key, value)
         return query, key, value
 
-    def output_shapes(self, at: Site) -> Sequence[Shape]:
+    def output_shapes(self, at: ShapeContext) -> Sequence[Shape]:
         query, key, value = self._heads(at)
         at.require(query.batch >= 1, "the batch must not be empty")
         at.require(query.length >= 1, "there must be at least one query")
@@ -50,7 +50,7 @@ class OnnxAttention(Attention):
         caches = key._replace(length=total), value._replace(length=total)
         return output if at.rank(_QUERY) == 4 else output.merged, *caches, scores
 
-    def _check_mask(self, at: Site, scores: Shape) -> None:
+    def _check_mask(self, at: ShapeContext, scores: Shape) -> None:
         mask = ranked(at, _MASK, "the mask", 1, 2, 3, 4)
         require_broadcasts_to(at, mask[:-1], scores[:-1], "the mask must broadcast to the scores")
         if self.node.version >= 24:
@@ -61,7 +61,7 @@ class OnnxAttention(Attention):
     def key_count(self, inputs: Sequence[Shape | None]) -> Dim:
         return positions_in(inputs, _KEY, _PAST_KEY)
 
-    def run(self, at: Call) -> Outputs:
+    def run(self, at: RunContext) -> Outputs:
         self._heads(at)
         query = kernels.split_heads(at.array(_QUERY), self.attr("q_num_heads", 0))
         key, value = (
@@ -88,7 +88,7 @@ class OnnxAttention(Attention):
         )
         return np.concatenate([mask, hidden], -1)
 
-    def _in_reach(self, at: Call, queries: int, keys: int) -> Array:
+    def _in_reach(self, at: RunContext, queries: int, keys: int) -> Array:
         """The keys that causality, the window and each sample's valid length leave to each query."""
         lengths = at.array(_VALID_LENGTHS).reshape(-1, 1, 1) if at.has(_VALID_LENGTHS) else np.asarray(keys)
         positions = np.arange(queries)

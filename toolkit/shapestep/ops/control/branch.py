@@ -7,13 +7,13 @@ from shapestep.dims import (
     negate,
 )
 from shapestep.ir import Graph, Value
-from shapestep.ops.call import Call, Outputs
 from shapestep.ops.control.merging import either
 from shapestep.ops.control.nesting import Nesting, condition_in, facts_from, is_true, require_one_element
-from shapestep.ops.fact import Fact
-from shapestep.ops.operands import Broken
-from shapestep.ops.registry import lite_op, onnx_op
-from shapestep.ops.site import Site
+from shapestep.ops.core.fact import Fact
+from shapestep.ops.core.operands import Broken
+from shapestep.ops.core.registry import lite_op, onnx_op
+from shapestep.ops.core.run_context import Outputs, RunContext
+from shapestep.ops.core.shape_context import ShapeContext
 
 
 @onnx_op("If")
@@ -33,13 +33,13 @@ class If(Nesting):
         name = f"{_label(taken)}_branch"
         return self.graph(name, inputs=len(self.arguments), outputs=len(self.node.outputs))
 
-    def condition(self, at: Site) -> Cond | None:
+    def condition(self, at: ShapeContext) -> Cond | None:
         """True or False if it is decided, a condition if sizes decide it, and None if data does."""
         condition = condition_in(at.fact(0))
         verdict = None if condition is None else at.solver.decide(condition)
         return condition if verdict is None else verdict
 
-    def infer(self, at: Site) -> Sequence[Fact]:
+    def infer(self, at: ShapeContext) -> Sequence[Fact]:
         require_one_element(at, 0, "the condition")
         condition = self.condition(at)
         if isinstance(condition, bool):
@@ -54,10 +54,10 @@ class If(Nesting):
             return survivor
         return [either(at, condition, *each) for each in zip(then, otherwise, self.node.outputs)]
 
-    def _walk(self, at: Site, taken: bool, when: Cond | None) -> list[Fact] | None:
+    def _walk(self, at: ShapeContext, taken: bool, when: Cond | None) -> list[Fact] | None:
         return at.infer_graph(self.branch(taken), facts_from(at, 1), _label(taken), when=when)
 
-    def explain(self, at: Site) -> str:
+    def explain(self, at: ShapeContext) -> str:
         condition = self.condition(at)
         if condition is None:
             return "Data chooses the branch, so only what both branches agree on is known."
@@ -67,7 +67,7 @@ class If(Nesting):
             )
         return f"The then branch runs if {condition}, and the else branch otherwise."
 
-    def run(self, at: Call) -> Outputs:
+    def run(self, at: RunContext) -> Outputs:
         taken = is_true(at.array(0))
         return tuple(at.machine.run_graph(self.branch(taken), at.inputs[1:], _label(taken)))
 

@@ -6,12 +6,12 @@ from functools import cached_property
 
 from shapestep.errors import LoadError
 from shapestep.ir import Graph
-from shapestep.ops.call import Call, Outputs
 from shapestep.ops.control.nesting import Nesting
-from shapestep.ops.fact import Fact
-from shapestep.ops.operands import Operands
-from shapestep.ops.registry import lite_op
-from shapestep.ops.site import Site
+from shapestep.ops.core.fact import Fact
+from shapestep.ops.core.operands import Operands
+from shapestep.ops.core.registry import lite_op
+from shapestep.ops.core.run_context import Outputs, RunContext
+from shapestep.ops.core.shape_context import ShapeContext
 
 
 class FunctionCall(Nesting, ABC):
@@ -27,12 +27,12 @@ class FunctionCall(Nesting, ABC):
         """The body for these operands, since some of ONNX's depend on their types."""
         return self.body
 
-    def infer(self, at: Site) -> Sequence[Fact]:
+    def infer(self, at: ShapeContext) -> Sequence[Fact]:
         inputs = [fact or Fact() for fact in at.facts]
         results = at.infer_graph(self.body_for(at), inputs, self.node.op)
         return (results or [])[: len(self.node.outputs)]
 
-    def run(self, at: Call) -> Outputs:
+    def run(self, at: RunContext) -> Outputs:
         return tuple(at.machine.run_graph(self.body_for(at), at.inputs, self.node.op))
 
 

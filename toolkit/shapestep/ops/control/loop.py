@@ -9,7 +9,7 @@ import numpy as np
 
 from shapestep.dims import SIZE_LIMIT, Cond, Dim, all_of, eq, implies, maximum, select
 from shapestep.ir import Graph, Value
-from shapestep.ops.call import Call, Datum, Outputs
+from shapestep.ops.control.invariants import Carried, Iteration
 from shapestep.ops.control.nesting import (
     Nesting,
     condition_in,
@@ -18,13 +18,13 @@ from shapestep.ops.control.nesting import (
     require_one_element,
     tensor,
 )
-from shapestep.ops.control.trips import Trips, first_failure
-from shapestep.ops.control.turns import Carried, Turns
-from shapestep.ops.fact import Fact
-from shapestep.ops.operands import Broken
-from shapestep.ops.registry import lite_op, onnx_op
-from shapestep.ops.scalars import scalar
-from shapestep.ops.site import Site
+from shapestep.ops.control.trip_count import TripCount, first_failure
+from shapestep.ops.core.fact import Fact
+from shapestep.ops.core.operands import Broken
+from shapestep.ops.core.registry import lite_op, onnx_op
+from shapestep.ops.core.run_context import Datum, Outputs, RunContext
+from shapestep.ops.core.scalars import scalar
+from shapestep.ops.core.shape_context import ShapeContext
 from shapestep_kernels.arrays import Array
 
 _DEEPEST_SEARCH = 3
@@ -46,29 +46,31 @@ class Loop(Nesting, ABC):
     def body(self) -> Graph: ...
 
     @abstractmethod
-    def start(self, at: Site) -> list[Fact]:
+    def start(self, at: ShapeContext) -> list[Fact]:
         """The state before the first turn."""
 
     @abstractmethod
-    def guard(self, turns: Turns, state: list[Fact]) -> Cond | None:
+    def guard(self, turns: Iteration, state: list[Fact]) -> Cond | None:
         """What holds at every turn that runs."""
 
     @abstractmethod
-    def trips(self, turns: Turns, state: list[Fact], guard: Cond | None, results: list[Fact] | None) -> Trips:
+    def trips(
+        self, turns: Iteration, state: list[Fact], guard: Cond | None, results: list[Fact] | None
+    ) -> TripCount:
         """Count the turns, once `state` is proved. `results` is None if the body cannot run."""
 
-    def operands(self, turns: Turns, state: list[Fact]) -> list[Fact]:
+    def operands(self, turns: Iteration, state: list[Fact]) -> list[Fact]:
         """The body's inputs."""
         return state
 
-    def stacked(self, turns: Turns, trips: Trips, index: int, item: Fact) -> Fact:
+    def stacked(self, turns: Iteration, trips: TripCount, index: int, item: Fact) -> Fact:
         """The fact about the node's output `index`, to which each turn adds `item`."""
         if item.shape is None:
             return Fact(item.dtype, basis=item.basis)
         return Fact(item.dtype, (trips.count, *(_stacked_size(turns, trips, dim) for dim in item.shape)))
 
-    def infer(self, at: Site) -> Sequence[Fact]:
-        body, turns = self.body, Turns(at)
+    def infer(self, at: ShapeContext) -> Sequence[Fact]:
+        body, turns = self.body, Iteration(at)
         names = [value.name for value in body.outputs[self.leading_outputs :]]
         carried = [Carried(turns, start, name) for start, name in zip(self.start(at), names)]
         guard, results, is_proved = self._search(turns, carried)
@@ -87,7 +89,9 @@ class Loop(Nesting, ABC):
         stacks = [self.stacked(turns, trips, i, results[i]) for i in range(len(final), len(results))]
         return [*final, *stacks]
 
-    def _search(self, turns: Turns, carried: list[Carried]) -> tuple[Cond | None, list[Fact] | None, bool]:
+    def _search(
+        self, turns: Iteration, carried: list[Carried]
+    ) -> tuple[Cond | None, list[Fact] | None, bool]:
         """Weaken the guesses until a turn bears them all out."""
         is_last_try = turns.at.scope.trials >= _DEEPEST_SEARCH
         for value in carried if is_last_try else ():
@@ -107,7 +111,7 @@ class Loop(Nesting, ABC):
             if all(verdicts) or is_last_try:
                 return guard, results, all(verdicts)
 
-    def _unrolled(self, turns: Turns, carried: list[Carried], trips: Trips) -> Sequence[Fact | None]:
+    def _unrolled(self, turns: Iteration, carried: list[Carried], trips: TripCount) -> Sequence[Fact | None]:
         """Follow a few turns one by one, for the final shapes that no guess gave a formula for."""
         count, state = trips.exact, [value.start for value in carried]
         is_needed = any(value.free for value in carried) and not turns.at.scope.trials
@@ -126,7 +130,9 @@ class Loop(Nesting, ABC):
             for value, fact in zip(carried, state)
         ]
 
-    def _walk(self, turns: Turns, state: list[Fact], guard: Cond | None, trips: Trips) -> list[Fact] | None:
+    def _walk(
+        self, turns: Iteration, state: list[Fact], guard: Cond | None, trips: TripCount
+    ) -> list[Fact] | None:
         """The one walk that users step into. Its facts hold at every turn."""
         last = None if trips.exact is None else trips.exact - 1
         given = all_of(True if guard is None else guard, True if last is None else turns.turn <= last)
@@ -136,7 +142,7 @@ class Loop(Nesting, ABC):
         )
 
 
-def _stacked_size(turns: Turns, trips: Trips, dim: Dim) -> Dim:
+def _stacked_size(turns: Iteration, trips: TripCount, dim: Dim) -> Dim:
     first = turns.size_at(dim, 0)
     if first is None:
         return turns.at.fresh("stacked", "a size of what each turn gives")
@@ -164,30 +170,32 @@ class OnnxLoop(Loop):
     def body(self) -> Graph:
         return self.graph("body", inputs=max(len(self.node.inputs), 2), outputs=len(self.node.outputs) + 1)
 
-    def start(self, at: Site) -> list[Fact]:
+    def start(self, at: ShapeContext) -> list[Fact]:
         at.require(len(at.facts) - 2 <= len(self.node.outputs), "each carried value needs an output")
         for index, what in enumerate(("the trip count", "the condition")):
             if at.has(index):
                 require_one_element(at, index, what)
         return facts_from(at, 2)
 
-    def operands(self, turns: Turns, state: list[Fact]) -> list[Fact]:
+    def operands(self, turns: Iteration, state: list[Fact]) -> list[Fact]:
         # Like onnxruntime, hand these two over at the rank that the body declares.
         count, flag = ((1,) * _declared_rank(value) for value in self.body.inputs[:2])
         return [Fact.holding(np.dtype(np.int64), [turns.turn], count), Fact.of(np.ones(flag, bool)), *state]
 
-    def guard(self, turns: Turns, state: list[Fact]) -> Cond | None:
+    def guard(self, turns: Iteration, state: list[Fact]) -> Cond | None:
         limit = self._limit(turns.at)
         return None if limit is None else turns.turn < limit
 
-    def trips(self, turns: Turns, state: list[Fact], guard: Cond | None, results: list[Fact] | None) -> Trips:
+    def trips(
+        self, turns: Iteration, state: list[Fact], guard: Cond | None, results: list[Fact] | None
+    ) -> TripCount:
         at = turns.at
         limit = self._limit(at)
         wanted = condition_in(at.fact(1)) if at.has(1) else True
         if wanted is False or limit == 0:
-            return Trips.of(at, 0)
+            return TripCount.of(at, 0)
         if wanted is None or (at.has(0) and scalar(at, 0) is None):
-            return Trips(at, None, None, limit)
+            return TripCount(at, None, None, limit)
         starts = all_of(wanted, True if limit is None else limit > 0)
         goes_on = None if results is None else condition_in(results[0])
         if goes_on is not None and turns.follows_turn(goes_on):
@@ -195,17 +203,17 @@ class OnnxLoop(Loop):
             if last is not None:
                 always = goes_on is True and limit is not None
                 count = select(wanted, last + 1, 0) if always else select(starts, last + 1, 0)
-                return Trips(at, at.solver.simplify(count), starts)
-        return Trips(at, None, starts, limit)
+                return TripCount(at, at.solver.simplify(count), starts)
+        return TripCount(at, None, starts, limit)
 
-    def _limit(self, at: Site) -> Dim | None:
+    def _limit(self, at: ShapeContext) -> Dim | None:
         """The trip count, unless it is absent, unknown, or a huge number that stands for none."""
         limit = scalar(at, 0) if at.has(0) else None
         if limit is None or (isinstance(limit, int) and limit >= SIZE_LIMIT - 1):
             return None
         return at.solver.simplify(maximum(limit, 0))
 
-    def stacked(self, turns: Turns, trips: Trips, index: int, item: Fact) -> Fact:
+    def stacked(self, turns: Iteration, trips: TripCount, index: int, item: Fact) -> Fact:
         fact = super().stacked(turns, trips, index, item)
         if fact.shape is None:
             return fact
@@ -221,11 +229,11 @@ class OnnxLoop(Loop):
         ]
         return Fact(fact.dtype, (count, *sizes))
 
-    def explain(self, at: Site) -> str:
+    def explain(self, at: ShapeContext) -> str:
         limit = self._limit(at)
         return self.rule if limit is None else f"{self.rule} It takes at most {limit} turns."
 
-    def run(self, at: Call) -> Outputs:
+    def run(self, at: RunContext) -> Outputs:
         body, state = self.body, list(at.inputs[2:])
         count, flag = ((1,) * _declared_rank(value) for value in body.inputs[:2])
         goes_on = is_true(at.array(1)) if at.has(1) else True
@@ -257,23 +265,25 @@ class While(Loop):
     def test(self) -> Graph:
         return self.graph("cond", inputs=len(self.node.inputs), outputs=1)
 
-    def start(self, at: Site) -> list[Fact]:
+    def start(self, at: ShapeContext) -> list[Fact]:
         return facts_from(at, 0)
 
-    def guard(self, turns: Turns, state: list[Fact]) -> Cond | None:
+    def guard(self, turns: Iteration, state: list[Fact]) -> Cond | None:
         results = turns.at.infer_graph(self.test, state, "condition", trial=True)
         return None if results is None else condition_in(results[0])
 
-    def trips(self, turns: Turns, state: list[Fact], guard: Cond | None, results: list[Fact] | None) -> Trips:
+    def trips(
+        self, turns: Iteration, state: list[Fact], guard: Cond | None, results: list[Fact] | None
+    ) -> TripCount:
         at, exact = turns.at, None
         if guard is not None and results is not None and turns.follows_turn(guard):
             exact = first_failure(at, guard, turns.turn)
         if not at.scope.trials:
             given = True if exact is None else turns.turn <= exact
             at.infer_graph(self.test, state, "condition", each=turns.each(given, exact))
-        return Trips(at, None, turns.condition_at(guard, 0)) if exact is None else Trips.of(at, exact)
+        return TripCount(at, None, turns.condition_at(guard, 0)) if exact is None else TripCount.of(at, exact)
 
-    def run(self, at: Call) -> Outputs:
+    def run(self, at: RunContext) -> Outputs:
         body, test, state = self.body, self.test, list(at.inputs)
         for turn in itertools.count():
             if not is_true(at.machine.run_graph(test, state, f"condition {turn}")[0]):

@@ -18,8 +18,8 @@ from shapestep.dims import (
     select,
 )
 from shapestep.ir import Value
-from shapestep.ops.fact import Choice, Fact, SequenceFact
-from shapestep.ops.site import Site
+from shapestep.ops.core.fact import Choice, Fact, SequenceFact
+from shapestep.ops.core.shape_context import ShapeContext
 
 Common: TypeAlias = tuple[Dim | None, ...] | None
 """The shape that tensors share: None on an axis where they may differ, or in all if the rank may."""
@@ -45,7 +45,9 @@ def merged(first: Fact, second: Fact, merger: Merger) -> Fact:
     return replace(fact, present=present, basis=max(first.basis, second.basis))
 
 
-def either(at: Site, condition: Cond | None, then: Fact, otherwise: Fact, output: Value | None) -> Fact:
+def either(
+    at: ShapeContext, condition: Cond | None, then: Fact, otherwise: Fact, output: Value | None
+) -> Fact:
     """The fact about an output that is `then` if a condition holds. With None, data decides."""
     if then is otherwise:
         return then
@@ -108,7 +110,7 @@ def _sequence(first: SequenceFact, second: SequenceFact, merger: Merger) -> Sequ
 class _Either:
     """Merges one output of the two branches."""
 
-    at: Site
+    at: ShapeContext
     condition: Cond | None
     output: Value | None
 

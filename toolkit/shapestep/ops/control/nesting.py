@@ -7,12 +7,12 @@ import numpy as np
 
 from shapestep.dims import Cond, Condition, Dim, Expr, Shape, eq, ne, product
 from shapestep.ir import Graph
-from shapestep.ops.call import Call, Datum, Outputs
-from shapestep.ops.fact import Fact
-from shapestep.ops.op import Op
-from shapestep.ops.operands import Broken
-from shapestep.ops.registry import resolve
-from shapestep.ops.site import Site
+from shapestep.ops.core.fact import Fact
+from shapestep.ops.core.op import Op
+from shapestep.ops.core.operands import Broken
+from shapestep.ops.core.registry import resolve
+from shapestep.ops.core.run_context import Datum, Outputs, RunContext
+from shapestep.ops.core.shape_context import ShapeContext
 from shapestep_kernels.arrays import Array, DType
 
 
@@ -55,18 +55,18 @@ class Nesting(Op):
             )
         return graph
 
-    def dtype(self, at: Site, output: int) -> DType | None:
+    def dtype(self, at: ShapeContext, output: int) -> DType | None:
         value = self.node.outputs[output]
         return None if value is None else value.declared.dtype
 
     def flops(self, inputs: Sequence[Shape | None], outputs: Sequence[Shape]) -> Dim:
         return 0  # The nodes inside count their own.
 
-    def run_quantized(self, at: Call) -> Outputs:
+    def run_quantized(self, at: RunContext) -> Outputs:
         return self.run(at)
 
 
-def facts_from(at: Site, first: int) -> list[Fact]:
+def facts_from(at: ShapeContext, first: int) -> list[Fact]:
     """The facts about the inputs from one index on."""
     return [at.fact(index) for index in range(first, len(at.facts))]
 
@@ -84,7 +84,7 @@ def condition_in(fact: Fact) -> Cond | None:
     return element if isinstance(element, Condition) else None
 
 
-def require_one_element(at: Site, index: int, what: str) -> None:
+def require_one_element(at: ShapeContext, index: int, what: str) -> None:
     shape = at.fact(index).shape
     if shape is not None:
         at.require(eq(product(shape), 1), f"{what} must have exactly one element")

@@ -7,16 +7,16 @@ import numpy as np
 
 from shapestep.dims import Dim, Shape, all_of, ceil_div, eq, minimum, total
 from shapestep.ir import Graph
-from shapestep.ops.call import Call, Outputs
+from shapestep.ops.control.invariants import Iteration
 from shapestep.ops.control.merging import sequence_of
 from shapestep.ops.control.nesting import Nesting, tensor
 from shapestep.ops.control.sequences import SequenceOp, any_item, sequence_at
-from shapestep.ops.control.turns import Turns
-from shapestep.ops.fact import SMALL, Fact, SequenceFact
-from shapestep.ops.operands import Operands, Unknown
-from shapestep.ops.registry import onnx_op
-from shapestep.ops.scalars import count
-from shapestep.ops.site import Site
+from shapestep.ops.core.fact import SMALL, Fact, SequenceFact
+from shapestep.ops.core.operands import Operands, Unknown
+from shapestep.ops.core.registry import onnx_op
+from shapestep.ops.core.run_context import Outputs, RunContext
+from shapestep.ops.core.scalars import count
+from shapestep.ops.core.shape_context import ShapeContext
 
 
 @onnx_op("SplitToSequence")
@@ -30,7 +30,7 @@ class SplitToSequence(SequenceOp):
         covers = all_of(eq(total(sizes), length), *(size >= 0 for size in sizes))
         at.require(covers, "the pieces must add up to the axis")
 
-    def infer(self, at: Site) -> Sequence[Fact]:
+    def infer(self, at: ShapeContext) -> Sequence[Fact]:
         dtype, shape = at.fact(0).dtype, at.shape(0)
         axis = at.axis(self.attr("axis", 0), len(shape))
         before, after = shape[:axis], shape[axis + 1 :]
@@ -43,7 +43,7 @@ class SplitToSequence(SequenceOp):
             return [Fact(dtype, sequence=SequenceFact(pieces, common=(*before, shared, *after), cut=cut))]
         return [Fact(dtype, sequence=sequence_of([Fact(dtype, (*before, size, *after)) for size in sizes]))]
 
-    def _pieces(self, at: Site, length: Dim) -> tuple[Dim, Shape | None, Dim | None]:
+    def _pieces(self, at: ShapeContext, length: Dim) -> tuple[Dim, Shape | None, Dim | None]:
         """How many pieces there are, the size of each if they are few, and else that of a full one."""
         if at.has(1) and at.rank(1):
             if not at.fact(1).is_small:
@@ -57,7 +57,7 @@ class SplitToSequence(SequenceOp):
             return pieces, tuple(minimum(step, length - index * step) for index in range(pieces)), None
         return pieces, None, step
 
-    def run(self, at: Call) -> Outputs:
+    def run(self, at: RunContext) -> Outputs:
         x = at.array(0)
         axis = at.axis(self.attr("axis", 0), x.ndim)
         if at.has(1) and at.rank(1):
@@ -76,7 +76,7 @@ class ConcatFromSequence(SequenceOp):
     rule = "Joins the items along one axis, or stacks them along a new one."
     _NOT_EMPTY = "the sequence must not be empty"
 
-    def shape(self, at: Site) -> Shape:
+    def shape(self, at: ShapeContext) -> Shape:
         sequence, stacks = sequence_at(at, 0), bool(self.attr("new_axis", 0))
         at.require(sequence.length >= 1, self._NOT_EMPTY)
         shapes = [item.shape for item in sequence.items or () if item.shape is not None]
@@ -98,7 +98,7 @@ class ConcatFromSequence(SequenceOp):
             for index, size in enumerate(sizes)
         )
 
-    def _joined(self, at: Site, shapes: list[Shape], stacks: bool) -> Shape:
+    def _joined(self, at: ShapeContext, shapes: list[Shape], stacks: bool) -> Shape:
         at.require(len({len(shape) for shape in shapes}) == 1, "the items must have one rank")
         axis = at.axis(self.attr("axis"), len(shapes[0]) + stacks)
         if stacks:
@@ -111,7 +111,7 @@ class ConcatFromSequence(SequenceOp):
             total(dims) if i == axis else reduce(agreed, dims) for i, dims in enumerate(zip(*shapes))
         )
 
-    def run(self, at: Call) -> Outputs:
+    def run(self, at: RunContext) -> Outputs:
         at.require(bool(at.sequence(0)), self._NOT_EMPTY)
         join = np.stack if self.attr("new_axis", 0) else np.concatenate
         return join(at.sequence(0), self.attr("axis"))
@@ -126,13 +126,13 @@ class SequenceMap(Nesting):
     def body(self) -> Graph:
         return self.graph("body", inputs=len(self.node.inputs), outputs=len(self.node.outputs))
 
-    def infer(self, at: Site) -> Sequence[Fact]:
+    def infer(self, at: ShapeContext) -> Sequence[Fact]:
         sequences = {i: sequence_at(at, i) for i in range(len(at.facts)) if not i or at.fact(i).sequence}
         lengths = (sequence.length for sequence in sequences.values())
         length = reduce(lambda first, second: at.same(first, second, self._SAME_LENGTH), lengths)
         if length == 0:
             return [Fact(value.declared.dtype, sequence=sequence_of([])) for value in self.body.outputs]
-        turns = Turns(at)
+        turns = Iteration(at)
         operands = [
             any_item(at, i, sequences[i]) if i in sequences else at.fact(i) for i in range(len(at.facts))
         ]
@@ -146,7 +146,7 @@ class SequenceMap(Nesting):
 
         return [mapped(item) for item in results or ()]
 
-    def run(self, at: Call) -> Outputs:
+    def run(self, at: RunContext) -> Outputs:
         body, length = self.body, len(at.sequence(0))
         at.require(all(len(x) == length for x in at.inputs if isinstance(x, list)), self._SAME_LENGTH)
         given = [

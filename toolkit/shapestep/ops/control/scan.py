@@ -8,15 +8,15 @@ import numpy as np
 
 from shapestep.dims import Cond, Dim, Shape
 from shapestep.ir import Graph
-from shapestep.ops.call import Call, Datum, Outputs
+from shapestep.ops.control.invariants import Iteration
 from shapestep.ops.control.loop import Loop, stack
 from shapestep.ops.control.nesting import facts_from, tensor
-from shapestep.ops.control.trips import Trips
-from shapestep.ops.control.turns import Turns
-from shapestep.ops.fact import Fact
-from shapestep.ops.operands import Broken, Operands
-from shapestep.ops.registry import onnx_op
-from shapestep.ops.site import Site
+from shapestep.ops.control.trip_count import TripCount
+from shapestep.ops.core.fact import Fact
+from shapestep.ops.core.operands import Broken, Operands
+from shapestep.ops.core.registry import onnx_op
+from shapestep.ops.core.run_context import Datum, Outputs, RunContext
+from shapestep.ops.core.shape_context import ShapeContext
 from shapestep_kernels.arrays import Array
 
 _SAME_LENGTH = "the scanned inputs must be equally long"
@@ -49,32 +49,34 @@ class Scan(Loop):
     def _axis(self, at: Operands, index: int) -> int:
         return at.axis(self._listed("scan_input_axes", index - self.scanned.start), at.rank(index))
 
-    def _length(self, at: Site) -> Dim:
+    def _length(self, at: ShapeContext) -> Dim:
         lengths = (at.shape(index)[self._axis(at, index)] for index in self.scanned)
         return reduce(lambda first, second: at.same(first, second, _SAME_LENGTH), lengths)
 
-    def _slice_shape(self, at: Site, index: int) -> Shape:
+    def _slice_shape(self, at: ShapeContext, index: int) -> Shape:
         shape, axis = at.shape(index), self._axis(at, index)
         return shape[:axis] + shape[axis + 1 :]
 
-    def start(self, at: Site) -> list[Fact]:
+    def start(self, at: ShapeContext) -> list[Fact]:
         at.require(self._length(at) >= 1, _NOT_EMPTY)
         return facts_from(at, self.first_operand)[: -len(self.scanned)]
 
-    def operands(self, turns: Turns, state: list[Fact]) -> list[Fact]:
+    def operands(self, turns: Iteration, state: list[Fact]) -> list[Fact]:
         at = turns.at
         slices = (
             Fact(at.fact(i).dtype, self._slice_shape(at, i), basis=at.fact(i).basis) for i in self.scanned
         )
         return [*state, *slices]
 
-    def guard(self, turns: Turns, state: list[Fact]) -> Cond | None:
+    def guard(self, turns: Iteration, state: list[Fact]) -> Cond | None:
         return turns.turn < self._length(turns.at)
 
-    def trips(self, turns: Turns, state: list[Fact], guard: Cond | None, results: list[Fact] | None) -> Trips:
-        return Trips.of(turns.at, self._length(turns.at))
+    def trips(
+        self, turns: Iteration, state: list[Fact], guard: Cond | None, results: list[Fact] | None
+    ) -> TripCount:
+        return TripCount.of(turns.at, self._length(turns.at))
 
-    def stacked(self, turns: Turns, trips: Trips, index: int, item: Fact) -> Fact:
+    def stacked(self, turns: Iteration, trips: TripCount, index: int, item: Fact) -> Fact:
         fact = super().stacked(turns, trips, index, item)
         if fact.shape is None:
             return fact
@@ -83,14 +85,14 @@ class Scan(Loop):
         sizes.insert(turns.at.axis(self._listed("scan_output_axes", position), len(fact.shape)), count)
         return replace(fact, shape=tuple(sizes))
 
-    def explain(self, at: Site) -> str:
+    def explain(self, at: ShapeContext) -> str:
         return f"Takes {self._length(at)} turns, one for each slice, and stacks what each gives."
 
-    def run(self, at: Call) -> Outputs:
+    def run(self, at: RunContext) -> Outputs:
         scanned = [np.moveaxis(at.array(index), self._axis(at, index), 0) for index in self.scanned]
         return tuple(self._scan(at, list(at.inputs[: self.scanned.start]), scanned, ""))
 
-    def _scan(self, at: Call, state: list[Datum], scanned: list[Array], prefix: str) -> list[Datum]:
+    def _scan(self, at: RunContext, state: list[Datum], scanned: list[Array], prefix: str) -> list[Datum]:
         at.require(len({len(array) for array in scanned}) == 1, _SAME_LENGTH)
         at.require(len(scanned[0]) >= 1, _NOT_EMPTY)
         body = self.body
@@ -120,20 +122,20 @@ class BatchedScan(Scan):
     def _axis(self, at: Operands, index: int) -> int:
         return at.axis(1, at.rank(index))
 
-    def _slice_shape(self, at: Site, index: int) -> Shape:
+    def _slice_shape(self, at: ShapeContext, index: int) -> Shape:
         return at.shape(index)[2:]
 
-    def start(self, at: Site) -> list[Fact]:
+    def start(self, at: ShapeContext) -> list[Fact]:
         return [Fact(f.dtype, f.shape and f.shape[1:], basis=f.basis) for f in super().start(at)]
 
-    def infer(self, at: Site) -> Sequence[Fact]:
+    def infer(self, at: ShapeContext) -> Sequence[Fact]:
         sizes = (at.shape(index)[0] for index in range(1, len(at.facts)))
         batch = reduce(
             lambda first, second: at.same(first, second, "the inputs must share a batch size"), sizes
         )
         return [Fact(f.dtype, None if f.shape is None else (batch, *f.shape)) for f in super().infer(at)]
 
-    def run(self, at: Call) -> Outputs:
+    def run(self, at: RunContext) -> Outputs:
         batch, longest = at.shape(self.scanned.start)[:2]
         rows = []
         for row, length in enumerate(at.ints(0) if at.has(0) else [longest] * batch):

@@ -7,15 +7,15 @@ import numpy as np
 
 from shapestep.dims import Dim, Shape, all_of, minimum, select
 from shapestep.formats.onnx.dtypes import dtype_from_code
-from shapestep.ops.call import Call, Outputs
 from shapestep.ops.control.merging import common_shape, sequence_of
 from shapestep.ops.control.nesting import facts_from
-from shapestep.ops.fact import SMALL, Fact, SequenceFact
-from shapestep.ops.op import Op
-from shapestep.ops.operands import Operands
-from shapestep.ops.registry import onnx_op
-from shapestep.ops.scalars import scalar
-from shapestep.ops.site import Site
+from shapestep.ops.core.fact import SMALL, Fact, SequenceFact
+from shapestep.ops.core.op import Op
+from shapestep.ops.core.operands import Operands
+from shapestep.ops.core.registry import onnx_op
+from shapestep.ops.core.run_context import Outputs, RunContext
+from shapestep.ops.core.scalars import scalar
+from shapestep.ops.core.shape_context import ShapeContext
 from shapestep_kernels.arrays import DType
 
 
@@ -24,7 +24,7 @@ class SequenceOp(Op):
         return 0
 
 
-def sequence_at(at: Site, index: int) -> SequenceFact:
+def sequence_at(at: ShapeContext, index: int) -> SequenceFact:
     fact = at.fact(index)
     at.require(fact.shape is None, f"input {index} must be a sequence, not a tensor")
     if fact.sequence is None:
@@ -32,7 +32,7 @@ def sequence_at(at: Site, index: int) -> SequenceFact:
     return fact.sequence
 
 
-def any_item(at: Site, index: int, sequence: SequenceFact) -> Fact:
+def any_item(at: ShapeContext, index: int, sequence: SequenceFact) -> Fact:
     """The fact about one item of an input, with a fresh symbol wherever the items may differ."""
     fact, name = at.fact(index), at.node.input(index).name
     if sequence.common is None:
@@ -58,13 +58,13 @@ def _position(at: Operands, index: int, length: Dim, last: Dim) -> Dim | None:
 class SequenceEmpty(SequenceOp):
     rule = "Makes a sequence with no items."
 
-    def dtype(self, at: Site, output: int) -> DType | None:
+    def dtype(self, at: ShapeContext, output: int) -> DType | None:
         return dtype_from_code(self.attr("dtype", 1))
 
-    def infer(self, at: Site) -> Sequence[Fact]:
+    def infer(self, at: ShapeContext) -> Sequence[Fact]:
         return [Fact(self.dtype(at, 0), sequence=sequence_of([]))]
 
-    def run(self, at: Call) -> Outputs:
+    def run(self, at: RunContext) -> Outputs:
         return []
 
 
@@ -72,10 +72,10 @@ class SequenceEmpty(SequenceOp):
 class SequenceConstruct(SequenceOp):
     rule = "Makes a sequence of its inputs."
 
-    def infer(self, at: Site) -> Sequence[Fact]:
+    def infer(self, at: ShapeContext) -> Sequence[Fact]:
         return [Fact(at.fact(0).dtype, sequence=sequence_of(facts_from(at, 0)))]
 
-    def run(self, at: Call) -> Outputs:
+    def run(self, at: RunContext) -> Outputs:
         return list(at.inputs)
 
 
@@ -83,13 +83,13 @@ class SequenceConstruct(SequenceOp):
 class SequenceLength(SequenceOp):
     rule = "Gives the number of items, as a scalar."
 
-    def dtype(self, at: Site, output: int) -> DType:
+    def dtype(self, at: ShapeContext, output: int) -> DType:
         return np.dtype(np.int64)
 
-    def infer(self, at: Site) -> Sequence[Fact]:
+    def infer(self, at: ShapeContext) -> Sequence[Fact]:
         return [Fact.holding(self.dtype(at, 0), [sequence_at(at, 0).length], ())]
 
-    def run(self, at: Call) -> Outputs:
+    def run(self, at: RunContext) -> Outputs:
         return np.array(len(at.sequence(0)), np.int64)
 
 
@@ -97,7 +97,7 @@ class SequenceLength(SequenceOp):
 class SequenceAt(SequenceOp):
     rule = "Has the shape of the item at the position."
 
-    def infer(self, at: Site) -> Sequence[Fact]:
+    def infer(self, at: ShapeContext) -> Sequence[Fact]:
         sequence = sequence_at(at, 0)
         position = _position(at, 1, sequence.length, sequence.length - 1)
         if sequence.items is not None and isinstance(position, int):
@@ -108,7 +108,7 @@ class SequenceAt(SequenceOp):
             return [Fact(at.fact(0).dtype, tuple(size if dim is None else dim for dim in sequence.common))]
         return [any_item(at, 0, sequence)]
 
-    def run(self, at: Call) -> Outputs:
+    def run(self, at: RunContext) -> Outputs:
         items = at.sequence(0)
         return items[_run_position(at, 1, len(items) - 1)]
 
@@ -117,7 +117,7 @@ class SequenceAt(SequenceOp):
 class SequenceInsert(SequenceOp):
     rule = "Makes the sequence one item longer."
 
-    def infer(self, at: Site) -> Sequence[Fact]:
+    def infer(self, at: ShapeContext) -> Sequence[Fact]:
         sequence, item = sequence_at(at, 0), at.fact(1)
         position = _position(at, 2, sequence.length, sequence.length)
         items = sequence.items
@@ -128,7 +128,7 @@ class SequenceInsert(SequenceOp):
             longer = SequenceFact(sequence.length + 1, common=common_shape(shapes))
         return [Fact(at.fact(0).dtype if item.dtype is None else item.dtype, sequence=longer)]
 
-    def run(self, at: Call) -> Outputs:
+    def run(self, at: RunContext) -> Outputs:
         items = at.sequence(0)
         position = _run_position(at, 2, len(items))
         return [*items[:position], at.array(1), *items[position:]]
@@ -138,7 +138,7 @@ class SequenceInsert(SequenceOp):
 class SequenceErase(SequenceOp):
     rule = "Makes the sequence one item shorter."
 
-    def infer(self, at: Site) -> Sequence[Fact]:
+    def infer(self, at: ShapeContext) -> Sequence[Fact]:
         sequence = sequence_at(at, 0)
         position = _position(at, 1, sequence.length, sequence.length - 1)
         if sequence.items is None or not isinstance(position, int):
@@ -149,19 +149,19 @@ class SequenceErase(SequenceOp):
         del items[position]
         return [Fact(at.fact(0).dtype, sequence=sequence_of(items))]
 
-    def run(self, at: Call) -> Outputs:
+    def run(self, at: RunContext) -> Outputs:
         items = list(at.sequence(0))
         del items[_run_position(at, 1, len(items) - 1)]
         return items
 
 
-def _run_position(at: Call, index: int, last: int) -> int:
+def _run_position(at: RunContext, index: int, last: int) -> int:
     position = _position(at, index, len(at.sequence(0)), last)
     assert isinstance(position, int), "execution knows every value"
     return position
 
 
-def _settled(at: Site, sequence: SequenceFact) -> SequenceFact:
+def _settled(at: ShapeContext, sequence: SequenceFact) -> SequenceFact:
     """The sequence with its shared dims simplified, as those of a tensor made just now are."""
     common = sequence.common and tuple(None if d is None else at.solver.simplify(d) for d in sequence.common)
     return replace(sequence, common=common)

@@ -7,8 +7,8 @@ import numpy as np
 from shapestep.dims import Dim, Shape, format_shape
 from shapestep.formats.onnx.dtypes import dtype_from_code
 from shapestep.ir import Weights
-from shapestep.ops import Broken, Call, Extent, Fact, Op, Operands, Site, lite_op, onnx_op
-from shapestep.ops.scalars import scalar
+from shapestep.ops import Broken, Extent, Fact, Op, Operands, RunContext, ShapeContext, lite_op, onnx_op
+from shapestep.ops.core.scalars import scalar
 from shapestep_kernels.arrays import Array, DType
 
 
@@ -21,18 +21,18 @@ class Fill(Op):
         """The value as a 0-d array. During inference, raises `Unknown` unless it is a constant."""
         raise NotImplementedError
 
-    def formula(self, at: Site) -> Dim | None:
+    def formula(self, at: ShapeContext) -> Dim | None:
         """The value as a number or a formula; None if it depends on data."""
         value: Dim = self.value(at).item()
         return value
 
-    def sizes(self, at: Call) -> tuple[int, ...]:
+    def sizes(self, at: RunContext) -> tuple[int, ...]:
         return at.ints(0)
 
-    def shape(self, at: Site) -> Shape:
+    def shape(self, at: ShapeContext) -> Shape:
         return at.sizes(0)
 
-    def infer(self, at: Site) -> Sequence[Fact]:
+    def infer(self, at: ShapeContext) -> Sequence[Fact]:
         fact, value = Fact(self.dtype(at, 0), self.shape(at)), self.formula(at)
         if value is None or fact.dtype is None or self.is_quantized:
             return [fact]
@@ -42,7 +42,7 @@ class Fill(Op):
             Fact(fact.dtype, fact.shape, extent=Extent(value, value) if fact.dtype.kind in "iu" else None)
         ]
 
-    def explain(self, at: Site) -> str:
+    def explain(self, at: ShapeContext) -> str:
         if not at.fact(0).has_elements or None in at.dims(0):
             return self.rule
         return f"Fills the shape {format_shape(self.shape(at))} with one value."
@@ -50,11 +50,11 @@ class Fill(Op):
     def flops(self, inputs: Sequence[Shape | None], outputs: Sequence[Shape]) -> Dim:
         return 0
 
-    def run(self, at: Call) -> Array:
+    def run(self, at: RunContext) -> Array:
         value = self.value(at)
         return np.full(self.sizes(at), value, value.dtype)
 
-    def run_quantized(self, at: Call) -> Array:
+    def run_quantized(self, at: RunContext) -> Array:
         return self.run(at)
 
 
@@ -64,7 +64,7 @@ class OnnxConstantOfShape(Fill):
         weights: Weights | None = self.attr("value", None)
         return np.zeros((), np.float32) if weights is None else weights.array.reshape(())
 
-    def dtype(self, at: Site, output: int) -> DType:
+    def dtype(self, at: ShapeContext, output: int) -> DType:
         return self.value(at).dtype
 
 
@@ -73,7 +73,7 @@ class LiteFill(Fill):
     def value(self, at: Operands) -> Array:
         return at.array(1).reshape(())
 
-    def formula(self, at: Site) -> Dim | None:
+    def formula(self, at: ShapeContext) -> Dim | None:
         return scalar(at, 1)
 
 
@@ -84,26 +84,26 @@ class LiteZerosLike(Fill):
     def value(self, at: Operands) -> Array:
         return np.zeros((), at.dtype(0))
 
-    def sizes(self, at: Call) -> tuple[int, ...]:
+    def sizes(self, at: RunContext) -> tuple[int, ...]:
         return at.shape(0)
 
-    def shape(self, at: Site) -> Shape:
+    def shape(self, at: ShapeContext) -> Shape:
         return at.shape(0)
 
-    def explain(self, at: Site) -> str:
+    def explain(self, at: ShapeContext) -> str:
         return self.rule
 
 
 @onnx_op("EyeLike")
 class OnnxEyeLike(Op):
-    def dtype(self, at: Site, output: int) -> DType:
+    def dtype(self, at: ShapeContext, output: int) -> DType:
         return self._dtype(at)
 
-    def shape(self, at: Site) -> Shape:
+    def shape(self, at: ShapeContext) -> Shape:
         at.require(at.rank(0) == 2, "its input must be a matrix")
         return at.shape(0)
 
-    def run(self, at: Call) -> Array:
+    def run(self, at: RunContext) -> Array:
         rows, columns = at.shape(0)
         return np.eye(rows, columns, self.attr("k", 0), bool).astype(self._dtype(at))
 
@@ -127,14 +127,14 @@ class OnnxConstant(Op):
         dtypes = {"value_int": np.int64, "value_float": np.float32, "value_string": object}
         return Weights.of(value, dtypes[key.removesuffix("s")])
 
-    def dtype(self, at: Site, output: int) -> DType:
+    def dtype(self, at: ShapeContext, output: int) -> DType:
         return self.weights().dtype
 
-    def infer(self, at: Site) -> Sequence[Fact]:
+    def infer(self, at: ShapeContext) -> Sequence[Fact]:
         return [Fact.of(self.weights())]
 
     def flops(self, inputs: Sequence[Shape | None], outputs: Sequence[Shape]) -> Dim:
         return 0
 
-    def run(self, at: Call) -> Array:
+    def run(self, at: RunContext) -> Array:
         return self.weights().array

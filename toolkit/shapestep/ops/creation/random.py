@@ -6,8 +6,8 @@ import numpy as np
 
 from shapestep.dims import Dim, Shape, any_of, eq
 from shapestep.formats.onnx.dtypes import dtype_from_code
-from shapestep.ops import Call, Op, Operands, Site, lite_op, onnx_op
-from shapestep.ops.scalars import count
+from shapestep.ops import Op, Operands, RunContext, ShapeContext, lite_op, onnx_op
+from shapestep.ops.core.scalars import count
 from shapestep_kernels.arrays import Array, DType
 from shapestep_kernels.creation import categorical, uniform
 
@@ -27,16 +27,16 @@ class Random(Op):
     def result_type(self, at: Operands) -> DType:
         raise NotImplementedError
 
-    def draw(self, at: Call, rng: np.random.Generator) -> Array:
+    def draw(self, at: RunContext, rng: np.random.Generator) -> Array:
         raise NotImplementedError
 
-    def dtype(self, at: Site, output: int) -> DType:
+    def dtype(self, at: ShapeContext, output: int) -> DType:
         return self.result_type(at)
 
-    def run(self, at: Call) -> Array:
+    def run(self, at: RunContext) -> Array:
         return np.asarray(self.draw(at, self._generator(at))).astype(self.result_type(at), copy=False)
 
-    def _generator(self, at: Call) -> np.random.Generator:
+    def _generator(self, at: RunContext) -> np.random.Generator:
         if self.seed is None:
             return at.machine.rng
         # Kept for the whole run, so that each trip of a loop draws new numbers.
@@ -53,13 +53,13 @@ class Multinomial(Random):
     def draws(self, at: Operands) -> Dim:
         raise NotImplementedError
 
-    def shape(self, at: Site) -> Shape:
+    def shape(self, at: ShapeContext) -> Shape:
         at.require(at.rank(0) == 2, "its input must be [batch, classes]")
         rows, classes = at.shape(0)
         at.require(any_of(classes >= 1, eq(rows, 0)), "there must be a class to draw")
         return rows, self.draws(at)
 
-    def draw(self, at: Call, rng: np.random.Generator) -> Array:
+    def draw(self, at: RunContext, rng: np.random.Generator) -> Array:
         draws = self.draws(at)
         assert isinstance(draws, int)
         return categorical(rng, at.array(0), draws)
@@ -79,22 +79,22 @@ class _OnnxRandom(Random):
             return dtype_from_code(code)
         return at.dtype(0) if at.has(0) else np.dtype(np.float32)
 
-    def shape(self, at: Site) -> Shape:
+    def shape(self, at: ShapeContext) -> Shape:
         return at.shape(0) if at.has(0) else tuple(self.attr("shape"))
 
-    def sizes(self, at: Call) -> tuple[int, ...]:
+    def sizes(self, at: RunContext) -> tuple[int, ...]:
         return at.shape(0) if at.has(0) else tuple(self.attr("shape"))
 
 
 @onnx_op("RandomNormal", "RandomNormalLike")
 class OnnxRandomNormal(_OnnxRandom):
-    def draw(self, at: Call, rng: np.random.Generator) -> Array:
+    def draw(self, at: RunContext, rng: np.random.Generator) -> Array:
         return rng.normal(self.attr("mean", 0.0), abs(self.attr("scale", 1.0)), self.sizes(at))
 
 
 @onnx_op("RandomUniform", "RandomUniformLike")
 class OnnxRandomUniform(_OnnxRandom):
-    def draw(self, at: Call, rng: np.random.Generator) -> Array:
+    def draw(self, at: RunContext, rng: np.random.Generator) -> Array:
         return uniform(
             rng, self.sizes(at), self.attr("low", 0.0), self.attr("high", 1.0), self.result_type(at)
         )
@@ -102,7 +102,7 @@ class OnnxRandomUniform(_OnnxRandom):
 
 @onnx_op("Bernoulli")
 class OnnxBernoulli(_OnnxRandom):
-    def draw(self, at: Call, rng: np.random.Generator) -> Array:
+    def draw(self, at: RunContext, rng: np.random.Generator) -> Array:
         return rng.random(self.sizes(at)) < at.array(0).astype(np.float64)
 
 
@@ -127,19 +127,19 @@ class _LiteRandom(Random):
     def result_type(self, at: Operands) -> DType:
         return np.dtype(self.node.output().declared.dtype or np.float32)
 
-    def shape(self, at: Site) -> Shape:
+    def shape(self, at: ShapeContext) -> Shape:
         return at.sizes(0)
 
 
 @lite_op("RANDOM_STANDARD_NORMAL")
 class LiteRandomNormal(_LiteRandom):
-    def draw(self, at: Call, rng: np.random.Generator) -> Array:
+    def draw(self, at: RunContext, rng: np.random.Generator) -> Array:
         return rng.standard_normal(at.ints(0))
 
 
 @lite_op("RANDOM_UNIFORM")
 class LiteRandomUniform(_LiteRandom):
-    def draw(self, at: Call, rng: np.random.Generator) -> Array:
+    def draw(self, at: RunContext, rng: np.random.Generator) -> Array:
         return uniform(rng, at.ints(0), 0.0, 1.0, self.result_type(at))
 
 

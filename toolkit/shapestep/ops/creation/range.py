@@ -15,9 +15,9 @@ from shapestep.dims import (
     minimum,
     to_real,
 )
-from shapestep.ops import Call, Extent, Fact, Op, Operands, Site, lite_op, onnx_op
-from shapestep.ops.fact import SMALL
-from shapestep.ops.scalars import scalar
+from shapestep.ops import Extent, Fact, Op, Operands, RunContext, ShapeContext, lite_op, onnx_op
+from shapestep.ops.core.fact import SMALL
+from shapestep.ops.core.scalars import scalar
 from shapestep_kernels.arrays import Array
 from shapestep_kernels.creation import progression
 
@@ -44,7 +44,7 @@ class Range(Op):
             return maximum(ceil_div(limit - start, step), 0)
         return maximum(ceil(self.steps_between(to_real(start), to_real(limit), to_real(step))), 0)
 
-    def infer(self, at: Site) -> Sequence[Fact]:
+    def infer(self, at: ShapeContext) -> Sequence[Fact]:
         dtype, length = self.dtype(at, 0), self.length(at)
         if length is None:
             length = at.fresh("length", "the length of a range whose start, limit or step is data")
@@ -62,14 +62,14 @@ class Range(Op):
             extent = Extent(minimum(start, last), maximum(start, last))
         return [Fact(dtype, (length,), extent=extent)]
 
-    def explain(self, at: Site) -> str:
+    def explain(self, at: ShapeContext) -> str:
         start, limit, step = (scalar(at, index) for index in range(3))
         length = self.length(at)
         if length is None:
             return "Its start, limit or step depends on data, so its length does too."
         return f"From {start} to just before {limit} in steps of {step} are {length} numbers."
 
-    def run(self, at: Call) -> Array:
+    def run(self, at: RunContext) -> Array:
         length = self.length(at)
         assert isinstance(length, int)
         return progression(at.array(0), at.array(2), length)

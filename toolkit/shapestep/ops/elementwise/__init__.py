@@ -41,7 +41,7 @@ from shapestep.ops.elementwise.functions import (
     Square,
     Tanh,
 )
-from shapestep.ops.elementwise.logic import And, Comparison, Equal, Not, Or, Where
+from shapestep.ops.elementwise.logic import And, Compare, Equal, Not, Or, Where
 
 __all__ = [
     "Abs",
@@ -52,7 +52,7 @@ __all__ = [
     "Cast",
     "Ceil",
     "Clip",
-    "Comparison",
+    "Compare",
     "Div",
     "Dropout",
     "Elementwise",

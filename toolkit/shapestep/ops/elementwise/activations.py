@@ -8,12 +8,12 @@ from typing import Any, ClassVar
 import numpy as np
 
 from shapestep.dims import Scalar, Shape, clamp, maximum, minimum, real_max, real_min
-from shapestep.ops.call import Call, Outputs
+from shapestep.ops.core.fact import Extent
+from shapestep.ops.core.operands import Operands, Unknown
+from shapestep.ops.core.registry import lite_op, microsoft_op, onnx_op
+from shapestep.ops.core.run_context import Outputs, RunContext
+from shapestep.ops.core.shape_context import ShapeContext
 from shapestep.ops.elementwise.base import Binary, Elementwise, Tabulated, Unary
-from shapestep.ops.fact import Extent
-from shapestep.ops.operands import Operands, Unknown
-from shapestep.ops.registry import lite_op, microsoft_op, onnx_op
-from shapestep.ops.site import Site
 from shapestep_kernels import activations, arithmetic, integer_elementwise
 from shapestep_kernels.arrays import Array
 
@@ -38,18 +38,18 @@ class Clip(Unary):
         """The lower and the upper limit; None where there is none."""
         return self.clamp
 
-    def run(self, at: Call) -> Outputs:
+    def run(self, at: RunContext) -> Outputs:
         x = at.array(0)
         return arithmetic.clip(x, *self.limits(at), out=self.spare(at, [x]) if x.dtype.kind == "f" else None)
 
-    def limit_formulas(self, at: Site) -> Sequence[Any]:
+    def limit_formulas(self, at: ShapeContext) -> Sequence[Any]:
         """The limits as numbers or formulas. Raises `Unknown` if one depends on data."""
         return self.limits(at)
 
-    def element(self, at: Site, *values: Any) -> Scalar | None:
+    def element(self, at: ShapeContext, *values: Any) -> Scalar | None:
         return None if values[0] is None else self.formula_as_stored(at, values)
 
-    def formula(self, at: Site, *values: Any) -> Scalar | None:
+    def formula(self, at: ShapeContext, *values: Any) -> Scalar | None:
         try:
             low, high = self.limit_formulas(at)
         except Unknown:
@@ -59,7 +59,7 @@ class Clip(Unary):
         raised = larger(*values) if low is None else larger(*values, low)
         return raised if high is None else smaller(raised, high)
 
-    def trends(self, at: Site, extents: Sequence[Extent]) -> Sequence[int] | None:
+    def trends(self, at: ShapeContext, extents: Sequence[Extent]) -> Sequence[int] | None:
         return (1,)
 
 
@@ -76,7 +76,7 @@ class OnnxClip(Clip):
         low, high = (at.array(index).item() if at.has(index) else None for index in (1, 2))
         return low, high
 
-    def limit_formulas(self, at: Site) -> Sequence[Any]:
+    def limit_formulas(self, at: ShapeContext) -> Sequence[Any]:
         if any(at.has(index) and at.dims(index)[0] is None for index in (1, 2)):
             raise Unknown("the limits")
         return [at.dims(index)[0] if at.has(index) else None for index in (1, 2)]
@@ -177,7 +177,7 @@ class QuickGelu(Swish):
 class HardSwish(Unary):
     kernel = activations.hard_swish
 
-    def integer_kernel(self, at: Call) -> Callable[..., Array] | None:
+    def integer_kernel(self, at: RunContext) -> Callable[..., Array] | None:
         return integer_elementwise.hard_swish if at.dtype(0).itemsize == 1 else None
 
 
@@ -224,7 +224,7 @@ class BiasGelu(Elementwise):
     def operands(self) -> Sequence[int]:
         return [index for index, value in enumerate(self.node.inputs) if value is not None]
 
-    def shape(self, at: Site) -> Shape:
+    def shape(self, at: ShapeContext) -> Shape:
         shape = at.shape(0)
         if not at.has(1):
             return shape

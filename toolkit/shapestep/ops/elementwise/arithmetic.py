@@ -24,13 +24,13 @@ from shapestep.dims import (
     total,
     trunc_div,
 )
-from shapestep.ops.call import Call, Outputs
+from shapestep.ops.core.fact import Extent
+from shapestep.ops.core.fused import scale_and_zero
+from shapestep.ops.core.registry import lite_op, onnx_op
+from shapestep.ops.core.run_context import Outputs, RunContext
+from shapestep.ops.core.shape_context import ShapeContext
 from shapestep.ops.elementwise import scalars
 from shapestep.ops.elementwise.base import Binary, Variadic
-from shapestep.ops.fact import Extent
-from shapestep.ops.fused import scale_and_zero
-from shapestep.ops.registry import lite_op, onnx_op
-from shapestep.ops.site import Site
 from shapestep_kernels import arithmetic, integer_elementwise
 from shapestep_kernels.arrays import Array
 
@@ -43,7 +43,7 @@ class _Additive(Binary):
 
     overwrites = rounds = True
 
-    def is_done_by_shifting(self, at: Call) -> bool:
+    def is_done_by_shifting(self, at: RunContext) -> bool:
         """Whether TFLite takes its shortcut for int16 tensors whose scales are all powers of two."""
         values = (*self.node.inputs, self.node.output())
         if at.dtype(0) != np.int16 or not self.attr("pot_scale_int16", True):
@@ -57,10 +57,10 @@ class Add(_Additive):
     kernel = np.add
     on_integers = on_reals = operator.add
 
-    def trends(self, at: Site, extents: Sequence[Extent]) -> Sequence[int] | None:
+    def trends(self, at: ShapeContext, extents: Sequence[Extent]) -> Sequence[int] | None:
         return 1, 1
 
-    def integer_kernel(self, at: Call) -> Callable[..., Array] | None:
+    def integer_kernel(self, at: RunContext) -> Callable[..., Array] | None:
         return (
             integer_elementwise.add_by_shifting if self.is_done_by_shifting(at) else integer_elementwise.add
         )
@@ -72,10 +72,10 @@ class Sub(_Additive):
     kernel = np.subtract
     on_integers = on_reals = operator.sub
 
-    def trends(self, at: Site, extents: Sequence[Extent]) -> Sequence[int] | None:
+    def trends(self, at: ShapeContext, extents: Sequence[Extent]) -> Sequence[int] | None:
         return 1, -1
 
-    def integer_kernel(self, at: Call) -> Callable[..., Array] | None:
+    def integer_kernel(self, at: RunContext) -> Callable[..., Array] | None:
         if self.is_done_by_shifting(at):
             return lambda a, b, scale: integer_elementwise.add_by_shifting(a, b.negated(), scale)
         return integer_elementwise.subtract
@@ -89,7 +89,7 @@ class Mul(Binary):
     on_integers = on_reals = operator.mul
     on_steps = integer_elementwise.multiply
 
-    def trends(self, at: Site, extents: Sequence[Extent]) -> Sequence[int] | None:
+    def trends(self, at: ShapeContext, extents: Sequence[Extent]) -> Sequence[int] | None:
         for factor, order in ((extents[1], 1), (extents[0], -1)):
             if trend := _sign_of_uniform(at, factor):
                 return (trend, 1)[::order]
@@ -99,7 +99,7 @@ class Mul(Binary):
 class _Division(Binary):
     """An op that fails where an integer divisor is zero."""
 
-    def shape(self, at: Site) -> Shape:
+    def shape(self, at: ShapeContext) -> Shape:
         shape, divisor = super().shape(at), at.fact(1)
         if divisor.has_elements and at.dtype(1).kind in "iu" and not self.is_quantized:
             for element in dict.fromkeys(at.dims(1)):
@@ -107,7 +107,7 @@ class _Division(Binary):
                     at.require(any_of(is_usable, eq(product(shape), 0)), _DIVISOR_IS_NOT_ZERO)
         return shape
 
-    def run(self, at: Call) -> Outputs:
+    def run(self, at: RunContext) -> Outputs:
         divisor = at.array(1)
         if divisor.dtype.kind in "iu":
             at.require(bool(divisor.all()) or at.array(0).size == 0, _DIVISOR_IS_NOT_ZERO)
@@ -115,7 +115,7 @@ class _Division(Binary):
 
 
 class _Quotient(_Division):
-    def trends(self, at: Site, extents: Sequence[Extent]) -> Sequence[int] | None:
+    def trends(self, at: ShapeContext, extents: Sequence[Extent]) -> Sequence[int] | None:
         trend = _sign_of_uniform(at, extents[1])
         return (trend, 1) if trend else None
 
@@ -136,7 +136,7 @@ class FloorDiv(_Quotient):
     kernel = arithmetic.floor_divide
     on_integers = operator.floordiv
 
-    def formula(self, at: Site, *values: Any) -> Scalar | None:
+    def formula(self, at: ShapeContext, *values: Any) -> Scalar | None:
         if at.dtype(0) != np.float32 or any(isinstance(x, float) and math.isinf(x) for x in values):
             return super().formula(at, *values)
         return floor(f32(values[0] / values[1]))
@@ -153,7 +153,7 @@ class Mod(_Division):
     def compute(self, *arrays: Array, **out: Array) -> Array:
         return np.asarray((np.fmod if self.truncates else np.mod)(*arrays))
 
-    def formula(self, at: Site, *values: Any) -> Scalar | None:
+    def formula(self, at: ShapeContext, *values: Any) -> Scalar | None:
         if at.dtype(0).kind == "f":
             values = tuple(map(scalars.whole, values))
             if None in values:
@@ -183,7 +183,7 @@ class Pow(Binary):
     kernel = arithmetic.power
     overwrites = rounds = True
 
-    def formula(self, at: Site, *values: Any) -> Scalar | None:
+    def formula(self, at: ShapeContext, *values: Any) -> Scalar | None:
         base, exponent = values
         if not isinstance(exponent, int | float):
             return None
@@ -210,12 +210,12 @@ class Atan2(Binary):
 class _Rising(Variadic):
     """An op whose result never falls as an operand grows."""
 
-    def trends(self, at: Site, extents: Sequence[Extent]) -> Sequence[int] | None:
+    def trends(self, at: ShapeContext, extents: Sequence[Extent]) -> Sequence[int] | None:
         return [1] * len(extents)
 
 
 class _Extremum(_Rising):
-    def run_quantized(self, at: Call) -> Outputs:
+    def run_quantized(self, at: RunContext) -> Outputs:
         return self.run(at)  # TFLite compares the stored integers, whatever their scales.
 
 
@@ -250,7 +250,7 @@ class Mean(Variadic):
     kernel = arithmetic.mean
 
 
-def _sign_of_uniform(at: Site, extent: Extent) -> int:
+def _sign_of_uniform(at: ShapeContext, extent: Extent) -> int:
     """1 or -1 if all of a tensor's elements are one number that is on that side of zero, or zero; else 0."""
     if extent.least != extent.greatest:
         return 0

@@ -9,12 +9,12 @@ import numpy as np
 
 from shapestep.dims import Dim, Expr, Scalar, Shape, format_shape
 from shapestep.ir import Value
-from shapestep.ops.call import Call, Outputs
+from shapestep.ops.core.fact import SMALL, Extent
+from shapestep.ops.core.fused import activated, activation_of, activation_range, saturated, scale_and_zero
+from shapestep.ops.core.op import Op
+from shapestep.ops.core.run_context import Outputs, RunContext
+from shapestep.ops.core.shape_context import ShapeContext
 from shapestep.ops.elementwise import scalars
-from shapestep.ops.fact import SMALL, Extent
-from shapestep.ops.fused import activated, activation_of, activation_range, saturated, scale_and_zero
-from shapestep.ops.op import Op
-from shapestep.ops.site import Site
 from shapestep_kernels.arrays import Array, DType
 from shapestep_kernels.casts import is_narrow_float
 from shapestep_kernels.integer_elementwise import Steps, interpolated
@@ -66,13 +66,13 @@ class Elementwise(Op):
 
     # Inference.
 
-    def dtype(self, at: Site, output: int) -> DType | None:
+    def dtype(self, at: ShapeContext, output: int) -> DType | None:
         return super().dtype(at, output) if self.result_dtype is None else self.result_dtype
 
-    def shape(self, at: Site) -> Shape:
+    def shape(self, at: ShapeContext) -> Shape:
         return at.broadcast(*[at.shape(index) for index in self.operands])
 
-    def explain(self, at: Site) -> str:
+    def explain(self, at: ShapeContext) -> str:
         shapes = [at.shape(index) for index in self.operands]
         if len(shapes) == 1:
             return f"Works on each element, so the shape stays {format_shape(shapes[0])}."
@@ -80,19 +80,19 @@ class Elementwise(Op):
             return f"Combines elements at the same place, so the shape stays {format_shape(shapes[0])}."
         return f"Broadcasts {' against '.join(map(format_shape, shapes))}, aligned at the last axis."
 
-    def elements(self, at: Site) -> Array | None:
+    def elements(self, at: ShapeContext) -> Array | None:
         given = [at.fact(index).elements for index in self.operands]
         arrays = [array for array in given if array is not None]
         return self.combined(at, arrays) if len(arrays) == len(given) else None
 
-    def combined(self, at: Site, arrays: Sequence[Array]) -> Array | None:
+    def combined(self, at: ShapeContext, arrays: Sequence[Array]) -> Array | None:
         """The op on small arrays of formulas."""
         places = np.broadcast(*arrays)
         if places.size > SMALL or self.is_quantized or self.activation == "TANH":
             return None
         return np.array([self.element(at, *place) for place in places], object).reshape(places.shape)
 
-    def element(self, at: Site, *values: Any) -> Scalar | None:
+    def element(self, at: ShapeContext, *values: Any) -> Scalar | None:
         """One element of the output. None stands for an element that is not known."""
         if any(value is None for value in values):
             return None
@@ -101,17 +101,17 @@ class Elementwise(Op):
         arrays = [np.array(value).astype(at.dtype(index)) for index, value in zip(self.operands, values)]
         return scalars.number(self.evaluate_numbers(at, arrays))
 
-    def evaluate_numbers(self, at: Site, arrays: list[Array]) -> Array | None:
+    def evaluate_numbers(self, at: ShapeContext, arrays: list[Array]) -> Array | None:
         """The kernel's own answer for the elements that are plain numbers."""
         return activated(self.compute(*arrays), self.node)
 
-    def formula(self, at: Site, *values: Any) -> Scalar | None:
+    def formula(self, at: ShapeContext, *values: Any) -> Scalar | None:
         """The op on formulas, before the result is rounded or wrapped to fit its type."""
         are_reals = at.dtype(self.operands[0]).kind == "f"
         function = type(self).on_reals if are_reals else type(self).on_integers
         return None if function is None else function(*values)
 
-    def formula_as_stored(self, at: Site, values: Sequence[Any]) -> Scalar | None:
+    def formula_as_stored(self, at: ShapeContext, values: Sequence[Any]) -> Scalar | None:
         dtype = self.dtype(at, 0)
         if dtype is None or not all(scalars.has_formulas(at.dtype(index)) for index in self.operands):
             return None
@@ -126,11 +126,11 @@ class Elementwise(Op):
             return result
         return scalars.clamped(result, *activation_range(self.node))
 
-    def trends(self, at: Site, extents: Sequence[Extent]) -> Sequence[int] | None:
+    def trends(self, at: ShapeContext, extents: Sequence[Extent]) -> Sequence[int] | None:
         """For each operand, 1 if the output never falls as it grows and -1 if it never rises."""
         return None
 
-    def extent(self, at: Site) -> Extent | None:
+    def extent(self, at: ShapeContext) -> Extent | None:
         extents = [extent for index in self.operands if (extent := at.extent(index)) is not None]
         if len(extents) < len(self.operands) or not self._every_combination_occurs(at):
             return None
@@ -145,7 +145,7 @@ class Elementwise(Op):
             else None
         )
 
-    def _every_combination_occurs(self, at: Site) -> bool:
+    def _every_combination_occurs(self, at: ShapeContext) -> bool:
         """Whether each element of an operand meets each of the others': no two vary along the same axis."""
         shapes = [at.shape(index)[::-1] for index in self.operands]
         axes = [axis for shape in shapes for axis, dim in enumerate(shape) if dim != 1]
@@ -162,12 +162,12 @@ class Elementwise(Op):
         result = self.compute(*(x.astype(np.float32) for x in arrays))
         return result.astype(dtype) if self.result_dtype is None else result
 
-    def run(self, at: Call) -> Outputs:
+    def run(self, at: RunContext) -> Outputs:
         arrays = [at.array(index) for index in self.operands]
         out = self.spare(at, arrays) if self.overwrites else None
         return activated(self.compute(*arrays) if out is None else self.compute(*arrays, out=out), self.node)
 
-    def spare(self, at: Call, arrays: Sequence[Array]) -> Array | None:
+    def spare(self, at: RunContext, arrays: Sequence[Array]) -> Array | None:
         """An operand that has the result's shape and type, and that nothing will read again."""
         for index, array in zip(self.operands, arrays):
             fits = array.size >= _FEWEST_OVERWRITTEN and array.dtype == arrays[0].dtype
@@ -175,14 +175,14 @@ class Elementwise(Op):
                 return array
         return None
 
-    def run_quantized(self, at: Call) -> Outputs:
+    def run_quantized(self, at: RunContext) -> Outputs:
         kernel, steps = self.integer_kernel(at), self.steps(at)
         if kernel is None or steps is None or not _has_one_scale(self.node.output()):
             return super().run_quantized(at)
         scale = scale_and_zero(self.node.output())[0]
         return saturated(kernel(*steps, scale, **self.parameters), self.node, self.clamp)
 
-    def integer_kernel(self, at: Call) -> Callable[..., Array] | None:
+    def integer_kernel(self, at: RunContext) -> Callable[..., Array] | None:
         return type(self).on_steps
 
     @property
@@ -190,7 +190,7 @@ class Elementwise(Op):
         """The reals to which the integer kernel's result is held."""
         return activation_range(self.node)
 
-    def steps(self, at: Call) -> list[Steps] | None:
+    def steps(self, at: RunContext) -> list[Steps] | None:
         """The operands with their zero points taken off; None unless each is quantized as a whole."""
         operands = [(self.node.input(index), at.array(index)) for index in self.operands]
         if not all(_has_one_scale(value) for value, _ in operands):
@@ -204,14 +204,14 @@ class Unary(Elementwise):
     rule = "Works on each element, so the shape stays."
     operands: Sequence[int] = (0,)
 
-    def shape(self, at: Site) -> Shape:
+    def shape(self, at: ShapeContext) -> Shape:
         return at.shape(0)
 
 
 class Tabulated(Unary):
     """A function that TFLite looks up in a table, which for 16 bits has fewer entries than arguments."""
 
-    def integer_kernel(self, at: Call) -> Callable[..., Array] | None:
+    def integer_kernel(self, at: RunContext) -> Callable[..., Array] | None:
         return partial(interpolated, type(self).kernel) if at.dtype(0) == np.int16 else None
 
 
@@ -220,7 +220,7 @@ class Binary(Elementwise):
 
     operands: Sequence[int] = (0, 1)
 
-    def shape(self, at: Site) -> Shape:
+    def shape(self, at: ShapeContext) -> Shape:
         return at.broadcast(at.shape(0), at.shape(1))
 
 

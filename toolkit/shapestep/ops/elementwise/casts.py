@@ -7,15 +7,15 @@ import numpy as np
 
 from shapestep.dims import Dim, Scalar, Shape, ne, select, trunc
 from shapestep.formats.onnx.dtypes import dtype_from_code
-from shapestep.ops.call import Call, Outputs
+from shapestep.ops.core.fact import Extent, Fact
+from shapestep.ops.core.fused import output_dtype
+from shapestep.ops.core.op import Op
+from shapestep.ops.core.operands import Operands, Unknown
+from shapestep.ops.core.registry import lite_op, onnx_op
+from shapestep.ops.core.run_context import Outputs, RunContext
+from shapestep.ops.core.shape_context import ShapeContext
 from shapestep.ops.elementwise import scalars
 from shapestep.ops.elementwise.base import Unary
-from shapestep.ops.fact import Extent, Fact
-from shapestep.ops.fused import output_dtype
-from shapestep.ops.op import Op
-from shapestep.ops.operands import Operands, Unknown
-from shapestep.ops.registry import lite_op, onnx_op
-from shapestep.ops.site import Site
 from shapestep_kernels import casts
 from shapestep_kernels.arrays import Array, DType
 
@@ -28,16 +28,16 @@ class Cast(Unary):
         """The type to convert to."""
         return output_dtype(self.node)
 
-    def dtype(self, at: Site, output: int) -> DType | None:
+    def dtype(self, at: ShapeContext, output: int) -> DType | None:
         try:
             return self.target(at)
         except Unknown:
             return None
 
-    def evaluate_numbers(self, at: Site, arrays: list[Array]) -> Array | None:
+    def evaluate_numbers(self, at: ShapeContext, arrays: list[Array]) -> Array | None:
         return casts.cast(arrays[0], self.target(at))
 
-    def formula(self, at: Site, *values: Any) -> Scalar | None:
+    def formula(self, at: ShapeContext, *values: Any) -> Scalar | None:
         value: Any = values[0]
         source, target = at.dtype(0).kind, self.target(at).kind
         if source == target == "b":
@@ -50,15 +50,15 @@ class Cast(Unary):
         converted: Scalar = trunc(value) if source == "f" and target != "f" else value
         return converted
 
-    def extent(self, at: Site) -> Extent | None:
+    def extent(self, at: ShapeContext) -> Extent | None:
         extent = at.extent(0)
         return extent if extent is not None and scalars.fits(at, *extent, self.target(at)) else None
 
-    def run(self, at: Call) -> Outputs:
+    def run(self, at: RunContext) -> Outputs:
         saturate, round_mode = bool(self.attr("saturate", 1)), self.attr("round_mode", "up")
         return casts.cast(at.array(0), self.target(at), saturate=saturate, round_mode=round_mode)
 
-    def run_quantized(self, at: Call) -> Outputs:
+    def run_quantized(self, at: RunContext) -> Outputs:
         return self.run(at)
 
 
@@ -84,10 +84,10 @@ class BitCast(Op):
     def target(self, at: Operands) -> DType:
         return output_dtype(self.node)
 
-    def dtype(self, at: Site, output: int) -> DType | None:
+    def dtype(self, at: ShapeContext, output: int) -> DType | None:
         return self.target(at)
 
-    def shape(self, at: Site) -> Shape:
+    def shape(self, at: ShapeContext) -> Shape:
         shape, before, after = at.shape(0), at.dtype(0).itemsize, self.target(at).itemsize
         if before >= after:
             return shape if before == after else (*shape, before // after)
@@ -98,10 +98,10 @@ class BitCast(Op):
     def flops(self, inputs: Sequence[Shape | None], outputs: Sequence[Shape]) -> Dim:
         return 0
 
-    def run(self, at: Call) -> Outputs:
+    def run(self, at: RunContext) -> Outputs:
         return casts.reinterpret(at.array(0), self.target(at))
 
-    def run_quantized(self, at: Call) -> Outputs:
+    def run_quantized(self, at: RunContext) -> Outputs:
         return self.run(at)
 
 
@@ -118,17 +118,17 @@ class OnnxBitCast(BitCast):
 class _Unchanged(Op):
     rule = "Passes its input on unchanged."
 
-    def infer(self, at: Site) -> Sequence[Fact]:
+    def infer(self, at: ShapeContext) -> Sequence[Fact]:
         return [at.fact(0)]
 
     def flops(self, inputs: Sequence[Shape | None], outputs: Sequence[Shape]) -> Dim:
         return 0
 
-    def run(self, at: Call) -> Outputs:
+    def run(self, at: RunContext) -> Outputs:
         datum: Outputs = at.inputs[0]
         return datum
 
-    def run_quantized(self, at: Call) -> Outputs:
+    def run_quantized(self, at: RunContext) -> Outputs:
         return self.run(at)
 
 
@@ -158,17 +158,17 @@ class Dropout(Op):
     def is_pure(self) -> bool:
         return not self.may_train
 
-    def dtype(self, at: Site, output: int) -> DType | None:
+    def dtype(self, at: ShapeContext, output: int) -> DType | None:
         return np.dtype(bool) if output and self.node.version >= 10 else at.fact(0).dtype
 
-    def infer(self, at: Site) -> Sequence[Fact]:
+    def infer(self, at: ShapeContext) -> Sequence[Fact]:
         result = Fact(self.dtype(at, 0), at.shape(0)) if self.may_train else at.fact(0)
         return [result, Fact(self.dtype(at, 1), result.shape)][: len(self.node.outputs)]
 
     def flops(self, inputs: Sequence[Shape | None], outputs: Sequence[Shape]) -> Dim:
         return super().flops(inputs, outputs) if self.may_train else 0
 
-    def run(self, at: Call) -> Outputs:
+    def run(self, at: RunContext) -> Outputs:
         x = at.array(0)
         if not (at.has(2) and at.array(2).any()):
             return x, np.broadcast_to(np.ones((), bool if self.node.version >= 10 else x.dtype), x.shape)

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 
 from shapestep.dims import Scalar, absolute, ceil, floor, round_half_even
-from shapestep.ops.call import Call
+from shapestep.ops.core.fact import Extent
+from shapestep.ops.core.registry import lite_op, onnx_op
+from shapestep.ops.core.run_context import RunContext
+from shapestep.ops.core.shape_context import ShapeContext
 from shapestep.ops.elementwise import scalars
 from shapestep.ops.elementwise.base import Tabulated, Unary
-from shapestep.ops.fact import Extent
-from shapestep.ops.registry import lite_op, onnx_op
-from shapestep.ops.site import Site
 from shapestep_kernels import arithmetic, integer_elementwise
 from shapestep_kernels.erf import erf
 
@@ -24,7 +24,7 @@ class Neg(Unary):
     overwrites = True
     on_integers = on_reals = operator.neg
 
-    def trends(self, at: Site, extents: Sequence[Extent]) -> Sequence[int] | None:
+    def trends(self, at: ShapeContext, extents: Sequence[Extent]) -> Sequence[int] | None:
         return (-1,)
 
 
@@ -89,7 +89,7 @@ class Sqrt(Unary):
     overwrites = rounds = True
     on_steps = integer_elementwise.sqrt
 
-    def formula(self, at: Site, *values: Any) -> Scalar | None:
+    def formula(self, at: ShapeContext, *values: Any) -> Scalar | None:
         return scalars.square_root(at, *values)
 
 
@@ -97,7 +97,7 @@ class Sqrt(Unary):
 class Rsqrt(Tabulated):
     kernel = arithmetic.rsqrt
 
-    def integer_kernel(self, at: Call) -> Callable[..., Any] | None:
+    def integer_kernel(self, at: RunContext) -> Callable[..., Any] | None:
         return integer_elementwise.rsqrt if at.dtype(0) == np.int8 else super().integer_kernel(at)
 
 

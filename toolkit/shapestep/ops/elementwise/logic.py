@@ -7,28 +7,28 @@ from typing import Any, ClassVar
 import numpy as np
 
 from shapestep.dims import Expr, Scalar, Shape, all_of, any_of, eq, ne, negate, select
-from shapestep.ops.call import Call, Outputs
+from shapestep.ops.core.op import Op
+from shapestep.ops.core.operands import Operands
+from shapestep.ops.core.registry import lite_op, onnx_op
+from shapestep.ops.core.run_context import Outputs, RunContext
+from shapestep.ops.core.shape_context import ShapeContext
 from shapestep.ops.elementwise import scalars
 from shapestep.ops.elementwise.base import Binary, Elementwise, Unary
-from shapestep.ops.op import Op
-from shapestep.ops.operands import Operands
-from shapestep.ops.registry import lite_op, onnx_op
-from shapestep.ops.site import Site
 from shapestep_kernels import arithmetic, integer_elementwise
 from shapestep_kernels.arrays import Array, DType
 
 _BOOL = np.dtype(bool)
 
 
-class Comparison(Binary):
+class Compare(Binary):
     result_dtype = _BOOL
 
-    def formula(self, at: Site, *values: Any) -> Scalar | None:
+    def formula(self, at: ShapeContext, *values: Any) -> Scalar | None:
         if at.dtype(0) == _BOOL:
             values = tuple(select(value, 1, 0) for value in values)
         return super().formula(at, *values)
 
-    def run_quantized(self, at: Call) -> Outputs:
+    def run_quantized(self, at: RunContext) -> Outputs:
         steps = self.steps(at)
         if steps is None or at.dtype(0).itemsize > 1:
             return self.run(at)
@@ -37,14 +37,14 @@ class Comparison(Binary):
 
 @onnx_op("Equal", since=7)
 @lite_op("EQUAL")
-class Equal(Comparison):
+class Equal(Compare):
     kernel = np.equal
     on_integers = eq
     on_reals = scalars.real_eq
 
 
 @lite_op("NOT_EQUAL")
-class NotEqual(Comparison):
+class NotEqual(Compare):
     kernel = np.not_equal
     on_integers = ne
     on_reals = scalars.real_ne
@@ -52,33 +52,33 @@ class NotEqual(Comparison):
 
 @onnx_op("Less", since=7)
 @lite_op("LESS")
-class Less(Comparison):
+class Less(Compare):
     kernel = np.less
     on_integers = on_reals = operator.lt
 
 
 @onnx_op("LessOrEqual")
 @lite_op("LESS_EQUAL")
-class LessOrEqual(Comparison):
+class LessOrEqual(Compare):
     kernel = np.less_equal
     on_integers = on_reals = operator.le
 
 
 @onnx_op("Greater", since=7)
 @lite_op("GREATER")
-class Greater(Comparison):
+class Greater(Compare):
     kernel = np.greater
     on_integers = on_reals = operator.gt
 
 
 @onnx_op("GreaterOrEqual")
 @lite_op("GREATER_EQUAL")
-class GreaterOrEqual(Comparison):
+class GreaterOrEqual(Compare):
     kernel = np.greater_equal
     on_integers = on_reals = operator.ge
 
 
-_DIRECTIONS: dict[str, type[Comparison]] = {
+_DIRECTIONS: dict[str, type[Compare]] = {
     "EQ": Equal,
     "NE": NotEqual,
     "LT": Less,
@@ -89,12 +89,12 @@ _DIRECTIONS: dict[str, type[Comparison]] = {
 
 
 @lite_op("STABLEHLO_COMPARE")
-class StablehloCompare(Comparison):
+class StablehloCompare(Compare):
     @property
-    def meaning(self) -> Comparison:
+    def meaning(self) -> Compare:
         return _DIRECTIONS[self.attr("comparison_direction", "EQ")[-2:]](self.node, self.module)
 
-    def formula(self, at: Site, *values: Any) -> Scalar | None:
+    def formula(self, at: ShapeContext, *values: Any) -> Scalar | None:
         return self.meaning.formula(at, *values)
 
     def compute(self, *arrays: Array, **out: Array) -> Array:
@@ -152,7 +152,7 @@ class BitwiseNot(Unary):
 class BitwiseAnd(Binary):
     kernel = np.bitwise_and
 
-    def formula(self, at: Site, *values: Any) -> Scalar | None:
+    def formula(self, at: ShapeContext, *values: Any) -> Scalar | None:
         """A mask of the low bits takes a remainder, and one of all the others rounds down."""
         mask, size = sorted(values, key=lambda value: not isinstance(value, int))
         if not isinstance(mask, int) or not isinstance(size, Expr):
@@ -185,7 +185,7 @@ class BitShift(Binary):
     def compute(self, *arrays: Array, **out: Array) -> Array:
         return np.asarray((np.left_shift if self.is_leftward else np.right_shift)(*arrays))
 
-    def formula(self, at: Site, *values: Any) -> Scalar | None:
+    def formula(self, at: ShapeContext, *values: Any) -> Scalar | None:
         x, bits = values
         if not isinstance(bits, int) or not 0 <= bits < 8 * at.dtype(0).itemsize:
             return None
@@ -214,10 +214,10 @@ class Where(Elementwise):
 
     operands: Sequence[int] = (0, 1, 2)
 
-    def dtype(self, at: Site, output: int) -> DType | None:
+    def dtype(self, at: ShapeContext, output: int) -> DType | None:
         return at.fact(2).dtype if at.fact(1).dtype is None else at.fact(1).dtype
 
-    def element(self, at: Site, *values: Any) -> Scalar | None:
+    def element(self, at: ShapeContext, *values: Any) -> Scalar | None:
         condition, then, otherwise = values
         verdict = None if condition is None else at.solver.decide(condition)
         if verdict is not None or then == otherwise:
@@ -227,10 +227,10 @@ class Where(Elementwise):
             return None
         return scalars.choose(*values) if at.dtype(1) == _BOOL else select(condition, then, otherwise)
 
-    def run(self, at: Call) -> Outputs:
+    def run(self, at: RunContext) -> Outputs:
         return np.where(at.array(0), at.array(1), at.array(2))
 
-    def run_quantized(self, at: Call) -> Outputs:
+    def run_quantized(self, at: RunContext) -> Outputs:
         return self.run(at)
 
 
@@ -240,7 +240,7 @@ class SelectRows(Op):
 
     rule = "Chooses between two tensors of one shape, by element or by row."
 
-    def shape(self, at: Site) -> Shape:
+    def shape(self, at: ShapeContext) -> Shape:
         condition, then, otherwise = (at.shape(index) for index in range(3))
         if all(dim == 1 for dim in (*condition, *then, *otherwise)):
             return max(then, otherwise, key=len)
@@ -253,16 +253,16 @@ class SelectRows(Op):
         chosen = [at.same(*pair, "the condition must match the choices") for pair in zip(condition, shape)]
         return (*chosen, *shape[len(chosen) :])
 
-    def elements(self, at: Site) -> Array | None:
+    def elements(self, at: ShapeContext) -> Array | None:
         condition, then, otherwise = (at.fact(index).elements for index in range(3))
         if condition is None or then is None or otherwise is None:
             return None
         return Where(self.node, self.module).combined(at, [_by_rows(at, condition), then, otherwise])
 
-    def run(self, at: Call) -> Outputs:
+    def run(self, at: RunContext) -> Outputs:
         return np.where(_by_rows(at, at.array(0)), at.array(1), at.array(2))
 
-    def run_quantized(self, at: Call) -> Outputs:
+    def run_quantized(self, at: RunContext) -> Outputs:
         return self.run(at)
 
 

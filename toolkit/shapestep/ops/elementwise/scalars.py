@@ -28,7 +28,7 @@ from shapestep.dims import (
     to_real,
     trunc_div,
 )
-from shapestep.ops.site import Site
+from shapestep.ops.core.shape_context import ShapeContext
 from shapestep_kernels.arrays import Array, DType
 
 
@@ -50,7 +50,7 @@ def number(array: Array | None) -> Scalar | None:
     return element
 
 
-def fits(at: Site, least: Dim, greatest: Dim, dtype: DType) -> bool:
+def fits(at: ShapeContext, least: Dim, greatest: Dim, dtype: DType) -> bool:
     """Whether an integer type holds everything between two formulas."""
     limits = np.iinfo(dtype)
     if dtype.itemsize >= 4 and isinstance(greatest, Expr):
@@ -60,7 +60,7 @@ def fits(at: Site, least: Dim, greatest: Dim, dtype: DType) -> bool:
     return at.proves(least >= int(limits.min)) and at.proves(greatest <= int(limits.max))
 
 
-def stored(at: Site, value: Any, dtype: DType, rounds: bool) -> Scalar | None:
+def stored(at: ShapeContext, value: Any, dtype: DType, rounds: bool) -> Scalar | None:
     """What a tensor of this type holds when `value` is written to it."""
     if not has_formulas(dtype):
         return None
@@ -82,7 +82,7 @@ def clamped(value: Any, low: float, high: float) -> Scalar:
     return minimum(value) if high == math.inf else minimum(value, int(high))
 
 
-def square_root(at: Site, x: Real) -> Real | None:
+def square_root(at: ShapeContext, x: Real) -> Real | None:
     return sqrt(x) if at.proves(x >= 0) else None
 
 

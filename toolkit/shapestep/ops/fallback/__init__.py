@@ -2,11 +2,11 @@
 
 from shapestep.ir import Module, Node
 from shapestep.ops.control import LocalFunction
+from shapestep.ops.core.op import Op
 from shapestep.ops.fallback.borrowed import BorrowedOp
 from shapestep.ops.fallback.defined import SchemaFunction
 from shapestep.ops.fallback.schemas import has_body, schema_of
 from shapestep.ops.fallback.unknown import UnknownOp
-from shapestep.ops.op import Op
 
 __all__ = ["BorrowedOp", "SchemaFunction", "UnknownOp", "fallback_for"]
 

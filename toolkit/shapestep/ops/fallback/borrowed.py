@@ -12,12 +12,12 @@ from shapestep.dims import Dim
 from shapestep.errors import UnsupportedError
 from shapestep.formats import onnx as onnx_format
 from shapestep.ir import Declared, Module, Node, Value
-from shapestep.ops.call import Call, Outputs
-from shapestep.ops.fact import SMALL, Basis, Fact
+from shapestep.ops.core.fact import SMALL, Basis, Fact
+from shapestep.ops.core.op import Op
+from shapestep.ops.core.operands import Broken, Unknown
+from shapestep.ops.core.run_context import Outputs, RunContext
+from shapestep.ops.core.shape_context import ShapeContext
 from shapestep.ops.fallback.schemas import opsets_for, tensor_type
-from shapestep.ops.op import Op
-from shapestep.ops.operands import Broken, Unknown
-from shapestep.ops.site import Site
 from shapestep_kernels.arrays import DType
 
 if TYPE_CHECKING:
@@ -47,11 +47,11 @@ class BorrowedOp(Op):
     def is_pure(self) -> bool:
         return "seed" not in self._schema.attributes and not self.node.subgraphs
 
-    def dtype(self, at: Site, output: int) -> DType | None:
+    def dtype(self, at: ShapeContext, output: int) -> DType | None:
         value = self.node.outputs[output]
         return None if value is None else value.declared.dtype
 
-    def infer(self, at: Site) -> Sequence[Fact]:
+    def infer(self, at: ShapeContext) -> Sequence[Fact]:
         from shapestep.formats.onnx.declared import declared_from_proto
 
         dims = {str(dim): dim for fact in at.facts if fact for dim in fact.shape or ()}
@@ -63,7 +63,7 @@ class BorrowedOp(Op):
             for index, (name, value) in enumerate(zip(self._proto.output, self.node.outputs))
         ]
 
-    def _output_types(self, at: Site) -> dict[str, TypeProto]:
+    def _output_types(self, at: ShapeContext) -> dict[str, TypeProto]:
         """Ask onnx, with each formula standing in as the name of a dim."""
         from onnx import checker, helper, numpy_helper, shape_inference
 
@@ -102,7 +102,7 @@ class BorrowedOp(Op):
     def can_run(self) -> bool:
         return self._evaluator is not None
 
-    def run(self, at: Call) -> Outputs:
+    def run(self, at: RunContext) -> Outputs:
         if self._evaluator is None:
             raise UnsupportedError(f"Neither we nor onnx.reference have a kernel for {self.node.label}.")
         feeds = {name: datum for name, datum in zip(self._proto.input, at.inputs) if name}
@@ -114,7 +114,7 @@ class BorrowedOp(Op):
         return tuple(_with_object_strings(results.get(name)) for name in self._proto.output)
 
 
-def _fact(at: Site, value: Value, declared: Declared, dims: dict[str, Dim]) -> Fact:
+def _fact(at: ShapeContext, value: Value, declared: Declared, dims: dict[str, Dim]) -> Fact:
     if declared.kind != "tensor" or declared.shape is None:
         return Fact(declared.dtype)
     found = (dims.get(dim) if isinstance(dim, str) else dim for dim in declared.shape)

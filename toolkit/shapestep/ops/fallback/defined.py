@@ -12,9 +12,9 @@ from shapestep.errors import ShapestepError
 from shapestep.formats import onnx as onnx_format
 from shapestep.ir import Graph, Module, Node
 from shapestep.ops.control import FunctionCall
+from shapestep.ops.core.operands import Broken, Operands, Unknown
+from shapestep.ops.core.shape_context import ShapeContext
 from shapestep.ops.fallback.schemas import opsets_for, tensor_type
-from shapestep.ops.operands import Broken, Operands, Unknown
-from shapestep.ops.site import Site
 from shapestep_kernels.arrays import DType
 
 if TYPE_CHECKING:
@@ -49,7 +49,7 @@ class SchemaFunction(FunctionCall):
         indices = range(len(self.node.inputs))
         return self._body(tuple((at.dtype(i), _rank(at, i)) if at.has(i) else None for i in indices))
 
-    def dtype(self, at: Site, output: int) -> DType | None:
+    def dtype(self, at: ShapeContext, output: int) -> DType | None:
         formal = self._schema.outputs[min(output, len(self._schema.outputs) - 1)].type_str
         alike = (fact for given, fact in zip(self._schema.inputs, at.facts) if given.type_str == formal)
         return next((fact.dtype for fact in alike if fact is not None), None)

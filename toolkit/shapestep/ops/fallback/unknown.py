@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
-from shapestep.ops.claims import claimed_outputs
-from shapestep.ops.fact import Basis, Fact
-from shapestep.ops.op import Op
-from shapestep.ops.site import Site
+from shapestep.ops.core.claims import claimed_outputs
+from shapestep.ops.core.fact import Basis, Fact
+from shapestep.ops.core.op import Op
+from shapestep.ops.core.shape_context import ShapeContext
 
 
 class UnknownOp(Op):
@@ -20,7 +20,7 @@ class UnknownOp(Op):
     def has_effects(self) -> bool:
         return True
 
-    def infer(self, at: Site) -> Sequence[Fact]:
+    def infer(self, at: ShapeContext) -> Sequence[Fact]:
         at.warn(
             f"No shape rule for this {self.node.dialect} op, so the file's shapes stand unverified. "
             "shapestep.register_op can supply one."

@@ -1,19 +1,19 @@
 """The requirement that indices lie inside their table."""
 
 from shapestep.dims import Dim, Shape, all_of, any_of, complexity
-from shapestep.ops import Extent, Site, Unknown
+from shapestep.ops import Extent, ShapeContext, Unknown
 from shapestep.ops.layout.sizes import is_empty
 
 _LONGEST_STATED_INDEX = 64
 """An index whose formula is more complex is checked when the model runs, as one that depends on data is."""
 
 
-def require_inside(at: Site, indices: int, size: Dim, *, wraps: bool) -> None:
+def require_inside(at: ShapeContext, indices: int, size: Dim, *, wraps: bool) -> None:
     """Require each element of an input to index an axis of this size. `wraps` allows negative ones."""
     _require(at, at.shape(indices), at.extent(indices), size, wraps)
 
 
-def indexed_sizes(at: Site, indices: int, sizes: Shape, *, wraps: bool) -> Shape:
+def indexed_sizes(at: ShapeContext, indices: int, sizes: Shape, *, wraps: bool) -> Shape:
     """Check an input whose last axis lists coordinates, and return the leading `sizes` that they index."""
     at.require(at.rank(indices) >= 1, "the indices must have at least 1 axis")
     shape, data = at.shape(indices), at.fact(indices).data
@@ -26,7 +26,7 @@ def indexed_sizes(at: Site, indices: int, sizes: Shape, *, wraps: bool) -> Shape
     return sizes[:depth]
 
 
-def coordinate_count(at: Site, indices: int, most: int) -> int:
+def coordinate_count(at: ShapeContext, indices: int, most: int) -> int:
     count = at.solver.simplify(at.shape(indices)[-1])
     if not isinstance(count, int):
         raise Unknown(f"how many coordinates an index has, which is {count}")
@@ -34,7 +34,7 @@ def coordinate_count(at: Site, indices: int, most: int) -> int:
     return count
 
 
-def _require(at: Site, shape: Shape, extent: Extent | None, size: Dim, wraps: bool) -> None:
+def _require(at: ShapeContext, shape: Shape, extent: Extent | None, size: Dim, wraps: bool) -> None:
     if extent is None or max(map(complexity, extent)) > _LONGEST_STATED_INDEX:
         fits, why = size >= 1, "an empty axis cannot be indexed"
     else:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from shapestep.dims import Shape
-from shapestep.ops import Call, Operands, Site, lite_op, microsoft_op
+from shapestep.ops import Operands, RunContext, ShapeContext, lite_op, microsoft_op
 from shapestep.ops.indexing.gather import Gather, SliceLookup
 from shapestep.ops.layout.sizes import numbers
 from shapestep_kernels import indexing
@@ -26,7 +26,7 @@ class LiteEmbeddingLookup(Gather):
     def sources(self) -> Sequence[int]:
         return () if self.dequantizes else (1,)
 
-    def run_quantized(self, at: Call) -> Array:
+    def run_quantized(self, at: RunContext) -> Array:
         rows, stored = self.run(at), self.node.input(1).quantization
         if stored is None or not self.dequantizes:
             return rows
@@ -56,13 +56,13 @@ class GatherBlockQuantized(SliceLookup):
     def axis(self, at: Operands) -> int:
         return at.axis(self.attr("gather_axis", 0), at.rank(0))
 
-    def dtype(self, at: Site, output: int) -> DType:
+    def dtype(self, at: ShapeContext, output: int) -> DType:
         return at.dtype(2)
 
-    def require_valid_indices(self, at: Site) -> None:
+    def require_valid_indices(self, at: ShapeContext) -> None:
         """Any index will do: one outside the table gives zeros."""
 
-    def run(self, at: Call) -> Array:
+    def run(self, at: RunContext) -> Array:
         axis, bits, indices = self.axis(at), self._packed_bits(at), at.array(1)
         inside = (indices >= -at.shape(0)[axis]) & (indices < at.shape(0)[axis])
         indices = np.where(inside, indices, 0)
@@ -76,13 +76,13 @@ class GatherBlockQuantized(SliceLookup):
         kept = inside.reshape(inside.shape + (1,) * (at.rank(0) - axis - 1))
         return np.where(kept, reals, 0).astype(at.dtype(2))
 
-    def _zero_points(self, at: Call) -> Array:
+    def _zero_points(self, at: RunContext) -> Array:
         bits, stored = self._packed_bits(at), at.array(3)
         if bits is None:
             return stored
         return at.prepared("zeros", (3,), lambda: indexing.unpack_bits(stored, bits)[..., : at.shape(2)[-1]])
 
-    def _per_element(self, at: Call, parameter: Array, indices: Array) -> Array:
+    def _per_element(self, at: RunContext, parameter: Array, indices: Array) -> Array:
         shape = numbers(self.table_shape(at))
         block_axis = at.axis(self.attr("quantize_axis", 1), len(shape))
         block_size = self.attr("block_size", 128) or shape[block_axis]

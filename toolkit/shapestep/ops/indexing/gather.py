@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import ClassVar
 
 from shapestep.dims import Shape
-from shapestep.ops import Call, Operands, Rearrange, Site, lite_op, onnx_op
+from shapestep.ops import Operands, Rearrange, RunContext, ShapeContext, lite_op, onnx_op
 from shapestep.ops.indexing.bounds import indexed_sizes, require_inside
 from shapestep.ops.layout.sizes import listed, same_shape
 from shapestep_kernels import indexing
@@ -29,11 +29,11 @@ class Lookup(Rearrange):
         """The table's axis that the indices run along; the first of them if an index has several parts."""
         return at.axis(self.attr("axis", 0), len(self.table_shape(at)))
 
-    def limits(self, at: Site) -> Shape:
+    def limits(self, at: ShapeContext) -> Shape:
         """The sizes that indices must stay below: one, or one for each coordinate of an index."""
         return (self.table_shape(at)[self.axis(at)],)
 
-    def index_array(self, at: Call) -> Array:
+    def index_array(self, at: RunContext) -> Array:
         indices = at.array(self.indices)
         if not self.wraps:
             at.require(int(indices.min(initial=0)) >= 0, "an index cannot be negative")
@@ -49,24 +49,24 @@ class SliceLookup(Lookup):
         """How many leading axes the table and the indices share."""
         return 0
 
-    def require_valid_indices(self, at: Site) -> None:
+    def require_valid_indices(self, at: ShapeContext) -> None:
         require_inside(at, self.indices, self.limits(at)[0], wraps=self.wraps)
 
-    def shape(self, at: Site) -> Shape:
+    def shape(self, at: ShapeContext) -> Shape:
         table, indices = self.table_shape(at), at.shape(self.indices)
         axis, shared = self.axis(at), self.batch_dims(at)
         batch = same_shape(at, table[:shared], indices[:shared], "the table and the indices")
         self.require_valid_indices(at)
         return batch + table[shared:axis] + indices[shared:] + table[axis + 1 :]
 
-    def explain(self, at: Site) -> str:
+    def explain(self, at: ShapeContext) -> str:
         table, indices = listed(self.table_shape(at)), listed(at.shape(self.indices))
         return f"Indices of shape {indices} take the place of axis {self.axis(at)} in {table}."
 
 
 @onnx_op("Gather")
 class Gather(SliceLookup):
-    def run(self, at: Call) -> Array:
+    def run(self, at: RunContext) -> Array:
         return indexing.gather(at.array(self.table), self.index_array(at), self.axis(at), self.batch_dims(at))
 
 
@@ -80,7 +80,7 @@ class LiteGather(Gather):
         at.require(0 <= count <= min(self.axis(at), at.rank(1)), "the batch axes must come before the axis")
         return count
 
-    def run(self, at: Call) -> Array:
+    def run(self, at: RunContext) -> Array:
         picked = super().run(at)  # Tables of 4 bits give 8, and formulas stay as they are.
         return picked.astype(self.node.output().declared.dtype) if picked.dtype.kind == "V" else picked
 
@@ -89,12 +89,12 @@ class LiteGather(Gather):
 class GatherElements(Lookup):
     rule = "Has the shape of the indices: each of them picks one element along an axis."
 
-    def shape(self, at: Site) -> Shape:
+    def shape(self, at: ShapeContext) -> Shape:
         require_aligned(at, self.axis(at))
         require_inside(at, 1, self.limits(at)[0], wraps=self.wraps)
         return at.shape(1)
 
-    def run(self, at: Call) -> Array:
+    def run(self, at: RunContext) -> Array:
         require_aligned(at, self.axis(at))
         picked: Array = at.array(0)[indexing.places_along(self.index_array(at), self.axis(at))]
         return picked
@@ -118,19 +118,19 @@ class GatherND(Lookup):
         at.require(0 <= shared < at.rank(1), "the batch axes must come before the coordinates")
         return shared
 
-    def limits(self, at: Site) -> Shape:
+    def limits(self, at: ShapeContext) -> Shape:
         return indexed_sizes(at, 1, at.shape(0)[self.axis(at) :], wraps=self.wraps)
 
-    def shape(self, at: Site) -> Shape:
+    def shape(self, at: ShapeContext) -> Shape:
         table, indices, shared = at.shape(0), at.shape(1), self.axis(at)
         batch = same_shape(at, table[:shared], indices[:shared], "the table and the indices")
         return batch + indices[shared:-1] + table[shared + len(self.limits(at)) :]
 
-    def explain(self, at: Site) -> str:
+    def explain(self, at: ShapeContext) -> str:
         *count, depth = at.shape(1)
         return f"{listed(count)} indices of {depth} coordinates each pick from {listed(at.shape(0))}."
 
-    def run(self, at: Call) -> Array:
+    def run(self, at: RunContext) -> Array:
         return indexing.gather_nd(at.array(0), self.index_array(at), self.axis(at))
 
 

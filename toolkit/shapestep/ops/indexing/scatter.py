@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from shapestep.dims import Shape
-from shapestep.ops import Call, Op, Operands, Rearrange, Site, lite_op, onnx_op
+from shapestep.ops import Op, Operands, Rearrange, RunContext, ShapeContext, lite_op, onnx_op
 from shapestep.ops.indexing.bounds import indexed_sizes, require_inside
 from shapestep.ops.indexing.gather import require_aligned
 from shapestep.ops.layout.sizes import same, same_shape
@@ -26,10 +26,10 @@ class Scatter(Rearrange):
     def sources(self) -> Sequence[int]:
         return (0, 2) if self.reduction == "none" else ()
 
-    def places(self, at: Call) -> indexing.Places:
+    def places(self, at: RunContext) -> indexing.Places:
         raise NotImplementedError
 
-    def run(self, at: Call) -> Array:
+    def run(self, at: RunContext) -> Array:
         known = self.reduction in ("none", "mean", *indexing.COMBINERS)
         at.require(known, f"there is no reduction {self.reduction!r}")
         return indexing.scatter(at.array(0), self.places(at), at.array(2), self.reduction, out=at.spare(0))
@@ -44,26 +44,26 @@ class ScatterElements(Scatter):
         same_shape(at, at.shape(1), at.shape(2), "the indices and the updates")
         require_aligned(at, self.axis(at))
 
-    def shape(self, at: Site) -> Shape:
+    def shape(self, at: ShapeContext) -> Shape:
         if all(at.fact(index).shape is not None for index in (1, 2)):
             self._require_fit(at)
             require_inside(at, 1, at.shape(0)[self.axis(at)], wraps=True)
         return at.shape(0)
 
-    def places(self, at: Call) -> indexing.Places:
+    def places(self, at: RunContext) -> indexing.Places:
         self._require_fit(at)
         return indexing.places_along(at.array(1), self.axis(at))
 
 
 @onnx_op("ScatterND")
 class ScatterND(Scatter):
-    def shape(self, at: Site) -> Shape:
+    def shape(self, at: ShapeContext) -> Shape:
         table = at.shape(0)
         if all(at.fact(index).shape is not None for index in (1, 2)) and isinstance(at.shape(1)[-1], int):
             _require_updates(at, 1, 2, table[len(indexed_sizes(at, 1, table, wraps=True)) :])
         return table
 
-    def places(self, at: Call) -> indexing.Places:
+    def places(self, at: RunContext) -> indexing.Places:
         _require_updates(at, 1, 2, at.shape(0)[at.shape(1)[-1] :])
         return indexing.places_listed(at.array(1))
 
@@ -79,13 +79,13 @@ class ScatterIntoZeros(Op):
 
     rule = "Adds the updates into zeros of the listed shape."
 
-    def shape(self, at: Site) -> Shape:
+    def shape(self, at: ShapeContext) -> Shape:
         shape = at.sizes(2)
         if isinstance(at.shape(0)[-1], int):
             _require_updates(at, 0, 1, shape[len(indexed_sizes(at, 0, shape, wraps=False)) :])
         return shape
 
-    def run(self, at: Call) -> Array:
+    def run(self, at: RunContext) -> Array:
         zeros, places = np.zeros(at.ints(2), at.dtype(1)), indexing.places_listed(at.array(0))
         at.require(int(at.array(0).min(initial=0)) >= 0, "an index cannot be negative")
         return indexing.scatter(zeros, places, at.array(1), "add", out=zeros)
@@ -100,7 +100,7 @@ class SparseToDense(Rearrange):
     def sources(self) -> Sequence[int]:
         return (2, 3)
 
-    def shape(self, at: Site) -> Shape:
+    def shape(self, at: ShapeContext) -> Shape:
         shape = at.sizes(1)
         if at.rank(0) < 2:
             at.require(len(shape) == 1, "plain indices need an output of 1 axis")
@@ -112,7 +112,7 @@ class SparseToDense(Rearrange):
             same(at, at.shape(0)[0], at.shape(2)[0], "each index needs one value")
         return shape
 
-    def run(self, at: Call) -> Array:
+    def run(self, at: RunContext) -> Array:
         dense = np.full(at.ints(1), at.array(3).reshape(()), at.dtype(2))
         places = indexing.places_listed(at.array(0).reshape(-1, dense.ndim))
         return indexing.scatter(dense, places, at.array(2), out=dense)
@@ -138,11 +138,11 @@ class WriteCache(Rearrange):
             same_shape(at, cache[:1], at.shape(2), "the batch and the write indices")
         return axis
 
-    def shape(self, at: Site) -> Shape:
+    def shape(self, at: ShapeContext) -> Shape:
         self.axis(at)
         return at.shape(0)
 
-    def run(self, at: Call) -> Array:
+    def run(self, at: RunContext) -> Array:
         cache, update, axis = at.array(0), at.array(1), self.axis(at)
         positions = (at.array(2)[:, None] if at.has(2) else 0) + np.arange(update.shape[axis])
         if self.attr("mode", "linear") == "circular":
@@ -166,10 +166,10 @@ class WriteBlock(Rearrange):
         for axis, (size, side) in enumerate(zip(at.shape(0), at.shape(1))):
             at.require(side <= size, f"the update cannot be larger than the table on axis {axis}")
 
-    def shape(self, at: Site) -> Shape:
+    def shape(self, at: ShapeContext) -> Shape:
         self._require_fit(at)
         return at.shape(0)
 
-    def run(self, at: Call) -> Array:
+    def run(self, at: RunContext) -> Array:
         self._require_fit(at)
         return indexing.write_block(at.array(0), at.array(1), at.ints(2), out=at.spare(0))

@@ -3,7 +3,7 @@
 from typing import ClassVar
 
 from shapestep.dims import Dim, Shape, all_of, eq, product
-from shapestep.ops import Call, Operands, Rearrange, Site, lite_op, onnx_op
+from shapestep.ops import Operands, Rearrange, RunContext, ShapeContext, lite_op, onnx_op
 from shapestep.ops.layout.pad import Amounts, margins, paired, zero_point
 from shapestep.ops.layout.sizes import Sizes, known_ints, listed, named
 from shapestep_kernels import layout
@@ -44,14 +44,14 @@ class DepthBlocks(Rearrange):
         channels, *plane = self.resized(at, sizes[2], *sizes[:2])
         return batch, *plane, channels
 
-    def shape(self, at: Site) -> Shape:
+    def shape(self, at: ShapeContext) -> Shape:
         return self._new_shape(at)
 
-    def explain(self, at: Site) -> str:
+    def explain(self, at: ShapeContext) -> str:
         before, after = listed(at.shape(0)), listed(self._new_shape(at))
         return f"Blocks of {self.block} by {self.block} turn {before} into {after}."
 
-    def run(self, at: Call) -> Array:
+    def run(self, at: RunContext) -> Array:
         self._new_shape(at)
         if self.channels_last:
             return self.move(at.array(0).transpose(0, 3, 1, 2)).transpose(0, 2, 3, 1)
@@ -132,10 +132,10 @@ class BatchBlocks(Rearrange):
                 sizes.append(self.new_size(at, axis, source[axis], side, before + after))
         return (*sizes, *source[len(sizes) :])
 
-    def shape(self, at: Site) -> Shape:
+    def shape(self, at: ShapeContext) -> Shape:
         return named(at, self.new_shape(at))
 
-    def explain(self, at: Site) -> str:
+    def explain(self, at: ShapeContext) -> str:
         before, after = listed(at.shape(0)), listed(self.new_shape(at))
         return f"Blocks of {listed(at.dims(1))} and margins {listed(at.dims(2))} turn {before} into {after}."
 
@@ -150,7 +150,7 @@ class SpaceToBatch(BatchBlocks):
     def new_size(self, at: Operands, axis: int, size: Dim, side: int, margin: Dim) -> Dim:
         return _divided(at, size + margin, side, f"axis {axis} with its padding")
 
-    def run(self, at: Call) -> Array:
+    def run(self, at: RunContext) -> Array:
         self.new_shape(at)
         padded = layout.pad(at.array(0), margins(self.amounts(at)), fill=zero_point(self))
         return layout.space_to_batch(padded, at.ints(1))
@@ -167,6 +167,6 @@ class BatchToSpace(BatchBlocks):
         at.require(size * side >= margin, f"axis {axis} cannot be cropped by more than its size")
         return size * side - margin
 
-    def run(self, at: Call) -> Array:
+    def run(self, at: RunContext) -> Array:
         self.new_shape(at)
         return layout.crop(layout.batch_to_space(at.array(0), at.ints(1)), margins(self.amounts(at)))

@@ -6,7 +6,7 @@ from typing import ClassVar, TypeAlias
 import numpy as np
 
 from shapestep.dims import Dim, Shape, all_of, any_of, maximum, minimum, trunc_div
-from shapestep.ops import Broken, Call, Operands, Rearrange, Site, lite_op, onnx_op
+from shapestep.ops import Broken, Operands, Rearrange, RunContext, ShapeContext, lite_op, onnx_op
 from shapestep.ops.layout.sizes import Sizes, is_empty, known_ints, listed, named, numbers
 from shapestep_kernels import layout
 from shapestep_kernels.arrays import Array
@@ -66,7 +66,7 @@ class Pad(Rearrange):
         why = f"padding in {self.mode} mode needs at least {least} to copy from on axis {axis}"
         at.require(any_of(added <= 0, kept >= least, nothing_to_copy), why)
 
-    def shape(self, at: Site) -> Shape:
+    def shape(self, at: ShapeContext) -> Shape:
         return tuple(
             at.fresh("padded", f"axis {axis} with its padding", at_least=0 if self.can_crop else before)
             if size is None
@@ -74,7 +74,7 @@ class Pad(Rearrange):
             for axis, (before, size) in enumerate(zip(at.shape(0), self.padded_sizes(at)))
         )
 
-    def explain(self, at: Site) -> str:
+    def explain(self, at: ShapeContext) -> str:
         changes = [
             f"{listed(amount)} around the {size} on axis {axis}"
             for axis, (size, amount) in enumerate(zip(at.shape(0), self.amounts(at)))
@@ -82,10 +82,10 @@ class Pad(Rearrange):
         ]
         return f"Adds {', and '.join(changes) or 'nothing'}."
 
-    def run(self, at: Call) -> Array:
+    def run(self, at: RunContext) -> Array:
         return layout.pad(at.array(0), at.settled(lambda: self._margins(at)), self.mode, self.fill(at))
 
-    def _margins(self, at: Call) -> layout.Margins:
+    def _margins(self, at: RunContext) -> layout.Margins:
         self.padded_sizes(at)
         return margins(self.amounts(at))
 
@@ -185,11 +185,11 @@ class Dilate(Rearrange):
         at.require(all_of(*(step is None or step >= 1 for step in steps)), "a dilation must be at least 1")
         return steps
 
-    def shape(self, at: Site) -> Shape:
+    def shape(self, at: ShapeContext) -> Shape:
         pairs = zip(at.shape(0), self._dilations(at))
         return named(
             at, tuple([None if step is None else maximum((n - 1) * step + 1, 0) for n, step in pairs])
         )
 
-    def run(self, at: Call) -> Array:
+    def run(self, at: RunContext) -> Array:
         return layout.dilate(at.array(0), numbers(self._dilations(at)), at.array(2))

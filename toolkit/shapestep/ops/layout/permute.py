@@ -3,7 +3,7 @@
 import numpy as np
 
 from shapestep.dims import Shape
-from shapestep.ops import Call, Operands, Rearrange, Site, Unknown, lite_op, onnx_op
+from shapestep.ops import Operands, Rearrange, RunContext, ShapeContext, Unknown, lite_op, onnx_op
 from shapestep.ops.layout.sizes import listed, named, same
 from shapestep_kernels import layout
 from shapestep_kernels.arrays import Array
@@ -23,17 +23,17 @@ class Transpose(Rearrange):
         at.require(sorted(axes) == list(range(rank)), "the permutation must list each axis once")
         return axes
 
-    def shape(self, at: Site) -> Shape:
+    def shape(self, at: ShapeContext) -> Shape:
         source = at.shape(0)
         try:
             return tuple([source[axis] for axis in self.permutation(at)])
         except Unknown:
             return named(at, (None,) * len(source))
 
-    def explain(self, at: Site) -> str:
+    def explain(self, at: ShapeContext) -> str:
         return f"Puts the axes of {listed(at.shape(0))} in the order {list(self.permutation(at))}."
 
-    def run(self, at: Call) -> Array:
+    def run(self, at: RunContext) -> Array:
         return at.array(0).transpose(self.permutation(at))
 
 
@@ -53,7 +53,7 @@ class LiteTranspose(Transpose):
 class Reverse(Rearrange):
     keeps_every_element = True
 
-    def run(self, at: Call) -> Array:
+    def run(self, at: RunContext) -> Array:
         return np.flip(at.array(0), at.axes(at.ints(1), at.rank(0)))
 
 
@@ -71,11 +71,11 @@ class ReverseSequence(Rearrange):
         same(at, at.shape(0)[batch_axis], at.shape(1)[0], "each sequence needs one length")
         return batch_axis, time_axis
 
-    def shape(self, at: Site) -> Shape:
+    def shape(self, at: ShapeContext) -> Shape:
         self._checked_axes(at)
         return at.shape(0)
 
-    def run(self, at: Call) -> Array:
+    def run(self, at: RunContext) -> Array:
         x, lengths = at.array(0), at.array(1)
         batch_axis, time_axis = self._checked_axes(at)
         fit = (lengths >= 0) & (lengths <= x.shape[time_axis])

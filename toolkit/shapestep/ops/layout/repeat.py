@@ -3,7 +3,7 @@
 import numpy as np
 
 from shapestep.dims import Dim, Shape, any_of, eq, ne
-from shapestep.ops import Call, Operands, Rearrange, Site, lite_op, onnx_op
+from shapestep.ops import Operands, Rearrange, RunContext, ShapeContext, lite_op, onnx_op
 from shapestep.ops.layout.sizes import Sizes, listed, named, numbers
 from shapestep_kernels.arrays import Array
 
@@ -18,12 +18,12 @@ class Expand(Rearrange):
     def target(self, at: Operands) -> Sizes:
         return at.dims(1)
 
-    def shape(self, at: Site) -> Shape:
+    def shape(self, at: ShapeContext) -> Shape:
         source, target = at.shape(0), self.target(at)
         beneath = ((1,) * len(target) + source)[len(source) :]
         return self._meet(at, source, tuple([self._size(at, *pair) for pair in zip(beneath, target)]))
 
-    def _size(self, at: Site, beneath: Dim, wanted: Dim | None) -> Dim:
+    def _size(self, at: ShapeContext, beneath: Dim, wanted: Dim | None) -> Dim:
         if wanted is not None:
             at.require(wanted >= 0, "a size cannot be negative")
             return wanted
@@ -33,13 +33,13 @@ class Expand(Rearrange):
         at.require(any_of(eq(beneath, 1), eq(beneath, size)), "only an axis of size 1 can be expanded")
         return size
 
-    def _meet(self, at: Site, source: Shape, target: Shape) -> Shape:
+    def _meet(self, at: ShapeContext, source: Shape, target: Shape) -> Shape:
         return at.broadcast(source, target)
 
-    def explain(self, at: Site) -> str:
+    def explain(self, at: ShapeContext) -> str:
         return f"Broadcasts {listed(at.shape(0))} with {listed(self.target(at))}."
 
-    def run(self, at: Call) -> Array:
+    def run(self, at: RunContext) -> Array:
         shape = at.settled(lambda: np.broadcast_shapes(at.shape(0), numbers(self.target(at))))
         return np.broadcast_to(at.array(0), shape)
 
@@ -48,14 +48,14 @@ class Expand(Rearrange):
 class BroadcastTo(Expand):
     rule = "Broadcasts its input to the listed shape."
 
-    def _meet(self, at: Site, source: Shape, target: Shape) -> Shape:
+    def _meet(self, at: ShapeContext, source: Shape, target: Shape) -> Shape:
         at.require(len(source) <= len(target), "the target cannot have fewer axes than the input")
         for axis, size in enumerate(source, len(target) - len(source)):
             why = f"on axis {axis} the input must have the target's size, or 1"
             at.require(any_of(eq(size, target[axis]), eq(size, 1)), why, (size, target[axis]))
         return target
 
-    def run(self, at: Call) -> Array:
+    def run(self, at: RunContext) -> Array:
         return np.broadcast_to(at.array(0), numbers(self.target(at)))
 
 
@@ -72,12 +72,12 @@ class Tile(Rearrange):
             at.require(count is None or count >= 0, "a number of repeats cannot be negative")
         return counts
 
-    def shape(self, at: Site) -> Shape:
+    def shape(self, at: ShapeContext) -> Shape:
         pairs = zip(at.shape(0), self.repeats(at))
         return named(at, tuple([None if count is None else size * count for size, count in pairs]))
 
-    def explain(self, at: Site) -> str:
+    def explain(self, at: ShapeContext) -> str:
         return f"Repeats {listed(at.shape(0))} {listed(self.repeats(at))} times."
 
-    def run(self, at: Call) -> Array:
+    def run(self, at: RunContext) -> Array:
         return np.tile(at.array(0), numbers(self.repeats(at)))

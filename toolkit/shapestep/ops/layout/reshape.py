@@ -1,10 +1,10 @@
 """Ops that change only the shape: the elements keep their order."""
 
 from shapestep.dims import Shape, eq, ne, product
-from shapestep.ops import Call, Operands, Rearrange, Site, lite_op, onnx_op
+from shapestep.ops import Operands, Rearrange, RunContext, ShapeContext, lite_op, onnx_op
+from shapestep.ops.core.operands import Undecided
 from shapestep.ops.layout.sizes import Sizes, known_ints, listed, named, numbers, proves, same
 from shapestep.ops.layout.target import resolve_target
-from shapestep.ops.operands import Undecided
 from shapestep_kernels.arrays import Array
 
 
@@ -16,10 +16,10 @@ class Reshape(Rearrange):
     def new_shape(self, at: Operands) -> Sizes:
         raise NotImplementedError
 
-    def shape(self, at: Site) -> Shape:
+    def shape(self, at: ShapeContext) -> Shape:
         return named(at, self.new_shape(at))
 
-    def run(self, at: Call) -> Array:
+    def run(self, at: RunContext) -> Array:
         return at.array(0).reshape(at.settled(lambda: numbers(self.new_shape(at))))
 
 
@@ -39,14 +39,14 @@ class ReshapeTo(Reshape):
     def new_shape(self, at: Operands) -> Sizes:
         return resolve_target(at, self.target(at), zero_copies=self.zero_copies)
 
-    def shape(self, at: Site) -> Shape:
+    def shape(self, at: ShapeContext) -> Shape:
         if at.fact(0).shape is not None:
             return super().shape(at)
         least = int(self.zero_copies)
         sizes = [size if size is not None and at.proves(size >= least) else None for size in self.target(at)]
         return named(at, tuple(sizes))
 
-    def explain(self, at: Site) -> str:
+    def explain(self, at: ShapeContext) -> str:
         source, target = at.shape(0), self.target(at)
         notes = ["-1 takes what is left"] * (-1 in target)
         notes += ["0 copies the input's size"] * (0 in target and self.zero_copies)
@@ -79,10 +79,10 @@ class Flatten(Reshape):
         at.require(abs(axis) <= len(source), f"there is no axis {axis} at rank {len(source)}")
         return product(source[:axis]), product(source[axis:])
 
-    def shape(self, at: Site) -> Shape:
+    def shape(self, at: ShapeContext) -> Shape:
         return named(at, (None, None)) if at.fact(0).shape is None else super().shape(at)
 
-    def explain(self, at: Site) -> str:
+    def explain(self, at: ShapeContext) -> str:
         source, axis = at.shape(0), self.attr("axis", 1)
         return f"Multiplies {listed(source[:axis])} into rows and {listed(source[axis:])} into columns."
 
@@ -103,7 +103,7 @@ class Squeeze(Reshape):
             same(at, source[axis], 1, f"axis {axis} must have size 1 to be dropped")
         return tuple([size for axis, size in enumerate(source) if axis not in dropped])
 
-    def explain(self, at: Site) -> str:
+    def explain(self, at: ShapeContext) -> str:
         axes = self.listed_axes(at)
         return f"Drops {f'the axes {list(axes)}' if axes else 'axes of size 1'} from {listed(at.shape(0))}."
 
@@ -148,7 +148,7 @@ class Unsqueeze(Reshape):
             sizes.insert(axis, 1)
         return tuple(sizes)
 
-    def explain(self, at: Site) -> str:
+    def explain(self, at: ShapeContext) -> str:
         axes = self.listed_axes(at)
         return self.rule if axes is None else f"Inserts a 1 at {list(axes)} into {listed(at.shape(0))}."
 

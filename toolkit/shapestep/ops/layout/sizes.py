@@ -4,18 +4,18 @@ from collections.abc import Iterable
 from typing import TypeAlias
 
 from shapestep.dims import Cond, Dim, Shape, any_of, eq
-from shapestep.ops import Operands, Site, Unknown
+from shapestep.ops import Operands, ShapeContext, Unknown
 
 Sizes: TypeAlias = tuple[Dim | None, ...]
 """A shape with None where data decides. During execution it holds plain ints."""
 
 
 def proves(at: Operands, condition: Cond) -> bool:
-    return at.proves(condition) if isinstance(at, Site) else bool(condition)
+    return at.proves(condition) if isinstance(at, ShapeContext) else bool(condition)
 
 
 def same(at: Operands, first: Dim, second: Dim, why: str) -> Dim:
-    if isinstance(at, Site):
+    if isinstance(at, ShapeContext):
         return at.same(first, second, why)
     at.require(first == second, why)
     return first
@@ -47,7 +47,7 @@ def numbers(sizes: Iterable[Dim | None]) -> tuple[int, ...]:
     return tuple([size for size in sizes if isinstance(size, int)])
 
 
-def named(at: Site, sizes: Sizes, name: str = "size") -> Shape:
+def named(at: ShapeContext, sizes: Sizes, name: str = "size") -> Shape:
     """Give each size that data decides a symbol."""
     return tuple(
         [

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from shapestep.dims import Dim, Shape, all_of, any_of, ceil_div, clamp, eq, maximum, minimum, ne, select
-from shapestep.ops import Call, Extent, Operands, Rearrange, Site, lite_op, onnx_op
+from shapestep.ops import Extent, Operands, Rearrange, RunContext, ShapeContext, lite_op, onnx_op
 from shapestep.ops.layout.cuts import FAR, Cut, cut_between, from_front
 from shapestep.ops.layout.sizes import Sizes, known_ints, numbers, proves
 from shapestep_kernels import layout
@@ -31,7 +31,7 @@ class Slice(Rearrange):
         """Whether no axis is dropped and none is added."""
         return list(self.output_axes(at)) == list(range(at.rank(0)))
 
-    def keeps_everything(self, at: Site) -> bool:
+    def keeps_everything(self, at: ShapeContext) -> bool:
         """Whether the output provably holds every element of the input, in their order."""
         return all(
             cut.length is not None
@@ -41,7 +41,7 @@ class Slice(Rearrange):
             for size, cut in zip(at.shape(0), self.cuts(at))
         )
 
-    def shape(self, at: Site) -> Shape:
+    def shape(self, at: ShapeContext) -> Shape:
         source, cuts = at.shape(0), self.cuts(at)
         counts: list[Dim] = []
         for axis, (size, cut) in enumerate(zip(source, cuts)):
@@ -53,7 +53,7 @@ class Slice(Rearrange):
                 self._check_for_placeholder(at, axis, cut)
         return tuple([1 if axis is None else counts[axis] for axis in self.output_axes(at)])
 
-    def _check_for_placeholder(self, at: Site, axis: int, cut: Cut) -> None:
+    def _check_for_placeholder(self, at: ShapeContext, axis: int, cut: Cut) -> None:
         """Converters that hold a dynamic size as 1 write `[0:1]` where the model said `[:]`."""
         size = at.shape(0)[axis]
         if cut.start != 0 or cut.length not in (1, minimum(size, 1)) or not self.keeps_axes(at):
@@ -64,14 +64,14 @@ class Slice(Rearrange):
                 "like a converter's placeholder for the whole axis; if so, the model is right only at size 1."
             )
 
-    def _means_to_keep(self, at: Site, axis: int) -> bool:
+    def _means_to_keep(self, at: ShapeContext, axis: int) -> bool:
         """Whether the file suggests that the axis was to stay whole, as by naming it alike on both sides."""
         before, after = self.node.input(0).declared.shape, self.node.output().declared.shape
         if before is None or after is None or not len(before) == len(after) == at.rank(0):
             return False
         return isinstance(after[axis], str) and before[axis] == after[axis]
 
-    def extent(self, at: Site) -> Extent | None:
+    def extent(self, at: ShapeContext) -> Extent | None:
         fact = at.fact(0)
         if fact.formulas is not None or (fact.data is None and fact.extent is None):
             return None
@@ -81,7 +81,7 @@ class Slice(Rearrange):
             return None
         return _extent_in_progression(fact.data.array, self.cuts(at))
 
-    def explain(self, at: Site) -> str:
+    def explain(self, at: ShapeContext) -> str:
         kept = [
             f"{cut} of the {size} on axis {axis}"
             for axis, (size, cut) in enumerate(zip(at.shape(0), self.cuts(at)))
@@ -89,11 +89,11 @@ class Slice(Rearrange):
         ]
         return f"Keeps {', and '.join(kept) or 'everything'}."
 
-    def run(self, at: Call) -> Array:
+    def run(self, at: RunContext) -> Array:
         *window, shape = at.settled(lambda: self._window(at))
         return layout.cut(at.array(0), *window).reshape(shape)
 
-    def _window(self, at: Call) -> tuple[Sequence[int], ...]:
+    def _window(self, at: RunContext) -> tuple[Sequence[int], ...]:
         """The starts, counts and steps, and the output's shape."""
         cuts = self.cuts(at)
         starts, counts, steps = (numbers(cut[part] for cut in cuts) for part in range(3))
@@ -215,7 +215,7 @@ class LiteStridedSlice(Slice):
             end = None if step is None else select(step > 0, size, -size - 1)
         return cut_between(at, size, start, end, step)
 
-    def _means_to_keep(self, at: Site, axis: int) -> bool:
+    def _means_to_keep(self, at: ShapeContext, axis: int) -> bool:
         """A converter that knows about dynamic sizes uses masks; one that spells out every end does not."""
         ends, has_masks = at.dims(2), self.attr("begin_mask", 0) or self.attr("end_mask", 0)
         if has_masks or not 1 < len(ends) == at.rank(0) or ends[axis] != 1:

@@ -4,7 +4,17 @@ from collections.abc import Sequence
 from typing import ClassVar
 
 from shapestep.dims import Shape, ceil_div, eq, select, total
-from shapestep.ops import Call, Fact, Operands, Outputs, Rearrange, Site, Unknown, lite_op, onnx_op
+from shapestep.ops import (
+    Fact,
+    Operands,
+    Outputs,
+    Rearrange,
+    RunContext,
+    ShapeContext,
+    Unknown,
+    lite_op,
+    onnx_op,
+)
 from shapestep.ops.layout.sizes import Sizes, listed, named, numbers, proves, replaced, same
 from shapestep_kernels import layout
 
@@ -44,11 +54,11 @@ class Split(Rearrange):
             at.require(length is None or length >= 0, "the parts must fit the axis")
         return lengths
 
-    def infer(self, at: Site) -> Sequence[Fact]:
+    def infer(self, at: ShapeContext) -> Sequence[Fact]:
         facts = [Fact(at.fact(self.source).dtype, shape) for shape in self._shapes(at)]
         return self.with_moved_formulas(at, facts)
 
-    def _shapes(self, at: Site) -> list[Shape]:
+    def _shapes(self, at: ShapeContext) -> list[Shape]:
         source = at.shape(self.source)
         try:
             axis = self.axis(at)
@@ -60,11 +70,11 @@ class Split(Rearrange):
         ]
         return [(*source[:axis], length, *source[axis + 1 :]) for length in lengths]
 
-    def explain(self, at: Site) -> str:
+    def explain(self, at: ShapeContext) -> str:
         axis = self.axis(at)
         return f"Cuts the {at.shape(self.source)[axis]} on axis {axis} into {listed(self.lengths(at))}."
 
-    def run(self, at: Call) -> Outputs:
+    def run(self, at: RunContext) -> Outputs:
         return tuple(layout.split(at.array(self.source), numbers(self.lengths(at)), self.axis(at)))
 
 
@@ -114,15 +124,15 @@ class Unstack(Rearrange):
         same(at, at.shape(0)[axis], count, f"axis {axis} must have one index for each of the {count} outputs")
         return axis
 
-    def infer(self, at: Site) -> Sequence[Fact]:
+    def infer(self, at: ShapeContext) -> Sequence[Fact]:
         source, axis = at.shape(0), self.axis(at)
         part = Fact(at.fact(0).dtype, source[:axis] + source[axis + 1 :])
         return self.with_moved_formulas(at, [part] * len(self.node.outputs))
 
-    def explain(self, at: Site) -> str:
+    def explain(self, at: ShapeContext) -> str:
         return f"Takes {listed(at.shape(0))} apart along axis {self.axis(at)}."
 
-    def run(self, at: Call) -> Outputs:
+    def run(self, at: RunContext) -> Outputs:
         axis = self.axis(at)
         parts = layout.split(at.array(0), [1] * len(self.node.outputs), axis)
         return tuple([part.squeeze(axis) for part in parts])

@@ -25,7 +25,7 @@ from shapestep.dims import (
     select,
 )
 from shapestep.dims.conditions import parts_of
-from shapestep.ops import Broken, Operands, Site
+from shapestep.ops import Broken, Operands, ShapeContext
 from shapestep.ops.layout.sizes import Sizes, is_empty, listed, named, proves
 
 _MOST_CASES = 32
@@ -39,7 +39,7 @@ class Reading(NamedTuple):
     size: Dim
 
 
-class Case(NamedTuple):
+class TargetCase(NamedTuple):
     """One reading for each element, what the input must be like for them, and the shape that results."""
 
     readings: tuple[Reading, ...]
@@ -58,7 +58,7 @@ def resolve_target(at: Operands, target: Sizes, *, zero_copies: bool) -> Shape:
         [] if size is None else _readings(at, size, source[axis : axis + 1], zero_copies)
         for axis, size in enumerate(target)
     ]
-    if isinstance(at, Site) and (None in target or math.prod(map(len, options)) > _MOST_CASES):
+    if isinstance(at, ShapeContext) and (None in target or math.prod(map(len, options)) > _MOST_CASES):
         options = _settled(at, options)
     combinations = list(itertools.product(*options))
     if len(combinations) == 1:
@@ -96,7 +96,7 @@ def _readings(at: Operands, size: Dim, beneath: Shape, zero_copies: bool) -> lis
     return [*readings, Reading(literal, size)]
 
 
-def _settled(at: Site, options: list[list[Reading]]) -> list[list[Reading]]:
+def _settled(at: ShapeContext, options: list[list[Reading]]) -> list[list[Reading]]:
     """Leave one reading for each element: a new symbol, unless the element count tells its size."""
     sizes = tuple([readings[0].size if len(readings) == 1 else None for readings in options])
     is_determined = sizes.count(None) == 1 and all(size is None or at.proves(size >= 1) for size in sizes)
@@ -107,7 +107,9 @@ def _settled(at: Site, options: list[list[Reading]]) -> list[list[Reading]]:
     ]
 
 
-def _possible_cases(at: Operands, combinations: list[tuple[Reading, ...]], zero_copies: bool) -> list[Case]:
+def _possible_cases(
+    at: Operands, combinations: list[tuple[Reading, ...]], zero_copies: bool
+) -> list[TargetCase]:
     source, cases = at.shape(0), []
     for readings in combinations:
         case = _case(source, readings, zero_copies)
@@ -136,15 +138,15 @@ def _any_plainly(at: Operands, alternatives: list[Cond]) -> Cond:
     return any_of(*plainer)
 
 
-def _case(source: Shape, readings: tuple[Reading, ...], zero_copies: bool) -> Case:
+def _case(source: Shape, readings: tuple[Reading, ...], zero_copies: bool) -> TargetCase:
     sizes = tuple([reading.size for reading in readings])
     given = tuple([size for size in sizes if size != -1])
     if len(given) == len(sizes):
-        return Case(readings, _holds_as_many(source, sizes), sizes)
+        return TargetCase(readings, _holds_as_many(source, sizes), sizes)
     if len(given) < len(sizes) - 1 or (zero_copies and 0 in given):
-        return Case(readings, False, sizes)
+        return TargetCase(readings, False, sizes)
     fits, left = _what_is_left(source, given, zero_copies)
-    return Case(readings, fits, tuple([left if size == -1 else size for size in sizes]))
+    return TargetCase(readings, fits, tuple([left if size == -1 else size for size in sizes]))
 
 
 def _cancelled(source: Shape, sizes: Shape) -> tuple[Shape, Shape, Shape]:
@@ -180,7 +182,7 @@ def _what_is_left(source: Shape, given: Shape, zero_copies: bool) -> tuple[Cond,
     return all_of(fits, eq(count % unit, 0)), count // unit
 
 
-def _size_on(axis: int, cases: list[Case]) -> Dim:
+def _size_on(axis: int, cases: list[TargetCase]) -> Dim:
     """One axis of the result, as a choice among what the cases make of it."""
     choices: dict[Cond, Dim] = {}
     for case in cases:

@@ -7,9 +7,19 @@ import numpy as np
 from shapestep.dims import Dim, Shape, eq, format_shape, product
 from shapestep.errors import UnsupportedError
 from shapestep.ir import Node, Quantization
-from shapestep.ops import Call, Op, Operands, Outputs, Site, lite_op, microsoft_op, onnx_op, resolve
-from shapestep.ops.fitting import ranked, require_broadcasts_to
-from shapestep.ops.fused import activated, quantization_of, saturated, scale_and_zero
+from shapestep.ops import (
+    Op,
+    Operands,
+    Outputs,
+    RunContext,
+    ShapeContext,
+    lite_op,
+    microsoft_op,
+    onnx_op,
+    resolve,
+)
+from shapestep.ops.core.fitting import ranked, require_broadcasts_to
+from shapestep.ops.core.fused import activated, quantization_of, saturated, scale_and_zero
 from shapestep.ops.linear.hybrid import hybrid_product, is_hybrid
 from shapestep.ops.linear.matmul import INNER_SIZES, MatrixProduct, last_two_swapped
 from shapestep_kernels import affine
@@ -59,7 +69,7 @@ class GemmProduct(MatrixProduct):
         """onnxruntime takes a vector for a row, which is how `fc(x.squeeze())` runs at batch 1."""
         return self.node.version < 29 and at.rank(self.sides[0]) == 1 and not self.attr("transA", 0)
 
-    def shape(self, at: Site) -> Shape:
+    def shape(self, at: ShapeContext) -> Shape:
         if self.node.version < 29 and not self._is_one_row(at):  # Since then, it may have any rank.
             ranked(at, self.sides[0], "the left side", 2)
         ranked(at, self.sides[1], "the right side", 2)
@@ -68,7 +78,7 @@ class GemmProduct(MatrixProduct):
             require_broadcasts_to(at, at.shape(self.addend), shape, "the bias must broadcast to the product")
         return shape
 
-    def run(self, at: Call) -> Outputs:
+    def run(self, at: RunContext) -> Outputs:
         left, right = self.operand(at, 0), self.operand(at, 1)
         left = left[None] if self._is_one_row(at) else left
         alpha, beta = self.attr("alpha", 1.0), self.attr("beta", 1.0)
@@ -94,11 +104,11 @@ class Gemm(GemmProduct, Dense):
 class FusedGemm(GemmProduct):
     """Gemm, then the ONNX op that `activation` names. It is no `Dense`, as nothing may be folded into it."""
 
-    def run(self, at: Call) -> Outputs:
+    def run(self, at: RunContext) -> Outputs:
         prefix, attrs = "activation_", self.node.attrs
         options = {name.removeprefix(prefix): attrs[name] for name in attrs if name.startswith(prefix)}
         node = Node(self.attr("activation"), self.node.outputs, self.node.outputs, options, version=13)
-        return resolve(node, self.module).run(Call(node, [super().run(at)]))
+        return resolve(node, self.module).run(RunContext(node, [super().run(at)]))
 
 
 @lite_op("FULLY_CONNECTED")
@@ -118,29 +128,29 @@ class FullyConnected(Dense):
         at.require(eq(product(shape) % depth, 0), "the input must split into rows as long as the weights'")
         return product(shape) // depth, features
 
-    def explain(self, at: Site) -> str:
+    def explain(self, at: ShapeContext) -> str:
         features, depth = at.shape(self.WEIGHTS)
         return f"{format_shape(at.shape(0))} is read as rows of {depth}, and each gives {features} features."
 
-    def _rows(self, at: Call) -> Array:
+    def _rows(self, at: RunContext) -> Array:
         if (layout := self.attr("weights_format", "DEFAULT")) != "DEFAULT":
             raise UnsupportedError(f"{self.node.label} stores its weights as {layout}, which has no kernel.")
         return at.array(0).reshape(-1, at.shape(self.WEIGHTS)[1])
 
-    def _unflattened(self, at: Call, result: Array) -> Array:
+    def _unflattened(self, at: RunContext, result: Array) -> Array:
         keeps_axes = self.attr("keep_num_dims", False)
         return result.reshape(*at.shape(0)[:-1], result.shape[1]) if keeps_axes else result
 
-    def _finished(self, at: Call, result: Array) -> Array:
+    def _finished(self, at: RunContext, result: Array) -> Array:
         if at.has(self.BIAS):
             result += at.array(self.BIAS).ravel()
         return self._unflattened(at, activated(result, self.node))
 
-    def run(self, at: Call) -> Array:
+    def run(self, at: RunContext) -> Array:
         self.shape(at)
         return self._finished(at, kernels.matmul(self._rows(at), at.array(self.WEIGHTS).T))
 
-    def run_quantized(self, at: Call) -> Outputs:
+    def run_quantized(self, at: RunContext) -> Outputs:
         if at.dtype(self.WEIGHTS).kind == "f":
             return super().run_quantized(at)
         self.shape(at)
@@ -158,14 +168,14 @@ class FullyConnected(Dense):
         sums *= scale * quantization.scale.astype(np.float64) / scale_and_zero(self.node.output())[0]
         return self._unflattened(at, saturated(affine.round_half_away(sums), self.node))
 
-    def _integer_weights(self, at: Call, quantization: Quantization) -> kernels.IntegerMatrix:
+    def _integer_weights(self, at: RunContext, quantization: Quantization) -> kernels.IntegerMatrix:
         weights = at.array(self.WEIGHTS).T
         if not is_hybrid(at):
             return kernels.IntegerMatrix.of(weights, quantization.zero_point)
         # Hybrid weights are signed and symmetric, though early converters labelled them uint8.
         return kernels.IntegerMatrix.of(weights.view(np.int8) if weights.dtype == np.uint8 else weights)
 
-    def _run_blockwise(self, at: Call, q: Quantization) -> Array:
+    def _run_blockwise(self, at: RunContext, q: Quantization) -> Array:
         weights = at.prepared(
             "weights",
             [self.WEIGHTS],

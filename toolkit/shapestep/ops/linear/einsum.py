@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from shapestep.dims import Dim, Shape, broadcast, can_broadcast, product
-from shapestep.ops import Broken, Call, Op, Site, onnx_op
+from shapestep.ops import Broken, Op, RunContext, ShapeContext, onnx_op
 from shapestep_kernels import matmul as kernels
 from shapestep_kernels.arrays import Array
 
@@ -54,7 +54,7 @@ class Einsum(Op):
     def equation(self) -> str:
         return str(self.attr("equation"))
 
-    def _sizes(self, at: Site) -> tuple[Equation, dict[str, Dim]]:
+    def _sizes(self, at: ShapeContext) -> tuple[Equation, dict[str, Dim]]:
         shapes = [at.shape(index) for index in range(len(self.node.inputs))]
         equation = Equation.parse(self.equation, [len(shape) for shape in shapes])
         sizes: dict[str, Dim] = {}
@@ -70,11 +70,11 @@ class Einsum(Op):
                 sizes[label] = broadcast(known, size)
         return equation, sizes
 
-    def shape(self, at: Site) -> Shape:
+    def shape(self, at: ShapeContext) -> Shape:
         equation, sizes = self._sizes(at)
         return tuple([sizes[label] for label in equation.output])
 
-    def explain(self, at: Site) -> str:
+    def explain(self, at: ShapeContext) -> str:
         sizes = ", ".join(f"{label} is {size}" for label, size in self._sizes(at)[1].items())
         return f"In {self.equation}, {sizes or 'there are no axes'}."
 
@@ -87,7 +87,7 @@ class Einsum(Op):
             sizes.update({label: size for label, size in zip(labels, shape) if size != 1})
         return len(shapes) * product(sizes.values())
 
-    def run(self, at: Call) -> Array:
+    def run(self, at: RunContext) -> Array:
         inputs, output = Equation.parse(self.equation, [array.ndim for array in at.inputs])
         known = sorted({label for labels in inputs for label in labels})
         *numbered, result = ([known.index(label) for label in labels] for labels in (*inputs, output))

@@ -3,14 +3,14 @@
 import numpy as np
 
 from shapestep.ir import Node
-from shapestep.ops import Call
-from shapestep.ops.fused import quantization_of
+from shapestep.ops import RunContext
+from shapestep.ops.core.fused import quantization_of
 from shapestep_kernels.arrays import Array
 from shapestep_kernels.fixed_point import quantize_rows
 from shapestep_kernels.matmul import IntegerMatrix, integer_matmul
 
 
-def is_hybrid(at: Call) -> bool:
+def is_hybrid(at: RunContext) -> bool:
     return at.dtype(0).kind == "f"
 
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from shapestep.ops import Call, Site, microsoft_op, onnx_op
+from shapestep.ops import RunContext, ShapeContext, microsoft_op, onnx_op
 from shapestep.ops.linear.dense import GemmProduct
 from shapestep.ops.linear.matmul import MatrixProduct
 from shapestep_kernels import matmul as kernels
@@ -30,11 +30,11 @@ class IntegerProduct(MatrixProduct):
     zero_points = (2, 3)
     """The optional inputs that hold each side's zero point."""
 
-    def left_steps(self, at: Call) -> Array:
+    def left_steps(self, at: RunContext) -> Array:
         index = self.zero_points[0]
         return kernels.centered(self.operand(at, 0), _per_row(at.array(index)) if at.has(index) else 0)
 
-    def sums(self, at: Call, left_steps: Array) -> Array:
+    def sums(self, at: RunContext, left_steps: Array) -> Array:
         index = self.zero_points[1]
 
         def right() -> kernels.IntegerMatrix:
@@ -60,10 +60,10 @@ def _requantized(sums: Array, scale: Array, zero_point: Array) -> Array:
 
 @onnx_op("MatMulInteger")
 class MatMulInteger(IntegerProduct):
-    def dtype(self, at: Site, output: int) -> DType:
+    def dtype(self, at: ShapeContext, output: int) -> DType:
         return np.dtype(np.int32)
 
-    def run(self, at: Call) -> Array:
+    def run(self, at: RunContext) -> Array:
         sums = self.sums(at, self.left_steps(at))
         # Only sums that needed float64 can overflow, and those wrap around.
         return (sums.astype(np.int64) if sums.dtype == np.float64 else sums).astype(np.int32)
@@ -74,10 +74,10 @@ class QLinearMatMul(IntegerProduct):
     sides = (0, 3)
     zero_points = (2, 5)
 
-    def dtype(self, at: Site, output: int) -> DType:
+    def dtype(self, at: ShapeContext, output: int) -> DType:
         return at.dtype(7)
 
-    def run(self, at: Call) -> Array:
+    def run(self, at: RunContext) -> Array:
         scale = _per_row(at.array(1)) * _per_column(at.array(4)) / _per_row(at.array(6))
         return _requantized(self.sums(at, self.left_steps(at)), scale, at.array(7))
 
@@ -86,10 +86,10 @@ class QLinearMatMul(IntegerProduct):
 class MatMulIntegerToFloat(IntegerProduct):
     zero_points = (4, 5)
 
-    def dtype(self, at: Site, output: int) -> DType:
+    def dtype(self, at: ShapeContext, output: int) -> DType:
         return at.dtype(2)
 
-    def run(self, at: Call) -> Array:
+    def run(self, at: RunContext) -> Array:
         scale = _per_column(at.array(2)) * _per_column(at.array(3))
         result = _scaled(self.sums(at, self.left_steps(at)), scale, at.optional(6))
         return result.astype(at.dtype(2), copy=False)
@@ -97,7 +97,7 @@ class MatMulIntegerToFloat(IntegerProduct):
 
 @microsoft_op("DynamicQuantizeMatMul")
 class DynamicQuantizeMatMul(IntegerProduct):
-    def run(self, at: Call) -> Array:
+    def run(self, at: RunContext) -> Array:
         steps, scale, zero_point = quantize_by_range(at.array(0))
         sums = self.sums(at, kernels.centered(steps, zero_point))
         return _scaled(sums, scale * _per_column(at.array(2)), at.optional(4))
@@ -109,10 +109,10 @@ class QGemm(IntegerProduct, GemmProduct):
     zero_points = (2, 5)
     addend = 6
 
-    def dtype(self, at: Site, output: int) -> DType:
+    def dtype(self, at: ShapeContext, output: int) -> DType:
         return at.dtype(8) if at.has(8) else np.dtype(np.float32)
 
-    def run(self, at: Call) -> Array:
+    def run(self, at: RunContext) -> Array:
         sums = self.sums(at, self.left_steps(at))
         if at.has(self.addend):
             sums = sums.astype(np.float64) + at.array(self.addend)

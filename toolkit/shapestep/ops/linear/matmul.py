@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from shapestep.dims import Dim, Shape, eq, format_shape, product
-from shapestep.ops import Broken, Call, Op, Site, lite_op, microsoft_op, onnx_op
-from shapestep.ops.fitting import ranked, require_shape
-from shapestep.ops.fused import requantized, scale_and_zero
+from shapestep.ops import Broken, Op, RunContext, ShapeContext, lite_op, microsoft_op, onnx_op
+from shapestep.ops.core.fitting import ranked, require_shape
+from shapestep.ops.core.fused import requantized, scale_and_zero
 from shapestep.ops.linear.hybrid import hybrid_product, is_hybrid
 from shapestep_kernels import matmul as kernels
 from shapestep_kernels.arrays import Array
@@ -30,15 +30,15 @@ class MatrixProduct(Op):
         order = self.order(side, len(shape))
         return shape if order is None else tuple([shape[axis] for axis in order])
 
-    def _shapes(self, at: Site) -> list[Shape]:
+    def _shapes(self, at: ShapeContext) -> list[Shape]:
         return [self._oriented(side, at.shape(index)) for side, index in enumerate(self.sides)]
 
-    def operand(self, at: Call, side: int) -> Array:
+    def operand(self, at: RunContext, side: int) -> Array:
         array = at.array(self.sides[side])
         order = self.order(side, array.ndim)
         return array if order is None else array.transpose(order)
 
-    def shape(self, at: Site) -> Shape:
+    def shape(self, at: ShapeContext) -> Shape:
         left, right = self._shapes(at)
         if not left or not right:
             raise Broken("a scalar is neither a matrix nor a vector")
@@ -46,7 +46,7 @@ class MatrixProduct(Op):
         at.require(eq(left[-1], rows), INNER_SIZES)
         return at.broadcast(left[:-2], right[:-2]) + left[-2:-1] + columns
 
-    def explain(self, at: Site) -> str:
+    def explain(self, at: ShapeContext) -> str:
         left, right = self._shapes(at)
         return f"{format_shape(left)} times {format_shape(right)} sums over the inner size {left[-1]}."
 
@@ -70,7 +70,7 @@ class MatMul(MatrixProduct):
     def order(self, side: int, rank: int) -> Sequence[int] | None:
         return last_two_swapped(range(rank)) if self.transposes(side) else None
 
-    def run(self, at: Call) -> Array:
+    def run(self, at: RunContext) -> Array:
         return kernels.matmul(self.operand(at, 0), self.operand(at, 1))
 
 
@@ -79,11 +79,11 @@ class BatchMatMul(MatMul):
     def transposes(self, side: int) -> bool:
         return bool(self.attr("adj_y" if side else "adj_x", False))
 
-    def shape(self, at: Site) -> Shape:
+    def shape(self, at: ShapeContext) -> Shape:
         at.require(min(at.rank(0), at.rank(1)) >= 2, "both sides must have at least two axes")
         return super().shape(at)
 
-    def run_quantized(self, at: Call) -> Array:
+    def run_quantized(self, at: RunContext) -> Array:
         left, right = self.operand(at, 0), self.operand(at, 1)
         if self.node.output().declared.dtype == np.int32:  # LiteRT then ignores scales and zero points.
             sums = kernels.integer_matmul(kernels.centered(left, 0), kernels.IntegerMatrix.of(right))
@@ -106,7 +106,7 @@ class FusedMatMul(MatrixProduct):
             axes = [*axes[1:-1], 0, rank - 1]
         return last_two_swapped(axes) if self.attr(f"trans{name}", 0) else axes
 
-    def run(self, at: Call) -> Array:
+    def run(self, at: RunContext) -> Array:
         return kernels.gemm(self.operand(at, 0), self.operand(at, 1), alpha=self.attr("alpha", 1.0))
 
 
@@ -114,7 +114,7 @@ class FusedMatMul(MatrixProduct):
 class GroupedMatMul(Op):
     rule = "Gives each row one result for each group that it selects."
 
-    def shape(self, at: Site) -> Shape:
+    def shape(self, at: ShapeContext) -> Shape:
         rows, inner = ranked(at, 0, "the input", 2)
         groups, depth, columns = ranked(at, 1, "the weights", 3)
         if self.attr("transB", 0):
@@ -128,7 +128,7 @@ class GroupedMatMul(Op):
     def flops(self, inputs: Sequence[Shape | None], outputs: Sequence[Shape]) -> Dim:
         return 2 * product(outputs[0]) * inputs[0][-1] if inputs[0] else 0
 
-    def run(self, at: Call) -> Array:
+    def run(self, at: RunContext) -> Array:
         weights, groups = at.array(1), at.array(2)
         at.require(bool(((groups >= 0) & (groups < len(weights))).all()), "each index must name a group")
         weights = weights.swapaxes(1, 2) if self.attr("transB", 0) else weights
@@ -139,7 +139,7 @@ class GroupedMatMul(Op):
 class Det(Op):
     rule = "Gives one number for each square matrix in the last two axes."
 
-    def shape(self, at: Site) -> Shape:
+    def shape(self, at: ShapeContext) -> Shape:
         shape = at.shape(0)
         at.require(len(shape) >= 2, "the input must have at least two axes")
         at.require(eq(shape[-2], shape[-1]), "the matrices must be square")
@@ -148,5 +148,5 @@ class Det(Op):
     def flops(self, inputs: Sequence[Shape | None], outputs: Sequence[Shape]) -> Dim:
         return 2 * product(inputs[0]) * inputs[0][-1] // 3 if inputs[0] else 0
 
-    def run(self, at: Call) -> Array:
+    def run(self, at: RunContext) -> Array:
         return kernels.determinant(at.array(0))

@@ -6,8 +6,8 @@ import numpy as np
 
 from shapestep.dims import Dim, Shape, eq, product
 from shapestep.errors import UnsupportedError
-from shapestep.ops import Call, Op, Site, lite_op, microsoft_op
-from shapestep.ops.fitting import ranked
+from shapestep.ops import Op, RunContext, ShapeContext, lite_op, microsoft_op
+from shapestep.ops.core.fitting import ranked
 from shapestep.ops.linear.matmul import INNER_SIZES
 from shapestep_kernels import packed_weights
 from shapestep_kernels.arrays import Array
@@ -19,12 +19,12 @@ class _PackedProduct(Op):
 
     rule = "Replaces the last axis, of K elements, with N features."
 
-    def shape(self, at: Site) -> Shape:
+    def shape(self, at: ShapeContext) -> Shape:
         shape = at.shape(0)
         at.require(bool(shape) and eq(shape[-1], self.attr("K")), INNER_SIZES)
         return (*shape[:-1], self.attr("N"))
 
-    def explain(self, at: Site) -> str:
+    def explain(self, at: ShapeContext) -> str:
         return f"Each run of {self.attr('K')} along the last axis gives {self.attr('N')} features."
 
     def flops(self, inputs: Sequence[Shape | None], outputs: Sequence[Shape]) -> Dim:
@@ -35,7 +35,7 @@ class _PackedProduct(Op):
 class MatMulNBits(_PackedProduct):
     """Multiplies in floats whatever `accuracy_level` allows, since that is only a lower bound."""
 
-    def run(self, at: Call) -> Array:
+    def run(self, at: RunContext) -> Array:
         bits = self.attr("bits", 4)
         if bits not in (2, 4, 8) or self.attr("weight_prepacked", 0):
             raise UnsupportedError(f"{self.node.label} runs only on 2, 4 or 8 bits that are not prepacked.")
@@ -52,7 +52,7 @@ class MatMulNBits(_PackedProduct):
 class MatMulBnb4(_PackedProduct):
     """The weights are in one of bitsandbytes' two 4-bit codes."""
 
-    def run(self, at: Call) -> Array:
+    def run(self, at: RunContext) -> Array:
         if not self.attr("transB", 1):
             raise UnsupportedError(f"{self.node.label} runs only with transB=1.")
         levels = packed_weights.NORMAL_FLOAT4 if self.attr("quant_type") else packed_weights.FLOAT4
@@ -71,7 +71,7 @@ class BinaryCodedFullyConnected(Op):
 
     rule = "Gives a row for each feature in the weights' clusters, and keeps the input's columns."
 
-    def shape(self, at: Site) -> Shape:
+    def shape(self, at: ShapeContext) -> Shape:
         depth, columns = ranked(at, 0, "the input", 2)
         if hidden := self.attr("weights_hidden_size", 0):
             at.require(eq(depth, hidden), INNER_SIZES)

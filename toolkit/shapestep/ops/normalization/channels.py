@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from shapestep.dims import Dim, Shape, eq, product
-from shapestep.ops import Call, Fact, Operands, Outputs, Site, lite_op, microsoft_op, onnx_op
-from shapestep.ops.fitting import ranked, require_broadcasts_to, require_shape
-from shapestep.ops.fused import activated
+from shapestep.ops import Fact, Operands, Outputs, RunContext, ShapeContext, lite_op, microsoft_op, onnx_op
+from shapestep.ops.core.fitting import ranked, require_broadcasts_to, require_shape
+from shapestep.ops.core.fused import activated
 from shapestep.ops.normalization.layer import Standardizing
 from shapestep_kernels import normalization as kernels
 from shapestep_kernels.activations import swish
@@ -41,10 +41,10 @@ class BatchNorm(Standardizing):
         at.require(len(shape) >= 1, "the input must have a batch axis")
         return (shape[1:2] if self.is_per_channel else shape[1:]) or (1,)
 
-    def dtype(self, at: Site, output: int) -> DType | None:
+    def dtype(self, at: ShapeContext, output: int) -> DType | None:
         return at.fact(self.MEAN if output else 0).dtype
 
-    def infer(self, at: Site) -> Sequence[Fact]:
+    def infer(self, at: ShapeContext) -> Sequence[Fact]:
         each = self._parameter_shape(at)
         for index in (self.GAIN, self.BIAS, self.MEAN, self.VARIANCE):
             require_shape(at, at.shape(index), each, _ONE_EACH)
@@ -54,7 +54,7 @@ class BatchNorm(Standardizing):
     def flops(self, inputs: Sequence[Shape | None], outputs: Sequence[Shape]) -> Dim:
         return super().flops(inputs, outputs) if self.is_training else 2 * product(outputs[0])
 
-    def run(self, at: Call) -> Outputs:
+    def run(self, at: RunContext) -> Outputs:
         x = at.array(0)
         axes = (0, *range(2, x.ndim)) if self.is_per_channel else (0,)
         spread = [1 if axis in axes else size for axis, size in enumerate(x.shape)]
@@ -91,13 +91,13 @@ class GroupNorm(Standardizing):
         for index in (self.GAIN, self.BIAS):
             require_shape(at, at.shape(index), (count,), _ONE_EACH)
 
-    def shape(self, at: Site) -> Shape:
+    def shape(self, at: ShapeContext) -> Shape:
         shape = at.shape(0)
         at.require(len(shape) >= 2, "the input must have a batch axis and a channel axis")
         self.check(at, shape[self.channel_axis])
         return shape
 
-    def run(self, at: Call) -> Array:
+    def run(self, at: RunContext) -> Array:
         x = np.moveaxis(at.array(0), self.channel_axis, 1)
         self.check(at, x.shape[1])
         groups, gain, bias = self.groups(x.shape[1]), at.array(self.GAIN), at.array(self.BIAS)
@@ -125,7 +125,7 @@ class FusedGroupNorm(GroupNorm):
     def groups(self, channels: Dim) -> Dim:
         return int(self.attr("groups"))
 
-    def run(self, at: Call) -> Array:
+    def run(self, at: RunContext) -> Array:
         result = super().run(at)
         return swish(result, alpha=1) if self.attr("activation") else result
 
@@ -153,11 +153,11 @@ class CircleInstanceNorm(Standardizing):
             require_broadcasts_to(at, (product(at.shape(index)),), (channels,), _ONE_EACH)
         return axes
 
-    def shape(self, at: Site) -> Shape:
+    def shape(self, at: ShapeContext) -> Shape:
         self._axes(at)
         return at.shape(0)
 
-    def run(self, at: Call) -> Array:
+    def run(self, at: RunContext) -> Array:
         x, axes = at.array(0), self._axes(at)
         gain, bias = (
             at.array(index).reshape((-1,) if x.ndim == 4 else (-1, 1)) for index in (self.GAIN, self.BIAS)

@@ -6,8 +6,8 @@ from typing import ClassVar
 import numpy as np
 
 from shapestep.dims import Dim, Shape, product
-from shapestep.ops import Call, Fact, Op, Operands, Outputs, Site, lite_op, onnx_op
-from shapestep.ops.fitting import require_broadcasts_to
+from shapestep.ops import Fact, Op, Operands, Outputs, RunContext, ShapeContext, lite_op, onnx_op
+from shapestep.ops.core.fitting import require_broadcasts_to
 from shapestep_kernels.arrays import DType
 from shapestep_kernels.normalization import Normalized, standardize
 
@@ -41,7 +41,7 @@ class TrailingNorm(Standardizing):
         rank = at.rank(0)
         return tuple(range(at.axis(self.axis, rank), rank))
 
-    def dtype(self, at: Site, output: int) -> DType | None:
+    def dtype(self, at: ShapeContext, output: int) -> DType | None:
         return self.statistics_dtype if output else super().dtype(at, output)
 
     @property
@@ -52,7 +52,7 @@ class TrailingNorm(Standardizing):
 
         return np.dtype(dtype_from_code(self.attr("stash_type")))
 
-    def infer(self, at: Site) -> Sequence[Fact]:
+    def infer(self, at: ShapeContext) -> Sequence[Fact]:
         shape, axes = at.shape(0), self.axes(at)
         for axis in axes:
             at.require(shape[axis] >= 1, "there must be something to normalize")
@@ -63,7 +63,7 @@ class TrailingNorm(Standardizing):
         outputs = range(len(self.node.outputs))
         return [Fact(self.dtype(at, index), statistics if index else shape) for index in outputs]
 
-    def normalized(self, at: Call) -> Normalized:
+    def normalized(self, at: RunContext) -> Normalized:
         x, gain, bias = at.array(0), at.optional(self.GAIN), at.optional(self.BIAS)
         return standardize(x, self.axes(at), gain, bias, epsilon=self.epsilon, center=self.centers)
 
@@ -74,7 +74,7 @@ class LayerNorm(TrailingNorm):
 
     centers = True
 
-    def run(self, at: Call) -> Outputs:
+    def run(self, at: RunContext) -> Outputs:
         result, dtype = self.normalized(at), self.statistics_dtype
         return result.output, result.mean.astype(dtype), result.inverse_deviation.astype(dtype)
 
@@ -85,7 +85,7 @@ class RmsNorm(TrailingNorm):
 
     centers = False
 
-    def run(self, at: Call) -> Outputs:
+    def run(self, at: RunContext) -> Outputs:
         result = self.normalized(at)
         return result.output, result.inverse_deviation.astype(self.statistics_dtype)
 
@@ -94,9 +94,9 @@ class RmsNorm(TrailingNorm):
 class OnnxRmsNorm(RmsNorm):
     """Its output has the type of the gain, not of the input."""
 
-    def dtype(self, at: Site, output: int) -> DType | None:
+    def dtype(self, at: ShapeContext, output: int) -> DType | None:
         return super().dtype(at, output) if output else at.fact(self.GAIN).dtype
 
-    def normalized(self, at: Call) -> Normalized:
+    def normalized(self, at: RunContext) -> Normalized:
         result = super().normalized(at)
         return result._replace(output=result.output.astype(at.dtype(self.GAIN), copy=False))

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from shapestep.dims import Dim, Shape, product
-from shapestep.ops import Call, Op, Operands, Site, lite_op, microsoft_op, onnx_op
+from shapestep.ops import Op, Operands, RunContext, ShapeContext, lite_op, microsoft_op, onnx_op
 from shapestep_kernels import affine
 from shapestep_kernels import softmax as kernels
 from shapestep_kernels.arrays import Array
@@ -30,7 +30,7 @@ class Competition(Op, ABC):
         first = at.axis(self.axis, rank)
         return range(first, rank if self.spans_later_axes else first + 1)
 
-    def shape(self, at: Site) -> Shape:
+    def shape(self, at: ShapeContext) -> Shape:
         self.axes(at)
         return at.shape(0)
 
@@ -46,7 +46,7 @@ class Competition(Op, ABC):
         runs = x.reshape(*x.shape[: axes.start], math.prod(x.shape[axes.start :]))
         return self.kernel(runs, -1, None).reshape(x.shape)
 
-    def run(self, at: Call) -> Array:
+    def run(self, at: RunContext) -> Array:
         return self.applied(at.array(0), self.axes(at), at.spare(0))
 
 
@@ -88,7 +88,7 @@ class QLinearSoftmax(Competition):
     def kernel(self, x: Array, axis: int, out: Array | None) -> Array:
         return kernels.softmax(x, axis, out=out)
 
-    def run(self, at: Call) -> Array:
+    def run(self, at: RunContext) -> Array:
         # The input's zero point shifts every element alike, which softmax ignores.
         weights = self.applied(affine.dequantize(at.array(0), at.array(1), np.zeros((), int)), self.axes(at))
         return affine.quantize(weights, at.array(3), at.array(4), at.dtype(0))

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from shapestep.dims import eq, implies, product
-from shapestep.ops import Call, Fact, Op, Operands, Outputs, Site, microsoft_op
-from shapestep.ops.fitting import ranked, require_broadcasts_to, require_shape
+from shapestep.ops import Fact, Op, Operands, Outputs, RunContext, ShapeContext, microsoft_op
+from shapestep.ops.core.fitting import ranked, require_broadcasts_to, require_shape
 from shapestep_kernels.arrays import Array, DType
 from shapestep_kernels.linear_quantization import dequantize
 from shapestep_kernels.normalization import standardize
@@ -24,10 +24,10 @@ class SkipLayerNorm(Op):
     centers = True
     bias = 4
 
-    def dtype(self, at: Site, output: int) -> DType | None:
+    def dtype(self, at: ShapeContext, output: int) -> DType | None:
         return np.dtype(np.float32) if output in (1, 2) else at.fact(0).dtype
 
-    def infer(self, at: Site) -> Sequence[Fact]:
+    def infer(self, at: ShapeContext) -> Sequence[Fact]:
         shape, skip = ranked(at, 0, "the input", 2, 3), ranked(at, 1, "the skip input", 2, 3)
         require_shape(at, skip[-2:], shape[-2:], _SKIP_FITS)
         at.require(implies(product(shape) >= 1, product(skip[:-2]) >= 1), "the skip input must not be empty")
@@ -37,7 +37,7 @@ class SkipLayerNorm(Op):
         shapes = (shape, statistics, statistics, shape)[: len(self.node.outputs)]
         return [Fact(self.dtype(at, index), shape) for index, shape in enumerate(shapes)]
 
-    def run(self, at: Call) -> Outputs:
+    def run(self, at: RunContext) -> Outputs:
         x, skip = at.array(0), at.array(1)
         at.require(skip.shape[-2:] == x.shape[-2:], _SKIP_FITS)
         # onnxruntime cycles through the skip input's samples, however many there are.
@@ -70,23 +70,23 @@ class EmbedLayerNorm(Op):
     IDS, SEGMENT_IDS, WORDS, POSITIONS, SEGMENTS, GAIN, BIAS, MASK, POSITION_IDS = range(9)
     TYPED_LIKE = WORDS
 
-    def dtype(self, at: Site, output: int) -> DType | None:
+    def dtype(self, at: ShapeContext, output: int) -> DType | None:
         return np.dtype(np.int32) if output == 1 else at.fact(self.TYPED_LIKE).dtype
 
     def _has_position_ids(self, at: Operands) -> bool:
         return at.has(self.POSITION_IDS)
 
-    def reals(self, at: Call, index: int, stored: Array) -> Array:
+    def reals(self, at: RunContext, index: int, stored: Array) -> Array:
         """What some elements of an input stand for."""
         return widened(stored)
 
-    def _rows(self, at: Call, table: int, ids: Array) -> Array:
+    def _rows(self, at: RunContext, table: int, ids: Array) -> Array:
         at.require(
             bool(((ids >= 0) & (ids < at.shape(table)[0])).all()), "each id must name a row of its table"
         )
         return self.reals(at, table, at.array(table)[ids])
 
-    def infer(self, at: Site) -> Sequence[Fact]:
+    def infer(self, at: ShapeContext) -> Sequence[Fact]:
         batch, length = tokens = ranked(at, self.IDS, "the token ids", 2)
         hidden = ranked(at, self.WORDS, "the word table", 2)[1]
         for index in filter(at.has, (self.SEGMENT_IDS, self.MASK)):
@@ -107,7 +107,7 @@ class EmbedLayerNorm(Op):
         shapes = ((batch, length, hidden), (batch,), (batch, length, hidden))[: len(self.node.outputs)]
         return [Fact(self.dtype(at, index), shape) for index, shape in enumerate(shapes)]
 
-    def run(self, at: Call) -> Outputs:
+    def run(self, at: RunContext) -> Outputs:
         ids, dtype = at.array(self.IDS), at.dtype(self.TYPED_LIKE)
         positions = at.array(self.POSITION_IDS) if self._has_position_ids(at) else np.arange(ids.shape[1])
         total = self._rows(at, self.WORDS, ids) + self._rows(
@@ -131,7 +131,7 @@ class QuantizedEmbedLayerNorm(EmbedLayerNorm):
     def _has_position_ids(self, at: Operands) -> bool:
         return False
 
-    def reals(self, at: Call, index: int, stored: Array) -> Array:
+    def reals(self, at: RunContext, index: int, stored: Array) -> Array:
         scale, zero = (
             at.array(first + index - self.WORDS).reshape(()) for first in (self.SCALES, self.ZERO_POINTS)
         )

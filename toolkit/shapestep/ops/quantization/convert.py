@@ -7,14 +7,14 @@ import numpy as np
 from shapestep.dims import Shape, all_of, any_of, ceil_div, eq
 from shapestep.formats.onnx.dtypes import dtype_from_code
 from shapestep.ir import Quantization
-from shapestep.ops.call import Call, Outputs
+from shapestep.ops.core.fact import Fact
+from shapestep.ops.core.fused import output_dtype, quantization_of, saturated, scale_and_zero
+from shapestep.ops.core.op import Op
+from shapestep.ops.core.operands import Operands
+from shapestep.ops.core.registry import lite_op, microsoft_op, onnx_op
+from shapestep.ops.core.run_context import Outputs, RunContext
+from shapestep.ops.core.shape_context import ShapeContext
 from shapestep.ops.elementwise.base import steps_of
-from shapestep.ops.fact import Fact
-from shapestep.ops.fused import output_dtype, quantization_of, saturated, scale_and_zero
-from shapestep.ops.op import Op
-from shapestep.ops.operands import Operands
-from shapestep.ops.registry import lite_op, microsoft_op, onnx_op
-from shapestep.ops.site import Site
 from shapestep_kernels import affine, integer_elementwise, linear_quantization
 from shapestep_kernels.arrays import Array, DType
 
@@ -32,10 +32,10 @@ class Conversion(Op):
         """The output's type."""
         return output_dtype(self.node)
 
-    def dtype(self, at: Site, output: int) -> DType | None:
+    def dtype(self, at: ShapeContext, output: int) -> DType | None:
         return self.target(at)
 
-    def run_quantized(self, at: Call) -> Outputs:
+    def run_quantized(self, at: RunContext) -> Outputs:
         return self.run(at)
 
 
@@ -46,10 +46,10 @@ class Quantize(Conversion):
 class Dequantize(Conversion):
     """From integers to reals."""
 
-    def convert(self, at: Call) -> Array:
+    def convert(self, at: RunContext) -> Array:
         raise NotImplementedError
 
-    def run(self, at: Call) -> Outputs:
+    def run(self, at: RunContext) -> Outputs:
         if self.node.input(0).constant is None:
             return self.convert(at)
         return at.prepared("reals", range(len(at.inputs)), lambda: _frozen(self.convert(at)))
@@ -64,13 +64,13 @@ class _ScaledByInputs(Conversion):
         axis = at.axis(self.attr("axis", 1), at.rank(0)) if scale.size != 1 else 0
         return Quantization(scale, zero_point, axis, self.attr("block_size", 0))
 
-    def spread(self, at: Call) -> tuple[Array, Array]:
+    def spread(self, at: RunContext) -> tuple[Array, Array]:
         """The scale and the zero point, shaped to broadcast against input 0."""
         q, shape = self.quantization(at), at.shape(0)
         scale, zero_point = (affine.spread(x, shape, q.axis, q.block_size) for x in (q.scale, q.zero_point))
         return scale, zero_point
 
-    def shape(self, at: Site) -> Shape:
+    def shape(self, at: ShapeContext) -> Shape:
         shape, scales = at.shape(0), at.fact(1).shape
         if scales is None or scales in ((), (1,)):
             return shape
@@ -96,7 +96,7 @@ class QuantizeLinear(_ScaledByInputs, Quantize):
         code = self.attr("output_dtype", 0)
         return at.dtype(2) if at.has(2) else dtype_from_code(code) if code else np.dtype(np.uint8)
 
-    def run(self, at: Call) -> Outputs:
+    def run(self, at: RunContext) -> Outputs:
         x, (scale, zero_point) = at.array(0), self.spread(at)
         if code := self.attr("precision", 0):
             x, scale = x.astype(dtype_from_code(code)), scale.astype(dtype_from_code(code))
@@ -113,7 +113,7 @@ class DequantizeLinear(_ScaledByInputs, Dequantize):
         code = self.attr("output_dtype", 0)
         return dtype_from_code(code) if code else at.dtype(1)
 
-    def convert(self, at: Call) -> Array:
+    def convert(self, at: RunContext) -> Array:
         return linear_quantization.dequantize(at.array(0), *self.spread(at), self.target(at))
 
 
@@ -122,7 +122,7 @@ class LiteQuantize(Quantize):
     def quantization(self, at: Operands) -> Quantization:
         return quantization_of(self.node.output())
 
-    def run(self, at: Call) -> Outputs:
+    def run(self, at: RunContext) -> Outputs:
         x, q = at.array(0), self.quantization(at)
         if x.dtype.kind == "f":
             return affine.quantize(x, q.scale, q.zero_point, self.target(at), q.axis, q.block_size)
@@ -135,7 +135,7 @@ class LiteDequantize(Dequantize):
     def quantization(self, at: Operands) -> Quantization | None:
         return None if at.dtype(0).kind == "f" else self.node.input(0).quantization
 
-    def convert(self, at: Call) -> Array:
+    def convert(self, at: RunContext) -> Array:
         x, q = at.array(0), self.quantization(at)
         reals = x if q is None else affine.dequantize(x, q.scale, q.zero_point, q.axis, q.block_size)
         return reals.astype(self.target(at), copy=False)
@@ -145,13 +145,13 @@ class LiteDequantize(Dequantize):
 class DynamicQuantize(Op):
     rule = "Converts each element, so the shape stays; the scale and the zero point are scalars."
 
-    def dtype(self, at: Site, output: int) -> DType | None:
+    def dtype(self, at: ShapeContext, output: int) -> DType | None:
         return np.dtype(np.float32 if output == 1 else np.uint8)
 
-    def infer(self, at: Site) -> Sequence[Fact]:
+    def infer(self, at: ShapeContext) -> Sequence[Fact]:
         return [Fact(self.dtype(at, index), shape) for index, shape in enumerate((at.fact(0).shape, (), ()))]
 
-    def run(self, at: Call) -> Outputs:
+    def run(self, at: RunContext) -> Outputs:
         return linear_quantization.quantize_by_range(at.array(0))
 
 
@@ -159,7 +159,7 @@ class DynamicQuantize(Op):
 class FakeQuantize(Op):
     rule = "Rounds each element to a grid, so the shape stays."
 
-    def run(self, at: Call) -> Outputs:
+    def run(self, at: RunContext) -> Outputs:
         levels = int(self.attr("narrow_range", False)), (1 << self.attr("num_bits")) - 1
         return linear_quantization.fake_quantize(at.array(0), self.attr("min"), self.attr("max"), *levels)
 

@@ -4,11 +4,11 @@ import numpy as np
 
 from shapestep.dims import Dim, Shape, ceil_div
 from shapestep.formats.onnx.dtypes import dtype_from_code
-from shapestep.ops.call import Call, Outputs
-from shapestep.ops.op import Op
-from shapestep.ops.operands import Operands
-from shapestep.ops.registry import onnx_op
-from shapestep.ops.site import Site
+from shapestep.ops.core.op import Op
+from shapestep.ops.core.operands import Operands
+from shapestep.ops.core.registry import onnx_op
+from shapestep.ops.core.run_context import Outputs, RunContext
+from shapestep.ops.core.shape_context import ShapeContext
 from shapestep_kernels.arrays import DType
 from shapestep_kernels.code_packing import Coding, pack, unpack
 
@@ -41,11 +41,11 @@ class PackCodes(_Packing):
     def dtype(self, at: Operands, output: int) -> DType:
         return dtype_from_code(self.attr("output_type", _UINT8))
 
-    def shape(self, at: Site) -> Shape:
+    def shape(self, at: ShapeContext) -> Shape:
         shape, axis = at.shape(0), self.axis(at)
         return (*shape[:axis], self.words(at, shape[axis], self.dtype(at, 0)), *shape[axis + 1 :])
 
-    def run(self, at: Call) -> Outputs:
+    def run(self, at: RunContext) -> Outputs:
         axis = self.axis(at)
         return pack(at.array(0).swapaxes(axis, -1), self.coding(at), self.dtype(at, 0)).swapaxes(axis, -1)
 
@@ -54,15 +54,15 @@ class PackCodes(_Packing):
 class UnpackCodes(_Packing):
     rule = "One axis grows from a number of words to the given number of codes."
 
-    def dtype(self, at: Site, output: int) -> DType:
+    def dtype(self, at: ShapeContext, output: int) -> DType:
         return np.dtype(np.uint8)
 
-    def shape(self, at: Site) -> Shape:
+    def shape(self, at: ShapeContext) -> Shape:
         shape, axis, (count,) = at.shape(0), self.axis(at), at.sizes(1, "codes")
         at.same(shape[axis], self.words(at, count, at.dtype(0)), "the codes must fill just the words given")
         return (*shape[:axis], count, *shape[axis + 1 :])
 
-    def run(self, at: Call) -> Outputs:
+    def run(self, at: RunContext) -> Outputs:
         axis, (count,) = self.axis(at), at.ints(1)
         is_filled = count >= 0 and at.shape(0)[axis] == self.words(at, count, at.dtype(0))
         at.require(is_filled, "the codes must fill just the words given")

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from shapestep.dims import Dim, Shape, eq, product
-from shapestep.ops import Call, Fact, Operands, Outputs, Site
-from shapestep.ops.fused import activated
+from shapestep.ops import Fact, Operands, Outputs, RunContext, ShapeContext
+from shapestep.ops.core.fused import activated
 from shapestep.ops.recurrent.layer import Recurrent
 from shapestep_kernels import affine
 from shapestep_kernels.arrays import Array
@@ -19,16 +19,16 @@ from shapestep_kernels.recurrent import Cell, Function, State, unroll
 class LiteRecurrent(Recurrent):
     """With float inputs and quantized weights it is a hybrid op, which quantizes its inputs on the fly."""
 
-    def run_quantized(self, at: Call) -> Outputs:
+    def run_quantized(self, at: RunContext) -> Outputs:
         return self.run(at) if at.dtype(0).kind == "f" else self.run_on_integers(at)
 
-    def run_on_integers(self, at: Call) -> Outputs:
+    def run_on_integers(self, at: RunContext) -> Outputs:
         return super().run_quantized(at)
 
     def activation(self, x: Array) -> Array:
         return activated(x.copy(), self.node)
 
-    def reals(self, at: Call, index: int) -> Array:
+    def reals(self, at: RunContext, index: int) -> Array:
         """An input as floats, whether or not it is stored that way."""
         x, q = at.array(index), self.node.input(index).quantization
         if q is None or x.dtype.kind == "f":
@@ -36,7 +36,7 @@ class LiteRecurrent(Recurrent):
         # Early converters stored these signed weights under the type uint8.
         return affine.dequantize(x.view(np.int8) if x.dtype == np.uint8 else x, q.scale, np.zeros(1, int))
 
-    def product_with(self, at: Call, indices: Sequence[int]) -> Function:
+    def product_with(self, at: RunContext, indices: Sequence[int]) -> Function:
         """Multiplication by the matrices at `indices`, with their results side by side."""
         weights = at.prepared(tuple(indices), indices, lambda: self._stacked(at, indices))
         if at.dtype(indices[0]).kind == "f" or at.rank(indices[0]) == 1:
@@ -48,14 +48,14 @@ class LiteRecurrent(Recurrent):
 
         return hybrid
 
-    def _stacked(self, at: Call, indices: Sequence[int]) -> Array:
+    def _stacked(self, at: RunContext, indices: Sequence[int]) -> Array:
         matrices = [self.reals(at, index) for index in indices]
         return np.concatenate([np.diag(rows) if rows.ndim == 1 else rows for rows in matrices]).T
 
 
 def require_state(at: Operands, index: int, batch: Dim, units: Dim) -> None:
     """A variable has a fixed size, which is what ties most of these models to one batch size."""
-    if not isinstance(at, Site) or at.fact(index).shape is not None:
+    if not isinstance(at, ShapeContext) or at.fact(index).shape is not None:
         why = f"its state {at.node.input(index).name!r} must have {units} entries for each item of the batch"
         at.require(eq(product(at.shape(index)), batch * units), why)
 
@@ -86,7 +86,7 @@ class LiteLayer(LiteRecurrent):
     def state_widths(self, at: Operands, direction: Direction) -> Sequence[Dim]:
         raise NotImplementedError
 
-    def cell(self, at: Call, direction: Direction) -> Cell:
+    def cell(self, at: RunContext, direction: Direction) -> Cell:
         raise NotImplementedError
 
     @property
@@ -117,16 +117,16 @@ class LiteLayer(LiteRecurrent):
             widths.append(states[0])
         return [sum(widths)] if self.attr("merge_outputs", False) else widths
 
-    def infer(self, at: Site) -> Sequence[Fact]:
+    def infer(self, at: ShapeContext) -> Sequence[Fact]:
         widths = self.output_widths(at)
         shapes: list[Shape] = [(*at.shape(0)[:-1], width) for width in widths]
         return [Fact(self.dtype(at, index), shape) for index, shape in enumerate(shapes)]
 
-    def explain(self, at: Site) -> str:
+    def explain(self, at: ShapeContext) -> str:
         units = " and ".join(map(str, self.output_widths(at)))
         return f"Turns the {at.shape(0)[-1]} features of each step into {units} units."
 
-    def run(self, at: Call) -> Outputs:
+    def run(self, at: RunContext) -> Outputs:
         self.output_widths(at)
         outputs = []
         for direction in self.directions:

@@ -8,8 +8,8 @@ import numpy as np
 
 from shapestep.dims import Dim, eq
 from shapestep.ir import Value
-from shapestep.ops import Call, Fact, Operands, Outputs, Site, lite_op
-from shapestep.ops.fused import scale_and_zero
+from shapestep.ops import Fact, Operands, Outputs, RunContext, ShapeContext, lite_op
+from shapestep.ops.core.fused import scale_and_zero
 from shapestep.ops.recurrent.lite_layer import Direction, LiteLayer
 from shapestep_kernels.arrays import Array
 from shapestep_kernels.integer_lstm import GATE_SCALE, IntegerGate, IntegerLstmCell, Projection, Scaled
@@ -53,7 +53,7 @@ class _LiteLstm(LiteLayer):
                 found[letter] = _GateInputs(first, first + _RECURRENT, first + _BIASES, *optional)
         return found
 
-    def cell(self, at: Call, direction: Direction) -> Cell:
+    def cell(self, at: RunContext, direction: Direction) -> Cell:
         by_letter = self.gates(at, direction)
         gates = by_letter.values()
         return LstmCell(
@@ -68,7 +68,7 @@ class _LiteLstm(LiteLayer):
             projection=self._projection(at, direction.weights),
         )
 
-    def _projection(self, at: Call, first: int) -> Function | None:
+    def _projection(self, at: RunContext, first: int) -> Function | None:
         if not at.has(first + _PROJECTION):
             return None
         product = self.product_with(at, [first + _PROJECTION])
@@ -89,7 +89,7 @@ class LiteBidirectionalLstm(_LiteLstm):
 class LiteSequenceLstm(_LiteLstm):
     directions = (Direction(weights=1, state=18),)
 
-    def run_on_integers(self, at: Call) -> Outputs:
+    def run_on_integers(self, at: RunContext) -> Outputs:
         if at.dtype(0) != np.int8 or len(self.attr("intermediates", ())) != len(_GATES) + 1:
             return super().run_on_integers(at)  # The rarer integer schemes go through floats.
         self.output_widths(at)
@@ -98,17 +98,17 @@ class LiteSequenceLstm(_LiteLstm):
         cell = self._integer_cell(at, direction)
         return (self.unrolled(cell, x, state, direction) + cell.output_zero).astype(np.int8)
 
-    def _steps(self, at: Call, index: int) -> Array:
+    def _steps(self, at: RunContext, index: int) -> Array:
         return at.array(index).astype(np.int64) - scale_and_zero(self.node.input(index))[1]
 
     def _scale(self, index: int) -> np.float32:
         """LiteRT combines scales in float32, so they are kept in that type."""
         return np.float32(scale_and_zero(self.node.input(index))[0])
 
-    def _scaled(self, at: Call, index: int, source: np.float32, target: np.float32) -> Scaled:
+    def _scaled(self, at: RunContext, index: int, source: np.float32, target: np.float32) -> Scaled:
         return Scaled(at.array(index).astype(np.int64), float(self._scale(index) * source / target))
 
-    def _integer_cell(self, at: Call, direction: Direction) -> IntegerLstmCell:
+    def _integer_cell(self, at: RunContext, direction: Direction) -> IntegerLstmCell:
         *sums, hidden = self.attr("intermediates")
         hidden_scale, hidden_zero = scale_and_zero(hidden)
         output_scale, memory_scale = self._scale(direction.state), self._scale(direction.state + 1)
@@ -133,7 +133,9 @@ class LiteSequenceLstm(_LiteLstm):
             projection=projection,
         )
 
-    def _integer_gate(self, at: Call, gate: _GateInputs, direction: Direction, total: Value) -> IntegerGate:
+    def _integer_gate(
+        self, at: RunContext, gate: _GateInputs, direction: Direction, total: Value
+    ) -> IntegerGate:
         target, one = np.float32(scale_and_zero(total)[0] if gate.norm_gain else GATE_SCALE), np.float32(1)
         memory_scale = self._scale(direction.state + 1)
         return IntegerGate(
@@ -162,7 +164,7 @@ class LiteLstm(LiteSequenceLstm):
     def matrices(self) -> Sequence[int]:
         return (2,) if self.is_basic else super().matrices()
 
-    def infer(self, at: Site) -> Sequence[Fact]:
+    def infer(self, at: ShapeContext) -> Sequence[Fact]:
         if not self.is_basic:
             return super().infer(at)
         (batch, features), (_, units), (rows, columns) = at.shape(0), at.shape(1), at.shape(2)
@@ -172,10 +174,10 @@ class LiteLstm(LiteSequenceLstm):
         widths = units, units, columns, rows
         return [Fact(self.dtype(at, index), (batch, width)) for index, width in enumerate(widths)]
 
-    def explain(self, at: Site) -> str:
+    def explain(self, at: ShapeContext) -> str:
         return self.rule if self.is_basic else super().explain(at)
 
-    def run(self, at: Call) -> Outputs:
+    def run(self, at: RunContext) -> Outputs:
         if not self.is_basic:
             return super().run(at)
         joined = np.hstack([at.array(0), at.array(1)])

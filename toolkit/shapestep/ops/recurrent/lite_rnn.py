@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from shapestep.dims import Dim, Shape, eq
-from shapestep.ops import Call, Operands, Site, lite_op
-from shapestep.ops.fused import saturated, scale_and_zero
+from shapestep.ops import Operands, RunContext, ShapeContext, lite_op
+from shapestep.ops.core.fused import saturated, scale_and_zero
 from shapestep.ops.recurrent.layer import Recurrent
 from shapestep.ops.recurrent.lite_layer import Direction, LiteLayer, LiteRecurrent, require_state
 from shapestep_kernels.arrays import Array
@@ -30,7 +30,7 @@ class LiteRnn(LiteLayer):
     def state_widths(self, at: Operands, direction: Direction) -> Sequence[Dim]:
         return at.shape(direction.weights)[:1]
 
-    def cell(self, at: Call, direction: Direction) -> Cell:
+    def cell(self, at: RunContext, direction: Direction) -> Cell:
         recurrent, bias = direction.weights + 1, direction.weights + 2
         return RnnCell(self.product_with(at, [recurrent]), at.array(bias), self.activation)
 
@@ -61,15 +61,15 @@ class Svdf(LiteRecurrent):
         require_state(at, 4, batch, filters * steps)
         return batch, filters // rank
 
-    def shape(self, at: Site) -> Shape:
+    def shape(self, at: ShapeContext) -> Shape:
         return self.checked_shape(at)
 
-    def run(self, at: Call) -> Array:
+    def run(self, at: RunContext) -> Array:
         self.checked_shape(at)
         features = self.product_with(at, [1])(at.array(0))
         return self.activation(self._filtered(at, features, self.reals(at, 2)))
 
-    def run_on_integers(self, at: Call) -> Array:
+    def run_on_integers(self, at: RunContext) -> Array:
         """As in LiteRT, only the range of the output's type stands in for the activation."""
         self.checked_shape(at)
         x, feature, time, memory = (np.float32(scale_and_zero(self.node.input(i))[0]) for i in (0, 1, 2, 4))
@@ -80,7 +80,7 @@ class Svdf(LiteRecurrent):
         factor = memory * time / np.float32(scale_and_zero(self.node.output())[0])
         return saturated(rescale(total, factor), self.node, (-np.inf, np.inf))
 
-    def _filtered(self, at: Call, features: Array, time_weights: Array) -> Array:
+    def _filtered(self, at: RunContext, features: Array, time_weights: Array) -> Array:
         total = svdf(features, at.array(4), time_weights, self.attr("rank"))
         return total + at.array(3) if at.has(3) else total
 
@@ -115,10 +115,10 @@ class CircleGru(Recurrent):
         require_state(at, 5, batch, units)
         return steps if self.attr("return_sequences", False) else 1, batch, units
 
-    def shape(self, at: Site) -> Shape:
+    def shape(self, at: ShapeContext) -> Shape:
         return self.checked_shape(at)
 
-    def run(self, at: Call) -> Array:
+    def run(self, at: RunContext) -> Array:
         self.checked_shape(at)
         (for_input, for_state), x, state = self._roles(at), at.array(0), at.array(5)
         none = np.zeros(3 * state.shape[-1], x.dtype)

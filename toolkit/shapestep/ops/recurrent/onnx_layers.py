@@ -6,7 +6,7 @@ from typing import ClassVar
 import numpy as np
 
 from shapestep.dims import Dim, Shape, eq
-from shapestep.ops import Call, Fact, Operands, Outputs, Site, microsoft_op, onnx_op
+from shapestep.ops import Fact, Operands, Outputs, RunContext, ShapeContext, microsoft_op, onnx_op
 from shapestep.ops.recurrent.layer import Recurrent
 from shapestep.ops.recurrent.onnx_activations import activations_of, after_clipping
 from shapestep_kernels.arrays import Array
@@ -25,7 +25,7 @@ class _OnnxLayer(Recurrent):
     states: ClassVar[int] = 1
     default_activations: ClassVar[tuple[str, ...]]
 
-    def cell(self, at: Call, direction: int, biases: Array, functions: Sequence[Function]) -> Cell:
+    def cell(self, at: RunContext, direction: int, biases: Array, functions: Sequence[Function]) -> Cell:
         """The cell of one direction. `biases` has a row for the input and one for the recurrence."""
         raise NotImplementedError
 
@@ -36,7 +36,7 @@ class _OnnxLayer(Recurrent):
         """[directions, gates * units, features]"""
         return at.shape(index)
 
-    def product_with(self, at: Call, index: int, direction: int) -> Function:
+    def product_with(self, at: RunContext, index: int, direction: int) -> Function:
         weights = widened(at.array(index)[direction]).T
         return lambda x: matmul(x, weights)
 
@@ -70,7 +70,7 @@ class _OnnxLayer(Recurrent):
             (_PEEPHOLES, (count, 3 * units), "P must fit the hidden size"),
         ]
         for index, wanted, why in optional:
-            if at.has(index) and not (isinstance(at, Site) and at.fact(index).shape is None):
+            if at.has(index) and not (isinstance(at, ShapeContext) and at.fact(index).shape is None):
                 _expect(at, at.shape(index), wanted, why)
         return steps, batch, units
 
@@ -78,18 +78,18 @@ class _OnnxLayer(Recurrent):
         count = len(self.directions)
         return (batch, count, units) if self.batch_first else (count, batch, units)
 
-    def infer(self, at: Site) -> Sequence[Fact]:
+    def infer(self, at: ShapeContext) -> Sequence[Fact]:
         steps, batch, units = self.sizes(at)
         state = self._state_shape(batch, units)
         sequence = (batch, steps, *state[1:]) if self.batch_first else (steps, *state)
         return [Fact(self.dtype(at, 0), state if i else sequence) for i in range(len(self.node.outputs))]
 
-    def explain(self, at: Site) -> str:
+    def explain(self, at: ShapeContext) -> str:
         steps, batch, units = self.sizes(at)
         ways = "in both directions" if len(self.directions) == 2 else "in one direction"
         return f"Runs {units} units over {steps} steps of a batch of {batch}, {ways}."
 
-    def run(self, at: Call) -> Outputs:
+    def run(self, at: RunContext) -> Outputs:
         self.sizes(at)
         passes = [self._run_direction(at, direction) for direction in range(len(self.directions))]
         sequence = np.stack([outputs for outputs, _ in passes], 1)
@@ -97,7 +97,7 @@ class _OnnxLayer(Recurrent):
         results = sequence.transpose(2, 0, 1, 3) if self.batch_first else sequence, *states
         return tuple(x.astype(at.dtype(0), copy=False) for x in results[: len(self.node.outputs)])
 
-    def _run_direction(self, at: Call, direction: int) -> tuple[Array, State]:
+    def _run_direction(self, at: RunContext, direction: int) -> tuple[Array, State]:
         x = widened(at.array(0).swapaxes(0, 1) if self.batch_first else at.array(0))
         inputs, lengths = self.product_with(at, _WEIGHTS, direction)(x), at.optional(_LENGTHS)
         steps, batch, rows = inputs.shape
@@ -136,7 +136,7 @@ class OnnxRnn(_OnnxLayer):
     gates = 1
     default_activations = ("Tanh",)
 
-    def cell(self, at: Call, direction: int, biases: Array, functions: Sequence[Function]) -> Cell:
+    def cell(self, at: RunContext, direction: int, biases: Array, functions: Sequence[Function]) -> Cell:
         return RnnCell(self.product_with(at, _RECURRENT, direction), biases.sum(0), *functions)
 
 
@@ -145,7 +145,7 @@ class OnnxGru(_OnnxLayer):
     gates = 3
     default_activations = ("Sigmoid", "Tanh")
 
-    def cell(self, at: Call, direction: int, biases: Array, functions: Sequence[Function]) -> Cell:
+    def cell(self, at: RunContext, direction: int, biases: Array, functions: Sequence[Function]) -> Cell:
         recurrent, reset_after = widened(at.array(_RECURRENT)[direction]), self.attr("linear_before_reset", 0)
         return GruCell(recurrent, biases[0], biases[1], reset_after, *functions)
 
@@ -156,7 +156,7 @@ class OnnxLstm(_OnnxLayer):
     states = 2
     default_activations = ("Sigmoid", "Tanh", "Tanh")
 
-    def cell(self, at: Call, direction: int, biases: Array, functions: Sequence[Function]) -> Cell:
+    def cell(self, at: RunContext, direction: int, biases: Array, functions: Sequence[Function]) -> Cell:
         peepholes = np.split(widened(at.array(_PEEPHOLES)[direction]), 3) if at.has(_PEEPHOLES) else None
         return LstmCell(
             self.product_with(at, _RECURRENT, direction),
@@ -181,7 +181,7 @@ class DynamicQuantizeLstm(OnnxLstm):
         directions, features, rows = at.shape(index)
         return directions, rows, features
 
-    def product_with(self, at: Call, index: int, direction: int) -> Function:
+    def product_with(self, at: RunContext, index: int, direction: int) -> Function:
         scale_index = self._SCALE_OF[index]
         scale, zero = at.array(scale_index)[direction], at.array(scale_index + 1)[direction]
         weights = at.prepared(

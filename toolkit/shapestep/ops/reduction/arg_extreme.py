@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from shapestep.dims import Dim, Shape, any_of, eq, format_shape, product
-from shapestep.ops import Call, Op, Operands, Site, lite_op, onnx_op
+from shapestep.ops import Op, Operands, RunContext, ShapeContext, lite_op, onnx_op
+from shapestep.ops.core.scalars import scalar
 from shapestep.ops.reduction.reduce import shape_without_known_axes
-from shapestep.ops.scalars import scalar
 from shapestep_kernels.arrays import Array, DType
 from shapestep_kernels.reduction import arg_extreme
 
@@ -44,16 +44,16 @@ class ArgExtreme(Op):
         at.require(any_of(shape[axis] >= 1, *no_results), "the searched axis cannot be empty")
         return axis
 
-    def dtype(self, at: Site, output: int) -> DType:
+    def dtype(self, at: ShapeContext, output: int) -> DType:
         return self.index_type
 
-    def shape(self, at: Site) -> Shape:
+    def shape(self, at: ShapeContext) -> Shape:
         shape, axis = at.shape(0), self.axis(at)
         if axis is None:
             return shape_without_known_axes(at, shape, keepdims=self.keepdims)
         return shape[:axis] + (1,) * self.keepdims + shape[axis + 1 :]
 
-    def explain(self, at: Site) -> str:
+    def explain(self, at: ShapeContext) -> str:
         if (axis := self.axis(at)) is None:
             return "Data decides which axis is searched."
         return f"Searching axis {axis} of {format_shape(at.shape(0))} leaves {format_shape(self.shape(at))}."
@@ -61,13 +61,13 @@ class ArgExtreme(Op):
     def flops(self, inputs: Sequence[Shape | None], outputs: Sequence[Shape]) -> Dim:
         return product(inputs[0] or ())
 
-    def run(self, at: Call) -> Array:
+    def run(self, at: RunContext) -> Array:
         axis = self.axis(at)
         assert axis is not None
         places = arg_extreme(at.array(0), axis, largest=self.largest, last=self.prefers_last)
         return (places if self.keepdims else places.squeeze(axis)).astype(self.index_type, copy=False)
 
-    def run_quantized(self, at: Call) -> Array:
+    def run_quantized(self, at: RunContext) -> Array:
         return self.run(at)
 
 

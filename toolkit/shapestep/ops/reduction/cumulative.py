@@ -5,8 +5,8 @@ from typing import ClassVar
 import numpy as np
 
 from shapestep.dims import Shape
-from shapestep.ops import Call, Extent, Op, Operands, Site, Unknown, lite_op, onnx_op
-from shapestep.ops.scalars import scalar
+from shapestep.ops import Extent, Op, Operands, RunContext, ShapeContext, Unknown, lite_op, onnx_op
+from shapestep.ops.core.scalars import scalar
 from shapestep_kernels.arrays import Array
 from shapestep_kernels.reduction import running
 
@@ -25,11 +25,11 @@ class Cumulative(Op):
         axis = scalar(at, 1)
         return at.axis(axis, at.rank(0)) if isinstance(axis, int) else None
 
-    def shape(self, at: Site) -> Shape:
+    def shape(self, at: ShapeContext) -> Shape:
         self.axis(at)
         return at.shape(0)
 
-    def run(self, at: Call) -> Array:
+    def run(self, at: RunContext) -> Array:
         return self.accumulated(at.array(0), at)
 
     def accumulated(self, x: Array, at: Operands) -> Array:
@@ -43,13 +43,13 @@ class Cumulative(Op):
 class CumSum(Cumulative):
     combine = np.add
 
-    def elements(self, at: Site) -> Array | None:
+    def elements(self, at: ShapeContext) -> Array | None:
         formulas = at.fact(0).formulas
         if formulas is None or at.dtype(0).kind != "i" or self.axis(at) is None:
             return None
         return None if None in formulas.ravel().tolist() else self.accumulated(formulas, at)
 
-    def extent(self, at: Site) -> Extent | None:
+    def extent(self, at: ShapeContext) -> Extent | None:
         """Positions are often made by summing a tensor of ones."""
         extent, axis = at.fact(0).extent, self.axis(at)
         if (

@@ -21,7 +21,7 @@ from shapestep.dims import (
     real_min,
     total,
 )
-from shapestep.ops import Call, Extent, Fact, Op, Operands, Site, Unknown
+from shapestep.ops import Extent, Fact, Op, Operands, RunContext, ShapeContext, Unknown
 from shapestep_kernels import reduction
 from shapestep_kernels.arrays import Array, DType
 
@@ -57,7 +57,7 @@ class Reduce(Op):
             return tuple([1 if axis in axes else dim for axis, dim in enumerate(shape)])
         return tuple([dim for axis, dim in enumerate(shape) if axis not in axes])
 
-    def shape(self, at: Site) -> Shape:
+    def shape(self, at: ShapeContext) -> Shape:
         shape = at.shape(0)
         try:
             return self.reduced(shape, self.axes(at))
@@ -67,7 +67,7 @@ class Reduce(Op):
                 raise
         return shape_without_known_axes(at, shape, keepdims=self.keepdims)
 
-    def elements(self, at: Site) -> Array | None:
+    def elements(self, at: ShapeContext) -> Array | None:
         formulas = at.fact(0).formulas
         if formulas is None:
             return None
@@ -80,7 +80,7 @@ class Reduce(Op):
         combined = [None if None in row else self.combine(row, at.dtype(0)) for row in rows]
         return np.array(combined, object).reshape(self._sizes(formulas.shape, axes))
 
-    def explain(self, at: Site) -> str:
+    def explain(self, at: ShapeContext) -> str:
         try:
             axes = self.axes(at)
         except Unknown:
@@ -94,10 +94,10 @@ class Reduce(Op):
     def flops(self, inputs: Sequence[Shape | None], outputs: Sequence[Shape]) -> Dim:
         return product(inputs[0] or ())
 
-    def run(self, at: Call) -> Array:
+    def run(self, at: RunContext) -> Array:
         return self.apply(type(self).kernel, at)
 
-    def apply(self, kernel: reduction.Reduction, at: Call) -> Array:
+    def apply(self, kernel: reduction.Reduction, at: RunContext) -> Array:
         x, axes = at.array(0), self.axes(at)
         result = kernel(x, axes)
         return result if self.keepdims else result.squeeze(axes)
@@ -106,7 +106,7 @@ class Reduce(Op):
         return [dim for dim in self.reduced(shape, axes) if isinstance(dim, int)]
 
 
-def shape_without_known_axes(at: Site, shape: Shape, *, keepdims: bool) -> Shape:
+def shape_without_known_axes(at: ShapeContext, shape: Shape, *, keepdims: bool) -> Shape:
     """What is left of a shape when data picks the reduced axes: one axis, unless they are kept."""
     why = "a size after a reduction whose axes are data"
     if keepdims:
@@ -138,7 +138,7 @@ class _ReduceExtreme(Reduce):
     def end_of(self, extent: Extent) -> Dim:
         raise NotImplementedError
 
-    def infer(self, at: Site) -> Sequence[Fact]:
+    def infer(self, at: ShapeContext) -> Sequence[Fact]:
         """The maximum of a whole range of positions is a formula, however long the range is."""
         [fact], source = super().infer(at), at.fact(0)
         is_single = fact.shape is not None and all(dim == 1 for dim in fact.shape)

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from shapestep.dims import Dim
-from shapestep.ops import Call, Operands, Outputs, lite_op
-from shapestep.ops.fused import saturated, scale_and_zero
+from shapestep.ops import Operands, Outputs, RunContext, lite_op
+from shapestep.ops.core.fused import saturated, scale_and_zero
 from shapestep.ops.reduction import reduce
 from shapestep_kernels import fixed_point
 from shapestep_kernels.arrays import Array
@@ -21,7 +21,7 @@ class _LiteReduce(reduce.Reduce):
     def listed_axes(self, at: Operands) -> Sequence[Dim | None]:
         return at.dims(1) if at.rank(0) else ()
 
-    def quantized_total(self, at: Call, divisor: int) -> Array:
+    def quantized_total(self, at: RunContext, divisor: int) -> Array:
         """The sum over a divisor. The division is folded into the multiplier, which loses a few bits."""
         scale, zero = scale_and_zero(self.node.input(0))
         total = self.apply(lambda x, axes: np.sum(x.astype(np.int64) - zero, axes, keepdims=True), at)
@@ -35,11 +35,11 @@ class _LiteReduce(reduce.Reduce):
 
 @lite_op("MEAN")
 class LiteMean(_LiteReduce, reduce.ReduceMean):
-    def run(self, at: Call) -> Array:
+    def run(self, at: RunContext) -> Array:
         mean = super().run(at)
         return np.full_like(mean, np.nan) if at.array(0).size == 0 and mean.dtype.kind == "f" else mean
 
-    def run_quantized(self, at: Call) -> Outputs:
+    def run_quantized(self, at: RunContext) -> Outputs:
         if at.dtype(0).kind == "f":
             return self.run(at)
         return self.quantized_total(at, max(math.prod(at.shape(0)[axis] for axis in self.axes(at)), 1))
@@ -47,7 +47,7 @@ class LiteMean(_LiteReduce, reduce.ReduceMean):
 
 @lite_op("SUM")
 class LiteSum(_LiteReduce, reduce.ReduceSum):
-    def run_quantized(self, at: Call) -> Outputs:
+    def run_quantized(self, at: RunContext) -> Outputs:
         return self.run(at) if at.dtype(0).kind == "f" else self.quantized_total(at, 1)
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from shapestep.dims import Dim, Shape
-from shapestep.ops import Operands, Site, onnx_op
+from shapestep.ops import Operands, ShapeContext, onnx_op
 from shapestep.ops.reduction import reduce
 
 
@@ -17,7 +17,7 @@ class _OnnxReduce(reduce.Reduce):
     def listed_axes(self, at: Operands) -> Sequence[Dim | None]:
         return range(at.rank(0)) if self._reduces_everything(at) else self._stated_axes(at)
 
-    def shape(self, at: Site) -> Shape:
+    def shape(self, at: ShapeContext) -> Shape:
         if at.fact(0).shape is None and not self.keepdims and self._reduces_everything(at):
             return ()
         return super().shape(at)

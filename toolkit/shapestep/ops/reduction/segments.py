@@ -3,9 +3,9 @@
 import numpy as np
 
 from shapestep.dims import Dim, Shape, maximum, product, select, total
-from shapestep.ops import Call, Op, Operands, Site, lite_op
-from shapestep.ops.fact import SMALL
-from shapestep.ops.scalars import count, scalar
+from shapestep.ops import Op, Operands, RunContext, ShapeContext, lite_op
+from shapestep.ops.core.fact import SMALL
+from shapestep.ops.core.scalars import count, scalar
 from shapestep_kernels.arrays import Array
 from shapestep_kernels.reduction import reduce_windows, segments
 
@@ -30,17 +30,17 @@ class Segments(Op):
 
     rule = "The axes that the ids cover become one axis, with an entry for each segment."
 
-    def segment_count(self, at: Site) -> Dim:
+    def segment_count(self, at: ShapeContext) -> Dim:
         return count(at, 2, "segments")
 
-    def shape(self, at: Site) -> Shape:
+    def shape(self, at: ShapeContext) -> Shape:
         shape, ids = at.shape(0), at.shape(1)
         at.require(len(ids) <= len(shape), "the ids cannot have more axes than the data")
         for pair in zip(shape, ids):
             at.same(*pair, "there must be one id for each slice")
         return self.segment_count(at), *shape[len(ids) :]
 
-    def elements(self, at: Site) -> Array | None:
+    def elements(self, at: ShapeContext) -> Array | None:
         """The converter multiplies sizes this way wherever an einsum merges axes."""
         sizes, ids, combine = at.fact(0).formulas, at.fact(1).data, _ON_SIZES.get(self._combiner)
         length = scalar(at, 2) if at.has(2) else None
@@ -55,7 +55,7 @@ class Segments(Op):
     def _combiner(self) -> str:
         return self.node.op.rpartition("_")[2]
 
-    def run(self, at: Call) -> Array:
+    def run(self, at: RunContext) -> Array:
         return segments(_COMBINERS[self._combiner], at.array(0), at.array(1), at.ints(2)[0])
 
 
@@ -63,14 +63,14 @@ class Segments(Op):
 class SortedSegmentSum(Segments):
     rule = "The first axis gets an entry for each id from 0 to the last."
 
-    def segment_count(self, at: Site) -> Dim:
+    def segment_count(self, at: ShapeContext) -> Dim:
         at.require(at.rank(1) == 1, "the ids must be a vector")
         slices = at.shape(1)[0]
         if extent := at.extent(1):
             return select(slices >= 1, extent.greatest + 1, 0)
         return at.fresh("segments", "the number of different segment ids", at_most=slices)
 
-    def run(self, at: Call) -> Array:
+    def run(self, at: RunContext) -> Array:
         ids = at.array(1)
         steps = np.diff(ids, prepend=-1)
         at.require(bool(np.isin(steps, (0, 1)).all() and ids.min(initial=0) == 0), "ids must count up from 0")
@@ -83,7 +83,7 @@ class ReduceWindow(Op):
 
     rule = "Each axis has an entry for each place where the window fits."
 
-    def shape(self, at: Site) -> Shape:
+    def shape(self, at: ShapeContext) -> Shape:
         self._check(at)
         counts: list[Dim] = []
         for length, size, stride, dilation in zip(at.shape(0), at.dims(2), at.dims(3), at.dims(4)):
@@ -93,7 +93,7 @@ class ReduceWindow(Op):
                 counts.append(maximum((length - (size - 1) * dilation - 1) // stride + 1, 0))
         return tuple(counts)
 
-    def run(self, at: Call) -> Array:
+    def run(self, at: RunContext) -> Array:
         self._check(at)
         combine = _COMBINERS[self.attr("reduce_function")]
         return reduce_windows(combine, at.array(0), at.array(1), at.ints(2), at.ints(3), at.ints(4))

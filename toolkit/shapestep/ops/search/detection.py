@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from shapestep.ops import Call, Fact, Op, Outputs, Site, register
+from shapestep.ops import Fact, Op, Outputs, RunContext, ShapeContext, register
 from shapestep_kernels import boxes
 from shapestep_kernels.arrays import Array, DType
 
@@ -19,16 +19,16 @@ class DetectionPostProcess(Op):
     def entries(self) -> int:
         return int(self.attr("max_detections") * self.attr("max_classes_per_detection"))
 
-    def dtype(self, at: Site, output: int) -> DType:
+    def dtype(self, at: ShapeContext, output: int) -> DType:
         return np.dtype(np.float32)
 
-    def infer(self, at: Site) -> Sequence[Fact]:
+    def infer(self, at: ShapeContext) -> Sequence[Fact]:
         if all(at.fact(index).shape is not None for index in range(3)):
             self._check(at)
         shapes = (1, self.entries, 4), (1, self.entries), (1, self.entries), (1,)
         return [Fact(self.dtype(at, index), shape) for index, shape in enumerate(shapes)]
 
-    def _check(self, at: Site) -> None:
+    def _check(self, at: ShapeContext) -> None:
         offsets, scores, anchors = map(at.shape, range(3))
         ranks = len(offsets), len(scores), len(anchors)
         at.require(ranks == (3, 3, 2), "the offsets and the scores must have three axes, and the anchors two")
@@ -39,7 +39,7 @@ class DetectionPostProcess(Op):
         at.require(scores[2] >= self.attr("num_classes"), "each class must have a score")
         at.require(scores[2] <= self.attr("num_classes") + 1, "only the background may have an extra score")
 
-    def run(self, at: Call) -> Outputs:
+    def run(self, at: RunContext) -> Outputs:
         (offsets,), (scores,) = at.array(0), at.array(1)
         scales = np.array([self.attr(f"{name}_scale") for name in "yxhw"], np.float32)
         corners = boxes.decode_boxes(offsets, at.array(2), scales)

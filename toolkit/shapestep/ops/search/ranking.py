@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from shapestep.dims import Dim
-from shapestep.ops import Call, Fact, Op, Operands, Outputs, Site, lite_op, onnx_op
-from shapestep.ops.scalars import count, scalar
+from shapestep.ops import Fact, Op, Operands, Outputs, RunContext, ShapeContext, lite_op, onnx_op
+from shapestep.ops.core.scalars import count, scalar
 from shapestep_kernels.arrays import Array, DType
 from shapestep_kernels.search import top_k
 
@@ -36,26 +36,26 @@ class TopK(Op):
         at.require(k <= length, "k cannot exceed the length of the searched axis")
         return k
 
-    def dtype(self, at: Site, output: int) -> DType | None:
+    def dtype(self, at: ShapeContext, output: int) -> DType | None:
         return self.index_type if output else at.fact(0).dtype
 
-    def infer(self, at: Site) -> Sequence[Fact]:
+    def infer(self, at: ShapeContext) -> Sequence[Fact]:
         source, axis = at.shape(0), self.axis(at)
         shape = (*source[:axis], self.checked_k(at), *source[axis + 1 :])
         return [Fact(self.dtype(at, 0), shape), Fact(self.dtype(at, 1), shape)]
 
-    def explain(self, at: Site) -> str:
+    def explain(self, at: ShapeContext) -> str:
         axis = self.axis(at)
         k = "k" if at.has(1) and scalar(at, 1) is None else self.checked_k(at)
         return f"Keeps {k} of the {at.shape(0)[axis]} elements along axis {axis}."
 
-    def run(self, at: Call) -> Outputs:
+    def run(self, at: RunContext) -> Outputs:
         k = self.checked_k(at)
         assert isinstance(k, int)
         values, places = top_k(at.array(0), k, self.axis(at), largest=self.largest)
         return values, places.astype(self.index_type, copy=False)
 
-    def run_quantized(self, at: Call) -> Outputs:
+    def run_quantized(self, at: RunContext) -> Outputs:
         return self.run(at)
 
 
@@ -83,6 +83,6 @@ class LiteTopK(TopK):
 class Bucketize(Op):
     """For each element, how many boundaries are at or below it."""
 
-    def run(self, at: Call) -> Array:
+    def run(self, at: RunContext) -> Array:
         boundaries = np.asarray(self.attr("boundaries", ()), np.float32)
         return np.asarray(np.searchsorted(boundaries, at.array(0), side="right"), np.int32)

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from shapestep.dims import Dim, Shape, any_of, eq, product
-from shapestep.ops import Call, Op, Operands, Site, lite_op, onnx_op
-from shapestep.ops.scalars import count, scalar
+from shapestep.ops import Op, Operands, RunContext, ShapeContext, lite_op, onnx_op
+from shapestep.ops.core.scalars import count, scalar
 from shapestep_kernels import spectral
 from shapestep_kernels.arrays import Array
 
@@ -64,7 +64,7 @@ class Dft(Fourier):
     def parts(self) -> int:
         return 1 if self.is_onesided and self.is_inverse else 2
 
-    def shape(self, at: Site) -> Shape:
+    def shape(self, at: ShapeContext) -> Shape:
         *dims, parts = at.shape(0)
         _check_parts(at, parts)
         axis = self.axis(at)
@@ -76,14 +76,14 @@ class Dft(Fourier):
             dims = [at.fresh("bins", "a size after a DFT whose axis is data") for _ in dims]
         return *dims, self.parts
 
-    def explain(self, at: Site) -> str:
+    def explain(self, at: ShapeContext) -> str:
         axis = self.axis(at)
         if axis is None or (at.has(1) and scalar(at, 1) is None):
             return "Data decides the axis or the length of the transform."
         length = self.length(at, axis)
         return f"A transform of length {length} along axis {axis} gives {self.bins(length)} numbers."
 
-    def run(self, at: Call) -> Array:
+    def run(self, at: RunContext) -> Array:
         x, axis = at.array(0), self.axis(at)
         _check_parts(at, x.shape[-1])
         assert axis is not None
@@ -123,17 +123,17 @@ class Stft(Fourier):
         at.require(frame <= samples, "a frame must fit the signal")
         return frame, count(at, 1, "step", at_least=1)
 
-    def shape(self, at: Site) -> Shape:
+    def shape(self, at: ShapeContext) -> Shape:
         (frame, step), (batch, samples) = self.framing(at), at.shape(0)[:2]
         return batch, (samples - frame) // step + 1, frame // 2 + 1 if self.attr("onesided", 1) else frame, 2
 
-    def explain(self, at: Site) -> str:
+    def explain(self, at: ShapeContext) -> str:
         if any(at.has(index) and scalar(at, index) is None for index in (1, 3)):
             return self.rule
         frame, step = self.framing(at)
         return f"A frame of {frame} with step {step} fits {self.shape(at)[1]} times."
 
-    def run(self, at: Call) -> Array:
+    def run(self, at: RunContext) -> Array:
         x, (frame, step) = at.array(0), self.framing(at)
         assert isinstance(frame, int) and isinstance(step, int)
         window = at.array(2) if at.has(2) else np.ones(frame)
@@ -146,14 +146,14 @@ class Stft(Fourier):
 class Rfft2d(Fourier):
     rule = "The last two axes become the transform's height, and its width // 2 + 1."
 
-    def shape(self, at: Site) -> Shape:
+    def shape(self, at: ShapeContext) -> Shape:
         height, width = self._checked(at, at.sizes(1, "fft_length"))
         return *at.shape(0)[:-2], height, width // 2 + 1
 
     def flops(self, inputs: Sequence[Shape | None], outputs: Sequence[Shape]) -> Dim:
         return super().flops(inputs, [(*outputs[0], 2)])
 
-    def run(self, at: Call) -> Array:
+    def run(self, at: RunContext) -> Array:
         self._checked(at, at.ints(1))
         height, width = at.ints(1)
         return spectral.rfft_2d(at.array(0), (height, width))

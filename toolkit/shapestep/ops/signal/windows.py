@@ -2,8 +2,8 @@
 
 from shapestep.dims import Shape
 from shapestep.formats.onnx.dtypes import dtype_from_code
-from shapestep.ops import Call, Op, Site, onnx_op
-from shapestep.ops.scalars import count
+from shapestep.ops import Op, RunContext, ShapeContext, onnx_op
+from shapestep.ops.core.scalars import count
 from shapestep_kernels.arrays import Array, DType
 from shapestep_kernels.spectral import cosine_window, mel_filters
 
@@ -13,7 +13,7 @@ class _Generated(Op):
     def result_type(self) -> DType:
         return dtype_from_code(self.attr("output_datatype", 1))
 
-    def dtype(self, at: Site, output: int) -> DType:
+    def dtype(self, at: ShapeContext, output: int) -> DType:
         return self.result_type
 
 
@@ -24,10 +24,10 @@ class CosineWindow(_Generated):
     def coefficients(self) -> tuple[float, ...]:
         raise NotImplementedError
 
-    def shape(self, at: Site) -> Shape:
+    def shape(self, at: ShapeContext) -> Shape:
         return (count(at, 0, "window"),)
 
-    def run(self, at: Call) -> Array:
+    def run(self, at: RunContext) -> Array:
         window = cosine_window(at.ints(0)[0], self.coefficients, periodic=self.attr("periodic", 1))
         return window.astype(self.result_type)
 
@@ -58,8 +58,8 @@ class HammingWindow(CosineWindow):
 class MelWeightMatrix(_Generated):
     rule = "Has a row for each of the dft_length // 2 + 1 bins, and a column for each mel band."
 
-    def shape(self, at: Site) -> Shape:
+    def shape(self, at: ShapeContext) -> Shape:
         return count(at, 1, "dft_length") // 2 + 1, count(at, 0, "bands")
 
-    def run(self, at: Call) -> Array:
+    def run(self, at: RunContext) -> Array:
         return mel_filters(*(at.array(index).item() for index in range(5))).astype(self.result_type)

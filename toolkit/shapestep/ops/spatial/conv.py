@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from shapestep.dims import Dim, eq, maximum
-from shapestep.ops.operands import Operands
-from shapestep.ops.registry import onnx_op
+from shapestep.ops.core.operands import Operands
+from shapestep.ops.core.registry import onnx_op
 from shapestep.ops.spatial.convolution import Convolution, TransposedConvolution
 from shapestep.ops.spatial.window import Window, auto_pad, onnx_padded, onnx_windows
 

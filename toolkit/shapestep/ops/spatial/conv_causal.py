@@ -5,12 +5,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from shapestep.dims import Dim, Shape, eq, product
-from shapestep.ops.call import Call, Outputs
-from shapestep.ops.fact import Fact
-from shapestep.ops.op import Op
-from shapestep.ops.operands import Operands
-from shapestep.ops.registry import onnx_op
-from shapestep.ops.site import Site
+from shapestep.ops.core.fact import Fact
+from shapestep.ops.core.op import Op
+from shapestep.ops.core.operands import Operands
+from shapestep.ops.core.registry import onnx_op
+from shapestep.ops.core.run_context import Outputs, RunContext
+from shapestep.ops.core.shape_context import ShapeContext
 from shapestep.ops.spatial.window import Window, numbers
 from shapestep_kernels.activations import swish
 from shapestep_kernels.convolution import conv_channels_first
@@ -36,14 +36,14 @@ class CausalConvWithState(Op):
                 at.require(eq(given, needed), "the past state must have the shape of the present one")
         return shape
 
-    def infer(self, at: Site) -> Sequence[Fact]:
+    def infer(self, at: ShapeContext) -> Sequence[Fact]:
         dtype = self.dtype(at, 0)
         return [Fact(dtype, at.shape(0)), Fact(dtype, self._state_shape(at))]
 
     def flops(self, inputs: Sequence[Shape | None], outputs: Sequence[Shape]) -> Dim:
         return 2 * product([*outputs[0], *(inputs[1] or ())[2:]])
 
-    def run(self, at: Call) -> Outputs:
+    def run(self, at: RunContext) -> Outputs:
         x, state_shape = at.array(0), numbers(self._state_shape(at))
         _, channels, length = x.shape
         stream = np.concatenate([at.array(3) if at.has(3) else np.zeros(state_shape, x.dtype), x], 2)

@@ -4,9 +4,9 @@ from typing import ClassVar
 
 import numpy as np
 
-from shapestep.ops.call import Call
-from shapestep.ops.registry import onnx_op
-from shapestep.ops.site import Site
+from shapestep.ops.core.registry import onnx_op
+from shapestep.ops.core.run_context import RunContext
+from shapestep.ops.core.shape_context import ShapeContext
 from shapestep.ops.spatial.conv import OnnxConvolution
 from shapestep_kernels import affine
 from shapestep_kernels.arrays import Array, DType
@@ -23,10 +23,10 @@ class ConvInteger(OnnxConvolution):
     zero_point_inputs = (2, 3)
     """Those of the data and of the weights."""
 
-    def dtype(self, at: Site, output: int) -> DType | None:
+    def dtype(self, at: ShapeContext, output: int) -> DType | None:
         return np.dtype(np.int32)
 
-    def run(self, at: Call) -> Array:
+    def run(self, at: RunContext) -> Array:
         x, weights = at.array(0), at.array(self.weights_input)
         x_zero, w_zero = (at.array(i) if at.has(i) else _NO_OFFSET for i in self.zero_point_inputs)
         filters = at.prepared(
@@ -46,10 +46,10 @@ class QLinearConv(ConvInteger):
     bias_input = 8
     zero_point_inputs = (2, 5)
 
-    def dtype(self, at: Site, output: int) -> DType | None:
+    def dtype(self, at: ShapeContext, output: int) -> DType | None:
         return at.fact(7).dtype
 
-    def run(self, at: Call) -> Array:
+    def run(self, at: RunContext) -> Array:
         sums, zero = super().run(at), at.array(7)
         steps = sums.astype(np.float32)
         steps *= self.by_channel(at.array(1) * at.array(4) / at.array(6), sums.ndim)

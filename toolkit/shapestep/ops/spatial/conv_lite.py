@@ -6,11 +6,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from shapestep.dims import Dim, Shape, eq, maximum
-from shapestep.ops.call import Call
-from shapestep.ops.fused import activated, quantization_of, requantized, scale_and_zero
-from shapestep.ops.operands import Operands
-from shapestep.ops.registry import lite_op
-from shapestep.ops.site import Site
+from shapestep.ops.core.fused import activated, quantization_of, requantized, scale_and_zero
+from shapestep.ops.core.operands import Operands
+from shapestep.ops.core.registry import lite_op
+from shapestep.ops.core.run_context import RunContext
+from shapestep.ops.core.shape_context import ShapeContext
 from shapestep.ops.spatial.conv import Conv, ConvTranspose
 from shapestep.ops.spatial.convolution import Convolution
 from shapestep.ops.spatial.window import MUST_FIT, Window, lite_windows
@@ -28,12 +28,12 @@ class LiteConvolution(Convolution):
     channel_axis = -1
     input_channel_axis = 3
 
-    def run_quantized(self, at: Call) -> Array:
+    def run_quantized(self, at: RunContext) -> Array:
         if at.dtype(self.weights_input).kind == "f":
             return self.run(at)
         return self._run_hybrid(at) if at.dtype(self.data_input).kind == "f" else self._run_integer(at)
 
-    def _run_integer(self, at: Call) -> Array:
+    def _run_integer(self, at: RunContext) -> Array:
         x = at.array(self.data_input)
         x_scale, x_zero = scale_and_zero(self.node.input(self.data_input))
         filters = self._filters(at, (1 << 8 * x.itemsize) - 1)
@@ -42,12 +42,12 @@ class LiteConvolution(Convolution):
         accumulator = self.biased(at, sums.astype(np.int64))
         return requantized(accumulator, scales, self.node, wide=x.itemsize == 2 and self._sums_in_int64(at))
 
-    def _sums_in_int64(self, at: Call) -> bool:
+    def _sums_in_int64(self, at: RunContext) -> bool:
         """For int16 data, the bias has the type of the accumulator."""
         index = self.bias_input
         return index is None or not at.has(index) or at.dtype(index) == np.int64
 
-    def _run_hybrid(self, at: Call) -> Array:
+    def _run_hybrid(self, at: RunContext) -> Array:
         """Each item of the batch is first quantized to int8 by its own range."""
         x, filters = at.array(self.data_input), self._filters(at, 255)
         rows = x.reshape(len(x), math.prod(x.shape[1:]))
@@ -64,7 +64,7 @@ class LiteConvolution(Convolution):
     def _weight_scales(self) -> Array:
         return quantization_of(self.node.input(self.weights_input)).scale.ravel()
 
-    def _filters(self, at: Call, largest_input: int) -> Array:
+    def _filters(self, at: RunContext, largest_input: int) -> Array:
         def prepare() -> Array:
             weights, axis = at.array(self.weights_input), self.output_channel_axis
             zero_point = quantization_of(self.node.input(self.weights_input)).zero_point
@@ -132,7 +132,7 @@ class LiteTransposeConv(LiteConvolution, ConvTranspose):
     def output_lengths(self, at: Operands) -> Shape:
         return tuple([dim for dim in at.dims(0)[1:-1] if dim is not None])
 
-    def shape(self, at: Site) -> Shape:
+    def shape(self, at: ShapeContext) -> Shape:
         data = at.shape(self.data_input)
         listed = at.dims(0) if at.fact(0).is_small else (None,) * len(data)
         at.require(len(listed) == len(data), "the output shape must have the rank of the input")
@@ -150,11 +150,11 @@ class LiteTransposeConv(LiteConvolution, ConvTranspose):
             at.require(given >= 1, _NOT_EMPTY)
             at.require(eq(window.places(length), given), "convolving the output must give the input's shape")
 
-    def convolve(self, at: Call, x: Array, weights: Array) -> Array:
+    def convolve(self, at: RunContext, x: Array, weights: Array) -> Array:
         self._check(at, at.ints(0))
         return super().convolve(at, x, weights)
 
-    def explain(self, at: Site) -> str:
+    def explain(self, at: ShapeContext) -> str:
         return self.rule
 
 

@@ -6,10 +6,10 @@ from typing import ClassVar
 import numpy as np
 
 from shapestep.dims import Dim, Shape, eq, product
-from shapestep.ops.call import Call
-from shapestep.ops.fused import activated
-from shapestep.ops.operands import Operands
-from shapestep.ops.site import Site
+from shapestep.ops.core.fused import activated
+from shapestep.ops.core.operands import Operands
+from shapestep.ops.core.run_context import RunContext
+from shapestep.ops.core.shape_context import ShapeContext
 from shapestep.ops.spatial.window import Windowed, numbers
 from shapestep_kernels import convolution
 from shapestep_kernels.arrays import Array
@@ -46,7 +46,7 @@ class Convolution(Windowed):
         at.require(eq(count % groups, 0), "the output channels must divide into the groups")
         return count
 
-    def output_channels(self, at: Site) -> Dim:
+    def output_channels(self, at: ShapeContext) -> Dim:
         count = self.filter_count(at)
         if self.bias_input is not None and at.has(self.bias_input):
             bias = at.fact(self.bias_input).shape
@@ -64,7 +64,7 @@ class Convolution(Windowed):
         channels = self.channel_axis % len(grid)
         return product([*grid[:channels], *grid[channels + 1 :], *weights])
 
-    def convolve(self, at: Call, x: Array, weights: Array) -> Array:
+    def convolve(self, at: RunContext, x: Array, weights: Array) -> Array:
         """The sums of products, for float `x` and `weights` that are laid out as the node's inputs are."""
         first = self.channel_axis == 1
         kernel = convolution.conv_channels_first if first else convolution.conv_channels_last
@@ -72,7 +72,7 @@ class Convolution(Windowed):
             weights = np.moveaxis(weights, (self.output_channel_axis, self.input_channel_axis), (0, 1))
         return kernel(x, weights, *at.settled(lambda: (self.slides(at), self.checked_groups(at)), ()))
 
-    def checked_groups(self, at: Call) -> int:
+    def checked_groups(self, at: RunContext) -> int:
         self.filter_count(at)
         return numbers([self.groups(at)])[0]
 
@@ -80,13 +80,13 @@ class Convolution(Windowed):
         """One value for each output channel, shaped to broadcast against an output of this rank."""
         return values.reshape(-1, *[1] * (rank - 2 if self.channel_axis == 1 else 0))
 
-    def biased(self, at: Call, sums: Array) -> Array:
+    def biased(self, at: RunContext, sums: Array) -> Array:
         """Add the bias in place."""
         if self.bias_input is not None and at.has(self.bias_input):
             sums += self.by_channel(at.array(self.bias_input), sums.ndim)
         return sums
 
-    def run(self, at: Call) -> Array:
+    def run(self, at: RunContext) -> Array:
         x, index = at.array(self.data_input), self.weights_input
         weights = at.prepared("weights", [index], lambda: widened(at.array(index)))
         sums = self.biased(at, self.convolve(at, widened(x), weights))
@@ -101,15 +101,15 @@ class TransposedConvolution(Convolution):
     def flops(self, inputs: Sequence[Shape | None], outputs: Sequence[Shape]) -> Dim:
         return self._multiply_adds(inputs[self.data_input], inputs[self.weights_input]) * 2
 
-    def explain(self, at: Site) -> str:
+    def explain(self, at: ShapeContext) -> str:
         axes = zip(self.windows(at), self.lengths(at), map(at.solver.simplify, self.output_lengths(at)))
         parts = [f"A {window} spreads {length} elements over {reach}." for window, length, reach in axes]
         return " ".join(dict.fromkeys(parts))
 
-    def slides(self, at: Call) -> list[Slide]:
+    def slides(self, at: RunContext) -> list[Slide]:
         return [window.slide(length) for window, length in zip(self.windows(at), self.lengths(at))]
 
-    def convolve(self, at: Call, x: Array, weights: Array) -> Array:
+    def convolve(self, at: RunContext, x: Array, weights: Array) -> Array:
         filters = np.moveaxis(weights, (self.input_channel_axis, self.output_channel_axis), (0, 1))
         lengths = numbers(self.output_lengths(at))
         x = np.moveaxis(x, self.channel_axis, 1)

@@ -8,10 +8,10 @@ import numpy as np
 
 from shapestep.dims import Shape
 from shapestep.ir import Module, Node
-from shapestep.ops.call import Call
-from shapestep.ops.operands import Operands
-from shapestep.ops.registry import microsoft_op
-from shapestep.ops.site import Site
+from shapestep.ops.core.operands import Operands
+from shapestep.ops.core.registry import microsoft_op
+from shapestep.ops.core.run_context import RunContext
+from shapestep.ops.core.shape_context import ShapeContext
 from shapestep.ops.spatial.conv import OnnxConvolution
 from shapestep.ops.spatial.conv_integer import QLinearConv
 from shapestep.ops.spatial.pool import GlobalAveragePool, MaxPool, OnnxAveragePool, OnnxPool, Pool
@@ -36,7 +36,7 @@ _ACTIVATIONS: dict[str, Callable[..., Array]] = {
 class FusedConv(OnnxConvolution):
     """A convolution, plus a fourth input if there is one, then an activation."""
 
-    def run(self, at: Call) -> Array:
+    def run(self, at: RunContext) -> Array:
         y, name = super().run(at), self.attr("activation", "")
         at.require(name in _ACTIVATIONS, f"there is no fused activation {name!r}")
         if at.has(3):
@@ -76,13 +76,13 @@ class QLinearPool(EitherLayout):
     def windows(self, at: Operands) -> Sequence[Window]:
         return self._average.windows(at)
 
-    def shape(self, at: Site) -> Shape:
+    def shape(self, at: ShapeContext) -> Shape:
         return self._average.shape(at)
 
-    def explain(self, at: Site) -> str:
+    def explain(self, at: ShapeContext) -> str:
         return self._average.explain(at)
 
-    def run(self, at: Call) -> Array:
+    def run(self, at: RunContext) -> Array:
         x = at.array(0)
         x_zero, y_zero = (at.array(index) if at.has(index) else np.zeros((), x.dtype) for index in (2, 4))
         means = self._average.pooled(at, affine.dequantize(x, at.array(1), x_zero))

@@ -6,12 +6,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from shapestep.dims import Dim, Shape, all_of, any_of, clamp, eq, maximum, product
-from shapestep.ops.call import Call, Outputs
-from shapestep.ops.fact import Fact
-from shapestep.ops.fused import activated, quantized_range
-from shapestep.ops.operands import Operands
-from shapestep.ops.registry import lite_op, onnx_op
-from shapestep.ops.site import Site
+from shapestep.ops.core.fact import Fact
+from shapestep.ops.core.fused import activated, quantized_range
+from shapestep.ops.core.operands import Operands
+from shapestep.ops.core.registry import lite_op, onnx_op
+from shapestep.ops.core.run_context import Outputs, RunContext
+from shapestep.ops.core.shape_context import ShapeContext
 from shapestep.ops.spatial.window import (
     MUST_FIT,
     Window,
@@ -38,10 +38,10 @@ class Pool(Windowed):
         """Whether a last window may hang over the end of the padding."""
         return bool(self.attr("ceil_mode", 0))
 
-    def pooled(self, at: Call, x: Array) -> Array:
+    def pooled(self, at: RunContext, x: Array) -> Array:
         raise NotImplementedError
 
-    def run(self, at: Call) -> Outputs:
+    def run(self, at: RunContext) -> Outputs:
         x = at.array(0)
         return activated(self.pooled(at, widened(x)), self.node).astype(x.dtype, copy=False)
 
@@ -50,7 +50,7 @@ class Pool(Windowed):
 
 
 class MaxPool(Pool):
-    def pooled(self, at: Call, x: Array) -> Array:
+    def pooled(self, at: RunContext, x: Array) -> Array:
         return pooling.max_pool(x, self.slides(at), self.first_spatial_axis)
 
 
@@ -60,7 +60,7 @@ class AveragePool(Pool):
         """Whether the padding's zeros are part of the mean."""
         return bool(self.attr("count_include_pad", 0))
 
-    def pooled(self, at: Call, x: Array) -> Array:
+    def pooled(self, at: RunContext, x: Array) -> Array:
         slides, bounds = self.slides(at), []
         for length, window in zip(self.lengths(at), self.windows(at)):
             before, after = (window.pad_before, window.pad_after) if self.counts_padding else (0, 0)
@@ -72,7 +72,7 @@ class AveragePool(Pool):
 
 
 class LpPool(Pool):
-    def pooled(self, at: Call, x: Array) -> Array:
+    def pooled(self, at: RunContext, x: Array) -> Array:
         return pooling.lp_pool(x, self.slides(at), self.first_spatial_axis, self.attr("p", 2))
 
 
@@ -89,12 +89,12 @@ class OnnxPool(Pool):
         if self.ceil_mode and not auto_pad(self).startswith("SAME"):
             # Round up, but drop a last window that would start in the padding at the end.
             return (room + 2 * stride - 1 - maximum(window.pad_after + stride - window.span, 0)) // stride
-        if stride == 1 or (isinstance(at, Site) and at.proves(room >= 0)):
+        if stride == 1 or (isinstance(at, ShapeContext) and at.proves(room >= 0)):
             return window.places(length)
         # The division rounds toward zero, so a window too long by less than a stride still has one place.
         return maximum(window.places(length), clamp(room + stride, 0, 1))
 
-    def shape(self, at: Site) -> Shape:
+    def shape(self, at: ShapeContext) -> Shape:
         batch, *others = at.shape(0)
         is_filled = all_of(*[size >= 1 for size in others])
         at.require(any_of(eq(batch, 0), is_filled), "only the batch axis may be empty")
@@ -105,14 +105,14 @@ class OnnxPool(Pool):
 
 @onnx_op("MaxPool")
 class OnnxMaxPool(OnnxPool, MaxPool):
-    def infer(self, at: Site) -> Sequence[Fact]:
+    def infer(self, at: ShapeContext) -> Sequence[Fact]:
         shape = self.shape(at)
         return [Fact(self.dtype(at, output), shape) for output in range(len(self.node.outputs))]
 
-    def dtype(self, at: Site, output: int) -> DType | None:
+    def dtype(self, at: ShapeContext, output: int) -> DType | None:
         return np.dtype(np.int64) if output else at.fact(0).dtype
 
-    def run(self, at: Call) -> Outputs:
+    def run(self, at: RunContext) -> Outputs:
         maxima = super().run(at)
         if len(self.node.results) == 1 and self.node.outputs[0] is not None:
             return maxima
@@ -141,7 +141,7 @@ class GlobalPool(OnnxPool):
     def windows(self, at: Operands) -> Sequence[Window]:
         return [Window(length) for length in self.lengths(at)]
 
-    def explain(self, at: Site) -> str:
+    def explain(self, at: ShapeContext) -> str:
         return self.rule
 
     def flops(self, inputs: Sequence[Shape | None], outputs: Sequence[Shape]) -> Dim:
@@ -150,14 +150,14 @@ class GlobalPool(OnnxPool):
 
 @onnx_op("GlobalMaxPool")
 class GlobalMaxPool(GlobalPool, MaxPool):
-    def pooled(self, at: Call, x: Array) -> Array:
+    def pooled(self, at: RunContext, x: Array) -> Array:
         maxima: Array = x.max(tuple(range(2, x.ndim)), keepdims=True, initial=-np.inf)
         return maxima
 
 
 @onnx_op("GlobalAveragePool")
 class GlobalAveragePool(GlobalPool, AveragePool):
-    def pooled(self, at: Call, x: Array) -> Array:
+    def pooled(self, at: RunContext, x: Array) -> Array:
         lengths, first = numbers(self.lengths(at)), self.first_spatial_axis
         means: Array = x.sum(tuple(range(first, first + len(lengths))), keepdims=True) / math.prod(lengths)
         return means
@@ -184,7 +184,7 @@ class LitePool(Pool):
     def flops(self, inputs: Sequence[Shape | None], outputs: Sequence[Shape]) -> Dim:
         return product([*outputs[0], self.attr("filter_height"), self.attr("filter_width")])
 
-    def run(self, at: Call) -> Outputs:
+    def run(self, at: RunContext) -> Outputs:
         """LiteRT pools the stored integers: input and output share their quantization."""
         x = at.array(0)
         if x.dtype.kind not in "iu":
@@ -194,16 +194,16 @@ class LitePool(Pool):
             y = np.clip(y, *quantized_range(self.node))
         return y.astype(x.dtype, copy=False)
 
-    def run_quantized(self, at: Call) -> Outputs:
+    def run_quantized(self, at: RunContext) -> Outputs:
         return self.run(at)
 
-    def pooled_integers(self, at: Call, x: Array) -> Array:
+    def pooled_integers(self, at: RunContext, x: Array) -> Array:
         return round_half_away(self.pooled(at, x.astype(np.float64)))
 
 
 @lite_op("MAX_POOL_2D")
 class LiteMaxPool(LitePool, MaxPool):
-    def pooled_integers(self, at: Call, x: Array) -> Array:
+    def pooled_integers(self, at: RunContext, x: Array) -> Array:
         return self.pooled(at, x)
 
 
@@ -216,5 +216,5 @@ class LiteAveragePool(LitePool, AveragePool):
 class LiteL2Pool(LitePool):
     """A root mean square, where ONNX's LpPool is a norm."""
 
-    def pooled(self, at: Call, x: Array) -> Array:
+    def pooled(self, at: RunContext, x: Array) -> Array:
         return np.sqrt(LiteAveragePool(self.node, self.module).pooled(at, np.square(x)))

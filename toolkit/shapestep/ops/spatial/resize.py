@@ -6,10 +6,10 @@ from collections.abc import Callable, Mapping
 import numpy as np
 
 from shapestep.dims import Dim, format_shape
-from shapestep.ops.call import Call
-from shapestep.ops.op import Op
-from shapestep.ops.operands import Broken
-from shapestep.ops.site import Site
+from shapestep.ops.core.op import Op
+from shapestep.ops.core.operands import Broken
+from shapestep.ops.core.run_context import RunContext
+from shapestep.ops.core.shape_context import ShapeContext
 from shapestep_kernels import resize
 from shapestep_kernels.arrays import Array
 from shapestep_kernels.reduction import widened
@@ -47,11 +47,11 @@ class Resize(Op):
         """Whether taps outside the input are left out, instead of reading its edge."""
         return bool(self.attr("exclude_outside", 0))
 
-    def resized_axes(self, at: Site) -> tuple[int, ...]:
+    def resized_axes(self, at: ShapeContext) -> tuple[int, ...]:
         """The axes that the node may change. It leaves all others as they are."""
         raise NotImplementedError
 
-    def stretches(self, at: Call) -> Mapping[int, Stretch]:
+    def stretches(self, at: RunContext) -> Mapping[int, Stretch]:
         """The axes that this call changes."""
         raise NotImplementedError
 
@@ -81,7 +81,7 @@ class Resize(Op):
             return functools.partial(resize.cubic, a=self.attr("cubic_coeff_a", -0.75)), 2
         raise Broken(f"there is no resize mode {self.mode!r}")
 
-    def describe(self, at: Site, sizes: Mapping[int, Dim]) -> str:
+    def describe(self, at: ShapeContext, sizes: Mapping[int, Dim]) -> str:
         """The rule for these axes and their new sizes, in words."""
         if not sizes:
             return "Every axis keeps its size."
@@ -89,7 +89,7 @@ class Resize(Op):
         after = format_shape(tuple(map(at.solver.simplify, sizes.values())))
         return f"Interpolation ({self.mode}) takes axes {list(sizes)} from {before} to {after}."
 
-    def run(self, at: Call) -> Array:
+    def run(self, at: RunContext) -> Array:
         x, stretches = at.array(0), self.stretches(at)
         shape = [stretches[axis].size if axis in stretches else size for axis, size in enumerate(x.shape)]
         if 0 in shape:

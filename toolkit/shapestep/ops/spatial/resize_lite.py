@@ -5,10 +5,10 @@ from collections.abc import Mapping
 import numpy as np
 
 from shapestep.dims import Dim, Shape
-from shapestep.ops.call import Call
-from shapestep.ops.operands import Operands
-from shapestep.ops.registry import lite_op
-from shapestep.ops.site import Site
+from shapestep.ops.core.operands import Operands
+from shapestep.ops.core.registry import lite_op
+from shapestep.ops.core.run_context import RunContext
+from shapestep.ops.core.shape_context import ShapeContext
 from shapestep.ops.spatial.resize import Resize
 from shapestep_kernels import resize
 from shapestep_kernels.arrays import Array
@@ -30,7 +30,7 @@ class LiteResize(Resize):
     def nearest_mode(self) -> str:
         return "round_prefer_ceil" if self.align_corners else "floor"
 
-    def resized_axes(self, at: Site) -> tuple[int, ...]:
+    def resized_axes(self, at: ShapeContext) -> tuple[int, ...]:
         return 1, 2
 
     def _check(self, at: Operands, sizes: Shape) -> None:
@@ -39,7 +39,7 @@ class LiteResize(Resize):
             at.require(size >= 1, "an axis cannot be resized to nothing")
             at.require(length >= 1, "an empty axis cannot grow")
 
-    def shape(self, at: Site) -> Shape:
+    def shape(self, at: ShapeContext) -> Shape:
         listed = at.dims(1) if at.fact(1).is_small else (None, None)
         sizes = [
             at.fresh(name, f"the {name} asked for", at_least=1) if size is None else size
@@ -49,12 +49,12 @@ class LiteResize(Resize):
         batch, _, _, channels = at.shape(0)
         return (batch, *sizes, channels)
 
-    def explain(self, at: Site) -> str:
+    def explain(self, at: ShapeContext) -> str:
         listed = at.dims(1) if at.fact(1).is_small else ()
         sizes: dict[int, Dim] = {axis: size for axis, size in enumerate(listed, 1) if size is not None}
         return self.describe(at, sizes) if len(sizes) == 2 else self.rule
 
-    def stretches(self, at: Call) -> Mapping[int, Stretch]:
+    def stretches(self, at: RunContext) -> Mapping[int, Stretch]:
         sizes, shape = at.ints(1), at.shape(0)
         self._check(at, sizes)
         return {axis: Stretch(shape[axis], size, size / shape[axis]) for axis, size in enumerate(sizes, 1)}
@@ -62,7 +62,7 @@ class LiteResize(Resize):
     def coordinates(self, stretch: Stretch) -> Array:
         return resize.lite_coordinates(stretch, align_corners=self.align_corners, offset=self.half_pixel / 2)
 
-    def run_quantized(self, at: Call) -> Array:
+    def run_quantized(self, at: RunContext) -> Array:
         """The output shares the input's quantization."""
         return self.run(at)
 
@@ -95,7 +95,7 @@ class LiteResizeBilinear(LiteResize):
     def coordinates(self, stretch: Stretch) -> Array:
         return super().coordinates(stretch) - self.half_pixel / 2
 
-    def run(self, at: Call) -> Array:
+    def run(self, at: RunContext) -> Array:
         x = at.array(0)
         if x.dtype.kind not in "iu":
             return super().run(at)

@@ -20,10 +20,10 @@ from shapestep.dims import (
     real_min,
     to_real,
 )
-from shapestep.ops.call import Call
-from shapestep.ops.operands import Broken, Operands, Unknown
-from shapestep.ops.registry import onnx_op
-from shapestep.ops.site import Site
+from shapestep.ops.core.operands import Broken, Operands, Unknown
+from shapestep.ops.core.registry import onnx_op
+from shapestep.ops.core.run_context import RunContext
+from shapestep.ops.core.shape_context import ShapeContext
 from shapestep.ops.spatial.resize import Resize
 from shapestep_kernels import resize
 from shapestep_kernels.arrays import Array
@@ -93,13 +93,13 @@ class OnnxResize(Resize):
             zip(axes, map(Target, sizes) if policy == "stretch" else _in_proportion(lengths, sizes, policy))
         )
 
-    def shape(self, at: Site) -> Shape:
+    def shape(self, at: ShapeContext) -> Shape:
         shape = list(at.shape(0))
         for axis, (size, _) in self.targets(at).items():
             shape[axis] = at.fresh("resized", f"the size asked for on axis {axis}") if size is None else size
         return tuple(shape)
 
-    def resized_axes(self, at: Site) -> tuple[int, ...]:
+    def resized_axes(self, at: ShapeContext) -> tuple[int, ...]:
         def is_kept(length: Dim, size: Dim | None, scale: Real | None) -> bool:
             return (
                 size is not None and scale in (None, 1.0) and at.proves(eq(size, length)) and not self._crops
@@ -110,12 +110,12 @@ class OnnxResize(Resize):
             sorted(axis for axis, target in self.targets(at).items() if not is_kept(shape[axis], *target))
         )
 
-    def explain(self, at: Site) -> str:
+    def explain(self, at: ShapeContext) -> str:
         targets = self.targets(at)
         sizes = {axis: size for axis in self.resized_axes(at) if (size := targets[axis].size) is not None}
         return self.rule if any(size is None for size, _ in targets.values()) else self.describe(at, sizes)
 
-    def stretches(self, at: Call) -> Mapping[int, Stretch]:
+    def stretches(self, at: RunContext) -> Mapping[int, Stretch]:
         targets, shape, stretches = self.targets(at), at.shape(0), {}
         regions = at.array(1).reshape(2, len(targets)).T.tolist() if self._crops else [(0, 1)] * len(targets)
         for (axis, (size, scale)), (first, last) in zip(targets.items(), regions):
@@ -129,7 +129,7 @@ class OnnxResize(Resize):
         keeps_shape = all(stretch.size == stretch.length for stretch in stretches.values())
         return {} if keeps_shape and not self._crops else stretches
 
-    def run(self, at: Call) -> Array:
+    def run(self, at: RunContext) -> Array:
         y = super().run(at)
         if self._crops:
             for axis, stretch in self.stretches(at).items():

@@ -5,10 +5,10 @@ from typing import ClassVar
 import numpy as np
 
 from shapestep.dims import Dim, Shape, eq, product
-from shapestep.ops.call import Call
-from shapestep.ops.op import Op
-from shapestep.ops.registry import onnx_op
-from shapestep.ops.site import Site
+from shapestep.ops.core.op import Op
+from shapestep.ops.core.registry import onnx_op
+from shapestep.ops.core.run_context import RunContext
+from shapestep.ops.core.shape_context import ShapeContext
 from shapestep.ops.spatial.conv import OnnxConvolution
 from shapestep_kernels import regions, sampling
 from shapestep_kernels.arrays import Array
@@ -19,13 +19,13 @@ from shapestep_kernels.reduction import widened
 class GridSample(Op):
     rule = "Batch and channels come from the input, and the spatial axes from the grid."
 
-    def shape(self, at: Site) -> Shape:
+    def shape(self, at: ShapeContext) -> Shape:
         data, grid = at.shape(0), at.shape(1)
         at.require(len(data) == len(grid) >= 3, "the grid must have the rank of the input")
         at.require(eq(grid[-1], len(data) - 2), "each point needs a coordinate for each spatial axis")
         return (at.same(data[0], grid[0], "the grid must have the input's batch"), data[1], *grid[1:-1])
 
-    def run(self, at: Call) -> Array:
+    def run(self, at: RunContext) -> Array:
         x, grid = at.array(0), at.array(1)
         at.require(grid.shape[-1] == x.ndim - 2 and len(grid) == len(x), "the grid must suit the input")
         y = sampling.grid_sample(
@@ -42,7 +42,7 @@ class GridSample(Op):
 class AffineGrid(Op):
     rule = "One point, with a coordinate for each spatial axis, for each position of the listed size."
 
-    def shape(self, at: Site) -> Shape:
+    def shape(self, at: ShapeContext) -> Shape:
         batch, rows, columns = at.shape(0)
         listed = at.dims(1)
         rank = len(listed) - 2
@@ -51,7 +51,7 @@ class AffineGrid(Op):
         sizes = [at.fresh("size", "the grid's size") if size is None else size for size in listed[2:]]
         return (batch, *sizes, rank)
 
-    def run(self, at: Call) -> Array:
+    def run(self, at: RunContext) -> Array:
         align_corners = bool(self.attr("align_corners", 0))
         return sampling.affine_grid(at.array(0), at.ints(1)[2:], align_corners=align_corners)
 
@@ -64,16 +64,16 @@ class RegionPool(Op):
     def bins(self) -> tuple[int, int]:
         raise NotImplementedError
 
-    def box_count(self, at: Site) -> Dim:
+    def box_count(self, at: ShapeContext) -> Dim:
         count, columns = at.shape(1)
         at.require(eq(columns, self.box_columns), f"each box must have {self.box_columns} numbers")
         return count
 
-    def shape(self, at: Site) -> Shape:
+    def shape(self, at: ShapeContext) -> Shape:
         at.require(at.rank(0) == 4 and at.rank(1) == 2, "it takes NCHW images and a matrix of boxes")
         return (self.box_count(at), at.shape(0)[1], *self.bins)
 
-    def corners(self, at: Call) -> Array:
+    def corners(self, at: RunContext) -> Array:
         """The boxes, in pixels of the input."""
         scaled: Array = widened(at.array(1)[:, -4:]) * self.attr("spatial_scale", 1.0)
         at.require(bool(np.isfinite(scaled).all()), "the boxes must be finite")
@@ -88,10 +88,10 @@ class RoiAlign(RegionPool):
     def bins(self) -> tuple[int, int]:
         return self.attr("output_height", 1), self.attr("output_width", 1)
 
-    def box_count(self, at: Site) -> Dim:
+    def box_count(self, at: ShapeContext) -> Dim:
         return at.same(super().box_count(at), product(at.shape(2)), "each box must have a batch index")
 
-    def run(self, at: Call) -> Array:
+    def run(self, at: RunContext) -> Array:
         default = "half_pixel" if self.node.version >= 16 else "output_half_pixel"
         pooled = regions.roi_align(
             widened(at.array(0)),
@@ -114,7 +114,7 @@ class MaxRoiPool(RegionPool):
         height, width = self.attr("pooled_shape")
         return height, width
 
-    def run(self, at: Call) -> Array:
+    def run(self, at: RunContext) -> Array:
         return regions.max_roi_pool(at.array(0), self.corners(at), at.array(1)[:, 0].astype(int), self.bins)
 
 
@@ -122,7 +122,7 @@ class MaxRoiPool(RegionPool):
 class DeformConv(OnnxConvolution):
     bias_input = 3
 
-    def shape(self, at: Site) -> Shape:
+    def shape(self, at: ShapeContext) -> Shape:
         shape = super().shape(at)
         batch, _, *places = shape
         taps = product(self.kernel_shape(at)) * self.attr("offset_group", 1)
@@ -134,7 +134,7 @@ class DeformConv(OnnxConvolution):
                     at.require(eq(size, needed), why)
         return shape
 
-    def convolve(self, at: Call, x: Array, weights: Array) -> Array:
+    def convolve(self, at: RunContext, x: Array, weights: Array) -> Array:
         return sampling.deform_conv(
             x,
             weights,

@@ -3,11 +3,11 @@
 import math
 
 from shapestep.dims import Dim, Shape, eq, product
-from shapestep.ops.call import Call
-from shapestep.ops.op import Op
-from shapestep.ops.operands import Operands
-from shapestep.ops.registry import onnx_op
-from shapestep.ops.site import Site
+from shapestep.ops.core.op import Op
+from shapestep.ops.core.operands import Operands
+from shapestep.ops.core.registry import onnx_op
+from shapestep.ops.core.run_context import RunContext
+from shapestep.ops.core.shape_context import ShapeContext
 from shapestep.ops.spatial.window import MUST_FIT, numbers, onnx_windows
 from shapestep_kernels.arrays import Array
 from shapestep_kernels.pooling import max_unpool
@@ -27,7 +27,7 @@ class Col2Im(Op):
             places.append(window.places(length))
         return places
 
-    def shape(self, at: Site) -> Shape:
+    def shape(self, at: ShapeContext) -> Shape:
         (batch, rows, columns), image, block = at.shape(0), at.sizes(1), at.sizes(2, "block")
         if None in at.dims(2):
             return (batch, at.fresh("channels", "the rows over the block's size", at_most=rows), *image)
@@ -37,7 +37,7 @@ class Col2Im(Op):
             at.require(eq(columns, places), "there must be a column for each place of the block")
         return (batch, rows // product(block), *image)
 
-    def run(self, at: Call) -> Array:
+    def run(self, at: RunContext) -> Array:
         x, image, block = at.array(0), at.ints(1), at.ints(2)
         pairs = zip(onnx_windows(self, block, len(image)), self._places(at, image, block))
         slides = [window.slide(places) for window, places in pairs]
@@ -57,12 +57,12 @@ class MaxUnpool(Op):
             at.require(reach >= 0, "the padding cannot exceed the output")
         return (batch, channels, *reaches)
 
-    def shape(self, at: Site) -> Shape:
+    def shape(self, at: ShapeContext) -> Shape:
         at.require(at.rank(0) == at.rank(1), "each element must have an index")
         for pair in zip(at.shape(0), at.shape(1)):
             at.same(*pair, "each element must have an index")
         return at.sizes(2) if at.has(2) else self._least_shape(at)
 
-    def run(self, at: Call) -> Array:
+    def run(self, at: RunContext) -> Array:
         shape = at.ints(2) if at.has(2) else numbers(self._least_shape(at))
         return max_unpool(at.array(0), at.array(1), shape)

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from typing import ClassVar, NamedTuple
 
 from shapestep.dims import Dim, Shape, ceil_div, maximum
-from shapestep.ops.call import Call
-from shapestep.ops.op import Op
-from shapestep.ops.operands import Broken, Operands
-from shapestep.ops.site import Site
+from shapestep.ops.core.op import Op
+from shapestep.ops.core.operands import Broken, Operands
+from shapestep.ops.core.run_context import RunContext
+from shapestep.ops.core.shape_context import ShapeContext
 from shapestep_kernels.windows import Slide
 
 MUST_FIT = "the window must fit its input"
@@ -96,19 +96,19 @@ class Windowed(Op):
     def output_lengths(self, at: Operands) -> Shape:
         return tuple([self.output_length(at, *pair) for pair in zip(self.lengths(at), self.windows(at))])
 
-    def output_channels(self, at: Site) -> Dim:
+    def output_channels(self, at: ShapeContext) -> Dim:
         return self.channels(at)
 
-    def shape(self, at: Site) -> Shape:
+    def shape(self, at: ShapeContext) -> Shape:
         lengths, channels = self.output_lengths(at), self.output_channels(at)
         batch = at.shape(self.data_input)[0]
         return (batch, channels, *lengths) if self.channel_axis == 1 else (batch, *lengths, channels)
 
-    def slides(self, at: Call) -> list[Slide]:
+    def slides(self, at: RunContext) -> list[Slide]:
         pairs = zip(self.lengths(at), self.windows(at))
         return [window.slide(self.output_length(at, length, window)) for length, window in pairs]
 
-    def explain(self, at: Site) -> str:
+    def explain(self, at: ShapeContext) -> str:
         counts = map(at.solver.simplify, self.output_lengths(at))
         fits = [f"{window} fits {count} times" for window, count in zip(self.windows(at), counts)]
         if len(set(fits)) == 1:

@@ -1,0 +1,1 @@
+"""Checking many models, stage by stage, against a baseline."""

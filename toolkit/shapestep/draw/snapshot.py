@@ -1,0 +1,108 @@
+"""Views that need no script and no kernel, for files and for saved notebooks."""
+
+from __future__ import annotations
+
+import base64
+import os
+from collections import defaultdict
+from dataclasses import dataclass
+from pathlib import Path
+
+from shapestep.draw.diff_views import diff_view
+from shapestep.draw.graphs import graph_view
+from shapestep.draw.labels import describer
+from shapestep.draw.matching import match_graphs
+from shapestep.draw.pages import details, element, html_page, table
+from shapestep.draw.svg import render
+from shapestep.draw.view import Describe, View
+from shapestep.errors import UsageError
+from shapestep.formats.atomic import atomic_write
+from shapestep.infer import Inference, summary
+from shapestep.ir import Module
+from shapestep.rewriting import RewriteLog
+from shapestep.text import TOOLTIP, counted, escape, shorten
+
+MOST_REWRITES = 200
+"""How many rewrites a notebook's view of an optimization lists."""
+
+
+@dataclass(frozen=True, repr=False)
+class Picture:
+    """A drawing that shows itself in a notebook."""
+
+    svg: str
+    title: str
+
+    @classmethod
+    def of(cls, view: View, title: str) -> Picture:
+        return cls(render(view), title)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write SVG, or a page around it if the name ends in .html."""
+        target = Path(path).expanduser()
+        if target.suffix.lower() in (".png", ".jpg", ".jpeg", ".gif", ".pdf", ".dot", ".gv"):
+            raise UsageError(f"A picture cannot be saved as {target.suffix}. End its name in .svg or .html.")
+        is_page = target.suffix.lower() in (".html", ".htm")
+        with atomic_write(target) as file:
+            file.write((html_page(self.title, self.svg) if is_page else self.svg).encode())
+
+    def __repr__(self) -> str:
+        return f"Picture({self.title!r})"
+
+    def _repr_svg_(self) -> str:
+        return self.svg
+
+    def _repr_html_(self) -> str:
+        # Jupyter strips inline SVG from a notebook that is not trusted yet, and leaves an image alone.
+        source = f"data:image/svg+xml;base64,{base64.b64encode(self.svg.encode()).decode()}"
+        image = f'<img alt="{escape(self.title)}" src="{source}">'
+        return f'<div style="max-height:560px;overflow:auto">{image}</div>'
+
+
+def picture_of(inference: Inference, other: Inference | None = None) -> Picture:
+    """A model's graph with its shapes, or what differs in a second model."""
+    module = inference.module
+    if other is None:
+        return Picture.of(graph_view(module.graph, _shapes_of(inference)), module.name)
+    view = diff_view(match_graphs(module.graph, other.module.graph), pair_describer(inference, other))
+    return Picture.of(view, f"{module.name} → {other.module.name}")
+
+
+def pair_describer(first: Inference, second: Inference) -> Describe:
+    """Describes the values of two models, each by its own inference."""
+    graph, in_first, in_second = second.module.graph, _shapes_of(first), _shapes_of(second)
+    return lambda value: (in_second if value in graph.producers or value in graph.inputs else in_first)(value)
+
+
+def _shapes_of(inference: Inference) -> Describe:
+    return describer(inference.trace.settled, inference.abbreviations)
+
+
+def module_line(module: Module) -> str:
+    return f"{module.name} ({module.format}, {counted(len(module.graph.nodes), 'node')})"
+
+
+def as_plain_html(*markup: str, classes: str = "") -> str:
+    """A block in which a notebook does not take dollar signs in a model's names for mathematics."""
+    return f'<div class="{f"tex2jax_ignore mathjax_ignore {classes}".strip()}">{"".join(markup)}</div>'
+
+
+def model_html(inference: Inference) -> str:
+    return as_plain_html(element("strong", module_line(inference.module)), summary.as_html(inference))
+
+
+def optimization_html(log: RewriteLog) -> str:
+    before, after = log.node_counts()
+    deltas: dict[str, list[int]] = defaultdict(list)
+    for rewrite in log.rewrites:
+        deltas[rewrite.pass_name].append(rewrite.node_delta)
+    headline = f"{counted(len(log.rewrites), 'rewrite')} took the graph from {before:,} to {after:,} nodes."
+    if not deltas:
+        return as_plain_html(element("strong", headline))
+    passes = table(["Pass", "Rewrites", "Nodes"], [(name, len(d), sum(d)) for name, d in deltas.items()])
+    listed = log.rewrites[:MOST_REWRITES]
+    rows = [(r.number, r.rule.name, shorten(r.node.label, 90), shorten(r.reason, TOOLTIP)) for r in listed]
+    heading = "Each rewrite" if len(listed) == len(log.rewrites) else f"The first {len(listed)} rewrites"
+    return as_plain_html(
+        element("strong", headline), passes, details(heading, table(["#", "Rule", "At", "Why"], rows))
+    )

@@ -1,0 +1,1 @@
+"""What every op is built on: `Op`, the shape and run contexts, facts and the registry."""

@@ -1,0 +1,1 @@
+"""Bug reports: writing one, and replaying it."""

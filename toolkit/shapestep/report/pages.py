@@ -1,0 +1,158 @@
+"""The parts of a report that people read: Markdown for an issue, an HTML page and a notebook."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from shapestep.compare.case import Case
+from shapestep.draw import (
+    Picture,
+    describer,
+    details,
+    diff_graphs,
+    diff_view,
+    element,
+    figure,
+    graph_view,
+    html_page,
+    picture_of,
+    table,
+)
+from shapestep.execute import InputFile
+from shapestep.infer import fact_text, infer
+from shapestep.reduce.finding import Finding
+from shapestep.report.manifest import INPUTS
+from shapestep.session import Session
+from shapestep.session.script import notebook_of
+from shapestep.session.steps import RewriteStep, Step
+from shapestep.text import counted, printable_lines
+
+_MOST_LISTED = 30
+_TITLES = {
+    "shape": "Shape error",
+    "run": "Failure while running",
+    "divergence": "Results differ",
+    "rounding": "Amplified rounding",
+    "pass": "Faulty pass",
+    "check": "Failed check",
+}
+_PRIVATE = "Weights, inputs and names are scrambled. The failure was confirmed after that."
+
+
+def picture_of_case(case: Case, finding: Finding | None) -> Picture:
+    """The diff of two models, or else the graph around the failing node."""
+    inference = case.inference
+    if case.other is not None:
+        return picture_of(inference.symbolic, infer(case.other.module, case.other.symbolic()))
+    describe = describer(inference.trace.settled, inference.abbreviations)
+    return Picture.of(
+        graph_view(case.graph, describe, focus=finding.anchor if finding else None), case.module.name
+    )
+
+
+@dataclass(frozen=True)
+class Pages:
+    case: Case
+    finding: Finding | None
+    clean_bill: str
+    manifest: Mapping[str, Any]
+
+    @property
+    def _title(self) -> str:
+        if self.finding is None:
+            return "No failure"
+        op = self.finding.op
+        # Markdown has no sure way to quote a heading, and a custom op's name is the model's text.
+        return _TITLES[self.finding.kind] + (f" at {op}" if op and re.fullmatch(r"[A-Za-z]\w*", op) else "")
+
+    @property
+    def _message(self) -> str:
+        return self.finding.message if self.finding else f"{self.clean_bill}."
+
+    @property
+    def _facts(self) -> list[tuple[str, str]]:
+        case, finding, manifest = self.case, self.finding, self.manifest
+        rows = [("Expected", finding.expected), ("Seen", finding.seen)] if finding else []
+        for title, inputs in (("Model", case.inputs), ("Other", case.other)):
+            if inputs is not None:
+                size = counted(len(inputs.module.graph.nodes), "node")
+                rows.append((title, f"{manifest[title.lower()]['file']}, {size}"))
+        rows += [("Input", f"{v.name}: {case.inference.fact(v)}") for v in case.graph.inputs if not v.default]
+        rows.append(("Data", INPUTS if case.feeds else f"made from seed {case.seed}"))
+        rows += [("Passes", ", ".join(passes))] if (passes := manifest["test"].get("passes")) else []
+        return [*rows, ("Versions", ", ".join(" ".join(pair) for pair in manifest["versions"].items()))]
+
+    @property
+    def _listing(self) -> str:
+        """The nodes with symbolic shapes, if they are few enough to read."""
+        inference, nodes = self.case.inference.symbolic, self.case.graph.nodes
+        lines = []
+        for node in nodes if len(nodes) <= _MOST_LISTED else ():
+            results = ", ".join(value.name for value in node.results)
+            operands = ", ".join(value.name if value else "-" for value in node.inputs)
+            shapes = ", ".join(fact_text(inference.fact(v), inference.abbreviations) for v in node.results)
+            lines.append(f"{results} = {node.op}({operands})  {shapes}")
+        return "\n".join(lines)
+
+    @property
+    def _replay(self) -> str:
+        own = " --check 'COMMAND {}'" if self.manifest["test"]["kind"] == "check" else ""
+        return f"shapestep replay REPORT.zip{own}"
+
+    def markdown(self) -> str:
+        parts = [f"### {self._title}", _fenced(self._message)]
+        parts.append(_fenced("\n".join(f"{title:9} {text}" for title, text in self._facts)))
+        parts += ["The graph:", _fenced(self._listing)] if self._listing else []
+        parts += [_PRIVATE] if self.manifest["private"] else []
+        parts += ["To see it again, with the attached file:", _fenced(self._replay)]
+        return "\n\n".join(parts) + "\n"
+
+    def html(self, step: Step) -> str:
+        if isinstance(step, RewriteStep):
+            describe = describer(step.fact, self.case.inference.abbreviations)
+            picture = Picture.of(diff_view(diff_graphs(step.before, step.graph), describe), step.title)
+        else:
+            picture = picture_of_case(self.case, self.finding)
+        body = [element("pre", self._message), table(["", ""], self._facts), figure(picture.svg)]
+        body += [details("The nodes", element("pre", self._listing))] if self._listing else []
+        body += [element("p", _PRIVATE)] if self.manifest["private"] else []
+        return html_page(self._title, "\n".join([*body, element("p", f"To see it again: {self._replay}")]))
+
+    def notebook(self, session: Session, inputs: bytes | None) -> dict[str, Any]:
+        """To be opened in the folder into which the report was unpacked."""
+        case, manifest = self.case, self.manifest
+        files = {name: InputFile(INPUTS, inputs) for name in case.feeds if inputs}
+        if files or case.seed:
+            session.feed(files, seed=case.seed)
+        notebook = notebook_of(session, manifest["model"]["file"])
+        (debug,) = notebook["cells"]
+        text = f"# {self._title}\n\n{_fenced(self._message)}"
+        notebook["cells"].insert(
+            0, {"cell_type": "markdown", "id": "failure", "metadata": {}, "source": text}
+        )
+        if against := self._compared_with:
+            options = {
+                "feeds": manifest["inputs"],
+                "seed": case.seed,
+                "tolerance": manifest["test"]["tolerance"],
+            }
+            given = "".join(f", {key}={value!r}" for key, value in options.items() if value)
+            notebook["cells"].append({**debug, "id": "compare", "source": f"model.compare({against}{given})"})
+        return notebook
+
+    @property
+    def _compared_with(self) -> str | None:
+        if other := self.manifest["other"]:
+            overrides = f".override(**{other['overrides']!r})" if other["overrides"] else ""
+            return f"shapestep.load({other['file']!r}){overrides}"
+        runtime = self.manifest["test"].get("runtime")
+        return f"runtime={runtime!r}" if runtime else None
+
+
+def _fenced(text: str) -> str:
+    """A code block that nothing in the text can end."""
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
+    return f"{fence}text\n{printable_lines(text)}\n{fence}"

@@ -1,0 +1,139 @@
+"""Writing a bug report: one ZIP file with all that it takes to see a failure again."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from shapestep.compare.case import Case
+from shapestep.draw import element
+from shapestep.draw.snapshot import as_plain_html
+from shapestep.errors import Cancelled, SaveError, ShapestepError
+from shapestep.progress import Progress, unwatched
+from shapestep.reduce.criterion import Criterion
+from shapestep.reduce.finding import Finding
+from shapestep.reduce.own_failures import UnderPasses
+from shapestep.report import manifest
+from shapestep.report.archive import write_archive
+from shapestep.report.documents import Fields, json_bytes
+from shapestep.report.pages import Pages
+from shapestep.report.privacy import scrambled, without_local_details
+from shapestep.session import Phase, Session
+
+_SCRAMBLES = 3
+"""A failure that depends on the numbers may survive one draw of noise and not another."""
+
+
+@dataclass(frozen=True, repr=False)
+class Report:
+    path: Path
+    finding: Finding | None
+    """As the report records it. None if the model did not fail."""
+    markdown: str
+    """The text to paste into an issue."""
+    _manifest: dict[str, Any]
+
+    def to_dict(self) -> dict[str, Any]:
+        """The manifest."""
+        return self._manifest
+
+    def __repr__(self) -> str:
+        return f"Wrote {self.path}\n{self._summary}"
+
+    def _repr_html_(self) -> str:
+        return as_plain_html(element("strong", f"Wrote {self.path}"), element("pre", self._summary))
+
+    @property
+    def _summary(self) -> str:
+        return self.finding.message if self.finding else "It records that nothing fails."
+
+
+@dataclass(frozen=True)
+class _Packed:
+    fields: dict[str, Any]
+    files: dict[str, bytes]
+    case: Case
+    """As it is read back from those."""
+    finding: Finding | None
+
+
+def write_report(
+    path: str | os.PathLike[str],
+    case: Case,
+    criterion: Criterion,
+    *,
+    private: bool = False,
+    step: tuple[Phase, int] | None = None,
+    progress: Progress = unwatched,
+) -> Report:
+    """See `Model.report`."""
+    with criterion:
+        case, original = criterion.first_failure(case, progress) or (case, None)
+        packed = _surviving(case, original, criterion, private, progress)
+    progress("Writing the report", 0, 1)
+    finding = packed.finding and shareable(packed.finding)
+    session = Session(packed.case.inference)
+    if isinstance(criterion, UnderPasses):
+        session.set_passes(criterion.passes)
+    session.go(*(step or (finding.step if finding else ("shapes", 0))))
+    settings = criterion.settings()
+    record = {
+        "format": manifest.FORMAT,
+        "version": manifest.VERSION,
+        **packed.fields,
+        "test": {"kind": criterion.kind, **settings},
+        "step": {"phase": session.phase, "position": session.position},
+        "finding": finding and finding.to_dict(),
+        "private": private,
+        "versions": manifest.versions(settings.get("runtime")),
+    }
+    target = Path(path).expanduser()
+    pages = Pages(packed.case, finding, criterion.clean_bill, record)
+    files = {
+        manifest.MANIFEST: json_bytes(record),
+        "report.md": pages.markdown().encode(),
+        "report.html": pages.html(session.step).encode(),
+        "report.ipynb": json_bytes(pages.notebook(session, packed.files.get(manifest.INPUTS))),
+    }
+    write_archive(target, files | packed.files)
+    return Report(target, finding, pages.markdown(), record)
+
+
+def shareable(finding: Finding) -> Finding:
+    """Other people's programs put paths and user names into their messages."""
+    if finding.kind in ("shape", "rounding"):
+        return finding
+    cause, message, seen = map(without_local_details, (finding.cause, finding.message, finding.seen))
+    return replace(finding, cause=cause, message=message, seen=seen)
+
+
+def _surviving(
+    case: Case, original: Finding | None, criterion: Criterion, private: bool, progress: Progress
+) -> _Packed:
+    """The case as the report will hold it, once that is seen to fail in the same way."""
+    attempts = _SCRAMBLES if private else 1
+    for attempt in range(attempts):
+        progress("Checking that the report reproduces", attempt, attempts)
+        fields, files = manifest.packed_case(scrambled(case) if private else case)
+        copy = manifest.unpacked_case(Fields(fields, "The report"), files)
+        try:
+            found = criterion.first_failure(copy, progress)
+        except Cancelled:
+            raise
+        except ShapestepError:
+            continue
+        if _outline(found and found.finding) == _outline(original):
+            return _Packed(fields, files, copy, found and found.finding)
+    if private:
+        raise SaveError(
+            "The failure does not survive scrambling, so it depends on the weights, the inputs or the names. "
+            "Reduce the model to a part that you can share, and report that as it is."
+        )
+    raise SaveError("The model no longer fails in the same way once it is saved without its metadata.")
+
+
+def _outline(finding: Finding | None) -> object:
+    """What identifies a failure when names do not."""
+    return finding and (finding.kind, finding.cause, finding.op, finding.step)

@@ -1,0 +1,29 @@
+"""The rewriting framework: rules, the facts that they may ask for, the driver, its log and verification."""
+
+from shapestep.rewriting.driver import run_passes
+from shapestep.rewriting.emit.emitter import Emitter
+from shapestep.rewriting.facts import Facts
+from shapestep.rewriting.log import Failure, Nested, Rewrite, RewriteLog, Sweep
+from shapestep.rewriting.rule import Declined, Pass, Rule, rewrite
+from shapestep.rewriting.verification import Fault, Verification, verify
+from shapestep.rewriting.why_not import RuleOutcome, ask_passes
+
+__all__ = [
+    "Declined",
+    "Emitter",
+    "Facts",
+    "Failure",
+    "Fault",
+    "Nested",
+    "Pass",
+    "Rewrite",
+    "RewriteLog",
+    "Rule",
+    "RuleOutcome",
+    "Sweep",
+    "Verification",
+    "ask_passes",
+    "rewrite",
+    "run_passes",
+    "verify",
+]

@@ -1,0 +1,1 @@
+"""Making new nodes in the dialect of the model."""

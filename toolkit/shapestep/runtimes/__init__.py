@@ -1,0 +1,1 @@
+"""Other people's runtimes and optimizers, each in a child process."""

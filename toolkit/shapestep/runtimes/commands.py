@@ -1,0 +1,55 @@
+"""Running the user's own command line on files that we wrote."""
+
+import os
+import re
+import shlex
+import signal
+import subprocess
+import tempfile
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+
+from shapestep.errors import UsageError
+from shapestep.runtimes.child import ending_text, last_line
+
+_CANNOT_START = (126, 127)
+"""The shell's statuses for a command that is not executable, or not found."""
+
+
+def require_placeholders(command: str, example: str, *placeholders: str) -> None:
+    if missing := [placeholder for placeholder in placeholders if placeholder not in command]:
+        raise UsageError(
+            f"The command {command!r} lacks {' and '.join(missing)}. Write it as in {example!r}."
+        )
+
+
+def run_command(command: str, files: Mapping[str, Path], timeout: float) -> str | None:
+    """Run a shell command with paths for its placeholders. Returns how it failed, or None if it did not."""
+    quote = (lambda path: f'"{path}"') if os.name == "nt" else shlex.quote
+    line = re.sub("|".join(map(re.escape, files)), lambda found: quote(str(files[found[0]])), command)
+    with tempfile.TemporaryFile() as log:
+        process = subprocess.Popen(
+            line, shell=True, stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL, stderr=log, process_group=0
+        )
+        try:
+            status = process.wait(timeout)
+        except subprocess.TimeoutExpired:
+            return f"did not end within {timeout:g} s"
+        finally:
+            _end(process)
+        said = last_line(log)
+    if status in _CANNOT_START:
+        raise UsageError(f"Cannot run {command!r}: {said}")
+    for path in files.values():
+        said = said.replace(str(path), path.name)
+    return None if status == 0 else ending_text(status, said)
+
+
+def _end(process: subprocess.Popen[bytes]) -> None:
+    """End a command that is still running, with whatever its shell started."""
+    if process.poll() is None:
+        with suppress(OSError, AttributeError):
+            os.killpg(process.pid, signal.SIGKILL)
+        process.kill()
+        process.wait()

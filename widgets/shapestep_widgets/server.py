@@ -1,0 +1,162 @@
+"""Between one workbench and the widgets that show it: commands come in, and changed sections go out.
+
+A request is `{"id", "command", "args"}`. Its answer is `{"id", "result" or "error", "state"}`, where `state`
+holds the sections that differ from what that widget was last sent. Everything is JSON text.
+"""
+
+from __future__ import annotations
+
+import base64
+import traceback
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass, field
+
+from shapestep import Model
+from shapestep.errors import Cancelled, ShapestepError, UsageError
+from shapestep.execute import InputFile
+from shapestep.reduce.reduction import Reduction
+from shapestep.session import Session
+from shapestep_widgets.panels import COMMANDS, SECTIONS, loading
+from shapestep_widgets.view_state import Json, ViewState
+from shapestep_widgets.worker import Worker
+
+
+@dataclass(eq=False)
+class Connection:
+    """One widget's line to the hub."""
+
+    sections: Sequence[str]
+    send: Callable[[Json], None]
+    sent: Json | None = None
+    """None until a browser shows the widget. Nothing is worked out for one that nobody sees."""
+    uploads: dict[str, bytearray] = field(default_factory=dict)
+
+
+class Server:
+    def __init__(self, session: Session | None = None) -> None:
+        self.worker = Worker(self._show_progress)
+        self.connections: list[Connection] = []
+        self.view_state: ViewState | None = None
+        self._is_stale = False
+        self.open(session)
+
+    def open(self, session: Session | None) -> None:
+        """Put another session on the bench, or none, and let go of the old one."""
+        with self._lock():
+            if self.view_state:
+                self.view_state.close()
+            self.view_state = ViewState(session, self.worker.progress, self.refresh) if session else None
+        self.refresh()
+
+    def close(self) -> None:
+        self.worker.cancel()
+        self.connections = []
+        self.open(None)
+
+    def refresh(self) -> None:
+        """Bring the widgets up to date soon. Many changes in a row cost one update."""
+        if not self._is_stale and any(connection.sent is not None for connection in self.connections):
+            self._is_stale = True
+            self.worker.submit(self._catch_up)
+
+    def receive(self, connection: Connection, request: Json) -> None:
+        if request["command"] == "cancel":
+            self.worker.cancel()
+        else:
+            self.worker.submit(lambda: self._serve(connection, request))
+
+    def _serve(self, connection: Connection, request: Json) -> None:
+        reply: Json = {"id": request["id"]}
+        with self._lock():
+            self._is_stale = True  # The reply will carry whatever the command changes.
+            try:
+                reply["result"] = self._run(connection, request["command"], request.get("args", {}))
+            except Exception as error:
+                reply["error"] = _described(error)
+        self._publish({connection: reply})
+
+    def _run(self, connection: Connection, command: str, args: Json) -> object:
+        if command == "hello":
+            connection.sent = {}
+            return None
+        self.worker.progress("Working", 0, 0)
+        if upload := args.pop("upload", None):
+            args["source"] = InputFile(upload["name"], bytes(connection.uploads.pop(upload["key"], b"")))
+        match command:
+            case "upload":
+                connection.uploads.setdefault(args["key"], bytearray()).extend(
+                    base64.b64decode(args["chunk"])
+                )
+            case "discard_upload":
+                connection.uploads.pop(args["key"], None)
+            case "complete_path":
+                return loading.complete_path(**args)
+            case "load":
+                self.open(loading.open_session(progress=self.worker.progress, **args))
+            case "load_reduced" if (
+                self.view_state and self.view_state.outcome and self.view_state.outcome.reduction
+            ):
+                self._open_reduced(self.view_state.outcome.reduction)
+            case "unload":
+                self.open(None)
+            case "choose_signature" if self.view_state:
+                self.open(
+                    loading.at_signature(self.view_state.session, progress=self.worker.progress, **args)
+                )
+            case _ if self.view_state:
+                return COMMANDS[command](self.view_state, **args)
+            case _:
+                raise UsageError("Open a model first.")
+        return None
+
+    def _open_reduced(self, reduction: Reduction[Model]) -> None:
+        session = reduction.model.session()
+        if reduction.feeds:
+            session.feed(reduction.feeds)
+        session.go(*reduction.finding.step)
+        self.open(session)
+
+    def _catch_up(self) -> None:
+        if self._is_stale:
+            self._publish({})
+
+    def _publish(self, replies: dict[Connection, Json]) -> None:
+        with self._lock():
+            self._is_stale = False
+            state: Json = {}
+            for connection in list(self.connections):
+                if connection.sent is None:
+                    continue
+                message, changed = replies.get(connection, {}), {}
+                for name in ("model", *connection.sections):
+                    try:
+                        state[name] = state[name] if name in state else self._section(name)
+                    except Exception as error:  # One panel's trouble must not freeze the others.
+                        message.setdefault("error", _described(error))
+                        continue
+                    if name not in connection.sent or connection.sent[name] != state[name]:
+                        changed[name] = connection.sent[name] = state[name]
+                connection.send({**message, "state": changed})
+
+    def _section(self, name: str) -> object:
+        view_state = self.view_state
+        if name == "model":
+            return loading.describe(view_state)
+        return view_state and SECTIONS[name](view_state)
+
+    def _show_progress(self, task: str, done: int, total: int) -> None:
+        for connection in self.connections:
+            connection.send({"progress": {"task": task, "done": done, "total": total}})
+
+    def _lock(self) -> AbstractContextManager[object]:
+        return self.view_state.session.lock if self.view_state else nullcontext()
+
+
+def _described(error: Exception) -> Json:
+    if isinstance(error, ShapestepError):
+        return {"message": str(error), "cancelled": isinstance(error, Cancelled)}
+    return {
+        "message": f"This is a bug in shapestep: {type(error).__name__}: {error}",
+        "details": "".join(traceback.format_exception(error)),
+    }
