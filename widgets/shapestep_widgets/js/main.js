@@ -105,8 +105,8 @@ function standInForStill(link, model, el) {
   let timer = 0;
   let isFirst = true;
   link.watch(["model", "inputs", "picture", "marks", "problems", "viewers"], () => {
-    if (isFirst) el.append(element("style", {}, `.${model.get("_still")} { display: none; }`));
-    else timer = (clearTimeout(timer), setTimeout(() => link.tell("update_still"), SETTLED));
+    if (isFirst) el.append(element("style", {}, `.${model.get("_snapshot_class")} { display: none; }`));
+    else timer = (clearTimeout(timer), setTimeout(() => link.tell("update_snapshot"), SETTLED));
     isFirst = false;
   });
   link.onClose(() => clearTimeout(timer));
