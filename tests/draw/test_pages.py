@@ -3,8 +3,9 @@ from dataclasses import replace
 import pytest
 
 import shapestep
-from shapestep.draw import details, html_page, optimization_page, table
+from shapestep.draw import html_page, optimization_page
 from shapestep.errors import Cancelled
+from shapestep.markup import details, element, notebook_html, table
 from shapestep.passes import choose_passes
 from shapestep.rewriting import run_passes
 from shapestep.text import escape
@@ -20,6 +21,11 @@ def test_text_on_a_page_stays_text():
     page = html_page(text, details(text, table([text], [[text]])))
     assert "<script" not in page
     assert page.count("&lt;/title&gt;&lt;script&gt;&amp;amp;") == 5
+
+
+def test_only_markup_is_inserted_as_it_is():
+    html = notebook_html("<i>", element("b", "<i>", title='"><i>'))
+    assert html.endswith('>&lt;i&gt;<b title="&#34;&gt;&lt;i&gt;">&lt;i&gt;</b></div>')
 
 
 def test_every_rewrite_has_its_reason_and_picture(log):

@@ -1,7 +1,8 @@
 """Small pieces of wording, and making a model's text short, printable and safe in markup."""
 
-import html
 import re
+
+import markupsafe
 
 TOOLTIP = 1000
 """The most characters of one name that a tooltip holds."""
@@ -20,8 +21,8 @@ def printable_lines(text: str) -> str:
 
 
 def escape(text: str) -> str:
-    """Text for an element or a quoted attribute of HTML or SVG. Line breaks are kept."""
-    return html.escape(printable_lines(text))
+    """Text for an element or a quoted attribute of HTML or SVG. Line breaks and `Markup` are kept."""
+    return str(text if isinstance(text, markupsafe.Markup) else markupsafe.escape(printable_lines(text)))
 
 
 def shorten(text: str, most: int) -> str:

@@ -11,10 +11,9 @@ from pathlib import Path
 from typing import Any, get_args
 
 from shapestep.checking.stages import STAGES, StageOutcome, Status
-from shapestep.draw import element, table
-from shapestep.draw.snapshot import as_plain_html
 from shapestep.errors import LoadError, unknown_name
 from shapestep.formats.atomic import atomic_write
+from shapestep.markup import element, notebook_html, table
 from shapestep.report.documents import Fields, json_bytes
 from shapestep.text import counted, printable, shorten
 
@@ -93,7 +92,7 @@ class Checklist:
 
     def _repr_html_(self) -> str:
         groups = (element("p", title) + element("pre", "\n".join(details)) for title, details in self._groups)
-        return as_plain_html(table(["model", *STAGES], self._rows), *groups, element("strong", self._summary))
+        return notebook_html(table(["model", *STAGES], self._rows), *groups, element("strong", self._summary))
 
     def _places(self, status: Status) -> list[tuple[str, str]]:
         return [

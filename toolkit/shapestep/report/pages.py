@@ -11,18 +11,16 @@ from shapestep.compare.case import Case
 from shapestep.draw import (
     Picture,
     describer,
-    details,
     diff_graphs,
     diff_view,
-    element,
     figure,
     graph_view,
     html_page,
     picture_of,
-    table,
 )
 from shapestep.execute import InputFile
 from shapestep.infer import fact_text, infer
+from shapestep.markup import details, element, table
 from shapestep.reduce.finding import Finding
 from shapestep.report.manifest import INPUTS
 from shapestep.session import Session
@@ -119,7 +117,7 @@ class Pages:
         body = [element("pre", self._message), table(["", ""], self._facts), figure(picture.svg)]
         body += [details("The nodes", element("pre", self._listing))] if self._listing else []
         body += [element("p", _PRIVATE)] if self.manifest["private"] else []
-        return html_page(self._title, "\n".join([*body, element("p", f"To see it again: {self._replay}")]))
+        return html_page(self._title, *body, element("p", f"To see it again: {self._replay}"))
 
     def notebook(self, session: Session, inputs: bytes | None) -> dict[str, Any]:
         """To be opened in the folder into which the report was unpacked."""

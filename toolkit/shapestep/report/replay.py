@@ -8,11 +8,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
-from shapestep.draw import element
-from shapestep.draw.snapshot import as_plain_html
 from shapestep.errors import UsageError
 from shapestep.infer import Inputs
 from shapestep.infer.failures import listing
+from shapestep.markup import element, notebook_html
 from shapestep.passes import PASSES, PassChoice, PassLike, choose_passes
 from shapestep.progress import Progress, unwatched
 from shapestep.reduce.criteria import choose_criterion
@@ -61,7 +60,7 @@ class Replay(Generic[ModelT]):
         return f"{self._headline}\n{self._details}".strip()
 
     def _repr_html_(self) -> str:
-        return as_plain_html(element("strong", self._headline), element("pre", self._details))
+        return notebook_html(element("strong", self._headline), element("pre", self._details))
 
     @property
     def _headline(self) -> str:

@@ -8,9 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from shapestep.compare.case import Case
-from shapestep.draw import element
-from shapestep.draw.snapshot import as_plain_html
 from shapestep.errors import Cancelled, SaveError, ShapestepError
+from shapestep.markup import element, notebook_html
 from shapestep.progress import Progress, unwatched
 from shapestep.reduce.criterion import Criterion
 from shapestep.reduce.finding import Finding
@@ -43,7 +42,7 @@ class Report:
         return f"Wrote {self.path}\n{self._summary}"
 
     def _repr_html_(self) -> str:
-        return as_plain_html(element("strong", f"Wrote {self.path}"), element("pre", self._summary))
+        return notebook_html(element("strong", f"Wrote {self.path}"), element("pre", self._summary))
 
     @property
     def _summary(self) -> str:
