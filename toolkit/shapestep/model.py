@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 
 from shapestep import formats
 from shapestep.compare.case import Case
-from shapestep.draw import Picture, model_html, optimization_html, picture_of
+from shapestep.draw import Picture, model_overview, optimization_html, picture_of
 from shapestep.draw.plot import Plot
 from shapestep.execute import FeedsLike, Runner, RunResult
 from shapestep.execute.curves import curve_of
@@ -20,6 +20,7 @@ from shapestep.infer import DimLike, Inference, Inputs, ShapeLike, infer
 from shapestep.infer.export_types import exported_types
 from shapestep.infer.parameters import parameters_of, with_weights
 from shapestep.ir import Module
+from shapestep.markup import notebook_html
 from shapestep.ops.core.registry import overrides
 from shapestep.passes import PassChoice, choose_passes
 from shapestep.progress import Progress, unwatched
@@ -298,7 +299,7 @@ class Model:
         return picture_of(self.infer(), None if other is None else _as_model(other).infer())
 
     def _repr_html_(self) -> str:
-        return model_html(self.infer())
+        return notebook_html(model_overview(self.infer()))
 
     def __repr__(self) -> str:
         module, size = self.module, counted(len(self.module.graph.nodes), "node")

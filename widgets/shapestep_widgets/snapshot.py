@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from shapestep.draw import Picture, element, model_html, render
-from shapestep.draw.snapshot import as_plain_html
+from shapestep.draw import Picture, model_overview, render
+from shapestep.markup import element, notebook_html
 from shapestep_widgets.view_state import ViewState
 
 _SNAPSHOT = "This is a static picture of the shapestep debugger. Run this cell to use it."
@@ -12,14 +12,14 @@ _NO_MODEL = "The shapestep debugger, with no model open. Run this cell to use it
 
 def snapshot_html(view_state: ViewState | None, classes: str, *, with_picture: bool) -> str:
     if view_state is None:
-        return as_plain_html(element("p", _NO_MODEL), classes=classes)
+        return notebook_html(element("p", _NO_MODEL), classes=classes)
     session = view_state.session
     with session.lock:
-        markup = [element("p", _SNAPSHOT), model_html(session.inference)]
+        markup = [element("p", _SNAPSHOT), model_overview(session.inference)]
         if with_picture:
             scene, step = view_state.scene, session.step
             place = f"{session.phase.capitalize()}, step {session.position} of {session.length - 1}"
             current = None if scene.is_diff else scene.box_of(step.node)
             markup.append(element("p", f"{place}. {step!r}"))
-            markup += [Picture(render(view, current=current), place)._repr_html_() for view in scene.views]
-    return as_plain_html(*markup, classes=classes)
+            markup += [Picture(render(view, current=current), place).image() for view in scene.views]
+    return notebook_html(*markup, classes=classes)

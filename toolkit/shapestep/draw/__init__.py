@@ -13,8 +13,8 @@ from shapestep.draw.graphs import ViewKey, graph_view, view_key
 from shapestep.draw.labels import describer
 from shapestep.draw.matching import match_graphs
 from shapestep.draw.optimization import optimization_page
-from shapestep.draw.pages import details, element, figure, html_page, table
-from shapestep.draw.snapshot import Picture, model_html, optimization_html, pair_describer, picture_of
+from shapestep.draw.pages import figure, html_page
+from shapestep.draw.snapshot import Picture, model_overview, optimization_html, pair_describer, picture_of
 from shapestep.draw.svg import render, stylesheet
 from shapestep.draw.view import Box, Cluster, Describe, Edge, Line, View
 
@@ -30,22 +30,19 @@ __all__ = [
     "View",
     "ViewKey",
     "describer",
-    "details",
     "diff_change",
     "diff_graphs",
     "diff_view",
-    "element",
     "figure",
     "graph_view",
     "html_page",
     "match_graphs",
-    "model_html",
+    "model_overview",
     "optimization_html",
     "optimization_page",
     "pair_describer",
     "picture_of",
     "render",
     "stylesheet",
-    "table",
     "view_key",
 ]

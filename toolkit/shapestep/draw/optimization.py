@@ -6,11 +6,14 @@ import itertools
 import time
 from collections.abc import Iterator, Mapping
 
+from markupsafe import Markup
+
 from shapestep.draw.diff import Diff, diff_change, diff_graphs
 from shapestep.draw.diff_views import diff_view
 from shapestep.draw.labels import describer
-from shapestep.draw.pages import details, element, figure, html_page, table
+from shapestep.draw.pages import figure, html_page
 from shapestep.draw.svg import render
+from shapestep.markup import details, element, table
 from shapestep.progress import Progress, unwatched
 from shapestep.rewriting import Rewrite, RewriteLog, Sweep
 from shapestep.text import TOOLTIP, counted, shorten
@@ -53,7 +56,7 @@ def optimization_page(log: RewriteLog, progress: Progress = unwatched, *, second
         body.append(element("h2", "Passes, in the order they ran"))
     shown = set(listed)
     body += [_sweep_section(log, sweep, shown, pictures) for sweep in sweeps]
-    return html_page(f"Optimizing {shorten(log.inference.module.name, 80)}", "\n".join(body))
+    return html_page(f"Optimizing {shorten(log.inference.module.name, 80)}", *body)
 
 
 def _taking_turns(log: RewriteLog) -> Iterator[Rewrite]:
@@ -66,7 +69,7 @@ def _taking_turns(log: RewriteLog) -> Iterator[Rewrite]:
 
 def _pictures(
     log: RewriteLog, subjects: list[Sweep | Rewrite], progress: Progress, seconds: float
-) -> dict[Sweep | Rewrite, str]:
+) -> dict[Sweep | Rewrite, Markup]:
     describe = describer(log.fact, log.inference.abbreviations)
     index = {rewrite: count for count, rewrite in enumerate(log.rewrites)}
 
@@ -77,7 +80,7 @@ def _pictures(
             return diff_graphs(subject.nested.before, subject.nested.after)
         return diff_change(subject.change, log.graph_after(index[subject]))
 
-    pictures: dict[Sweep | Rewrite, str] = {}
+    pictures: dict[Sweep | Rewrite, Markup] = {}
     end, room = time.monotonic() + seconds, MOST_BYTES
     for subject in subjects:
         if room <= 0 or time.monotonic() >= end:
@@ -90,17 +93,17 @@ def _pictures(
 
 
 def _sweep_section(
-    log: RewriteLog, sweep: Sweep, listed: set[Rewrite], pictures: Mapping[Sweep | Rewrite, str]
-) -> str:
+    log: RewriteLog, sweep: Sweep, listed: set[Rewrite], pictures: Mapping[Sweep | Rewrite, Markup]
+) -> Markup:
     rewrites = log.rewrites[sweep.start : sweep.stop]
     entries = [_rewrite_section(rewrite, pictures.get(rewrite)) for rewrite in rewrites if rewrite in listed]
     if unlisted := len(rewrites) - len(entries):
         entries.append(element("p", f"Not listed: {counted(unlisted, 'more rewrite')}."))
     title = f"{sweep.pass_name}, round {sweep.round}: {counted(len(rewrites), 'rewrite')}"
-    return details(title, pictures.get(sweep, "") + "".join(entries))
+    return details(title, pictures.get(sweep, ""), *entries)
 
 
-def _rewrite_section(rewrite: Rewrite, picture: str | None) -> str:
+def _rewrite_section(rewrite: Rewrite, picture: Markup | None) -> Markup:
     title = f"{rewrite.number}. {rewrite.rule.name} at {shorten(rewrite.node.label, 90)}"
     reason = element("p", shorten(rewrite.reason, TOOLTIP))
-    return details(title, reason + (picture or element("p", "Its picture is left out.")))
+    return details(title, reason, picture or element("p", "Its picture is left out."))

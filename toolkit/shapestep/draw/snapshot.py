@@ -8,19 +8,22 @@ from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
 
+from markupsafe import Markup
+
 from shapestep.draw.diff_views import diff_view
 from shapestep.draw.graphs import graph_view
 from shapestep.draw.labels import describer
 from shapestep.draw.matching import match_graphs
-from shapestep.draw.pages import details, element, html_page, table
+from shapestep.draw.pages import html_page
 from shapestep.draw.svg import render
 from shapestep.draw.view import Describe, View
 from shapestep.errors import UsageError
 from shapestep.formats.atomic import atomic_write
 from shapestep.infer import Inference, summary
 from shapestep.ir import Module
+from shapestep.markup import details, element, notebook_html, sectioned_table, table
 from shapestep.rewriting import RewriteLog
-from shapestep.text import TOOLTIP, counted, escape, shorten
+from shapestep.text import TOOLTIP, counted, shorten
 
 MOST_REWRITES = 200
 """How many rewrites a notebook's view of an optimization lists."""
@@ -44,7 +47,7 @@ class Picture:
             raise UsageError(f"A picture cannot be saved as {target.suffix}. End its name in .svg or .html.")
         is_page = target.suffix.lower() in (".html", ".htm")
         with atomic_write(target) as file:
-            file.write((html_page(self.title, self.svg) if is_page else self.svg).encode())
+            file.write((html_page(self.title, Markup(self.svg)) if is_page else self.svg).encode())
 
     def __repr__(self) -> str:
         return f"Picture({self.title!r})"
@@ -53,10 +56,13 @@ class Picture:
         return self.svg
 
     def _repr_html_(self) -> str:
+        return str(self.image())
+
+    def image(self) -> Markup:
         # Jupyter strips inline SVG from a notebook that is not trusted yet, and leaves an image alone.
         source = f"data:image/svg+xml;base64,{base64.b64encode(self.svg.encode()).decode()}"
-        image = f'<img alt="{escape(self.title)}" src="{source}">'
-        return f'<div style="max-height:560px;overflow:auto">{image}</div>'
+        image = element("img", alt=self.title, src=source)
+        return element("div", image, style="max-height:560px;overflow:auto")
 
 
 def picture_of(inference: Inference, other: Inference | None = None) -> Picture:
@@ -82,13 +88,8 @@ def module_line(module: Module) -> str:
     return f"{module.name} ({module.format}, {counted(len(module.graph.nodes), 'node')})"
 
 
-def as_plain_html(*markup: str, classes: str = "") -> str:
-    """A block in which a notebook does not take dollar signs in a model's names for mathematics."""
-    return f'<div class="{f"tex2jax_ignore mathjax_ignore {classes}".strip()}">{"".join(markup)}</div>'
-
-
-def model_html(inference: Inference) -> str:
-    return as_plain_html(element("strong", module_line(inference.module)), summary.as_html(inference))
+def model_overview(inference: Inference) -> Markup:
+    return element("strong", module_line(inference.module)) + sectioned_table(summary.sections(inference))
 
 
 def optimization_html(log: RewriteLog) -> str:
@@ -98,11 +99,11 @@ def optimization_html(log: RewriteLog) -> str:
         deltas[rewrite.pass_name].append(rewrite.node_delta)
     headline = f"{counted(len(log.rewrites), 'rewrite')} took the graph from {before:,} to {after:,} nodes."
     if not deltas:
-        return as_plain_html(element("strong", headline))
+        return notebook_html(element("strong", headline))
     passes = table(["Pass", "Rewrites", "Nodes"], [(name, len(d), sum(d)) for name, d in deltas.items()])
     listed = log.rewrites[:MOST_REWRITES]
     rows = [(r.number, r.rule.name, shorten(r.node.label, 90), shorten(r.reason, TOOLTIP)) for r in listed]
     heading = "Each rewrite" if len(listed) == len(log.rewrites) else f"The first {len(listed)} rewrites"
-    return as_plain_html(
+    return notebook_html(
         element("strong", headline), passes, details(heading, table(["#", "Rule", "At", "Why"], rows))
     )

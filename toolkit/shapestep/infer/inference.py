@@ -31,6 +31,7 @@ from shapestep.infer.shorthand import shorthand
 from shapestep.infer.trace import DataSymbol, Diagnostic, Requirement, Trace
 from shapestep.infer.walk import SymbolTable, Walk
 from shapestep.ir import Module, Value
+from shapestep.markup import notebook_html, sectioned_table
 from shapestep.ops import Fact
 from shapestep.progress import Progress, unwatched
 
@@ -209,7 +210,7 @@ class Inference:
         return self.to_text()
 
     def _repr_html_(self) -> str:
-        return summary.as_html(self)
+        return notebook_html(sectioned_table(summary.sections(self)))
 
     @cached_property
     def _view(self) -> SymbolicView:

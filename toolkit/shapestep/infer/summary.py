@@ -1,8 +1,7 @@
-"""An inference result as JSON data, as text and as HTML."""
+"""An inference result as JSON data, as titled sections and as text."""
 
 from __future__ import annotations
 
-import html
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
@@ -166,12 +165,3 @@ def as_text(inference: Inference, full: bool = False) -> str:
         indent = "\n" + " " * (width + 4)
         lines += [title, *(f"  {term:{width}}  {indent.join(text.splitlines())}" for term, text in items)]
     return "\n".join(lines)
-
-
-def as_html(inference: Inference) -> str:
-    cell = '<td style="text-align:left;white-space:pre-wrap;font-family:monospace">{}</td>'
-    rows = []
-    for title, items in sections(inference):
-        rows.append(f'<tr><th colspan="2" style="text-align:left">{title}</th></tr>')
-        rows += [f"<tr>{''.join(cell.format(html.escape(text)) for text in item)}</tr>" for item in items]
-    return f'<table class="tex2jax_ignore mathjax_ignore">{"".join(rows)}</table>'

@@ -8,9 +8,8 @@ from typing import Any
 
 from shapestep.compare.case import Case
 from shapestep.compare.pairing import shared_conditions
-from shapestep.draw import element
-from shapestep.draw.snapshot import as_plain_html
 from shapestep.infer.failures import listing
+from shapestep.markup import element, notebook_html
 from shapestep.progress import Progress, unwatched
 from shapestep.reduce.criteria import choose_criterion
 from shapestep.reduce.criterion import Criterion, Failing
@@ -51,7 +50,7 @@ class Comparison:
         return "\n".join([self._headline, *self._details])
 
     def _repr_html_(self) -> str:
-        return as_plain_html(
+        return notebook_html(
             element("strong", self._headline), *(element("p", line) for line in self._details)
         )
 

@@ -10,14 +10,13 @@ from typing import Any, Generic, TypeVar
 
 from shapestep.compare.case import Case
 from shapestep.compare.cutting import Cutter, bypassed, nearest_ancestors
-from shapestep.draw import element
-from shapestep.draw.snapshot import as_plain_html
 from shapestep.errors import Cancelled, UsageError
 from shapestep.execute.inputs.npz import write_npz
 from shapestep.formats.atomic import atomic_write
 from shapestep.infer import Inputs
 from shapestep.infer.failures import listing
 from shapestep.ir import Node
+from shapestep.markup import element, notebook_html
 from shapestep.progress import Progress, unwatched
 from shapestep.reduce.criterion import Criterion, Failing
 from shapestep.reduce.finding import Finding
@@ -83,8 +82,8 @@ class Reduction(Generic[ModelT]):
         return f"{self._headline}\n{self.finding}"
 
     def _repr_html_(self) -> str:
-        picture = picture_of_case(self._case, self.finding)._repr_html_()
-        return as_plain_html(element("strong", self._headline), element("pre", self.finding.message), picture)
+        picture = picture_of_case(self._case, self.finding).image()
+        return notebook_html(element("strong", self._headline), element("pre", self.finding.message), picture)
 
     @property
     def _headline(self) -> str:
