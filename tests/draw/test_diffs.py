@@ -5,8 +5,10 @@ import numpy as np
 import pytest
 
 import shapestep
-from shapestep.draw import diff_change, diff_graphs, diff_view, match_graphs, render
+from shapestep.draw import diff_view, render
 from shapestep.ir import Editor, Graph, Patch, Value
+from shapestep.ir.diff import diff_change, diff_graphs
+from shapestep.ir.matching import match_graphs
 from support.sketches import chain, graph_of, no_shape, node
 
 
@@ -104,7 +106,10 @@ def test_one_differing_weight_is_found():
     assert not match_graphs(layer(weights), layer(weights.copy()))
     other = weights.copy()
     other[17, 3] = 1
-    assert [*match_graphs(layer(weights), layer(other)).changed.values()] == [["B: other contents"]]
+    diff = match_graphs(layer(weights), layer(other))
+    assert [diff.describe(each, lambda node, index: "AB"[index]) for each in diff.changed] == [
+        ["B: other contents"]
+    ]
 
 
 def test_swapped_operands_are_a_difference_that_shows():
@@ -112,7 +117,7 @@ def test_swapped_operands_are_a_difference_that_shows():
     neg = node("Neg", x)
     sub = node("Sub", x, neg.output())
     diff = diff_graphs(graph_of(x, neg, sub), graph_of(x, neg, replace(sub, inputs=sub.inputs[::-1])))
-    assert [*diff.changed.values()] == [["operands reordered"]]
+    assert [*diff.changed.values()] == [[("operands reordered", None)]]
 
 
 @pytest.mark.parametrize("disguise", [lambda graph: graph, stranger], ids=["named", "renamed"])

@@ -6,7 +6,7 @@ import onnx
 import pytest
 
 from shapestep import PassError, UsageError, external_pass, load
-from shapestep.draw import diff_graphs
+from shapestep.ir.diff import diff_graphs
 from support.checks import assert_same
 from support.faults import layers, merged_heads, named, ops_of
 from support.onnx_ops import noise, run_in_onnxruntime

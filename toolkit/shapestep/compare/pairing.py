@@ -15,12 +15,12 @@ import numpy as np
 from shapestep.compare.case import Case
 from shapestep.compare.tolerance import Tolerance
 from shapestep.dims import Cond, Dim, Expr, eq, format_shape, substitute, symbols_of
-from shapestep.draw import Diff, match_graphs
-from shapestep.draw.diff import paired_ports
 from shapestep.errors import UsageError
 from shapestep.infer import Inputs
 from shapestep.infer.requirements import declared_requirements
 from shapestep.ir import Module, Value
+from shapestep.ir.diff import Diff, paired_ports
+from shapestep.ir.matching import match_graphs
 from shapestep.ops import Datum
 from shapestep_kernels.arrays import Array
 

@@ -12,6 +12,7 @@ from shapestep.compare.difference import Difference, difference
 from shapestep.compare.pairing import Pair, shared_conditions
 from shapestep.compare.tolerance import ROUNDING, Tolerance
 from shapestep.dims import Shape
+from shapestep.draw.vocabulary import operand_name
 from shapestep.errors import RunError, ShapeError
 from shapestep.infer import Inputs
 from shapestep.infer.failures import listing
@@ -181,7 +182,9 @@ def _changes(
     missing = [
         node for node in _upstream(pair.ours.graph, ours, {*settled.values()}) if node not in diff.nodes
     ]
-    lines = [f"{node.label} is changed ({'; '.join(diff.changed[node])})." for node in changed[-_MOST_NAMED:]]
+    lines = [
+        f"{n.label} is changed ({'; '.join(diff.describe(n, operand_name))})." for n in changed[-_MOST_NAMED:]
+    ]
     if extra and missing:
         lines.append(f"{name!r} has {_named(extra)} in place of {_named(missing)}.")
     elif extra or missing:

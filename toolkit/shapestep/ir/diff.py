@@ -3,16 +3,28 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import zip_longest
+from typing import NamedTuple
 
 import numpy as np
 
-from shapestep.draw.labels import literal_text
-from shapestep.draw.vocabulary import operand_name
 from shapestep.errors import LoadError
-from shapestep.ir import Change, Graph, Node, Value, Weights, in_dependency_order
+from shapestep.ir.editor import Change
+from shapestep.ir.graph import Graph, Node
+from shapestep.ir.literals import literal_text
+from shapestep.ir.order import in_dependency_order
+from shapestep.ir.value import Value, Weights
+
+
+class NodeEdit(NamedTuple):
+    """One way in which a node differs from its counterpart."""
+
+    words: str
+    operand: int | None = None
+    """The operand that the words are about. Its name depends on the op, which the IR does not know."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -40,15 +52,20 @@ class Diff:
         return [node for node in self.after.nodes if node not in matched]
 
     @cached_property
-    def changed(self) -> Mapping[Node, list[str]]:
+    def changed(self) -> Mapping[Node, list[NodeEdit]]:
         """The nodes of `after` that differ in themselves, not only in where they read from, and how."""
         edited = ((new, self._differences(old, new)) for old, new in self.nodes.items() if old is not new)
         return {node: differences for node, differences in edited if differences}
 
-    def _differences(self, old: Node, new: Node) -> list[str]:
+    def describe(self, node: Node, operand_name: Callable[[Node, int], str]) -> list[str]:
+        """How a node of `after` was changed, as in "weight: other contents"."""
+        edits = self.changed.get(node, [])
+        return [words if index is None else operand_name(node, index) + words for words, index in edits]
+
+    def _differences(self, old: Node, new: Node) -> list[NodeEdit]:
         was = [value and self.values.get(value, value) for value in old.inputs]
         is_reordered = was != [*new.inputs] and Counter(was) == Counter(new.inputs)
-        return [*_own_differences(old, new), *(["operands reordered"] if is_reordered else [])]
+        return [*_own_differences(old, new), *([NodeEdit("operands reordered")] if is_reordered else [])]
 
     @cached_property
     def rewired(self) -> list[Node]:
@@ -142,34 +159,33 @@ def _same_subgraph(a: Graph, b: Graph) -> bool:
     return not Diff(old, new, dict(zip(a.nodes, b.nodes)))
 
 
-def _own_differences(old: Node, new: Node) -> Iterator[str]:
+def _own_differences(old: Node, new: Node) -> Iterator[NodeEdit]:
     if old.op != new.op:
-        yield f"was {old.op}"
+        yield NodeEdit(f"was {old.op}")
     for key in {**old.attrs, **new.attrs}:
         if not same_literal(old.attrs.get(key), new.attrs.get(key)):
-            yield _transition(key, old.attrs.get(key), new.attrs.get(key))
-    for index in range(max(len(old.inputs), len(new.inputs))):
-        was, now = (node.inputs[index] if index < len(node.inputs) else None for node in (old, new))
-        if was is not now and (said := _operand_difference(operand_name(new, index), was, now)):
-            yield said
+            yield NodeEdit(key + _transition(old.attrs.get(key), new.attrs.get(key)))
+    for index, (was, now) in enumerate(zip_longest(old.inputs, new.inputs)):
+        if was is not now and (words := _operand_difference(was, now)):
+            yield NodeEdit(words, index)
     if len(old.results) != len(new.results):
-        yield f"outputs: {len(old.results)} → {len(new.results)}"
+        yield NodeEdit(f"outputs: {len(old.results)} → {len(new.results)}")
     elif not all(a.quantized_like(b) for a, b in zip(old.results, new.results)):
-        yield "quantized differently"
+        yield NodeEdit("quantized differently")
 
 
-def _operand_difference(name: str, was: Value | None, now: Value | None) -> str | None:
+def _operand_difference(was: Value | None, now: Value | None) -> str | None:
     if was is None or now is None:
-        return f"{name} {'dropped' if was else 'added'}"
+        return " dropped" if was else " added"
     if was.constant and now.constant:
         if not same_literal(was.constant, now.constant):
-            return _transition(name, was.constant, now.constant)
-        return None if was.quantized_like(now) else f"{name} quantized differently"
+            return _transition(was.constant, now.constant)
+        return None if was.quantized_like(now) else " quantized differently"
     if was.constant or now.constant:
-        return f"{name} now {'constant' if now.constant else 'computed'}"
+        return f" now {'constant' if now.constant else 'computed'}"
     return None
 
 
-def _transition(name: str, old: object, new: object) -> str:
+def _transition(old: object, new: object) -> str:
     was, now = ("unset" if item is None else literal_text(item) for item in (old, new))
-    return f"{name}: other contents" if was == now else f"{name}: {was} → {now}"
+    return ": other contents" if was == now else f": {was} → {now}"

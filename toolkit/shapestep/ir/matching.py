@@ -7,9 +7,10 @@ from collections import defaultdict, deque
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from typing import TypeAlias
 
-from shapestep.draw.diff import Diff, is_computed, paired_ports
 from shapestep.errors import LoadError
-from shapestep.ir import Graph, Node, Value, Weights
+from shapestep.ir.diff import Diff, is_computed, paired_ports
+from shapestep.ir.graph import Graph, Node
+from shapestep.ir.value import Value, Weights
 
 ROUNDS = 6
 """Each round is linear, and most models need two."""
