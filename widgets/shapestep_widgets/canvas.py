@@ -7,20 +7,11 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal, TypeAlias
 
-from shapestep.draw import (
-    Describe,
-    Diff,
-    Side,
-    describer,
-    diff_graphs,
-    diff_view,
-    graph_view,
-    match_graphs,
-    pair_describer,
-    view_key,
-)
+from shapestep.draw import Describe, Side, describer, diff_view, graph_view, pair_describer, view_key
 from shapestep.infer import Inference
 from shapestep.ir import Node, Value
+from shapestep.ir.diff import Diff, diff_graphs
+from shapestep.ir.matching import match_graphs
 from shapestep.ops import Fact
 from shapestep.rewriting import RewriteLog
 from shapestep.session import ExecutionStep, InferStep, PassStep, RewriteStep, Session, Step

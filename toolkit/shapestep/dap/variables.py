@@ -11,10 +11,11 @@ from functools import partial
 import numpy as np
 
 from shapestep.dims import Dim, substitute
-from shapestep.draw.labels import SPELT_OUT, describer, literal_text
+from shapestep.draw.labels import describer
 from shapestep.errors import ShapestepError, UsageError
 from shapestep.execute import bad_number, describe_datum
 from shapestep.ir import Value
+from shapestep.ir.literals import SPELT_OUT, literal_text
 from shapestep.ops import Datum
 from shapestep.session import ExecutionStep, Session, Step
 from shapestep.session.timelines import RunTimeline

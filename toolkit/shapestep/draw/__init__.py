@@ -1,17 +1,14 @@
 """Pictures of graphs and of their differences: a view says what to show, and `render` makes it SVG.
 
-- What differs: `diff`, and `matching` for graphs that share no ids.
 - From a graph or a diff to a `view`: `graphs` and `diff_views`. They fold with `outline`, `arithmetic` and
   `folding`, join boxes with `wiring`, and take their words from `labels` and `vocabulary`.
 - From a view to SVG: `metrics`, `layout` (which runs Graphviz through `engine`) and `svg`.
 - What users get: `still` for notebooks, `optimization` and `plot`, with the HTML of `pages`.
 """
 
-from shapestep.draw.diff import Diff, diff_change, diff_graphs
 from shapestep.draw.diff_views import Side, diff_view
 from shapestep.draw.graphs import ViewKey, graph_view, view_key
 from shapestep.draw.labels import describer
-from shapestep.draw.matching import match_graphs
 from shapestep.draw.optimization import optimization_page
 from shapestep.draw.pages import figure, html_page
 from shapestep.draw.snapshot import Picture, model_overview, optimization_html, pair_describer, picture_of
@@ -22,7 +19,6 @@ __all__ = [
     "Box",
     "Cluster",
     "Describe",
-    "Diff",
     "Edge",
     "Line",
     "Picture",
@@ -30,13 +26,10 @@ __all__ = [
     "View",
     "ViewKey",
     "describer",
-    "diff_change",
-    "diff_graphs",
     "diff_view",
     "figure",
     "graph_view",
     "html_page",
-    "match_graphs",
     "model_overview",
     "optimization_html",
     "optimization_page",

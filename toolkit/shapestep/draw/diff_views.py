@@ -9,13 +9,14 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Literal, TypeAlias
 
-from shapestep.draw.diff import Diff, paired_ports
 from shapestep.draw.folding import frames_around, group_box, port_boxes
 from shapestep.draw.labels import SHAPE, node_box
 from shapestep.draw.outline import Group, Outline, Part
 from shapestep.draw.view import BUDGET, Box, Describe, Edge, Line, Status, View
+from shapestep.draw.vocabulary import operand_name
 from shapestep.draw.wiring import FAN_OUT, Wire, merged, wired
 from shapestep.ir import Graph, Node, Value
+from shapestep.ir.diff import Diff, paired_ports
 from shapestep.text import TOOLTIP, counted, shorten
 
 Side: TypeAlias = Literal["unified", "before", "after"]
@@ -145,7 +146,7 @@ class _Merged:
     def _node_box(self, position: int) -> Box:
         node = self.nodes[position]
         box = node_box(self.earlier.get(node, node) if self.side == "before" else node, self.describe, {})
-        differences = self.diff.changed.get(node, [])
+        differences = self.diff.describe(node, operand_name)
         lines = [Line("change", shorten(text, SHAPE)) for text in differences[:4]]
         return replace(
             box,

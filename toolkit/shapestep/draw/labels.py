@@ -12,14 +12,13 @@ from shapestep.draw.view import Box, Describe, Line
 from shapestep.draw.vocabulary import TELLING_ATTRIBUTES, family, operand_name
 from shapestep.errors import LoadError
 from shapestep.infer import fact_text
-from shapestep.ir import Graph, Node, Value, Weights
+from shapestep.ir import Node, Value, Weights
+from shapestep.ir.literals import SPELT_OUT, extent_text, literal_text, number_text
 from shapestep.ops import Fact
 from shapestep.text import TOOLTIP, counted, short_name, shorten
 
 NAME, LINE, SHAPE = 28, 38, 52
 """The most characters in a name, in a line of detail and in a shape."""
-SPELT_OUT = 8
-"""A tensor with at most this many elements is shown by its contents."""
 
 
 def describer(fact: Callable[[Value], Fact], names: Abbreviations) -> Describe:
@@ -41,36 +40,8 @@ def contents_text(fact: Fact, show: Callable[[Scalar], str]) -> str:
         elements = None
     if elements is None or elements.ndim > 1 or elements.size > SPELT_OUT:
         return ""
-    words = ["?" if e is None else _number(e) if np.isscalar(e) else show(e) for e in elements.flat]
+    words = ["?" if e is None else number_text(e) if np.isscalar(e) else show(e) for e in elements.flat]
     return f"[{', '.join(words)}]" if elements.ndim else words[0]
-
-
-def _number(element: object) -> str:
-    if isinstance(element, float):
-        return f"{element:.4g}"
-    if isinstance(element, int) and abs(element) >= 2**63 - 1:  # How exporters say "to the end".
-        return "max" if element > 0 else "min"
-    return element.decode(errors="replace") if isinstance(element, bytes) else str(element)
-
-
-def literal_text(item: object) -> str:
-    """An attribute or a constant in a few characters."""
-    if isinstance(item, Weights):
-        try:
-            if item.size <= SPELT_OUT and 0 not in item.shape[1:]:
-                return literal_text(item.array.tolist())
-        except LoadError:
-            pass  # A model whose weight file is missing still draws.
-        return _extent(item)
-    if isinstance(item, Graph):
-        return counted(len(item.nodes), "node")
-    if isinstance(item, tuple | list):
-        return f"[{', '.join(map(literal_text, item[:SPELT_OUT]))}{', …' if len(item) > SPELT_OUT else ''}]"
-    return _number(item)
-
-
-def _extent(weights: Weights) -> str:
-    return f"⟨{'×'.join(map(str, weights.shape))}⟩"
 
 
 def literal_of(node: Node) -> object | None:
@@ -117,7 +88,7 @@ def _details(node: Node, inlined: Mapping[Value, Node]) -> Iterator[str]:
 def _setting(item: object) -> str:
     text = literal_text(item)
     if isinstance(item, Weights) and item.dtype.kind == "f" and len(text) > NAME:
-        text = _extent(item)  # Cut short, its numbers would run together.
+        text = extent_text(item)  # Cut short, its numbers would run together.
     return text if text.startswith("⟨") else f"= {text}"
 
 

@@ -8,11 +8,11 @@ from collections.abc import Iterator, Mapping
 
 from markupsafe import Markup
 
-from shapestep.draw.diff import Diff, diff_change, diff_graphs
 from shapestep.draw.diff_views import diff_view
 from shapestep.draw.labels import describer
 from shapestep.draw.pages import figure, html_page
 from shapestep.draw.svg import render
+from shapestep.ir.diff import Diff, diff_change, diff_graphs
 from shapestep.markup import details, element, table
 from shapestep.progress import Progress, unwatched
 from shapestep.rewriting import Rewrite, RewriteLog, Sweep

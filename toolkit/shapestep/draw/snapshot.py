@@ -13,7 +13,6 @@ from markupsafe import Markup
 from shapestep.draw.diff_views import diff_view
 from shapestep.draw.graphs import graph_view
 from shapestep.draw.labels import describer
-from shapestep.draw.matching import match_graphs
 from shapestep.draw.pages import html_page
 from shapestep.draw.svg import render
 from shapestep.draw.view import Describe, View
@@ -21,6 +20,7 @@ from shapestep.errors import UsageError
 from shapestep.formats.atomic import atomic_write
 from shapestep.infer import Inference, summary
 from shapestep.ir import Module
+from shapestep.ir.matching import match_graphs
 from shapestep.markup import details, element, notebook_html, sectioned_table, table
 from shapestep.rewriting import RewriteLog
 from shapestep.text import TOOLTIP, counted, shorten

@@ -6,8 +6,8 @@ import json
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
-from shapestep.draw.labels import SPELT_OUT, literal_text
 from shapestep.ir import Graph, Node, Value
+from shapestep.ir.literals import SPELT_OUT, literal_text
 from shapestep.text import printable, short_name, shorten
 
 PLAIN_NAME = r"[\w…/.]+(?::+[\w/.]+)*"

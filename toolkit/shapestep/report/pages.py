@@ -11,7 +11,6 @@ from shapestep.compare.case import Case
 from shapestep.draw import (
     Picture,
     describer,
-    diff_graphs,
     diff_view,
     figure,
     graph_view,
@@ -20,6 +19,7 @@ from shapestep.draw import (
 )
 from shapestep.execute import InputFile
 from shapestep.infer import fact_text, infer
+from shapestep.ir.diff import diff_graphs
 from shapestep.markup import details, element, table
 from shapestep.reduce.finding import Finding
 from shapestep.report.manifest import INPUTS

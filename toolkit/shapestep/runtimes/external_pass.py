@@ -14,10 +14,11 @@ from weakref import WeakKeyDictionary
 from shapestep import formats
 from shapestep.compare.case import Case
 from shapestep.compare.pairing import paired
-from shapestep.draw import Diff, match_graphs
 from shapestep.errors import LoadError, PassError, UsageError
 from shapestep.infer import Inputs
 from shapestep.ir import Graph, Module, Node, Patch, Value
+from shapestep.ir.diff import Diff
+from shapestep.ir.matching import match_graphs
 from shapestep.ops import Op
 from shapestep.reduce.criteria import check_timeout
 from shapestep.rewriting import Declined, Facts, Pass, Rule
