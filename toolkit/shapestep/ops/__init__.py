@@ -6,6 +6,7 @@ from shapestep.ops.core.operands import MALFORMED, Broken, Operands, Unknown
 from shapestep.ops.core.registry import lite_op, microsoft_op, onnx_op, register, registered, resolve
 from shapestep.ops.core.run_context import Datum, Machine, Outputs, RunContext
 from shapestep.ops.core.shape_context import InferenceScope, Precondition, ShapeContext
+from shapestep.ops.core.taxonomy import kind_of, operand_name
 
 __all__ = [
     "MALFORMED",
@@ -25,9 +26,11 @@ __all__ = [
     "SequenceFact",
     "ShapeContext",
     "Unknown",
+    "kind_of",
     "lite_op",
     "microsoft_op",
     "onnx_op",
+    "operand_name",
     "register",
     "registered",
     "resolve",

@@ -128,6 +128,7 @@ class _Towards(Range):
 
 @aten_op("arange arange.start arange.start_step")
 class Arange(_Factory):
+    grows_from_sizes = True
     rule = "Has ceil((end - start) / step) elements."
 
     def _bounds(self) -> list[Any]:

@@ -168,6 +168,7 @@ class AtenAveragePool(_Pool, AveragePool):
 )
 @aten_op("adaptive_max_pool1d adaptive_max_pool2d adaptive_max_pool3d")
 class AdaptivePool(Aten):
+    category = "normalize"
     rule = "The spatial axes take the listed sizes, whatever their own."
 
     def dtype(self, at: ShapeContext, output: int) -> DType:

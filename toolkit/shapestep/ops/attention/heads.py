@@ -73,6 +73,7 @@ def after_past(at: RunContext, index: int, new: Array) -> Array:
 class Attention(Op, ABC):
     """Gives each query a mix of the values, weighted by how well it matches their keys."""
 
+    category = "layer"
     rule = "Gives each query head one vector as long as a value head; the caches grow by the new keys."
 
     @abstractmethod

@@ -34,6 +34,8 @@ class Dense(Op):
     A TFLite node may also have a fused activation; see `shapestep.ops.fused`.
     """
 
+    category = "layer"
+    operand_names = ("input", "weight", "bias")
     WEIGHTS = 1
     BIAS = 2
     """The bias is optional, and broadcasts against the output."""

@@ -48,6 +48,7 @@ def _labels(term: str, span: int) -> list[str]:
 
 @onnx_op("Einsum")
 class Einsum(Op):
+    category = "layer"
     rule = "Each letter of the output has the size that it has in the inputs; the others are summed over."
 
     @property

@@ -18,6 +18,7 @@ INNER_SIZES = "the left side must have as many columns as the right side has row
 class MatrixProduct(Op):
     """The shape rule of every op that multiplies as NumPy's `@` does, whatever else it does."""
 
+    category = "layer"
     rule = "Joins the left side's rows with the right side's columns; the axes before them broadcast."
     sides = (0, 1)
     """The inputs that are multiplied."""
@@ -62,6 +63,8 @@ def last_two_swapped(axes: Sequence[int]) -> list[int]:
 @onnx_op("MatMul")
 class MatMul(MatrixProduct):
     """The product of inputs 0 and 1, and nothing more. The output's last axis is the right side's columns."""
+
+    operand_names = ("A", "B")
 
     def transposes(self, side: int) -> bool:
         """Whether side 0 or 1 is stored with its last two axes swapped."""
@@ -112,6 +115,7 @@ class FusedMatMul(MatrixProduct):
 
 @onnx_op("GroupedMatMul")
 class GroupedMatMul(Op):
+    category = "layer"
     rule = "Gives each row one result for each group that it selects."
 
     def shape(self, at: ShapeContext) -> Shape:

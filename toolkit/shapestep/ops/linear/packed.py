@@ -17,6 +17,7 @@ from shapestep_kernels.matmul import gemm
 class _PackedProduct(Op):
     """Input 0 times N rows of K weights."""
 
+    category = "layer"
     rule = "Replaces the last axis, of K elements, with N features."
 
     def shape(self, at: ShapeContext) -> Shape:

@@ -15,6 +15,8 @@ from shapestep_kernels.normalization import Normalized, standardize
 class Standardizing(Op):
     """An op that divides by a deviation, then applies a gain and perhaps a bias."""
 
+    category = "normalize"
+    operand_names = ("input", "scale", "bias", "mean", "variance")
     GAIN = 1
     BIAS = 2
 

@@ -10,6 +10,8 @@ from shapestep_kernels.arrays import Array
 
 @onnx_op("LpNormalization")
 class LpNorm(Op):
+    category = "normalize"
+
     def shape(self, at: ShapeContext) -> Shape:
         at.axis(self.attr("axis", -1), at.rank(0))
         return at.shape(0)
@@ -26,6 +28,8 @@ class L2Norm(LpNorm):
 
 @onnx_op("MeanVarianceNormalization")
 class MeanVarianceNorm(Op):
+    category = "normalize"
+
     def axes(self, at: Operands) -> tuple[int, ...]:
         rank = at.rank(0)
         return at.axes(self.attr("axes", (0, 2, 3)) or range(rank), rank)
@@ -40,6 +44,8 @@ class MeanVarianceNorm(Op):
 
 @onnx_op("LRN")
 class LocalResponseNorm(Op):
+    category = "normalize"
+
     def shape(self, at: ShapeContext) -> Shape:
         at.require(at.rank(0) >= 2, "the input must have a batch axis and a channel axis")
         return at.shape(0)
@@ -53,6 +59,8 @@ class LocalResponseNorm(Op):
 
 @lite_op("LOCAL_RESPONSE_NORMALIZATION")
 class LiteLocalResponseNorm(Op):
+    category = "normalize"
+
     def shape(self, at: ShapeContext) -> Shape:
         return ranked(at, 0, "the input", 4)
 

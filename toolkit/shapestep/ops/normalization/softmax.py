@@ -16,6 +16,8 @@ from shapestep_kernels.arrays import Array
 class Competition(Op, ABC):
     """An op in which the elements along some adjacent axes are weighed against each other."""
 
+    category = "activation"
+
     @property
     def axis(self) -> int:
         return int(self.attr("axis", 1 if self.spans_later_axes else -1))

@@ -21,6 +21,7 @@ _HIDDEN_SIZE = "the parameters must have one element for each of the last axis"
 class SkipLayerNorm(Op):
     """Normalizes `input + skip + bias`. The outputs are the result, two statistics, and that sum."""
 
+    category = "normalize"
     centers = True
     bias = 4
 
@@ -66,6 +67,7 @@ class SkipRmsNorm(SkipLayerNorm):
 class EmbedLayerNorm(Op):
     """BERT's first layer. The outputs are the result, each sample's length by the mask, and the sum."""
 
+    category = "normalize"
     rule = "Gives each token a vector as long as a row of the embedding tables."
     IDS, SEGMENT_IDS, WORDS, POSITIONS, SEGMENTS, GAIN, BIAS, MASK, POSITION_IDS = range(9)
     TYPED_LIKE = WORDS

@@ -22,6 +22,7 @@ from shapestep_kernels.arrays import Array, DType
 class Conversion(Op):
     """What quantizing and dequantizing share."""
 
+    category = "quantize"
     rule = "Converts each element, so the shape stays."
 
     def quantization(self, at: Operands) -> Quantization | None:
@@ -57,6 +58,8 @@ class Dequantize(Conversion):
 
 class _ScaledByInputs(Conversion):
     """ONNX's convention: the scale is input 1, and the zero point, if any, is input 2."""
+
+    operand_names = ("input", "scale", "zero")
 
     def quantization(self, at: Operands) -> Quantization:
         scale = at.array(1)
@@ -143,6 +146,7 @@ class LiteDequantize(Dequantize):
 
 @onnx_op("DynamicQuantizeLinear")
 class DynamicQuantize(Op):
+    category = "quantize"
     rule = "Converts each element, so the shape stays; the scale and the zero point are scalars."
 
     def dtype(self, at: ShapeContext, output: int) -> DType | None:
@@ -157,6 +161,7 @@ class DynamicQuantize(Op):
 
 @lite_op("FAKE_QUANT")
 class FakeQuantize(Op):
+    category = "quantize"
     rule = "Rounds each element to a grid, so the shape stays."
 
     def run(self, at: RunContext) -> Outputs:

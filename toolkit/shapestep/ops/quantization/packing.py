@@ -16,6 +16,8 @@ _UINT8 = 2
 
 
 class _Packing(Op):
+    category = "layout"
+
     def axis(self, at: Operands) -> int:
         return at.axis(self.attr("axis", -1), at.rank(0))
 

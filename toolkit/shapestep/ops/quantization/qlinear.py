@@ -57,6 +57,7 @@ class QLinearWhere(_QLinear):
 
 
 class _QLinearUnary(_QLinear):
+    category = "activation"
     rule = "Works on each element, so the shape stays."
     tensors = (0,)
 

@@ -9,6 +9,8 @@ from shapestep.ops import Op
 class Recurrent(Op):
     """Runs a cell over the steps of input 0, whose last axis holds the features."""
 
+    category = "layer"
+
     def matrices(self) -> Sequence[int]:
         """The inputs that each step of each sequence is multiplied with."""
         raise NotImplementedError

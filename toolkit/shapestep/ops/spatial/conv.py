@@ -12,9 +12,13 @@ from shapestep.ops.spatial.window import Window, auto_pad, onnx_padded, onnx_win
 class Conv(Convolution):
     """`conv(x, weights) + bias` on reals, followed by nothing but TFLite's fused activation."""
 
+    operand_names = ("input", "weight", "bias")
+
 
 class ConvTranspose(TransposedConvolution):
     """`conv_transpose(x, weights) + bias` on reals, followed by nothing but TFLite's fused activation."""
+
+    operand_names = ("input", "weight", "bias")
 
 
 class OnnxConvolution(Convolution):

@@ -19,6 +19,7 @@ from shapestep_kernels.reduction import widened
 
 @onnx_op("CausalConvWithState")
 class CausalConvWithState(Op):
+    category = "layer"
     rule = "The output has the input's shape; the state holds one sample less than the window spans."
 
     def _window(self, at: Operands) -> Window:

@@ -122,6 +122,7 @@ class LiteConv3D(LiteConv):
 
 @lite_op("TRANSPOSE_CONV")
 class LiteTransposeConv(LiteConvolution, ConvTranspose):
+    operand_names = ("shape", "weight", "input", "bias")
     rule = "The output has the shape that the first input lists."
     data_input = 2
     bias_input = 3

@@ -20,6 +20,7 @@ from shapestep_kernels.windows import Slide
 class Convolution(Windowed):
     """Any convolution, integer and transposed ones included. Passes want `Conv` or `ConvTranspose`."""
 
+    category = "layer"
     rule = "Each spatial axis has as many elements as the window has places on it."
     weights_input: ClassVar[int] = 1
     bias_input: ClassVar[int | None] = 2

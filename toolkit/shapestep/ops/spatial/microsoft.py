@@ -65,6 +65,7 @@ class NhwcMaxPool(OnnxPool, MaxPool):
 class QLinearPool(EitherLayout):
     """An average of reals, between a dequantization and a quantization."""
 
+    category = "normalize"
     average_type: ClassVar[type[OnnxAveragePool | GlobalAveragePool]]
 
     @cached_property

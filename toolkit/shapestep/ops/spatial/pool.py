@@ -31,6 +31,7 @@ from shapestep_kernels.reduction import widened
 class Pool(Windowed):
     """Reduces each window of each channel to one number."""
 
+    category = "normalize"
     rule = "Each spatial axis has as many elements as the window has places on it."
 
     @property

@@ -19,6 +19,7 @@ from shapestep_kernels.resize import Stretch
 class Resize(Op):
     """Modes go by their ONNX names in every dialect."""
 
+    category = "layout"
     rule = "Each resized axis gets the size that is listed, or its own size times a scale, rounded down."
     tie_width = 0.0
     """How close to the middle between two elements a position must be for `nearest_mode` to decide."""

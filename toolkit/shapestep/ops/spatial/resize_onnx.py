@@ -39,6 +39,7 @@ class Target(NamedTuple):
 
 @onnx_op("Resize", since=11)
 class OnnxResize(Resize):
+    operand_names = ("input", "roi", "scales", "sizes")
     scales_input: ClassVar[int] = 2
     sizes_input: ClassVar[int] = 3
     tie_width = 1e-6  # As in onnxruntime: 7 to 2 puts an output at 3.4999998, which is meant as 3.5.
@@ -142,6 +143,7 @@ class OnnxResize(Resize):
 @onnx_op("Resize")
 @onnx_op("Upsample", since=9)
 class OnnxResize10(OnnxResize):
+    operand_names = ("input", "scales")
     scales_input = 1
 
     @property

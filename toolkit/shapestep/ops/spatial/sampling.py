@@ -57,6 +57,7 @@ class AffineGrid(Op):
 
 
 class RegionPool(Op):
+    category = "normalize"
     rule = "Each box becomes an image of the pooled size, with the input's channels."
     box_columns: ClassVar[int]
 

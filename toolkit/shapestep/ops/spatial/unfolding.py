@@ -47,6 +47,7 @@ class Col2Im(Op):
 
 @onnx_op("MaxUnpool")
 class MaxUnpool(Op):
+    category = "normalize"
     rule = "The output has the listed shape, or else the least one that pools to the input's."
 
     def _least_shape(self, at: Operands) -> Shape:
