@@ -1,7 +1,7 @@
 """Pictures of graphs and of their differences: a view says what to show, and `render` makes it SVG.
 
 - From a graph or a diff to a `view`: `graphs` and `diff_views`. They fold with `outline`, `arithmetic` and
-  `folding`, join boxes with `wiring`, and take their words from `labels` and `vocabulary`.
+  `folding`, join boxes with `wiring`, and take their words from `labels`.
 - From a view to SVG: `metrics`, `layout` (which runs Graphviz through `engine`) and `svg`.
 - What users get: `still` for notebooks, `optimization` and `plot`, with the HTML of `pages`.
 """

@@ -2,8 +2,8 @@
 
 from collections.abc import Container, Sequence
 
-from shapestep.draw.vocabulary import family, grows_from_sizes
 from shapestep.ir import Node, Value
+from shapestep.ops import kind_of
 from shapestep.ops.core.fact import SMALL
 
 
@@ -38,7 +38,8 @@ def _size_makers(nodes: Sequence[Node], literals: Container[Value]) -> dict[Valu
             v for v in node.reads if v not in literals and not (v.constant and v.constant.size <= SMALL)
         ]
         from_sizes = bool(variables) and all(value in sizes for value in variables)
-        if family(node.op) == "measure" or (from_sizes and not grows_from_sizes(node)):
+        kind = kind_of(node)
+        if kind.category == "measure" or (from_sizes and not kind.grows_from_sizes):
             sizes.update(dict.fromkeys(node.results, node))
     return sizes
 

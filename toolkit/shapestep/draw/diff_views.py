@@ -13,10 +13,10 @@ from shapestep.draw.folding import frames_around, group_box, port_boxes
 from shapestep.draw.labels import SHAPE, node_box
 from shapestep.draw.outline import Group, Outline, Part
 from shapestep.draw.view import BUDGET, Box, Describe, Edge, Line, Status, View
-from shapestep.draw.vocabulary import operand_name
 from shapestep.draw.wiring import FAN_OUT, Wire, merged, wired
 from shapestep.ir import Graph, Node, Value
 from shapestep.ir.diff import Diff, paired_ports
+from shapestep.ops import operand_name
 from shapestep.text import TOOLTIP, counted, shorten
 
 Side: TypeAlias = Literal["unified", "before", "after"]

@@ -9,8 +9,8 @@ from typing import Literal
 from shapestep.draw.labels import LINE, NAME, port_box
 from shapestep.draw.outline import Group, Outline
 from shapestep.draw.view import Box, Cluster, Describe, Line
-from shapestep.draw.vocabulary import family
 from shapestep.ir import Node, Value
+from shapestep.ops import kind_of
 from shapestep.text import TOOLTIP, counted, shorten
 
 PORTS = 12
@@ -33,7 +33,8 @@ def _title(group: Group, nodes: Sequence[Node]) -> str:
 def group_box(group: Group, outline: Outline, nodes: Sequence[Node]) -> Box:
     """`nodes` are all that the box stands for."""
     ops = Counter(node.op for node in nodes if node.op != "Constant").most_common()
-    telling = sorted(ops, key=lambda entry: family(entry[0]) != "layer")[:3]
+    layers = {node.op for node in nodes if kind_of(node).category == "layer"}
+    telling = sorted(ops, key=lambda entry: entry[0] not in layers)[:3]
     summary = ", ".join(f"{count:,} {op}" for op, count in telling)
     while len(summary) > LINE and len(telling) > 1:
         telling.pop()

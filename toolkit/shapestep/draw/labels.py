@@ -9,16 +9,17 @@ import numpy as np
 
 from shapestep.dims import Abbreviations, Scalar
 from shapestep.draw.view import Box, Describe, Line
-from shapestep.draw.vocabulary import TELLING_ATTRIBUTES, family, operand_name
 from shapestep.errors import LoadError
 from shapestep.infer import fact_text
 from shapestep.ir import Node, Value, Weights
 from shapestep.ir.literals import SPELT_OUT, extent_text, literal_text, number_text
-from shapestep.ops import Fact
+from shapestep.ops import Fact, kind_of, operand_name
 from shapestep.text import TOOLTIP, counted, short_name, shorten
 
 NAME, LINE, SHAPE = 28, 38, 52
 """The most characters in a name, in a line of detail and in a shape."""
+TELLING_ATTRIBUTES = ("axis", "axes", "perm", "kernel_shape", "strides", "mode", "equation", "padding")
+"""The attributes that say most about a node's shapes; the others are left to the tooltip."""
 
 
 def describer(fact: Callable[[Value], Fact], names: Abbreviations) -> Describe:
@@ -67,7 +68,7 @@ def node_box(node: Node, describe: Describe, inlined: Mapping[Value, Node]) -> B
         shorten(node.op, NAME),
         tuple(lines),
         "\n".join(shorten(text, TOOLTIP) for text in tooltip),
-        "control" if node.subgraphs else family(node.op),
+        "control" if node.subgraphs else kind_of(node).category,
         nodes=(node,),
     )
 

@@ -12,11 +12,11 @@ from shapestep.compare.difference import Difference, difference
 from shapestep.compare.pairing import Pair, shared_conditions
 from shapestep.compare.tolerance import ROUNDING, Tolerance
 from shapestep.dims import Shape
-from shapestep.draw.vocabulary import operand_name
 from shapestep.errors import RunError, ShapeError
 from shapestep.infer import Inputs
 from shapestep.infer.failures import listing
 from shapestep.ir import Graph, Node, Value
+from shapestep.ops import operand_name
 from shapestep.reduce.criterion import Criterion, finding_at
 from shapestep.reduce.finding import Finding, at_sizes, generalized
 from shapestep.reduce.own_failures import own_failure

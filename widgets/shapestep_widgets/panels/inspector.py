@@ -10,11 +10,10 @@ import numpy as np
 
 from shapestep.dims import Scalar, Shape, substitute
 from shapestep.draw.labels import contents_text
-from shapestep.draw.vocabulary import operand_name
 from shapestep.infer import Trace, reason_for
 from shapestep.ir import Node, Value
 from shapestep.ir.literals import literal_text
-from shapestep.ops import Basis
+from shapestep.ops import Basis, operand_name
 from shapestep.session import ExecutionStep, InferStep, RewriteStep, Session
 from shapestep.text import TOOLTIP, printable, shorten
 from shapestep_widgets.panels.phases import started_stepper

@@ -19,6 +19,8 @@ from shapestep_kernels.arrays import Array, DType
 class Nesting(Op):
     """An op that runs graphs. It is as pure and as runnable as what is inside them."""
 
+    category = "control"
+
     def graphs(self) -> Iterable[Graph]:
         return self.node.subgraphs.values()
 

@@ -26,6 +26,11 @@ class Op:
 
     rule: ClassVar[str] = "Keeps the shape of its first input."
     """One sentence on how the output's shape comes about."""
+    category: ClassVar[str] = "other"
+    """Its colour in pictures: layer, activation, normalize, layout, measure, quantize, control or other."""
+    operand_names: ClassVar[Sequence[str]] = ()
+    grows_from_sizes: ClassVar[bool] = False
+    """Whether it turns a few sizes into a tensor that may be large."""
     basis: Basis = Basis.PROVED
     """Whose shape rule this is."""
 
@@ -134,6 +139,7 @@ class Op:
 class Rearrange(Op):
     """An op that only copies elements, so its kernel also works on formulas and on quantized integers."""
 
+    category = "layout"
     keeps_every_element: ClassVar[bool] = False
     """Whether a non-empty output holds every element of input 0, and no other."""
 

@@ -3,6 +3,7 @@
 import functools
 import importlib
 import pkgutil
+import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TypeVar
@@ -61,6 +62,12 @@ def _built_in(node: Node, module: Module) -> Op:
 
         return fallback_for(node, module)
     return definition.serving(node)(node, module)
+
+
+def definition_of(node: Node) -> type[Op] | None:
+    """The built-in definition that describes a node. For an opset that is too old to run, the newest one."""
+    definition = _lookup(node.dialect, node.op, node.version) or _lookup(node.dialect, node.op, sys.maxsize)
+    return definition and definition.serving(node)
 
 
 def registered() -> Iterator[tuple[str, str, type[Op]]]:

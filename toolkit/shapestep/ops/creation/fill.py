@@ -15,6 +15,7 @@ from shapestep_kernels.arrays import Array, DType
 class Fill(Op):
     """One value, repeated."""
 
+    grows_from_sizes = True
     rule = "Has the shape that its first input lists."
 
     def value(self, at: Operands) -> Array:

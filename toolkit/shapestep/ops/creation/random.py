@@ -15,6 +15,8 @@ from shapestep_kernels.creation import categorical, uniform
 class Random(Op):
     """Never pure: two such nodes are never merged, and none is folded."""
 
+    grows_from_sizes = True
+
     @property
     def is_pure(self) -> bool:
         return False

@@ -25,6 +25,8 @@ from shapestep_kernels.creation import progression
 class Range(Op):
     """Inputs are the start, the limit and the step. The limit itself is left out."""
 
+    grows_from_sizes = True
+    operand_names = ("start", "limit", "delta")
     rule = "Has ceil((limit - start) / step) elements, or none if that is negative."
 
     def steps_between(self, start: Real, limit: Real, step: Real) -> Real:

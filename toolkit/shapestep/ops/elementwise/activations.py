@@ -18,9 +18,13 @@ from shapestep_kernels import activations, arithmetic, integer_elementwise
 from shapestep_kernels.arrays import Array
 
 
+class Activation(Unary):
+    category = "activation"
+
+
 @onnx_op("Relu")
 @lite_op("RELU")
-class Relu(Unary):
+class Relu(Activation):
     kernel = activations.relu
     overwrites = True
     on_integers = staticmethod(lambda x: maximum(x, 0))
@@ -29,7 +33,7 @@ class Relu(Unary):
     clamp = (0, math.inf)
 
 
-class Clip(Unary):
+class Clip(Activation):
     """`min(max(x, low), high)`, where each limit is one number."""
 
     on_steps = integer_elementwise.requantize
@@ -72,6 +76,8 @@ class OnnxClipByAttributes(Clip):
 
 @onnx_op("Clip", since=11)
 class OnnxClip(Clip):
+    operand_names = ("input", "min", "max")
+
     def limits(self, at: Operands) -> tuple[float | None, float | None]:
         low, high = (at.array(index).item() if at.has(index) else None for index in (1, 2))
         return low, high
@@ -107,7 +113,7 @@ class StablehloClamp(Elementwise):
 
 @onnx_op("LeakyRelu")
 @lite_op("LEAKY_RELU")
-class LeakyRelu(Unary):
+class LeakyRelu(Activation):
     kernel = activations.leaky_relu
     defaults: ClassVar = {"alpha": 0.01}
     overwrites = True
@@ -117,50 +123,51 @@ class LeakyRelu(Unary):
 @onnx_op("PRelu", since=7)
 @lite_op("PRELU")
 class PRelu(Binary):
+    category = "activation"
     kernel = activations.prelu
     on_steps = integer_elementwise.prelu
 
 
 @onnx_op("ThresholdedRelu")
-class ThresholdedRelu(Unary):
+class ThresholdedRelu(Activation):
     kernel = activations.thresholded_relu
     defaults: ClassVar = {"alpha": 1.0}
 
 
 @onnx_op("Elu")
 @lite_op("ELU")
-class Elu(Unary):
+class Elu(Activation):
     kernel = activations.elu
     defaults: ClassVar = {"alpha": 1.0}
 
 
 @onnx_op("Selu")
-class Selu(Unary):
+class Selu(Activation):
     kernel = activations.selu
     defaults: ClassVar = {"alpha": 1.6732632423543772, "gamma": 1.0507009873554805}
 
 
 @onnx_op("Celu")
-class Celu(Unary):
+class Celu(Activation):
     kernel = activations.celu
     defaults: ClassVar = {"alpha": 1.0}
 
 
 @onnx_op("Sigmoid")
 @lite_op("LOGISTIC", "STABLEHLO_LOGISTIC")
-class Sigmoid(Unary):
+class Sigmoid(Activation):
     kernel = activations.sigmoid
     overwrites = True
 
 
 @onnx_op("HardSigmoid")
-class HardSigmoid(Unary):
+class HardSigmoid(Activation):
     kernel = activations.hard_sigmoid
     defaults: ClassVar = {"alpha": 0.2, "beta": 0.5}
 
 
 @onnx_op("Swish")
-class Swish(Unary):
+class Swish(Activation):
     """`x * sigmoid(alpha * x)`."""
 
     kernel = activations.swish
@@ -174,7 +181,7 @@ class QuickGelu(Swish):
 
 @onnx_op("HardSwish")
 @lite_op("HARD_SWISH")
-class HardSwish(Unary):
+class HardSwish(Activation):
     kernel = activations.hard_swish
 
     def integer_kernel(self, at: RunContext) -> Callable[..., Array] | None:
@@ -182,22 +189,22 @@ class HardSwish(Unary):
 
 
 @onnx_op("Softplus")
-class Softplus(Unary):
+class Softplus(Activation):
     kernel = activations.softplus
 
 
 @onnx_op("Softsign")
-class Softsign(Unary):
+class Softsign(Activation):
     kernel = activations.softsign
 
 
 @onnx_op("Mish")
-class Mish(Unary):
+class Mish(Activation):
     kernel = activations.mish
 
 
 @onnx_op("Shrink")
-class Shrink(Unary):
+class Shrink(Activation):
     kernel = activations.shrink
     defaults: ClassVar = {"lambd": 0.5, "bias": 0.0}
 
@@ -206,6 +213,7 @@ class Shrink(Unary):
 @microsoft_op("Gelu")
 @lite_op("GELU")
 class Gelu(Tabulated):
+    category = "activation"
     kernel = activations.gelu
 
     @cached_property
@@ -217,6 +225,7 @@ class Gelu(Tabulated):
 class BiasGelu(Elementwise):
     """The Gelu of a tensor plus a bias along its last axis."""
 
+    category = "activation"
     rule = "Adds a bias along the last axis and works on each element, so the shape stays."
     approximate: ClassVar[bool] = False
 

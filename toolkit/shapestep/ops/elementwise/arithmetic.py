@@ -180,6 +180,7 @@ class StablehloRemainder(Mod):
 @onnx_op("Pow", since=7)
 @lite_op("POW", "STABLEHLO_POWER")
 class Pow(Binary):
+    operand_names = ("base", "exponent")
     kernel = arithmetic.power
     overwrites = rounds = True
 

@@ -218,6 +218,7 @@ class Tabulated(Unary):
 class Binary(Elementwise):
     """A function of two tensors that broadcast against each other."""
 
+    operand_names = ("A", "B")
     operands: Sequence[int] = (0, 1)
 
     def shape(self, at: ShapeContext) -> Shape:
@@ -226,6 +227,8 @@ class Binary(Elementwise):
 
 class Variadic(Elementwise):
     """A function of one or more tensors that broadcast against each other."""
+
+    operand_names = ("A", "B")
 
     def flops(self, inputs: Sequence[Shape | None], outputs: Sequence[Shape]) -> Dim:
         return super().flops(inputs, outputs) * (len(inputs) - 1)

@@ -118,12 +118,14 @@ class Log(Tabulated):
 @onnx_op("Tanh")
 @lite_op("TANH", "STABLEHLO_TANH")
 class Tanh(Unary):
+    category = "activation"
     kernel = np.tanh
     overwrites = True
 
 
 @onnx_op("Erf")
 class Erf(Unary):
+    category = "activation"
     kernel = erf
     overwrites = True
 

@@ -14,6 +14,7 @@ from shapestep_kernels.arrays import Array, DType
 
 @lite_op("EMBEDDING_LOOKUP")
 class LiteEmbeddingLookup(Gather):
+    operand_names = ("indices", "data")
     table = 1
     indices = 0
     wraps = False

@@ -14,6 +14,7 @@ from shapestep_kernels.arrays import Array
 class Lookup(Rearrange):
     """Every op that reads one input, the table, at the indices that another holds."""
 
+    operand_names = ("data", "indices")
     table: ClassVar[int] = 0
     indices: ClassVar[int] = 1
     wraps: ClassVar[bool] = True

@@ -14,6 +14,7 @@ from shapestep_kernels.arrays import Array, DType
 class OneHot(Op):
     """Input 0 holds the indices, input 1 the number of classes, and input 2 is of the output's type."""
 
+    grows_from_sizes = True
     rule = "Inserts an axis with one entry for each class."
     fewest_classes: ClassVar[int] = 0
 

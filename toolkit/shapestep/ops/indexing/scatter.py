@@ -77,6 +77,7 @@ def _require_updates(at: Operands, indices: int, updates: int, part: Shape) -> N
 class ScatterIntoZeros(Op):
     """The inputs are indices, updates and the output's shape."""
 
+    category = "layout"
     rule = "Adds the updates into zeros of the listed shape."
 
     def shape(self, at: ShapeContext) -> Shape:

@@ -13,6 +13,8 @@ from shapestep_kernels.arrays import Array, DType
 class Measure(Op):
     """An op whose result follows from its inputs' shapes, whatever they hold."""
 
+    category = "measure"
+
     def measure(self, at: Operands) -> Dim | Shape:
         raise NotImplementedError
 

@@ -19,6 +19,7 @@ _ONNX_MODES: dict[str, PadMode] = {mode: mode for mode in ("constant", "edge", "
 
 
 class Pad(Rearrange):
+    operand_names = ("input", "pads", "value", "axes")
     rule = "Adds the listed amounts before and after each axis."
     can_crop: ClassVar[bool] = True
     """Whether an amount may be negative."""

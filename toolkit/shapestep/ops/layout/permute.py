@@ -10,6 +10,7 @@ from shapestep_kernels.arrays import Array
 
 
 class Transpose(Rearrange):
+    operand_names = ("input", "perm")
     rule = "Axis i of the output is axis permutation[i] of the input."
     keeps_every_element = True
 

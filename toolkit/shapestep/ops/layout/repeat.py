@@ -12,6 +12,8 @@ from shapestep_kernels.arrays import Array
 class Expand(Rearrange):
     """Input 1 lists the target."""
 
+    grows_from_sizes = True
+    operand_names = ("input", "shape")
     rule = "Broadcasts its input and the listed shape against each other."
     keeps_every_element = True
 
@@ -62,6 +64,7 @@ class BroadcastTo(Expand):
 @onnx_op("Tile")
 @lite_op("TILE")
 class Tile(Rearrange):
+    grows_from_sizes = True
     rule = "Multiplies each size by the number of repeats listed for its axis."
     keeps_every_element = True
 

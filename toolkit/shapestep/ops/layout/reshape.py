@@ -26,6 +26,7 @@ class Reshape(Rearrange):
 class ReshapeTo(Reshape):
     """A reshape to a listed target, which is input 1 if the node has one."""
 
+    operand_names = ("input", "shape")
     rule = "Takes the listed shape, in which -1 stands for what the other sizes leave over."
 
     @property
@@ -88,6 +89,7 @@ class Flatten(Reshape):
 
 
 class Squeeze(Reshape):
+    operand_names = ("input", "axes")
     rule = "Drops the listed axes, or else every axis of size 1."
 
     def listed_axes(self, at: Operands) -> tuple[int, ...] | None:
@@ -132,6 +134,7 @@ class LiteSqueeze(Squeeze):
 @onnx_op("Unsqueeze", since=13)
 @lite_op("EXPAND_DIMS")
 class Unsqueeze(Reshape):
+    operand_names = ("input", "axes")
     rule = "Inserts an axis of size 1 at each listed position of the output."
 
     def listed_axes(self, at: Operands) -> tuple[int, ...] | None:

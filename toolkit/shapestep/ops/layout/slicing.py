@@ -116,6 +116,8 @@ def _extent_in_progression(table: Array, cuts: list[Cut]) -> Extent | None:
 
 @onnx_op("Slice", since=10)
 class OnnxSlice(Slice):
+    operand_names = ("input", "starts", "ends", "axes", "steps")
+
     def _bounds(self, at: Operands) -> tuple[Sizes, Sizes, Sizes]:
         starts = at.dims(1)
         return starts, at.dims(2), at.dims(4) if at.has(4) else (1,) * len(starts)
@@ -169,6 +171,8 @@ class LiteSlice(Slice):
 @lite_op("STRIDED_SLICE")
 class LiteStridedSlice(Slice):
     """Inputs 1 to 3 and the masks' bits describe the entries of an index such as `[1:, None, ..., 0]`."""
+
+    operand_names = ("input", "begin", "end", "strides")
 
     def _marked(self, mask: str, entry: int | None) -> bool:
         return entry is not None and bool(self.attr(f"{mask}_mask", 0) >> entry & 1)

@@ -13,6 +13,7 @@ from shapestep_kernels.reduction import arg_extreme
 
 
 class ArgExtreme(Op):
+    category = "normalize"
     rule = "The searched axis is dropped, or kept with size 1."
 
     @property

@@ -29,6 +29,8 @@ from shapestep_kernels.arrays import Array, DType
 class Reduce(Op):
     """Combines the elements of input 0 along some axes."""
 
+    category = "normalize"
+    operand_names = ("input", "axes")
     rule = "Each reduced axis is dropped, or kept with size 1."
     kernel: ClassVar[reduction.Reduction]
 

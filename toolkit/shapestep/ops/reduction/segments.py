@@ -81,6 +81,7 @@ class SortedSegmentSum(Segments):
 class ReduceWindow(Op):
     """The inputs are the data, the initial value, and the window's sizes, strides and dilations."""
 
+    category = "normalize"
     rule = "Each axis has an entry for each place where the window fits."
 
     def shape(self, at: ShapeContext) -> Shape:
