@@ -1,4 +1,4 @@
-"""Giving names to long formulas that appear many times."""
+"""Common subexpressions for display: a long formula that appears many times gets a name."""
 
 import re
 from collections import Counter
@@ -89,7 +89,7 @@ def abbreviate(
 
 
 def _shared_parts(given: Counter[ExprNode]) -> list[Expr]:
-    """One formula for each core that is used twice, short ones first."""
+    """The common subexpressions, short ones first. `x`, `x + 1` and `2 * x` count as uses of one."""
     nodes = list(walk(*given))
     uses = given + Counter(child for node in nodes for child in node.children)
     families: dict[Expr, Counter[Expr]] = {}
@@ -106,7 +106,7 @@ def _shared_parts(given: Counter[ExprNode]) -> list[Expr]:
 
 
 def _representative(core: Expr, users: Counter[Expr], given: Counter[ExprNode]) -> Expr:
-    """The form that people meet as a dim (`core + 1`, say), if all other uses are multiples of it."""
+    """Which variant of `core` to name. One that is itself a dim, such as `core + 1`, reads best."""
     scales = {user: split_affine(user)[0] for user in users if split_affine(user)[1] == core}
     fitting = [
         user for user, scale in scales.items() if user in given and (abs(scale) == 1 or len(users) == 1)

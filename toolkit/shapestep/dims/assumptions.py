@@ -1,17 +1,17 @@
-"""Answering questions from a small, fixed set of facts: cheap tests first, the prover last."""
+"""Proofs from a small, fixed set of assumptions: range analysis, then counterexamples, then the prover."""
 
 import math
 from collections.abc import Callable
 from functools import cached_property
 
 from shapestep.dims.conditions import all_of, negate
-from shapestep.dims.intervals import Ranges
+from shapestep.dims.intervals import RangeAnalysis
 from shapestep.dims.names import symbol
 from shapestep.dims.nodes import SIZE_LIMIT, Cond, Condition, Dim, Expr, Relation
 from shapestep.dims.prover import definition, known_ranges, refutes
 from shapestep.dims.rewriting import holds_at, value_at
 from shapestep.dims.scanning import never_holds
-from shapestep.dims.witnesses import repairable
+from shapestep.dims.witnesses import has_witness_near
 
 _MAX_FACTS = 24  # how many facts one question may draw on
 _LARGEST_SOUGHT = 2**16  # a bound that intervals do not find is looked for below this
@@ -28,13 +28,13 @@ class Assumptions:
         self.names = names
         self.has_equalities = any(isinstance(cond, Relation) and cond.op == "==" for cond in conds)
         self._known = known_ranges(conds)
-        self._ranges = Ranges(self._known)
+        self._ranges = RangeAnalysis(self._known)
         self._answers: dict[Condition, bool] = {}
         self._bounds: dict[Expr, tuple[int | None, int | None]] = {}
 
     @cached_property
     def examples(self) -> list[dict[str, int]]:
-        """A few sizes at which all facts hold. Most claims that cannot be proved fail at one of them."""
+        """A few sizes that meet all assumptions. Most false claims fail at one, which saves a proof."""
         limits = {name: self._ranges.of(symbol(name)) for name in sorted(self.names)}
         definitions = [found for cond in self.conds if (found := definition(cond))]
         examples: list[dict[str, int]] = []
@@ -65,7 +65,7 @@ class Assumptions:
             return not cond
         conds = (cond, *self.conds)
         starts = self.examples[:4] or [dict.fromkeys(self.names, 1)]
-        if any(repairable(sizes, conds) for sizes in starts):
+        if any(has_witness_near(sizes, conds) for sizes in starts):
             return False
         if len(cond.symbols) == 1:
             alone = all_of(*(other for other in conds if other.symbols == cond.symbols))
@@ -75,7 +75,7 @@ class Assumptions:
 
     def bounds(self, expr: Expr) -> tuple[int | None, int | None]:
         if expr not in self._bounds:
-            low, high = Ranges(self._known, math.inf).of(expr)
+            low, high = RangeAnalysis(self._known, math.inf).of(expr)
             lowest = self._upper_bound(-expr, -low)
             self._bounds[expr] = None if lowest is None else -lowest, self._upper_bound(expr, high)
         return self._bounds[expr]
@@ -93,7 +93,7 @@ class Assumptions:
 
 
 def _first(holds: Callable[[int], bool], low: int, high: int) -> int:
-    """A small number that `holds`, given that `high` does. `low` is the likeliest."""
+    """Bisect for a small number that `holds`, given that `high` does. `low` often does, so it goes first."""
     if low < high and holds(low):
         return low
     for _ in range(32):
@@ -104,19 +104,19 @@ def _first(holds: Callable[[int], bool], low: int, high: int) -> int:
     return high
 
 
-class FactIndex:
+class AssumptionIndex:
     """Any number of facts, from which those that bear on a question are picked."""
 
     def __init__(self) -> None:
         self._by_symbol: dict[str, tuple[Condition, ...]] = {}
 
-    def copy(self) -> "FactIndex":
-        twin = FactIndex()
+    def copy(self) -> "AssumptionIndex":
+        twin = AssumptionIndex()
         twin._by_symbol = dict(self._by_symbol)
         return twin
 
     def add(self, fact: Condition) -> None:
-        """Of very many facts on one symbol, only the oldest and the newest stay within reach."""
+        """To bound the cost, a symbol with very many facts keeps only its oldest and newest."""
         for name in fact.symbols:
             facts = (*self._by_symbol.get(name, ()), fact)
             if len(facts) > 4 * _MAX_FACTS:

@@ -124,7 +124,7 @@ def _select(cond: Condition, then: Dim, otherwise: Dim) -> Dim:
 
 
 def _preference(cond: Condition) -> tuple[bool, Key]:
-    """Of a condition and its opposite, a select is written with the one that sorts first."""
+    """A sort key. To be canonical, a select tests whichever of a condition and its negation sorts first."""
     return not (isinstance(cond, Relation) and cond.op == "=="), cond.key
 
 

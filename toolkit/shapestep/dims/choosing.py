@@ -43,13 +43,13 @@ def choose_sizes(
     needs = [part for part in _parts(whole) if part.symbols <= set(free)]
     positive = [symbol(name) >= 1 for name in free if hints.get(name) != 0]
     plural = [symbol(name) >= 2 for name in free if name not in hints and style != "smallest"]
-    for wishes in ([*positive, *_ties(needs, hints), *plural], positive, []):
-        solver, wanted = _granted(needs, wishes)
+    for preferences in ([*positive, *_ties(needs, hints), *plural], positive, []):
+        solver, wanted = _with_preferences(needs, preferences)
         if solver.contradicted:
             return None
         for width in _WIDTHS:
-            chooser = _Chooser(solver, style, hints, seed, width)
-            if (sizes := chooser.search(wanted, _in_order(free, wanted, hints), fixed)) is not None:
+            backtracker = _Backtracker(solver, style, hints, seed, width)
+            if (sizes := backtracker.search(wanted, _in_order(free, wanted, hints), fixed)) is not None:
                 return {name: sizes[name] for name in names}
     return None
 
@@ -59,22 +59,22 @@ def _parts(cond: Cond) -> tuple[Condition, ...]:
 
 
 def _ties(needs: list[Condition], hints: Mapping[str, int]) -> Iterator[Cond]:
-    """Dims that may broadcast are usually meant to be equal."""
+    """Prefer `a == b` in `a == b or a == 1 or b == 1`: dims that broadcast are usually meant to be equal."""
     for need in needs:
         if not (need.symbols <= hints.keys() and holds_at(need, hints)):
             equalities = [p for p in parts_of("or", need) if isinstance(p, Relation) and p.op == "=="]
             yield from sorted(equalities, key=lambda p: (len(p.symbols), p.size))[-1:]
 
 
-def _granted(needs: list[Condition], wishes: list[Cond]) -> tuple[Solver, list[Condition]]:
-    """The needs, and each wish that is not seen to conflict with what came before it."""
+def _with_preferences(needs: list[Condition], preferences: list[Cond]) -> tuple[Solver, list[Condition]]:
+    """The hard constraints, plus each preference that does not provably conflict with those before it."""
     solver, wanted = Solver(), list(needs)
     for need in needs:
         solver.assume(need)
-    for wish in wishes:
-        if solver.decide(wish) is not False:
-            solver.assume(wish)
-            wanted += _parts(wish)
+    for preference in preferences:
+        if solver.decide(preference) is not False:
+            solver.assume(preference)
+            wanted += _parts(preference)
     return solver, wanted
 
 
@@ -84,7 +84,7 @@ def _in_order(names: list[str], conds: list[Condition], hints: Mapping[str, int]
     return sorted(names, key=lambda name: (name not in hints, name in derived))
 
 
-class _Chooser:
+class _Backtracker:
     """A depth-first search that solves for one symbol at a time."""
 
     def __init__(self, solver: Solver, style: Style, hints: Mapping[str, int], seed: int, width: int) -> None:
@@ -124,7 +124,7 @@ class _Chooser:
                 *islice(allowed.ascending(target), _CLOSE),
                 *islice(allowed.descending(target - 1), _CLOSE),
             ]
-            close.sort(key=lambda size: self._flaws(size, used))
+            close.sort(key=lambda size: self._penalties(size, used))
         ranked = chain(close, (size for size in _outward(allowed, target) if size not in close))
         return islice(ranked, self._width)
 
@@ -136,7 +136,7 @@ class _Chooser:
             target += 1
         return target
 
-    def _flaws(self, size: int, used: set[int]) -> tuple[bool, ...]:
+    def _penalties(self, size: int, used: set[int]) -> tuple[bool, ...]:
         if self._style == "smallest":
             return (size == 0,)
         return size == 0, size == 1, self._style == "odd" and size % 2 == 0, size in used

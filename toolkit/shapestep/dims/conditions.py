@@ -154,7 +154,7 @@ def parts_of(op: Literal["and", "or"], cond: Condition) -> tuple[Condition, ...]
 
 
 def join(op: Literal["and", "or"], conds: Iterable[Cond]) -> Cond:
-    """Combine conditions, reading no further than the first that settles the matter."""
+    """Combine conditions with short-circuit evaluation."""
     decisive = op == "or"
     parts: dict[Condition, None] = {}
     for cond in conds:
@@ -184,7 +184,7 @@ def _joined(op: Literal["and", "or"], parts: tuple[Condition, ...]) -> Cond:
 
 
 def range_of(comparison: Relation) -> tuple[Expr, Interval]:
-    """A comparison as an interval for its core. For `!=` that is the excluded point."""
+    """`n - 4 >= 0` as `n` and the interval from 4 up. For `!=` the interval is the excluded point."""
     sign, core, shift = split_affine(comparison.expr)
     edge = -sign * shift
     if comparison.op != ">=":
@@ -193,7 +193,7 @@ def range_of(comparison: Relation) -> tuple[Expr, Interval]:
 
 
 def _merge_ranges(op: Literal["and", "or"], parts: list[Condition]) -> Iterator[Cond]:
-    """Combine the comparisons of one core with constants: `n <= 128 or n == 1` is `n <= 128`."""
+    """Merge comparisons of one formula with constants: `n <= 128 or n == 1` is `n <= 128`."""
     groups: dict[Expr, list[Relation]] = {}
     for part in parts:
         if isinstance(part, Relation):

@@ -1,4 +1,4 @@
-"""Bounds of formulas, from bounds of their symbols."""
+"""Range analysis: interval arithmetic that bounds a formula from the bounds of its symbols."""
 
 import math
 import operator
@@ -64,13 +64,13 @@ def hull(intervals: Iterable[Interval]) -> Interval:
     return min(lows), max(highs)
 
 
-def _tamed(low: float, high: float) -> Interval:
+def _saturated(low: float, high: float) -> Interval:
     return -math.inf if low < -_HUGE else min(low, _HUGE), math.inf if high > _HUGE else max(high, -_HUGE)
 
 
 def times(a: Interval, b: Interval) -> Interval:
     corners = [x * y if x and y else 0 for x in a for y in b]
-    return _tamed(min(corners), max(corners))
+    return _saturated(min(corners), max(corners))
 
 
 def _floor_ratio(top: float, bottom: float) -> float:
@@ -103,7 +103,7 @@ def float_interval(op: str, operands: Sequence[Interval]) -> Interval:
 def rounded(op: str, interval: Interval) -> Interval:
     low, high = interval
     to_int = math.floor if op == "floor" else math.ceil
-    return _tamed(low if math.isinf(low) else to_int(low), high if math.isinf(high) else to_int(high))
+    return _saturated(low if math.isinf(low) else to_int(low), high if math.isinf(high) else to_int(high))
 
 
 def sign_verdict(op: str, low: float, high: float) -> bool | None:
@@ -131,8 +131,11 @@ def junction_verdict(op: str, verdicts: Iterable[bool | None]) -> bool | None:
     return result
 
 
-class Ranges:
-    """Interval arithmetic, given intervals for some cores (see `split_affine`) and a limit for symbols."""
+class RangeAnalysis:
+    """Bounds formulas, given an upper limit for symbols and `known` intervals for some subformulas.
+
+    The keys of `known` are cores: formulas without a common factor or a constant (see `split_affine`).
+    """
 
     def __init__(self, known: Mapping[Expr, Interval], largest: float = SIZE_LIMIT - 1) -> None:
         self._known = known
@@ -141,7 +144,7 @@ class Ranges:
 
     def of(self, dim: Dim, cases: int = _MAX_CASES) -> Interval:
         if not isinstance(dim, Expr):
-            return _tamed(dim, dim)
+            return _saturated(dim, dim)
         if (found := self._found.get((dim, cases))) is None:
             if len(self._found) > _MAX_REMEMBERED:
                 self._found.clear()
@@ -177,7 +180,7 @@ class Ranges:
             for atom in monomial:
                 term = times(term, self.of_atom(atom))
             low, high = low + term[0], high + term[1]
-        result = _tamed(low, high)
+        result = _saturated(low, high)
         if len(expr.terms) == 1 and len(expr.terms[0][0]) == 1:
             return result
         if self._known:
@@ -188,7 +191,7 @@ class Ranges:
         return meet(result, self._correlated(expr, cases)) if cases else result
 
     def _correlated(self, expr: Expr, cases: int) -> Interval:
-        """Look inside one term that shares symbols with the others, so that they can cancel."""
+        """Tighter bounds where terms share symbols: plain intervals cannot see that `n - n // 2 >= 0`."""
         for atom, factor in reversed(list(linear_atoms(expr))):
             if not atom.children:
                 break
@@ -243,7 +246,7 @@ def call_interval(op: str, operands: Sequence[Interval]) -> Interval:
     return (min(lows), min(highs)) if op == "min" else (max(lows), max(highs))
 
 
-ALWAYS = Ranges({})
-"""What holds with nothing assumed."""
+ALWAYS = RangeAnalysis({})
+"""The ranges that hold with nothing assumed."""
 
 span = ALWAYS.of

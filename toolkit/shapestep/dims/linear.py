@@ -97,7 +97,7 @@ def _tighten(rows: list[Row]) -> tuple[list[Row], list[Row]]:
 
 
 def _eliminate(rows: list[Row]) -> list[Row]:
-    """Project out one variable: for choice one that loses no precision and makes few new rows."""
+    """Project out one variable: preferably one that loses no precision and makes few new rows."""
     above: Counter[int] = Counter()
     below: Counter[int] = Counter()
     steep_above: set[int] = set()

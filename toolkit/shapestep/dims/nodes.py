@@ -1,7 +1,7 @@
 """The immutable nodes that formulas are made of.
 
 An integer formula is a polynomial over atoms. Only the functions of this package build nodes, which
-keeps them canonical; the operators here hand over to those functions.
+keeps them canonical; the operators here delegate to those functions.
 """
 
 from __future__ import annotations
@@ -17,7 +17,7 @@ Key: TypeAlias = tuple[Any, ...]
 
 
 class ExprNode:
-    """Identity, order and summary facts, all computed once from the children."""
+    """A node of a formula. Its hash, sort key, size and symbols are computed once, from its children."""
 
     __slots__ = ("_fields", "_hash", "children", "key", "partial", "printed", "size", "symbols")
     __array_priority__ = -1.0  # NumPy's scalars defer to our operators; its arrays do not
@@ -66,7 +66,7 @@ def order(item: ExprNode | float) -> Key:
 
 
 class Atom(ExprNode):
-    """An integer that polynomial arithmetic cannot look into."""
+    """An opaque factor of a polynomial: a symbol, a quotient, a min or max, a select or a rounded float."""
 
     __slots__ = ()
 

@@ -68,7 +68,7 @@ def _as_float32(value: float) -> str | None:
 
 
 def _factors(expr: Expr) -> tuple[Dim, Dim] | None:
-    """Two factors of what is `(a + m) * (b + n)` multiplied out, as the area of a cropped image is."""
+    """Factor an expanded `(a + m) * (b + n)`, such as the area of a cropped image."""
     for monomial, _ in expr.terms:
         if len(monomial) > 1:
             outer = cofactor(expr, monomial[:1])
@@ -79,7 +79,7 @@ def _factors(expr: Expr) -> tuple[Dim, Dim] | None:
 
 
 def _between(first: Expr, second: Expr) -> str | None:
-    """`1 <= n <= 4`, if these two formulas that are not negative are `n - 1` and `4 - n`."""
+    """Print `n - 1 >= 0 and 4 - n >= 0` as `1 <= n <= 4`, given the two left sides."""
     for low, high in ((first, second), (second, first)):
         size = low - low.constant
         if isinstance(size, Expr) and size.name and high + size == high.constant:

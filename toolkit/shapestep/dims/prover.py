@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable, Iterator, Sequence
 
 from shapestep.dims.conditions import eq, ne, negate, parts_of, range_of
-from shapestep.dims.intervals import ANYTHING, Interval, Ranges, meet, span
+from shapestep.dims.intervals import ANYTHING, Interval, RangeAnalysis, meet, span
 from shapestep.dims.linear import Row, infeasible
 from shapestep.dims.nodes import (
     Application,
@@ -54,11 +54,11 @@ def definition(cond: Condition) -> tuple[Symbol, Dim] | None:
 
 @memoized
 def refutes(conds: tuple[Cond, ...]) -> bool:
-    """True only if the conditions cannot all hold. Cases are split in the first ones first."""
-    return _Search().refutes(conds)
+    """True only if the conditions cannot all hold. Earlier conditions are split into cases first."""
+    return _CaseSplitter().refutes(conds)
 
 
-class _Search:
+class _CaseSplitter:
     def __init__(self) -> None:
         self._cases_left = MAX_CASES
 
@@ -76,7 +76,7 @@ class _Search:
 
 
 def _propagate(given: Sequence[Cond]) -> list[Condition] | None:
-    """Flatten, use up equalities and drop impossible alternatives. None for a contradiction."""
+    """Constraint propagation: substitute equalities and drop false alternatives. None for a contradiction."""
     while True:
         if any(cond is False for cond in given):
             return None
@@ -91,13 +91,13 @@ def _propagate(given: Sequence[Cond]) -> list[Condition] | None:
         known = known_ranges(conds)
         if any(low > high for low, high in known.values()):
             return None
-        ranges, present = Ranges(known), set(conds)
+        ranges, present = RangeAnalysis(known), set(conds)
         given = [_narrowed(cond, ranges, present) for cond in conds]
         if given == conds:
             return conds
 
 
-def _narrowed(cond: Condition, ranges: Ranges, present: set[Condition]) -> Cond:
+def _narrowed(cond: Condition, ranges: RangeAnalysis, present: set[Condition]) -> Cond:
     if negate(cond) in present:
         return False
     verdict = ranges.decide(cond)
@@ -147,10 +147,10 @@ def _alternatives(choice: Select | Application) -> list[tuple[Cond, Dim]]:
 
 
 class _Relaxation:
-    """The comparisons as linear constraints, with a variable for each monomial and what is known of it."""
+    """A linear relaxation: each monomial becomes a variable, constrained by axioms that hold for it."""
 
     def __init__(self, conds: list[Condition]) -> None:
-        self._ranges = Ranges(known_ranges(conds), math.inf)
+        self._ranges = RangeAnalysis(known_ranges(conds), math.inf)
         self._numbers: dict[Monomial, int] = {(): 0}
         self._pending: list[Monomial] = []
         self._comparisons = [cond for cond in conds if isinstance(cond, Relation)]
@@ -158,7 +158,7 @@ class _Relaxation:
     def is_infeasible(self) -> bool:
         zero = [self._row(c.expr) for c in self._comparisons if c.op == "=="]
         nonnegative = [self._row(c.expr) for c in self._comparisons if c.op == ">="]
-        for monomial in self._pending:  # grows as axioms mention further monomials
+        for monomial in self._pending:  # a worklist: axioms add further monomials to it
             if self._numbers[monomial] > _MAX_VARIABLES:
                 break
             axioms = self._atom_axioms(monomial[0]) if len(monomial) == 1 else self._product_axioms(monomial)
@@ -173,7 +173,7 @@ class _Relaxation:
         return {self._numbers[monomial]: factor for monomial, factor in terms_of(dim)}
 
     def _atom_axioms(self, atom: Atom) -> Iterator[Dim]:
-        """Formulas that are never negative."""
+        """What is known of an atom, as formulas that are at least 0."""
         value = from_atom(atom)
         if isinstance(atom, Quotient) and self._ranges.of(atom.bottom)[0] >= 1:
             remainder = atom.top - atom.bottom * value
@@ -185,7 +185,7 @@ class _Relaxation:
         yield from self._margins(value)
 
     def _product_axioms(self, monomial: Monomial) -> Iterator[Dim]:
-        """Products of formulas that are never negative."""
+        """What is known of a product: two formulas that are at least 0 multiply to one that is too."""
         last, others = monomial[-1], from_terms({monomial[:-1]: 1})
         for margin in self._margins(others):
             yield from (margin * other for other in self._margins(from_atom(last)))

@@ -1,4 +1,4 @@
-"""Float arithmetic that decides shapes, and the way back to integers."""
+"""Float formulas, as Resize scales and Range steps make them, and rounding them to integers."""
 
 import math
 from functools import reduce
@@ -64,7 +64,7 @@ def operate(op: str, *values: Real | Dim) -> Real:
             if order_verdict("<=", ALWAYS.of_real(small), ALWAYS.of_real(large)):
                 return small if op == "min" else large
     result = RealOperation(op, operands)
-    # Printed, an operation on two sizes is integer arithmetic. Keep one form for it.
+    # `a + b` on two sizes would be parsed back as integer arithmetic, so store it as that.
     dims = [operand.expr for operand in operands if isinstance(operand, Converted)]
     if len(dims) == len(operands) and op not in ("/", "f32", "sqrt"):
         return to_real(_on_dims(op, *dims))

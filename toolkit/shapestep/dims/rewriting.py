@@ -1,6 +1,7 @@
-"""Walking formulas: substitution, evaluation, and the base of every other rewrite.
+"""Traversing formulas: substitution, evaluation, and the base class of every other rewrite.
 
-A guard may fail only after part of a formula has been filled in, so here dividing by zero gives 0.
+Dividing by zero gives 0 here and does not raise. In `n == 0 or m // n >= 2`, substitution may reach the
+division before the guard that makes it irrelevant.
 """
 
 import math
@@ -139,7 +140,7 @@ class Rewriter:
 
 
 def call(op: str, operands: tuple[Dim, ...]) -> Dim:
-    """The canonical form of a `Application`."""
+    """The canonical form of an `Application`."""
     if op == "broadcast":
         return choices.broadcast(*operands)
     return product(operands) if op == "*" else choices.extremum("min" if op == "min" else "max", operands)

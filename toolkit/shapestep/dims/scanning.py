@@ -7,13 +7,13 @@ from typing import NamedTuple
 
 from shapestep.dims.nodes import SIZE_LIMIT, Cond, Condition
 from shapestep.dims.rewriting import holds_at
-from shapestep.dims.trends import Outlook, TrendAnalysis, Unbounded
+from shapestep.dims.trends import RangeVerdict, TrendAnalysis, Unbounded
 
 BUDGET = 400_000
 """How many formula nodes one scan may evaluate."""
 
-_OUTLOOK_COST = 8  # in evaluations at one size
-_MAX_STRETCHES = 800
+_ANALYSIS_COST = 8  # in evaluations at one size
+_MAX_RANGES = 800
 _SHORT = 8  # a range of this length is tried size by size
 _MAX_PERIOD = 1 << 15
 
@@ -42,12 +42,12 @@ def scan(cond: Cond, name: str, budget: int = BUDGET) -> Iterator[PeriodicRange]
         return
     evaluations = budget // cond.size
     pending = [(0, SIZE_LIMIT - 1)]
-    for _ in range(_MAX_STRETCHES):
+    for _ in range(_MAX_RANGES):
         if not pending or evaluations <= 0:
             return
         first, last = pending.pop()
-        verdict, period = _outlook(cond, first, last)
-        evaluations -= _OUTLOOK_COST
+        verdict, period = _verdict_over(cond, first, last)
+        evaluations -= _ANALYSIS_COST
         if verdict is not None:
             yield PeriodicRange(first, last, (verdict,))
         elif 0 < period <= min(last - first, _MAX_PERIOD, evaluations):
@@ -62,11 +62,11 @@ def scan(cond: Cond, name: str, budget: int = BUDGET) -> Iterator[PeriodicRange]
             pending += [(middle + 1, last), (first, middle)]
 
 
-def _outlook(cond: Condition, first: int, last: int) -> Outlook:
+def _verdict_over(cond: Condition, first: int, last: int) -> RangeVerdict:
     try:
-        return TrendAnalysis(first, last).outlook(cond)
+        return TrendAnalysis(first, last).verdict_of(cond)
     except (Unbounded, OverflowError):
-        return Outlook(None, 0)
+        return RangeVerdict(None, 0)
 
 
 def _shortest(pattern: tuple[bool, ...]) -> tuple[bool, ...]:

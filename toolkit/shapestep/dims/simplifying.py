@@ -1,4 +1,4 @@
-"""Making formulas plainer with the help of facts."""
+"""Simplifying formulas under assumptions."""
 
 import math
 from collections.abc import Iterator

@@ -30,7 +30,7 @@ class SizeSet:
 
     @property
     def unbroken_up_to(self) -> int | None:
-        """If the search gave up before it found any size that is not in the set: the last that it reached."""
+        """The last size searched, if the search gave up early and every size up to there is in the set."""
         last = self._solved_below - 1
         return last if not self.exact and self._runs == [PeriodicRange(0, last, (True,))] else None
 

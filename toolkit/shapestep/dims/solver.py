@@ -1,26 +1,26 @@
-"""What is known about the symbols, and what follows from it."""
+"""The solver: it collects assumptions on the symbols, and proves what follows from them."""
 
 from __future__ import annotations
 
 import copy
 from typing import overload
 
-from shapestep.dims.assumptions import FactIndex
+from shapestep.dims.assumptions import AssumptionIndex
 from shapestep.dims.conditions import eq, negate, parts_of
 from shapestep.dims.nodes import Cond, Condition, Dim, Expr, ExprNode, Scalar
 from shapestep.dims.simplifying import Simplifier
 
-_MAX_VIEWS = 256  # keeps the cost of a new fact constant
+_MAX_SIMPLIFIERS = 256  # keeps the cost of a new fact constant
 
 
 class Solver:
     """Collects assumptions and answers questions under them: yes, no or unknown, but never wrongly."""
 
     def __init__(self) -> None:
-        self._facts = FactIndex()
+        self._facts = AssumptionIndex()
         self._proved: set[Condition] = set()
         self._contradicted = False
-        self._views: dict[frozenset[str], Simplifier] = {}
+        self._simplifiers: dict[frozenset[str], Simplifier] = {}
 
     @property
     def contradicted(self) -> bool:
@@ -30,7 +30,11 @@ class Solver:
     def fork(self) -> Solver:
         """An independent copy."""
         twin = copy.copy(self)
-        twin._facts, twin._proved, twin._views = self._facts.copy(), set(self._proved), dict(self._views)
+        twin._facts, twin._proved, twin._simplifiers = (
+            self._facts.copy(),
+            set(self._proved),
+            dict(self._simplifiers),
+        )
         return twin
 
     def assume(self, cond: Cond) -> None:
@@ -48,9 +52,11 @@ class Solver:
         elif verdict is None:
             self._proved.add(fact)
             self._facts.add(fact)
-            self._views = {k: v for k, v in self._views.items() if v.facts.names.isdisjoint(fact.symbols)}
-            if len(self._views) > _MAX_VIEWS:
-                self._views.clear()
+            self._simplifiers = {
+                k: v for k, v in self._simplifiers.items() if v.facts.names.isdisjoint(fact.symbols)
+            }
+            if len(self._simplifiers) > _MAX_SIMPLIFIERS:
+                self._simplifiers.clear()
 
     def decide(self, cond: Cond) -> bool | None:
         """True or False if that follows from the assumptions, else None."""
@@ -63,7 +69,7 @@ class Solver:
             return bool(cond)
         if cond in self._proved:
             return True
-        if proved := self._view(cond).facts.proves(cond):
+        if proved := self._simplifier_for(cond).facts.proves(cond):
             self._proved.add(cond)
         return proved
 
@@ -73,7 +79,7 @@ class Solver:
 
     def bounds(self, dim: Dim) -> tuple[int | None, int | None]:
         """Limits that `dim` stays within, both included. None where there is no known limit."""
-        return self._view(dim).facts.bounds(dim) if isinstance(dim, Expr) else (dim, dim)
+        return self._simplifier_for(dim).facts.bounds(dim) if isinstance(dim, Expr) else (dim, dim)
 
     @overload
     def simplify(self, value: Cond) -> Cond: ...  # type: ignore[overload-overlap]  # bool is an int
@@ -85,9 +91,9 @@ class Solver:
         """A plainer formula that has the same value wherever the assumptions hold."""
         if not isinstance(value, ExprNode) or value.size == 1:
             return value
-        return self._view(value).scalar(value)
+        return self._simplifier_for(value).scalar(value)
 
-    def _view(self, node: ExprNode) -> Simplifier:
-        if (view := self._views.get(node.symbols)) is None:
-            view = self._views[node.symbols] = Simplifier(self._facts.near(node.symbols))
-        return view
+    def _simplifier_for(self, node: ExprNode) -> Simplifier:
+        if (simplifier := self._simplifiers.get(node.symbols)) is None:
+            simplifier = self._simplifiers[node.symbols] = Simplifier(self._facts.near(node.symbols))
+        return simplifier

@@ -4,7 +4,7 @@ from bisect import bisect_left
 from collections.abc import Iterable, Sequence
 from typing import TypeAlias
 
-from shapestep.dims.assumptions import FactIndex
+from shapestep.dims.assumptions import AssumptionIndex
 from shapestep.dims.conditions import all_of, negate, parts_of
 from shapestep.dims.nodes import Cond, Condition
 from shapestep.dims.rewriting import complexity
@@ -16,7 +16,7 @@ Blamed: TypeAlias = dict[Condition, int]
 """Conditions, each with the index of the input that is most to blame for it."""
 
 _MAX_ROUNDS = 3
-_WORTH_OF_PLAINNESS = 16  # `n % 4 == 0` counts as longer than it reads, since a remainder has no node
+_RESTATING_ALLOWANCE = 16  # `n % 4 == 0` reads well, but is stored as the longer `n - 4 * (n // 4) == 0`
 
 
 class _Impossible(Exception):
@@ -73,11 +73,11 @@ def _solved(group: list[Condition], known: list[Condition]) -> list[tuple[Cond, 
     if not sizes.exact:
         return None
     plain = sizes.restated()
-    if complexity(plain) > complexity(all_of(*known, *group)) + _WORTH_OF_PLAINNESS:
+    if complexity(plain) > complexity(all_of(*known, *group)) + _RESTATING_ALLOWANCE:
         return None
 
     def culprit(part: Cond) -> Condition:
-        """The condition with which the ones so far first imply `part`."""
+        """The last condition of the shortest prefix of `group` that implies `part`."""
 
         def implied(count: int) -> bool:
             return never_holds(all_of(*known, *group[: count + 1], negate(part)), name)
@@ -91,9 +91,9 @@ def _solved(group: list[Condition], known: list[Condition]) -> list[tuple[Cond, 
 def _pruned(kept: Blamed, known: list[Condition]) -> Blamed:
     """Simplify each condition under the others, the longest first. What they imply disappears.
 
-    A condition that can divide by zero supports no other, so that no guard is lost.
+    A condition that can divide by zero is never used as a premise, since it could remove its own guard.
     """
-    index = FactIndex()
+    index = AssumptionIndex()
     for cond in (*known, *kept):
         if not cond.partial:
             index.add(cond)

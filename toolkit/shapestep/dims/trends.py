@@ -1,4 +1,4 @@
-"""How a formula of one symbol behaves over a range of that symbol: as a line plus a bounded wobble."""
+"""Range analysis for formulas of one symbol: bound each by a line plus a bounded, often periodic, error."""
 
 import math
 from collections.abc import Iterable
@@ -48,14 +48,14 @@ class Trend(NamedTuple):
         return Trend(self.slope * by, self.low * by, self.high * by, self.period, scale)
 
 
-class Outlook(NamedTuple):
-    """A condition's truth over the whole range if it has one, or else how often it repeats (0: unknown)."""
+class RangeVerdict(NamedTuple):
+    """Whether a condition is always or never true over a range. If neither, its period (0: unknown)."""
 
     verdict: bool | None
     period: int
 
 
-def _level(interval: Interval, period: int = 0) -> Trend:
+def _flat(interval: Interval, period: int = 0) -> Trend:
     low, high = interval
     if math.isinf(low) or math.isinf(high):
         raise Unbounded
@@ -79,7 +79,7 @@ def _times(trend: Trend, factor: int) -> Trend:
     return Trend(trend.slope * factor, low, high, trend.period, trend.scale)
 
 
-def _level_period(trends: Iterable[Trend]) -> int:
+def _flat_period(trends: Iterable[Trend]) -> int:
     return math.lcm(*(0 if trend.slope else trend.period for trend in trends))
 
 
@@ -90,23 +90,25 @@ class TrendAnalysis:
         self._first, self._last = first, last
         self._atoms: dict[Atom, Trend] = {}
 
-    def outlook(self, cond: Condition) -> Outlook:
+    def verdict_of(self, cond: Condition) -> RangeVerdict:
         if isinstance(cond, Relation):
             return self._compared(cond.op, self._dim(cond.expr))
         if isinstance(cond, RealComparison):
-            return Outlook(intervals.order_verdict(cond.op, self._real(cond.left), self._real(cond.right)), 0)
+            return RangeVerdict(
+                intervals.order_verdict(cond.op, self._real(cond.left), self._real(cond.right)), 0
+            )
         assert isinstance(cond, Junction)
         periods = []
         for part in cond.parts:
-            verdict, period = self.outlook(part)
+            verdict, period = self.verdict_of(part)
             if verdict is None:
                 periods.append(period)
             elif verdict == (cond.op == "or"):
-                return Outlook(verdict, 1)
-        return Outlook(None if periods else cond.op == "and", math.lcm(*periods))
+                return RangeVerdict(verdict, 1)
+        return RangeVerdict(None if periods else cond.op == "and", math.lcm(*periods))
 
-    def _compared(self, op: str, trend: Trend) -> Outlook:
-        return Outlook(intervals.sign_verdict(op, *self._values(trend)), _level_period([trend]))
+    def _compared(self, op: str, trend: Trend) -> RangeVerdict:
+        return RangeVerdict(intervals.sign_verdict(op, *self._values(trend)), _flat_period([trend]))
 
     def _values(self, trend: Trend) -> tuple[int, int]:
         least, most = sorted((trend.slope * self._first, trend.slope * self._last))
@@ -118,23 +120,23 @@ class TrendAnalysis:
         trend = self._dim(dim.constant)
         for monomial, factor in dim.terms:
             trend = _plus(trend, _times(reduce(self._product, map(self._atom, monomial)), factor))
-        return trend if trend.slope else _level(self._values(trend), trend.period)
+        return trend if trend.slope else _flat(self._values(trend), trend.period)
 
     def _product(self, a: Trend, b: Trend) -> Trend:
         for trend, other in ((a, b), (b, a)):
             if other.constant is not None:
                 return _times(trend, other.constant)
         corners = [x * y for x in self._values(a) for y in self._values(b)]
-        return Trend(0, min(corners), max(corners), _level_period((a, b)))
+        return Trend(0, min(corners), max(corners), _flat_period((a, b)))
 
     def _atom(self, atom: Atom) -> Trend:
         if atom not in self._atoms:
-            trend = self._look_into(atom)
+            trend = self._trend_of_atom(atom)
             low, high = self._values(trend)
             self._atoms[atom] = Trend(0, low, low, 1) if low == high else trend
         return self._atoms[atom]
 
-    def _look_into(self, atom: Atom) -> Trend:
+    def _trend_of_atom(self, atom: Atom) -> Trend:
         match atom:
             case Quotient():
                 return self._quotient(self._dim(atom.top), self._dim(atom.bottom))
@@ -142,19 +144,19 @@ class TrendAnalysis:
                 trends = [self._dim(operand) for operand in atom.operands]
                 return reduce(lambda later, earlier: self._call(atom.op, earlier, later), reversed(trends))
             case Select():
-                outlook = self.outlook(atom.condition)
-                if outlook.verdict is not None:
-                    return self._dim(atom.then if outlook.verdict else atom.otherwise)
-                return self._either(outlook.period, self._dim(atom.then), self._dim(atom.otherwise))
+                chosen = self.verdict_of(atom.condition)
+                if chosen.verdict is not None:
+                    return self._dim(atom.then if chosen.verdict else atom.otherwise)
+                return self._either(chosen.period, self._dim(atom.then), self._dim(atom.otherwise))
             case Rounded():
-                return _level(intervals.rounded(atom.op, self._real(atom.real)))
+                return _flat(intervals.rounded(atom.op, self._real(atom.real)))
         return Trend(1, 0, 0, 1)
 
     def _quotient(self, top: Trend, bottom: Trend) -> Trend:
         divisor = bottom.constant
         if divisor is None or divisor < 1:
             values = intervals.quotient(self._values(top), self._values(bottom))
-            return _level(values, _level_period((top, bottom)))
+            return _flat(values, _flat_period((top, bottom)))
         scale = top.scale * divisor
         period = top.period * Fraction(top.slope * top.period, scale).denominator
         return Trend(top.slope, top.low - top.scale * (divisor - 1), top.high, period, scale)
@@ -170,13 +172,13 @@ class TrendAnalysis:
             return a if verdict else b
         if a.slope * b.scale == b.slope * a.scale:
             return self._either(period, a, b)
-        return _level(intervals.call_interval(op, [self._values(a), self._values(b)]))
+        return _flat(intervals.call_interval(op, [self._values(a), self._values(b)]))
 
     def _either(self, period: int, a: Trend, b: Trend) -> Trend:
         """One of two trends, picked by a condition with this period."""
         a, b = _aligned(a, b)
         if a.slope != b.slope:
-            return _level(intervals.hull((self._values(a), self._values(b))))
+            return _flat(intervals.hull((self._values(a), self._values(b))))
         period = math.lcm(period, a.period, b.period)
         return Trend(a.slope, min(a.low, b.low), max(a.high, b.high), period, a.scale)
 

@@ -1,21 +1,21 @@
-"""Looking for sizes at which conditions hold, which is much cheaper than a proof that fails."""
+"""A greedy search for a witness: sizes that meet some conditions. It is far cheaper than a failed proof."""
 
 from collections.abc import Iterator, Mapping, Sequence
 
 from shapestep.dims.nodes import SIZE_LIMIT, Condition
 from shapestep.dims.rewriting import holds_at
 
-_MAX_REPAIRS = 6
+_MAX_CHANGES = 6
 _MAX_SYMBOLS = 6  # how many symbols of a broken condition are varied
 
 
-def repairable(sizes: Mapping[str, int], conds: Sequence[Condition]) -> bool:
+def has_witness_near(sizes: Mapping[str, int], conds: Sequence[Condition]) -> bool:
     """Whether changing a few of `sizes`, one at a time, was found to make all conditions hold."""
     point, changed = dict(sizes), set[str]()
     broken = [cond for cond in conds if not holds_at(cond, point)]
-    while broken and len(changed) < _MAX_REPAIRS:
+    while broken and len(changed) < _MAX_CHANGES:
         best: tuple[str, int, list[Condition]] | None = None
-        for name, size in _mends(broken[0], point, changed):
+        for name, size in _single_changes(broken[0], point, changed):
             trial = point | {name: size}
             left = [cond for cond in broken if name not in cond.symbols]
             left += [cond for cond in conds if name in cond.symbols and not holds_at(cond, trial)]
@@ -31,7 +31,7 @@ def repairable(sizes: Mapping[str, int], conds: Sequence[Condition]) -> bool:
     return not broken
 
 
-def _mends(cond: Condition, point: dict[str, int], frozen: set[str]) -> Iterator[tuple[str, int]]:
+def _single_changes(cond: Condition, point: dict[str, int], frozen: set[str]) -> Iterator[tuple[str, int]]:
     """The changes of one size that make `cond` hold."""
     names = sorted(cond.symbols)[:_MAX_SYMBOLS]
     for name in names:

@@ -82,7 +82,7 @@ def curve_of(
     free.raise_if_invalid()
     quantity = _cost(free, what) if axis is None and what in COSTS else _dim(free, what, axis, against)
     used = frozenset() if quantity.formula is None else symbols_of(quantity.formula)
-    # A batch comes first, and is the dullest.
+    # Prefer the last symbol, since the first is usually the batch.
     name = against or max(reversed(names), key=lambda each: (each not in free.ties, each in used))
     held = _held(free, name, sizes)
     conditions = [c for c in (substitute(c, held) for c in free.conditions) if symbols_of(c) <= {name}]
@@ -173,7 +173,10 @@ def _usual_end(free: Inference, name: str, valid: SizeSet, current: int) -> int:
 
 
 def _samples(low: int, high: int, valid: SizeSet, invalid: SizeSet) -> Iterator[int]:
-    """Round sizes, and both sides of the next two borders after each, so that lone sizes are not missed."""
+    """Evenly spaced sizes, plus both sides of the next two changes of validity after each.
+
+    Without those, a model that is valid only at multiples of 32 could be sampled only where it is invalid.
+    """
     step, border = round_step(high - low, _SAMPLES), low
     for size in (low, *range(low - low % step + step, high, step), high):
         yield size

@@ -33,7 +33,7 @@ def reason_for(module: Module, trace: Trace, step: Inferred, names: Abbreviation
 
 @dataclass(frozen=True)
 class Explanation:
-    """How a dim comes about. `links` go from the inputs to the dim; printing skips those that hand it on."""
+    """How a dim comes about. `links` go from the inputs to the dim; printing skips mere copies."""
 
     links: Sequence[Link]
     sizes: Mapping[str, int]

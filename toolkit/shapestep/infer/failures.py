@@ -13,7 +13,7 @@ from shapestep.ops import Fact, Precondition
 
 @dataclass(frozen=True)
 class SymbolicView:
-    """The model with its sizes set free, which is where a failure at those sizes has its reasons."""
+    """The symbolic inference beside the sizes that the user set, to explain a failure in formulas."""
 
     module: Module
     trace: Trace
@@ -32,7 +32,7 @@ class SymbolicView:
 
     @cached_property
     def solver(self) -> Solver:
-        """Knows the requirements that these sizes meet. A broken one would simplify the fault away."""
+        """Assumes only the requirements that these sizes meet: a broken one would simplify the fault away."""
         conditions = [*(requirement.condition for requirement in self.requirements), *self.assumptions]
         if not any(map(self.is_broken, conditions)):
             return self.trace.solver
@@ -113,14 +113,15 @@ def _cause(view: SymbolicView, node: Node, need: Precondition) -> str:
     sides = [_slot_holding(side, formulas) for side in need.sides]
     chains = [[] if slot is None else view.chain(slot) for slot in sides]
     first, second = (_with_value(view, side) for side in need.sides)
-    return f"It is {first} on one side and {second} on the other. {_blame(view, _parting(*chains))}".strip()
+    blame = _blame(view, _first_divergence(*chains))
+    return f"It is {first} on one side and {second} on the other. {blame}".strip()
 
 
 def _slot_holding(dim: Dim, formulas: Mapping[Slot, Scalar | None]) -> Slot | None:
     return next((slot for slot, formula in formulas.items() if formula == dim), None)
 
 
-def _parting(first: Sequence[Link], second: Sequence[Link]) -> Link | None:
+def _first_divergence(first: Sequence[Link], second: Sequence[Link]) -> Link | None:
     """The earliest node that changes the dim on one side only."""
     shared = {link.slot for link in first} & {link.slot for link in second}
     own = [link for link in (*first, *second) if link.slot not in shared and link.changes]

@@ -1,4 +1,4 @@
-"""From what each node needs to what the model needs."""
+"""From the preconditions of single nodes to the requirements of the whole model."""
 
 from collections.abc import Iterator, Sequence
 
@@ -40,8 +40,8 @@ def plain_requirements(trace: Trace, inputs: Inputs, given: Sequence[Cond]) -> l
 def freezing(trace: Trace, name: str) -> Iterator[Requirement]:
     """Each node that pins a symbol to one size, or to the few that a stride cannot tell apart.
 
-    A baked-in target beside a -1 pins nothing by itself, but leaves a later node just one size. So the
-    nodes that thin out the first pinned range count too.
+    A constant Reshape target with a -1 only demands divisibility, yet it may leave a later node just one
+    size. So a node that excludes any size of the first pinned range is blamed too.
     """
     needs = [
         (Requirement(need.condition, step.node, need.why), need.is_new)
@@ -49,7 +49,7 @@ def freezing(trace: Trace, name: str) -> Iterator[Requirement]:
         for need in step.needs
         if name in symbols_of(need.condition)
     ]
-    allowed = {need.condition: _alone(need.condition, name) for need, _ in needs}
+    allowed = {need.condition: _sizes_allowed_by(need.condition, name) for need, _ in needs}
     pinned = {condition: _pinned_range(sizes) for condition, sizes in allowed.items()}
     if sample := next(filter(None, pinned.values()), None):
         blamed = {
@@ -60,13 +60,13 @@ def freezing(trace: Trace, name: str) -> Iterator[Requirement]:
         yield from reversed(blamed.values())
 
 
-def _alone(condition: Cond, name: str) -> SizeSet:
+def _sizes_allowed_by(condition: Cond, name: str) -> SizeSet:
     others = dict.fromkeys(symbols_of(condition) - {name}, 7)  # Any size that is special to no rule.
     return sizes_where([condition], name, others)
 
 
 def _pinned_range(sizes: SizeSet) -> list[int]:
-    """The first positive sizes, if none of them all is twice another. A table's length is no such range."""
+    """The first few sizes of a narrow set, whose largest is under twice its smallest. `n <= 512` is wide."""
     first = [size for size in sizes.first(3) if size > 0]
     return first if first and next(sizes.ascending(2 * first[0]), None) is None else []
 

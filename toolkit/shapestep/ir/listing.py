@@ -6,8 +6,10 @@ import json
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
-from shapestep.ir import Graph, Node, Value
-from shapestep.ir.literals import SPELT_OUT, literal_text
+from shapestep.ir.graph import Graph, Node
+from shapestep.ir.literals import SPELT_OUT, extent_text, literal_text
+from shapestep.ir.value import Value
+from shapestep.markup import element, notebook_html
 from shapestep.text import printable, short_name, shorten
 
 PLAIN_NAME = r"[\w…/.]+(?::+[\w/.]+)*"
@@ -16,8 +18,21 @@ PLAIN_NAME = r"[\w…/.]+(?::+[\w/.]+)*"
 _LONGEST_NAME, _LONGEST_ATTRIBUTE = 48, 60
 
 
+class ListingText(str):
+    """A listing as a string that a prompt or a notebook shows line by line, without quotes."""
+
+    def __repr__(self) -> str:
+        return self.rstrip("\n")
+
+    def _repr_html_(self) -> str:
+        return notebook_html(element("pre", self))
+
+    def to_dict(self) -> dict[str, list[str]]:
+        return {"lines": self.splitlines()}
+
+
 class Listing:
-    """Lines count from 1. A model's text cannot start a line of its own."""
+    """The graph in SSA form. Lines count from 1. Names are escaped, so none can fake a line."""
 
     def __init__(
         self,
@@ -30,17 +45,17 @@ class Listing:
         self.lines = [f"# {printable(text)}" for text in heading]
         self.node_at: dict[int, Node] = {}
         self.line_of: dict[int, int] = {}
-        """By node id."""
+        """The line of each node, by its id."""
         self.values: dict[str, Value] = {}
-        """By the names that stand here, which are short and unique."""
+        """Each value by its name in this listing, which is short and unique."""
         self._names: dict[Value, str] = {}
         self._type_of, self._removed = type_of, removed or {}
         self.first_line = len(self.lines) + 1
         self._write_graph(graph, "")
 
     @property
-    def text(self) -> str:
-        return "\n".join([*self.lines, ""])
+    def text(self) -> ListingText:
+        return ListingText("\n".join([*self.lines, ""]))
 
     def _write_graph(self, graph: Graph, indent: str) -> None:
         self.lines += [f"{indent}input {self._typed(value)}" for value in graph.inputs]
@@ -83,7 +98,7 @@ class Listing:
             return self._name(value)
         if weights.size <= SPELT_OUT and weights.dtype.kind != "O":
             return literal_text(weights)
-        return f"{self._name(value)} ⟨{'×'.join(map(str, weights.shape))}⟩"
+        return f"{self._name(value)} {extent_text(weights)}"
 
     def _name(self, value: Value) -> str:
         if value not in self._names:
