@@ -19,7 +19,9 @@ from shapestep.execute.curves import curve_of
 from shapestep.infer import DimLike, Inference, Inputs, ShapeLike, infer
 from shapestep.infer.export_types import exported_types
 from shapestep.infer.parameters import parameters_of, with_weights
+from shapestep.infer.typed_listing import typed_listing
 from shapestep.ir import Module
+from shapestep.ir.listing import ListingText
 from shapestep.markup import notebook_html
 from shapestep.ops.core.registry import overrides
 from shapestep.passes import PassChoice, choose_passes
@@ -109,6 +111,10 @@ class Model:
     def infer(self) -> Inference:
         """Every shape, and what the sizes must meet. An invalid model gives diagnostics, not an exception."""
         return self._runner.inference
+
+    def listing(self) -> ListingText:
+        """The graph as text, one node a line, with the type of each result."""
+        return typed_listing(self.infer(), self.module.graph).text
 
     def plot(
         self,

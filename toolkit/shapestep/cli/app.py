@@ -13,6 +13,7 @@ from shapestep.cli import (
     dap,
     draw,
     lab,
+    listing,
     optimize,
     reduce,
     replay,
@@ -34,6 +35,7 @@ app = typer.Typer(
 )
 _FORWARDING = {"allow_extra_args": True, "ignore_unknown_options": True}
 app.command(context_settings=_FORWARDING)(with_groups_spread(lab.lab))
+app.command("list")(with_groups_spread(listing.list_nodes))
 for command in (
     shapes.shapes,
     run.run,

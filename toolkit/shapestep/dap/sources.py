@@ -10,14 +10,13 @@ from dataclasses import dataclass, replace
 
 from shapestep.dap.protocol import Json, RequestArguments
 from shapestep.errors import UsageError
-from shapestep.infer import Inference, fact_text
+from shapestep.infer import Inference
 from shapestep.infer.failures import sizes_text
-from shapestep.ir import Graph, Node, Value
+from shapestep.infer.typed_listing import typed_listing
+from shapestep.ir import Graph, Node
 from shapestep.ir.listing import Listing
-from shapestep.ops import Fact
 from shapestep.rewriting import RewriteLog
 from shapestep.session import PassStep, RewriteStep, Session, Step
-from shapestep.text import counted
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,7 +65,7 @@ class Sources:
 
     def as_loaded(self, inference: Inference) -> Source:
         graph, sizes = inference.module.graph, sizes_text(inference.inputs.sizes)
-        return self._source(inference, inference, sizes, lambda: _listing(inference, graph, "as loaded"))
+        return self._source(inference, inference, sizes, lambda: typed_listing(inference, graph, "as loaded"))
 
     def of_stack(self, session: Session) -> list[Source]:
         """The listing that shows each step of the stack. A function's body has its own."""
@@ -92,13 +91,17 @@ class Sources:
             (log, title),
             inference,
             title,
-            lambda: _listing(inference, log.graph_after(count), title, log.fact),
+            lambda: typed_listing(inference, log.graph_after(count), title, log.fact),
         )
 
     def _body(self, inference: Inference, caller: Step, graph: Graph) -> Source:
         title = f"body of {caller.title}"
         return self._source(
-            (inference, graph), inference, title, lambda: _listing(inference, graph, title), is_function=True
+            (inference, graph),
+            inference,
+            title,
+            lambda: typed_listing(inference, graph, title),
+            is_function=True,
         )
 
     def _source(
@@ -117,27 +120,6 @@ class Sources:
         return self._by_key[key]
 
 
-def _listing(
-    inference: Inference,
-    graph: Graph,
-    version: str,
-    fact: Callable[[Value], Fact] | None = None,
-    removed: dict[int | None, Sequence[Node]] | None = None,
-) -> Listing:
-    module, names, sizes = inference.module, inference.abbreviations, inference.inputs.sizes
-    inner = dict.fromkeys(trace for trace, _ in inference.trace.all_steps() if trace.outer is not None)
-    traces = {value: trace for trace in inner for value in (*trace.graph.inputs, *trace.graph.producers)}
-
-    def type_of(value: Value) -> str | None:
-        known = (fact or traces.get(value, inference.trace).settled)(value)
-        return fact_text(known, names) if known.shape is not None or known.sequence else None
-
-    at = f" at {sizes_text(sizes)}" if sizes else ""
-    heading = [f"{module.name} ({module.format}, {counted(len(graph.nodes), 'node')}){at}, {version}"]
-    heading += [f"where {name} = {formula}" for name, formula in names.definitions]
-    return Listing(graph, heading, type_of, removed)
-
-
 def _rewritten(log: RewriteLog, index: int) -> Listing:
     """The graph after a rewrite, with the nodes that it removed as comments where they stood."""
     step = RewriteStep(log, index)
@@ -150,4 +132,4 @@ def _rewritten(log: RewriteLog, index: int) -> Listing:
         elif gone:
             removed[node.id], gone = gone, []
     removed[None] = gone
-    return _listing(log.inference, log.graph_after(index + 1), f"after {step.title}", log.fact, removed)
+    return typed_listing(log.inference, log.graph_after(index + 1), f"after {step.title}", log.fact, removed)
