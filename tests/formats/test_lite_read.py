@@ -3,8 +3,8 @@ import numpy as np
 import pytest
 from flatbuffers import flexbuffers
 
+from shapestep import formats
 from shapestep.errors import LoadError, UnsupportedError, UsageError
-from shapestep.formats import lite
 from shapestep.ir import Declared
 from support.lite import from_bytes, lite_module, run_in_litert, spec, to_bytes
 from support.lite_files import (
@@ -211,7 +211,9 @@ def external_weights(folder, location):
     record = constant_model(b"", [2], externalBuffer=7)
     record.externalBufferGroups = [made("ExternalBufferGroup", name=location)]
     record.externalBuffers = [made("ExternalBuffer", id=7, offset=4, length=8)]
-    module = lite.read(memoryview(packed(record)), name="m", path=folder / "m.tflite", signature=None)
+    folder.mkdir(exist_ok=True)
+    (folder / "m.tflite").write_bytes(packed(record))
+    module = formats.read(folder / "m.tflite")
     return module.graph.outputs[0].constant
 
 

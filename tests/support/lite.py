@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from shapestep.formats import lite
+from shapestep import formats
 from shapestep.ir import Declared, Graph, Module, Node, Quantization, Value, Weights
 
 
@@ -83,11 +83,11 @@ def lite_module(op, inputs, outputs, format="tflite", *, dialect="lite", **attrs
 
 
 def to_bytes(module, declared=None):
-    return b"".join(lite.serialize(module, declared or {}))
+    return formats.to_bytes(module, declared)
 
 
 def from_bytes(data, signature=None):
-    return lite.read(memoryview(data), name="model", path=None, signature=signature)
+    return formats.read(data, signature)
 
 
 def run_in_litert(model, feeds=(), resolver="BUILTIN_REF", signature=None):

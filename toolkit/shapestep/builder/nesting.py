@@ -20,7 +20,7 @@ from shapestep.ops import Fact
 def inline(draft: Draft, callee: Inputs, arguments: Sequence[Value]) -> list[Value]:
     """Copy a model's nodes into the current scope. Its dim names mean nothing outside it."""
     module, graph = callee.module, callee.module.graph
-    if module.format != "onnx" or module.functions or module.opsets.get("onnx") != draft.opsets["onnx"]:
+    if module.functions or module.opsets.get("onnx") != draft.opsets["onnx"]:
         raise UsageError(f"Cannot call {module.name!r}. Build both models with the same opset.")
     formals = [value for value in graph.inputs if value.initialize is None]
     if len(formals) != len(arguments):

@@ -23,7 +23,7 @@ from shapestep.cli import (
     shapes,
 )
 from shapestep.cli.grouping import with_groups_spread
-from shapestep.cli.output import FINDING, UNUSABLE, complain, say_json
+from shapestep.cli.output import FINDING, UNUSABLE, complain, escape_unencodable, say_json
 from shapestep.errors import PassError, RunError, ShapeError, ShapestepError
 
 app = typer.Typer(
@@ -72,6 +72,7 @@ def _overview(
 
 def main(arguments: Sequence[str] | None = None) -> NoReturn:
     words = sys.argv[1:] if arguments is None else arguments
+    escape_unencodable()
     try:
         _run(words)
     except ShapestepError as error:

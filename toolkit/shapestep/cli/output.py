@@ -1,8 +1,8 @@
 """Printing results. Text from a model never reaches the terminal as markup or as control codes."""
 
+import io
 import json
 import os
-import re
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -11,24 +11,24 @@ from pathlib import Path
 import typer
 
 from shapestep.errors import SaveError
+from shapestep.formats import SUFFIXES
 from shapestep.progress import Progress, unwatched
+from shapestep.text import printable_lines
 
 FINDING = 1
 UNUSABLE = 2
 
-_UNPRINTABLE = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
-
-def _for_terminal(text: str) -> str:
-    visible = _UNPRINTABLE.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
-    encoding = (sys.stdout and sys.stdout.encoding) or "utf-8"
-    return visible.encode(encoding, "backslashreplace").decode(encoding)
+def escape_unencodable() -> None:
+    """Have a terminal that cannot show a character print its escape code, as standard error does."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
 
 
 def _print(text: str) -> None:
     """A reader that has seen enough, as `head` has, changes neither the work nor the exit code."""
     try:
-        typer.echo(text)
+        print(text, flush=True)
     except OSError as error:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes again at exit.
         if not isinstance(error, BrokenPipeError):
@@ -36,11 +36,11 @@ def _print(text: str) -> None:
 
 
 def say(text: object = "") -> None:
-    _print(_for_terminal(str(text)))
+    _print(printable_lines(str(text)))
 
 
 def complain(text: str) -> None:
-    typer.echo(_for_terminal(text), err=True)
+    typer.echo(printable_lines(text), err=True)
 
 
 def say_json(data: object) -> None:
@@ -48,8 +48,8 @@ def say_json(data: object) -> None:
 
 
 def say_if_misnamed(path: Path, format: str) -> None:
-    """A name such as model.tflite for an ONNX file shows a hope that saving converts."""
-    if path.suffix.lower() in {".onnx", ".tflite", ".circle", ".pt2"} - {f".{format}"}:
+    """Someone who saves an ONNX model as model.tflite probably expects a conversion."""
+    if path.suffix.lower() in set(SUFFIXES) - {f".{format}"}:
         complain(f"{path} is in the {format} format, whatever its name: shapestep does not convert models.")
 
 
@@ -66,7 +66,9 @@ def say_table(headings: Sequence[str], rows: Iterable[Sequence[str | int]]) -> N
         is_number = bool(body) and isinstance(body[0][index], int)
         table.add_column(heading, justify="right" if is_number else "left", overflow="fold")
     for row in body:
-        table.add_row(*(Text(f"{cell:,}" if isinstance(cell, int) else _for_terminal(cell)) for cell in row))
+        table.add_row(
+            *(Text(f"{cell:,}" if isinstance(cell, int) else printable_lines(cell)) for cell in row)
+        )
     console = Console(width=None if sys.stdout and sys.stdout.isatty() else 10_000)
     lines = ("".join(part.text for part in line) for line in console.render_lines(table, pad=False))
     _print("\n".join(line.rstrip() for line in lines))
@@ -85,5 +87,5 @@ def progress_bar() -> Iterator[Progress]:
     with progress.Progress(*columns, console=Console(stderr=True), transient=True) as bar:
         row = bar.add_task("")
         yield lambda task, done, total: bar.update(
-            row, description=_for_terminal(task), completed=done, total=total
+            row, description=printable_lines(task), completed=done, total=total
         )

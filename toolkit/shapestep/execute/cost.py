@@ -27,7 +27,7 @@ class NodeCost:
 class Peak(NamedTuple):
     bytes: int
     largest: Value | None
-    """The largest tensor alive at the peak."""
+    """The largest live tensor at the peak."""
 
 
 def bytes_of(fact: Fact) -> Dim:
@@ -48,7 +48,7 @@ def total_flops(trace: Trace) -> Dim:
 
 
 class MemoryModel:
-    """The most bytes that a plain run holds at once, weights aside. Data-dependent tensors count as 0."""
+    """Peak memory from each value's live range. Weights and data-dependent tensors count as 0."""
 
     def __init__(self, trace: Trace, nodes: tuple[Node, ...], outputs: tuple[Value, ...]) -> None:
         born = dict.fromkeys(trace.graph.inputs, 0)

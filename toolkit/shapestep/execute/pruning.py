@@ -11,7 +11,7 @@ def part_for(graph: Graph, wanted: Sequence[Value], supplied: Collection[Value])
     stand_ins = {value: replace(value, constant=None) for value in supplied}
 
     def detached(node: Node) -> Node:
-        """A node that reads the supplied values, and whose own version of them goes nowhere."""
+        """The node, reading the supplied values. If it defines one of them, that result is unused."""
         if not any(value in stand_ins for value in (*node.reads, *node.results)):
             return node
         return replace(node.substituted(stand_ins), outputs=node.outputs)

@@ -20,14 +20,14 @@ from shapestep.ops import Datum, Op
 from shapestep.progress import Progress, unwatched
 
 DEFAULT_BUDGET = 1 << 29
-"""Bytes of tensors kept for stepping back. Those that later nodes still need are always kept."""
+"""Bytes of tensors kept for stepping back. Live tensors are always kept, and do not count."""
 
 MOST_INNER_STEPS = 5000
 
 
 @dataclass(eq=False)
 class InnerStep:
-    """One node of one turn of a subgraph, with all the tensors of that turn."""
+    """One node of one iteration of a subgraph, with all the tensors of that iteration."""
 
     op: Op
     graph: Graph
@@ -37,7 +37,7 @@ class InnerStep:
     inner: list[InnerStep] = field(default_factory=list)
 
 
-class _Enough(Exception):
+class _LimitReached(Exception):
     """The recording of a subgraph has reached its limit."""
 
 
@@ -64,7 +64,7 @@ class Stepper:
         self._run = Run(np.random.default_rng(seed), reuses_buffers=False)
         self._frame = Frame(plan, setting.inputs(seed), self._run)
         self._index = {node: index for index, node in enumerate(plan.graph.nodes)}
-        self._spent: OrderedDict[Value, int] = OrderedDict()
+        self._dead: OrderedDict[Value, int] = OrderedDict()
         self.held_bytes = 0
         """The size of the tensors that are kept only for stepping back."""
         self._state_before: dict[Node, Run] = {}
@@ -97,15 +97,15 @@ class Stepper:
                 raise RunError(f"{value.name!r} is never computed. {self.failure}")
             if value not in self._frame.values:
                 self._recompute(value)
-            elif value in self._spent:
-                self._spent.move_to_end(value)
+            elif value in self._dead:
+                self._dead.move_to_end(value)
         return self._frame.datum(value)
 
     def inside(self, node: Node) -> list[InnerStep]:
         """Run a node again, and record the steps in its subgraphs: all, or as many as the limits allow."""
         self.run_through(self._index[node])
         levels: list[list[InnerStep]] = [[]]
-        turns: dict[Frame, dict[Value, Datum]] = {}
+        iterations: dict[Frame, dict[Value, Datum]] = {}
         count = held = 0
 
         def record(frame: Frame, op: Op, seconds: float) -> None:
@@ -113,20 +113,20 @@ class Stepper:
             if (depth := frame.depth) == 0:
                 return
             levels.extend([] for _ in range(depth + 1 - len(levels)))
-            data = turns.setdefault(frame, {})
+            data = iterations.setdefault(frame, {})
             data.update({value: frame.datum(value) for value in (*op.node.reads, *op.node.results)})
             cost = measured_cost(frame, op, seconds)
             levels[depth - 1].append(InnerStep(op, frame.plan.graph, frame.label, cost, data, levels[depth]))
             levels[depth] = []
             count, held = count + 1, held + cost.bytes
             if count >= MOST_INNER_STEPS or held > self._budget:
-                raise _Enough
+                raise _LimitReached
 
         run = copy.deepcopy(self._state_before.get(node)) or Run(self._run.rng, reuses_buffers=False)
         run.watchers = [record]
         frame = Frame(self.plan, [], run)
         frame.values.update({value: self.datum(value) for value in node.reads})
-        with suppress(_Enough, RunError), np.errstate(all="ignore"):
+        with suppress(_LimitReached, RunError), np.errstate(all="ignore"):
             frame.execute(self.plan.ops[self._index[node]])
         return levels[0]
 
@@ -158,35 +158,35 @@ class Stepper:
     def _recompute(self, wanted: Value) -> None:
         """Run again just the nodes between what is still held and the wanted value."""
         values, producers = self._frame.values, self.plan.graph.producers
-        needed, pending = set[Node](), [wanted]
-        while pending:
-            value = pending.pop()
+        needed, worklist = set[Node](), [wanted]
+        while worklist:
+            value = worklist.pop()
             if value not in values and value in producers and producers[value] not in needed:
                 needed.add(producers[value])
-                pending.extend(producers[value].reads)
+                worklist.extend(producers[value].reads)
         nodes = sorted(needed, key=self._index.__getitem__)
         missing = {value for node in nodes for value in node.results if value not in values}
-        last_reader = {value: node for node in nodes for value in (*node.results, *node.reads)}
-        # Held values that these nodes read must not be dropped before they are done with.
-        for value in last_reader.keys() & self._spent.keys():
-            self.held_bytes -= self._spent.pop(value)
+        last_use = {value: node for node in nodes for value in (*node.results, *node.reads)}
+        # Dead values that these nodes read are live again, and must not be evicted before their last use.
+        for value in last_use.keys() & self._dead.keys():
+            self.held_bytes -= self._dead.pop(value)
             missing.add(value)
         self._run.watchers = []
         for node in nodes:
             self._execute(self.plan.ops[self._index[node]])
             for value in dict.fromkeys((*node.reads, *node.results)):
-                if value in missing and last_reader[value] is node and value is not wanted:
+                if value in missing and last_use[value] is node and value is not wanted:
                     self._retire(value)
         self._retire(wanted)
 
     def _retire(self, value: Value) -> None:
-        """Count a value that no later node needs against the budget, dropping the oldest such to fit."""
+        """Count a dead value against the budget, and evict the least recently used ones to fit."""
         producer = self.plan.graph.producers[value]
         if producer in self._state_before or value in self._supplied:
             return  # Running its node again would give something else.
-        self._spent[value] = sum(array.nbytes for array in arrays_in(self._frame.values[value]))
-        self.held_bytes += self._spent[value]
-        while self.held_bytes > self._budget and len(self._spent) > 1:
-            oldest, size = self._spent.popitem(last=False)
+        self._dead[value] = sum(array.nbytes for array in arrays_in(self._frame.values[value]))
+        self.held_bytes += self._dead[value]
+        while self.held_bytes > self._budget and len(self._dead) > 1:
+            oldest, size = self._dead.popitem(last=False)
             self.held_bytes -= size
             del self._frame.values[oldest]

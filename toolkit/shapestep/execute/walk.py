@@ -1,4 +1,4 @@
-"""The execution walk: call each node's kernel in turn, and free what nothing will read again."""
+"""The execution walk: call each node's kernel in turn, and free each value after its last use."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ Watcher: TypeAlias = Callable[["Frame", Op, float], None]
 
 
 class Plan:
-    """What can be settled before any run of a graph: each node's op, and when each value dies."""
+    """What is computed once for all runs of a graph: each node's op, and the liveness of its values."""
 
     def __init__(self, module: Module, graph: Graph) -> None:
         self.module = module
@@ -29,6 +29,7 @@ class Plan:
         self.ops = [resolve(node, module) for node in graph.nodes]
         last_use = {value: node for node in graph.nodes for value in (*node.results, *node.reads)}
         self.dying: dict[Node, list[Value]] = {node: [] for node in graph.nodes}
+        """For each node, the values whose last use it is."""
         for value in graph.producers.keys() - set(graph.outputs):
             self.dying[last_use[value]].append(value)
         self._inner: dict[Graph, Plan] = {}
@@ -47,11 +48,11 @@ class Run:
     watchers: list[Watcher] = field(default_factory=list)
     resources: dict[Hashable, Any] = field(default_factory=dict)
     reuses_buffers: bool = True
-    """Whether a kernel may overwrite an input that dies with it. Not if anyone keeps tensors to look at."""
+    """Whether a kernel may overwrite an input at its last use. Off when tensors are kept to look at."""
 
 
 class Frame:
-    """One pass through one graph. It is the `Machine` of that graph's calls."""
+    """One execution of one graph, with its live values. Ops see it as their `Machine`."""
 
     def __init__(
         self, plan: Plan, inputs: Sequence[Datum], run: Run, outer: Frame | None = None, label: str = ""

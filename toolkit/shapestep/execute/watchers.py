@@ -16,7 +16,7 @@ from shapestep.progress import Progress
 
 
 class ShapeCheck:
-    """Holds each real shape against the inferred one."""
+    """Compares each real shape with the inferred one."""
 
     def __init__(self, trace: Trace, sizes: Mapping[str, int]) -> None:
         self.mismatches: list[Diagnostic] = []

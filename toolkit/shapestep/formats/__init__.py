@@ -1,4 +1,4 @@
-"""Model files to IR and back. The format is told by content, and its reader is imported on demand."""
+"""Model files to IR and back. `FORMATS` is the table of formats, which are told apart by content."""
 
 from __future__ import annotations
 
@@ -10,56 +10,54 @@ from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias
 
 from shapestep import examples
-from shapestep.errors import LoadError, SaveError, UnsupportedError, UsageError, unknown_name
-from shapestep.formats.atomic import atomic_write
-from shapestep.formats.contents import Contents
-from shapestep.formats.sniff import identify
+from shapestep.errors import LoadError, SaveError, UnsupportedError, UsageError
+from shapestep.formats.base import Format, Types
+from shapestep.formats.contents import Contents, names_in
+from shapestep.formats.lite.format import CIRCLE, TFLITE
+from shapestep.formats.onnx.format import ONNX
+from shapestep.formats.pt2.format import PT2
+from shapestep.formats.sniff import not_a_model
 from shapestep.heap import collector_paused
-from shapestep.ir import Declared, Module, Value
+from shapestep.ir import Module
 
 if TYPE_CHECKING:
     from onnx import ModelProto
 
-__all__ = ["Source", "files_of", "read", "to_bytes", "write"]
+__all__ = ["FORMATS", "SUFFIXES", "Format", "Source", "files_of", "format_of", "read", "to_bytes", "write"]
 
 Source: TypeAlias = "str | os.PathLike[str] | bytes | bytearray | memoryview | ModelProto"
+
+FORMATS: Mapping[str, Format] = {format.name: format for format in (TFLITE, CIRCLE, PT2, ONNX)}
+"""By name, in the order in which they are tried. ONNX has no magic number, so it comes last."""
+
+SUFFIXES = sorted(format.suffix for format in FORMATS.values())
+
+
+def format_of(module: Module) -> Format:
+    return FORMATS[module.format]
 
 
 @collector_paused()
 def read(source: Source, signature: str | None = None) -> Module:
     """Read a path, bytes, an `onnx.ModelProto` or "example:NAME". Raises LoadError if it is no model."""
     contents = _contents_of(source)
-    kind = identify(contents)
-    if kind == "lite":
-        from shapestep.formats import lite
-
-        return lite.read(contents.data, name=contents.name, path=contents.path, signature=signature)
-    if kind == "pt2":
-        from shapestep.formats.pt2 import reader as pt2
-
-        return pt2.read(contents, signature)
-    if signature is not None:
-        raise unknown_name("signature", signature, ())
-    from shapestep.formats.onnx import reader
-
-    return reader.read(contents, kind)
+    if not contents.data:
+        raise LoadError(f"{contents.label} is empty. Download or export the model again.")
+    for format in FORMATS.values():
+        if format.recognizes(contents):
+            return format.read(contents, signature)
+    raise not_a_model(contents)
 
 
 def files_of(module: Module) -> list[Path]:
-    """The file that a model was read from, and an ONNX model's weight files."""
-    if module.path is None:
-        return []
-    if module.format != "onnx":
-        return [module.path]
-    from shapestep.formats.onnx import writer
-
-    return [module.path, *writer.weight_files(module).paths]
+    """The file that a model was read from, and those that hold its weights."""
+    return [module.path, *format_of(module).weight_files(module)] if module.path else []
 
 
 def write(
     module: Module,
     path: str | os.PathLike[str],
-    declared: Mapping[Value, Declared] | None = None,
+    declared: Types | None = None,
     *,
     external_data: bool | None = None,
 ) -> None:
@@ -68,37 +66,19 @@ def write(
     `declared` has types to state in place of the file's own. `external_data` says whether ONNX weights
     go in a file beside the model; by default they do if they came from one or do not fit in 2 GB.
     """
-    target = Path(os.path.expanduser(path))
     with _saving(module):
-        if module.format == "onnx":
-            from shapestep.formats.onnx import writer
-
-            writer.write(module, target, declared or {}, external_data)
-        elif external_data:
-            raise UsageError("Only ONNX keeps weights in a separate file. Save without external data.")
-        else:
-            from shapestep.formats import lite
-
-            with atomic_write(target) as file:
-                file.writelines(lite.serialize(module, declared or {}))
+        format_of(module).write(module, Path(os.path.expanduser(path)), declared or {}, external_data)
 
 
-def to_bytes(module: Module, declared: Mapping[Value, Declared] | None = None) -> bytes:
+def to_bytes(module: Module, declared: Types | None = None, *, metadata: bool = True) -> bytes:
     """The model as one binary file, with all its weights inside."""
+    format, types = format_of(module), declared or {}
     with _saving(module):
-        if module.format == "onnx":
-            from shapestep.formats.onnx import writer
-
-            return writer.to_bytes(module, declared or {})
-        from shapestep.formats import lite
-
-        return b"".join(lite.serialize(module, declared or {}))
+        return b"".join(format.serialize(module, types)) if metadata else format.strip_metadata(module, types)
 
 
 @contextmanager
 def _saving(module: Module) -> Iterator[None]:
-    if module.format == "pt2":
-        raise SaveError("A .pt2 model cannot be saved. Export it from PyTorch as ONNX, and load that.")
     try:
         yield
     except (LoadError, UnsupportedError) as error:
@@ -109,7 +89,10 @@ def _contents_of(source: Source) -> Contents:
     if isinstance(source, str) and source.startswith(examples.PREFIX):
         return Contents.of_file(examples.example_path(source))
     if isinstance(source, str | os.PathLike):
-        return Contents.of_file(Path(os.path.expanduser(source)))
+        path = Path(os.path.expanduser(source))
+        if os.path.isdir(path):
+            raise LoadError(f"{str(path)!r} is a folder, not a model file. {_advice_on_folder(path)}")
+        return Contents.of_file(path)
     if isinstance(source, bytes | bytearray | memoryview):
         return Contents(memoryview(bytes(source)))
     # Nobody holds a ModelProto without having imported onnx.
@@ -121,3 +104,12 @@ def _contents_of(source: Source) -> Contents:
         f"Cannot load a model from {type(source).__name__}. "
         'Give a path, bytes, an onnx.ModelProto or a name such as "example:yamnet".'
     )
+
+
+def _advice_on_folder(folder: Path) -> str:
+    names = names_in(folder)
+    if models := [name for name in names if Path(name).suffix.lower() in SUFFIXES]:
+        return f"Give one of the files in it: {', '.join(map(repr, models[:8]))}."
+    if "saved_model.pb" in names:
+        return "It holds a TensorFlow SavedModel: convert that with tf.lite.TFLiteConverter or tf2onnx."
+    return "Give the path of an ONNX, TFLite or Circle file."

@@ -3,6 +3,7 @@
 import re
 
 from shapestep.dims import identifier
+from shapestep.formats import format_of
 from shapestep.ir import Module, Value
 
 _AUDIO = re.compile("wav|audio|pcm|signal|speech", re.IGNORECASE)
@@ -27,7 +28,7 @@ def _role(module: Module, value: Value, axis: int) -> str | None:
     if axis == 0:
         return "batch"
     if rank == 4:
-        first, channels = (1, shape[3]) if module.format in ("tflite", "circle") else (2, shape[1])
+        first, channels = (1, shape[3]) if format_of(module).channels_last else (2, shape[1])
         is_image = isinstance(channels, int) and "mask" not in value.name
         return {first: "height", first + 1: "width"}.get(axis) if is_image else None
     return "length" if axis == 1 and rank in (2, 3) else None

@@ -15,8 +15,6 @@ from shapestep.errors import LoadError
 # A mapping holds a file descriptor and shows later changes to the file. A small copy costs less.
 SMALLEST_MAPPED_FILE = 1 << 22
 
-MODEL_SUFFIXES = (".onnx", ".tflite", ".circle", ".pt2")
-
 
 @dataclass(frozen=True, eq=False)
 class Contents:
@@ -30,7 +28,7 @@ class Contents:
         try:
             status = path.stat()
             if stat.S_ISDIR(status.st_mode):
-                raise LoadError(f"{str(path)!r} is a folder, not a model file. {_advice_on_folder(path)}")
+                raise LoadError(f"{str(path)!r} is a folder. Give the path of a file.")
             if not stat.S_ISREG(status.st_mode):
                 raise LoadError(f"{str(path)!r} is a pipe or a device. Save the model to a file first.")
             return cls(_bytes_of(path, status.st_size), path.absolute(), status)
@@ -75,20 +73,11 @@ def _bytes_of(path: Path, size: int) -> memoryview:
             raise LoadError(f"{path.name!r} can be neither mapped nor held in memory.") from None
 
 
-def _names_in(folder: Path) -> list[str]:
+def names_in(folder: Path) -> list[str]:
     try:
         return sorted(os.listdir(folder))
     except OSError:
         return []
-
-
-def _advice_on_folder(folder: Path) -> str:
-    names = _names_in(folder)
-    if models := [name for name in names if Path(name).suffix.lower() in MODEL_SUFFIXES]:
-        return f"Give one of the files in it: {', '.join(map(repr, models[:8]))}."
-    if "saved_model.pb" in names:
-        return "It holds a TensorFlow SavedModel: convert that with tf.lite.TFLiteConverter or tf2onnx."
-    return "Give the path of an ONNX, TFLite or Circle file."
 
 
 def _advice_on_missing(path: Path) -> str:
@@ -96,6 +85,6 @@ def _advice_on_missing(path: Path) -> str:
         return "Models are not fetched from the web: download it and give its path."
     if path.is_symlink():
         return "It is a link to a file that is gone."
-    if close := difflib.get_close_matches(path.name, _names_in(path.parent), n=1):
+    if close := difflib.get_close_matches(path.name, names_in(path.parent), n=1):
         return f"Did you mean {str(path.with_name(close[0]))!r}?"
     return 'Check the path, or try a bundled model such as "example:yamnet".'

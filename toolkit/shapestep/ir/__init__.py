@@ -1,4 +1,4 @@
-"""The immutable graph that every format is read into, and the patches that rewrite it."""
+"""The immutable SSA graph that every format is read into, and the patches that rewrite it."""
 
 from shapestep.ir.editor import Change, Editor, History
 from shapestep.ir.graph import Graph, Node

@@ -59,7 +59,7 @@ class History:
 
 
 class Editor:
-    """A working copy of a graph. A patch is applied whole or, if it would break the graph, not at all."""
+    """A working copy of a graph, with def-use chains. A patch that would break it is refused whole."""
 
     def __init__(self, graph: Graph) -> None:
         self.base = graph
@@ -113,7 +113,7 @@ class Editor:
         return len(readers) <= len(nodes) and all(reader in nodes for reader in readers)
 
     def obstacle(self, patch: Patch) -> str | None:
-        """Why a sound patch must wait: a graph's outputs keep their names, so each needs its own source."""
+        """Why a correct patch cannot be applied, such as that it would merge two named outputs into one."""
         claimed: set[Value] = set()
         for old, new in patch.substitute.items():
             if new.is_state:
@@ -143,7 +143,7 @@ class Editor:
         outputs = self.outputs
         if not self._output_set.isdisjoint(values):
             outputs = tuple(values.get(value, value) for value in outputs)
-        self._check_definitions(removed, added, outputs)
+        self._check_ssa(removed, added, outputs)
         self._unlink(removed)
         self._link(added)
         try:
@@ -157,7 +157,7 @@ class Editor:
         return Change(tuple(removed), tuple(added), positions, outputs)
 
     def _anchor(self, patch: Patch, removed: Mapping[Node, Position]) -> Position:
-        """New nodes go where the last removed one was, or the first if their results are due earlier."""
+        """New nodes take the place of the last removed node, or of the first if a use comes between."""
         if not removed:
             return (-1, next(self._additions))
         first, last = min(removed.values()), max(removed.values())
@@ -181,9 +181,10 @@ class Editor:
         renamed = (value for value in values if value not in patch.substitute)
         return readers + [self._producers[value] for value in renamed if value in self._producers]
 
-    def _check_definitions(
+    def _check_ssa(
         self, removed: Mapping[Node, Position], added: Iterable[Node], outputs: tuple[Value, ...]
     ) -> None:
+        """Every value that is used must have exactly one definition."""
         made: set[Value] = set()
 
         def is_defined(value: Value) -> bool:
@@ -240,7 +241,7 @@ class Editor:
 
 
 def _rewired(node: Node, values: Mapping[Value, Value], patch: Patch) -> Node:
-    """A node that stays goes on producing a value whose readers are pointed elsewhere."""
+    """The node with its operands replaced. It still defines any result whose uses were replaced."""
     edited = node.substituted(values)
     if patch.substitute.keys().isdisjoint(node.results):
         return edited

@@ -102,7 +102,7 @@ def _present(value: Value | None, node: Node) -> Value:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Graph:
-    """Nodes in an order in which they can run. Constants belong to whichever nodes use them."""
+    """Nodes in SSA form and topological order. A constant is a value that no node defines."""
 
     nodes: tuple[Node, ...]
     inputs: tuple[Value, ...]
@@ -131,7 +131,7 @@ class Graph:
 
     @cached_property
     def captures(self) -> tuple[Value, ...]:
-        """The values that a subgraph takes from the graphs around it, constants aside."""
+        """The free variables of a subgraph: the values that it reads from outer graphs, except constants."""
         own = {*self.inputs, *self.producers}
         used = dict.fromkeys(itertools.chain(self.consumers, self.outputs))
         return tuple(v for v in used if v not in own and v.constant is None and not v.is_state)
@@ -150,14 +150,14 @@ class Graph:
             yield from node.subgraphs.values()
 
     def ancestors(self, values: Iterable[Value]) -> tuple[Node, ...]:
-        """The nodes that these values depend on, in running order."""
+        """The nodes that these values depend on, in topological order."""
         needed: set[Node] = set()
-        pending = list(values)
-        while pending:
-            node = self.producers.get(pending.pop())
+        worklist = list(values)
+        while worklist:
+            node = self.producers.get(worklist.pop())
             if node is not None and node not in needed:
                 needed.add(node)
-                pending.extend(node.reads)
+                worklist.extend(node.reads)
         return tuple(node for node in self.nodes if node in needed)
 
     def substituted(self, values: Mapping[Value, Value]) -> Graph:

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Literal
 
 from shapestep.errors import unknown_name
 from shapestep.ir.graph import Graph, Node
@@ -25,7 +24,8 @@ class Function:
 class Module:
     """What a reader returns and a writer takes."""
 
-    format: Literal["onnx", "tflite", "circle", "pt2"]
+    format: str
+    """The name of its entry in `formats.FORMATS`."""
     graph: Graph
     name: str = "model"
     opsets: Mapping[str, int] = field(default_factory=dict)

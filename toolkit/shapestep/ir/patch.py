@@ -12,7 +12,7 @@ from shapestep_kernels.arrays import Array
 
 @dataclass(frozen=True, eq=False)
 class Patch:
-    """Remove some nodes, add others, and point the readers of some values at others.
+    """Remove some nodes, add others, and replace all uses of some values with others.
 
     An added node takes over a removed node's result by having that same value as its output.
     """
@@ -41,7 +41,7 @@ class Patch:
 
     @classmethod
     def fold(cls, node: Node, arrays: Sequence[Array]) -> Patch:
-        """Replace a node by its results, which keep their names and quantization."""
+        """Constant folding: replace a node by its results, which keep their names and quantization."""
         pairs = zip(node.outputs, arrays)
         return cls(remove=(node,), substitute={old: _holding(old, data) for old, data in pairs if old})
 

@@ -1,4 +1,4 @@
-"""Values: the edges of a graph, with what the file says about them."""
+"""SSA values: the edges of a graph, with what the file says about them."""
 
 from __future__ import annotations
 
@@ -105,7 +105,7 @@ class Quantization:
 
 @dataclass(frozen=True, slots=True, eq=False, repr=False)
 class Value:
-    """A tensor or a sequence of tensors. Values compare by identity; the name is for people."""
+    """A tensor or a sequence of tensors, defined once (SSA). Values compare by identity, not by name."""
 
     name: str
     declared: Declared = Declared()

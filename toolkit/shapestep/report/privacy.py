@@ -9,7 +9,6 @@ import re
 import secrets
 from contextlib import suppress
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -23,33 +22,14 @@ from shapestep.ir import Graph, Node, Value, Weights
 from shapestep.ops import Datum
 from shapestep_kernels.arrays import Array
 
-if TYPE_CHECKING:
-    from google.protobuf.message import Message
-
 LARGEST_KEPT = 8
 """Constants with so few elements are settings, such as an epsilon or the scales of a Resize."""
-_NOTES = {"doc_string", "metadata_props", "training_info", "denotation", "dimension_denotation"}
 _ABSOLUTE_PATH = re.compile(r"""(?<![\w.])((?:[A-Za-z]:)?[/\\][^\s'"/\\:]+)[^\s'":,)]*""")
 
 
 def bare_file(case: Case) -> bytes:
     """A model's file without its notes and metadata, in which exporters leave stack traces and paths."""
-    if case.module.format != "onnx":
-        return formats.to_bytes(replace(case.module, native=None), case.file_types)
-    from onnx import ModelProto
-
-    proto = ModelProto.FromString(formats.to_bytes(case.module, case.file_types))
-    pending: list[Message] = [proto]
-    while pending:
-        message = pending.pop()
-        for field in message.DESCRIPTOR.fields:
-            if field.name in _NOTES:
-                message.ClearField(field.name)
-            elif field.message_type is not None:
-                inner = getattr(message, field.name)
-                is_single = hasattr(inner, "DESCRIPTOR")
-                pending += [inner] * message.HasField(field.name) if is_single else inner
-    return proto.SerializeToString()
+    return formats.to_bytes(case.module, case.file_types, metadata=False)
 
 
 def without_local_details(text: str) -> str:

@@ -49,7 +49,7 @@ def _chunks(data: bytes) -> dict[bytes, bytes]:
     while offset + 8 <= len(data):
         tag, size = struct.unpack_from("<4sI", data, offset)
         if tag == b"data" and size < _UNKNOWN_SIZE and size > len(data):
-            break  # Cut short. A size that only counts the header too, as some writers' does, is let pass.
+            break  # Cut short. Some writers count the header in the size, so that much is tolerated.
         chunks.setdefault(tag, data[offset + 8 : offset + 8 + size])
         offset += 8 + size + size % 2
     return chunks

@@ -14,7 +14,7 @@ MAX_REPEATED = 1_000_000
 
 
 class Calls:
-    """The call graph of a file. Building it proves that reading any subgraph ends, and soon."""
+    """The call graph of a file. Building it checks for recursion and for exponential expansion."""
 
     def __init__(self, file: File) -> None:
         self.ops = [identify(code) for code in file.model["operator_codes"] or ()]

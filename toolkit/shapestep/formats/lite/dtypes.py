@@ -9,7 +9,7 @@ import numpy as np
 
 from shapestep.errors import SaveError
 from shapestep.formats.lite.decode import Malformed
-from shapestep.formats.lite.schema import Format, enum_names
+from shapestep.formats.lite.schema import enum_names
 from shapestep_kernels.arrays import Array, DType
 
 _SHARED = {
@@ -31,7 +31,7 @@ _SHARED = {
     17: "int4",
     18: "bfloat16",
 }
-_OWN: Mapping[Format, Mapping[int, str]] = {
+_OWN: Mapping[str, Mapping[int, str]] = {
     "tflite": {19: "int2", 20: "uint4", 21: "float8_e4m3fn", 22: "float8_e5m2"},
     "circle": {-1: "uint4"},
 }
@@ -46,7 +46,7 @@ RESOURCE, VARIANT = 13, 14
 HANDLE_TYPES = (RESOURCE, VARIANT)
 
 
-def dtype_of(code: int, format: Format) -> DType | None:
+def dtype_of(code: int, format: str) -> DType | None:
     """None for handles, for Circle's GGML and MX block types, and for types newer than we are."""
     return _DTYPES[format].get(code)
 
@@ -55,7 +55,7 @@ def type_name(code: int) -> str:
     return enum_names("TensorType").get(code, f"type {code}")
 
 
-def code_of(dtype: DType, format: Format) -> int:
+def code_of(dtype: DType, format: str) -> int:
     code = _CODES[format].get(np.dtype(object) if dtype.kind in "SUT" else dtype)
     if code is None:
         raise SaveError(f"A .{format} file cannot hold a tensor of {dtype}. Cast it to another type.")

@@ -2,7 +2,7 @@
 
 from shapestep.errors import SaveError
 from shapestep.formats.lite.layout import Record
-from shapestep.formats.lite.schema import Format, enum, enum_names
+from shapestep.formats.lite.schema import enum, enum_names
 from shapestep.formats.lite.source import StoredOperator, text
 from shapestep.ir import Node
 
@@ -27,7 +27,7 @@ def stored_operator(node: Node) -> StoredOperator | None:
     return stored if isinstance(stored, StoredOperator) and stored.op == node.op else None
 
 
-def operator_code(node: Node, format: Format) -> Record:
+def operator_code(node: Node, format: str) -> Record:
     stored, builtins = stored_operator(node), enum("BuiltinOperator")
     is_inherited = not stored and isinstance(node.native, StoredOperator)
     version = (0 if is_inherited else node.version) or _FIRST_VERSIONS.get(node.op, 1)

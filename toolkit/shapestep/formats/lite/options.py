@@ -9,7 +9,7 @@ import numpy as np
 from shapestep.errors import SaveError
 from shapestep.formats.lite import dtypes
 from shapestep.formats.lite.layout import UNKNOWN, Blob, Kind, Numbers, Record, Scalar, String, Table
-from shapestep.formats.lite.schema import Format, enum, enum_names, options_table
+from shapestep.formats.lite.schema import enum, enum_names, options_table
 from shapestep.ir import Graph, Node
 
 UNIONS = {"builtin_options": "BuiltinOptions", "builtin_options_2": "BuiltinOptions2"}
@@ -109,7 +109,7 @@ def renumber_subgraphs(operator: Record, numbers: Mapping[int, int]) -> None:
             record[field] = [numbers[index] for index in record[field]]
 
 
-def read_options(op: str, operator: Record, format: Format) -> dict[str, Any]:
+def read_options(op: str, operator: Record, format: str) -> dict[str, Any]:
     """Every field but those that name subgraphs."""
     if (found := _stored_options(op, operator)) is None:
         return {}
@@ -123,7 +123,7 @@ def read_options(op: str, operator: Record, format: Format) -> dict[str, Any]:
     }
 
 
-def write_options(node: Node, stored: Record, format: Format, index_of: Callable[[Graph], int]) -> Record:
+def write_options(node: Node, stored: Record, format: str, index_of: Callable[[Graph], int]) -> Record:
     """The operator's options fields. `stored` is the operator it was read from, if any."""
     attrs = {name: value for name, value in node.attrs.items() if name != "intermediates"}
     fields: Record = dict.fromkeys(UNIONS)
@@ -137,7 +137,7 @@ def write_options(node: Node, stored: Record, format: Format, index_of: Callable
 
 
 def _take_fields(
-    node: Node, layout: Table, attrs: dict[str, Any], format: Format, index_of: Callable[[Graph], int]
+    node: Node, layout: Table, attrs: dict[str, Any], format: str, index_of: Callable[[Graph], int]
 ) -> Record:
     """Move the attrs that the table has a field for into a record."""
     record: Record = {}
@@ -166,7 +166,7 @@ def _enum_of(layout: Table, field: str, kind: Kind) -> str | None:
     return _MODE_ENUMS.get(layout.name) if field == "mode" else _ENUMS.get(field)
 
 
-def _to_attr(layout: Table, field: str, kind: Kind, value: Any, format: Format) -> object:
+def _to_attr(layout: Table, field: str, kind: Kind, value: Any, format: str) -> object:
     """A number that its enum does not have stays a number."""
     if isinstance(kind, String):
         return (value or b"").decode(errors="surrogateescape")
@@ -181,7 +181,7 @@ def _to_attr(layout: Table, field: str, kind: Kind, value: Any, format: Format) 
     return names.get(value, value)
 
 
-def _to_field(layout: Table, field: str, kind: Kind, value: Any, format: Format) -> object:
+def _to_field(layout: Table, field: str, kind: Kind, value: Any, format: str) -> object:
     if isinstance(kind, String):
         return str(value).encode(errors="surrogateescape")
     if isinstance(kind, Blob):

@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from pathlib import Path
 
 from shapestep.errors import LoadError, unknown_name
+from shapestep.formats.base import Format
+from shapestep.formats.contents import Contents
 from shapestep.formats.lite.calls import Calls
 from shapestep.formats.lite.custom import read_custom_options
 from shapestep.formats.lite.decode import Malformed, decode
@@ -12,7 +13,7 @@ from shapestep.formats.lite.layout import Record
 from shapestep.formats.lite.opcodes import CUSTOM
 from shapestep.formats.lite.options import called_subgraphs, read_options
 from shapestep.formats.lite.read_tensors import read_tensors
-from shapestep.formats.lite.schema import IDENTIFIERS, model_table
+from shapestep.formats.lite.schema import model_table
 from shapestep.formats.lite.source import File, StoredModel, StoredOperator, StoredSubgraph, item, text
 from shapestep.ir import CycleError, Graph, Module, Node, Value, in_dependency_order
 
@@ -20,21 +21,19 @@ ABSENT = -1
 """The tensor index of an optional operand that is left out."""
 
 
-def read(data: memoryview, *, name: str, path: Path | None = None, signature: str | None = None) -> Module:
-    """Read the subgraph of one signature, or else subgraph 0. Constants stay views of `data`."""
+def read(contents: Contents, format: Format, signature: str | None) -> Module:
+    """Read the subgraph of one signature, or else subgraph 0. Constants stay views of the file's bytes."""
+    data, name, path = contents.data, contents.name, contents.path
     label = path.name if path else name
-    format = next((format for format, mark in IDENTIFIERS.items() if data[4:8] == mark), None)
-    if format is None:
-        raise LoadError(f"{label} is neither a TFLite nor a Circle model: it lacks their file identifiers.")
     with reporting_damage(label):
-        file = File(label, format, data, decode(data, model_table(format)), path)
+        file = File(label, format.name, data, decode(data, model_table(format.name)), path)
         calls = Calls(file)
         chosen = _chosen_signature(file, signature)
         index = chosen["subgraph"] if chosen else 0
         graph = LiteGraphReader(file, calls).graph(index, is_entry=True)
         _check_references(file)
     return Module(
-        format,
+        format.name,
         graph,
         name,
         signature=text(chosen["key"]) if chosen else None,
@@ -99,7 +98,7 @@ class LiteGraphReader:
         nodes = [
             self._node(at, operator, record, values) for at, operator in enumerate(record["operators"] or ())
         ]
-        _check_definitions(nodes, inputs, outputs)
+        _check_ssa(nodes, inputs, outputs)
         stored = StoredSubgraph(index, record, values)
         return Graph(in_dependency_order(nodes), inputs, outputs, text(record["name"]), stored)
 
@@ -158,7 +157,7 @@ class LiteGraphReader:
         return inline
 
 
-def _check_definitions(nodes: Sequence[Node], inputs: Sequence[Value], outputs: Sequence[Value]) -> None:
+def _check_ssa(nodes: Sequence[Node], inputs: Sequence[Value], outputs: Sequence[Value]) -> None:
     defined = set(inputs)
     for node in nodes:
         for value in node.results:

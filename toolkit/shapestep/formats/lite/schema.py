@@ -7,16 +7,11 @@ spelt out here, because that is where the two formats give the same slot or tag 
 import re
 from collections.abc import Callable, Mapping
 from functools import cache
-from typing import Any, Literal, TypeAlias
+from typing import Any
 
 from circle_schema.v0_10 import circle
 
 from shapestep.formats.lite.layout import Blob, Kind, Numbers, Scalar, String, Table, Tables, Union, table
-
-Format: TypeAlias = Literal["tflite", "circle"]
-
-IDENTIFIERS: Mapping[Format, bytes] = {"tflite": b"TFL3", "circle": b"CIR0"}
-VERSIONS: Mapping[Format, int] = {"tflite": 3, "circle": 0}
 
 _STRUCT_CODES = {
     "Bool": "?",
@@ -88,7 +83,7 @@ _BOOL, _BYTE, _INT, _UINT, _ULONG = map(Scalar, "?biIQ")
 _INTS, _FLOATS = Numbers("i"), Numbers("f", mapped=True)
 
 
-def _quantization(format: Format) -> Table:
+def _quantization(format: str) -> Table:
     custom = table("CustomQuantization", custom=Blob())
     blocks = {"scales": _INT, "zero_points": _INT, "block_size": _INT}
     blockwise = table("BlockwiseQuantization", **blocks, block_shape=_INTS)
@@ -114,7 +109,7 @@ def _sparsity() -> Table:
     return table("SparsityParameters", traversal_order=_INTS, block_map=_INTS, levels=Tables(level))
 
 
-def _tensor(format: Format) -> Table:
+def _tensor(format: str) -> Table:
     return table(
         "Tensor",
         shape=_INTS,
@@ -150,7 +145,7 @@ def _operator() -> Table:
 
 
 @cache
-def subgraph_table(format: Format) -> Table:
+def subgraph_table(format: str) -> Table:
     return table(
         "SubGraph",
         tensors=Tables(_tensor(format)),
@@ -164,7 +159,7 @@ def subgraph_table(format: Format) -> Table:
 
 
 @cache
-def model_table(format: Format) -> Table:
+def model_table(format: str) -> Table:
     code = table("OperatorCode", narrow_code=_BYTE, custom_code=String(), version=Scalar("i", 1), code=_INT)
     aliases = Tables(table("TensorMap", name=String(), tensor_index=_UINT))
     signature = table("SignatureDef", inputs=aliases, outputs=aliases, key=String(), tag=None, subgraph=_UINT)

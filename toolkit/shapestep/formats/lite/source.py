@@ -10,7 +10,6 @@ from typing import Any, TypeVar
 
 from shapestep.formats.lite.decode import Malformed
 from shapestep.formats.lite.layout import Record
-from shapestep.formats.lite.schema import Format
 from shapestep.ir import Graph, Quantization, Value
 from shapestep_kernels.arrays import Array
 
@@ -33,7 +32,7 @@ class File:
     """A decoded model file."""
 
     name: str
-    format: Format
+    format: str
     data: memoryview
     model: Record
     path: Path | None = None

@@ -11,7 +11,7 @@ from shapestep.formats.lite.layout import Record
 from shapestep.formats.lite.opcodes import CUSTOM, operator_code, stored_operator
 from shapestep.formats.lite.options import UNIONS, renumber_subgraphs, write_options
 from shapestep.formats.lite.reader import ABSENT
-from shapestep.formats.lite.schema import Format, subgraph_table
+from shapestep.formats.lite.schema import subgraph_table
 from shapestep.formats.lite.source import Buffer, File, StoredData, StoredOperator, StoredSubgraph
 from shapestep.formats.lite.sparse import dense_layout
 from shapestep.formats.lite.write_tensors import Buffers, Tensors
@@ -32,7 +32,7 @@ class Written:
 class Subgraphs:
     """The subgraphs of the new file, with the operator codes and buffers that they need."""
 
-    def __init__(self, file: File, format: Format, shared: set[int], *, keep_unused_tensors: bool) -> None:
+    def __init__(self, file: File, format: str, shared: set[int], *, keep_unused_tensors: bool) -> None:
         self.buffers = Buffers()
         self.codes: list[Record] = []
         self.written: list[Written] = []
@@ -93,7 +93,7 @@ class Subgraphs:
         )
 
     def _with_readable_constants(self, node: Node) -> Node:
-        """Sparse data looks dense in the IR, so a rewrite may have led either kind to the wrong kernel."""
+        """Sparse data looks dense in the IR, so a rewrite may have given an op the kind that it rejects."""
         stored = stored_operator(node)
         inputs = list(node.inputs)
         for at, value in enumerate(inputs):
@@ -162,7 +162,7 @@ def _is_sparse(weights: Weights) -> bool:
 
 
 def _same_attrs(node: Node, stored: StoredOperator) -> bool:
-    """By identity, since an edit may have put anything there. A miss only costs writing them afresh."""
+    """Compares by identity, since an attribute may hold anything. If unsure, the options are rewritten."""
     return node.attrs.keys() == stored.attrs.keys() and all(
         v is stored.attrs[k] for k, v in node.attrs.items()
     )

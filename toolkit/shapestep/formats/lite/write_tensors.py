@@ -9,7 +9,6 @@ from shapestep.formats.lite.encode import ALIGNMENT, MAX_FLATBUFFER_BYTES, Outsi
 from shapestep.formats.lite.layout import Record
 from shapestep.formats.lite.quantization import write_quantization
 from shapestep.formats.lite.read_tensors import presented_dtype
-from shapestep.formats.lite.schema import Format
 from shapestep.formats.lite.source import Buffer, File, StoredData, StoredTensor
 from shapestep.ir import Declared, DeclaredDim, Value, Weights
 from shapestep_kernels.arrays import DType
@@ -67,7 +66,7 @@ class Tensors:
     """The tensors of one new subgraph. Those from the file keep their order, and new ones follow."""
 
     def __init__(
-        self, values: Iterable[Value], declared: Mapping[Value, Declared], buffers: Buffers, format: Format
+        self, values: Iterable[Value], declared: Mapping[Value, Declared], buffers: Buffers, format: str
     ) -> None:
         self._declared = declared
         self._buffers = buffers

@@ -1,54 +1,54 @@
 """Writing the IR as a TFLite or Circle file, with all that the old file held around the graph."""
 
 import struct
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 
 from shapestep.errors import SaveError
+from shapestep.formats.base import Types
 from shapestep.formats.lite.archive import moved_archive
 from shapestep.formats.lite.calls import Calls
 from shapestep.formats.lite.encode import encode
+from shapestep.formats.lite.format import LiteFormat
 from shapestep.formats.lite.layout import Record
 from shapestep.formats.lite.reader import LiteGraphReader, reporting_damage
-from shapestep.formats.lite.schema import IDENTIFIERS, VERSIONS, Format, model_table
+from shapestep.formats.lite.schema import model_table
 from shapestep.formats.lite.source import File, StoredModel, StoredSubgraph, StoredTensor
 from shapestep.formats.lite.write_graphs import Subgraphs, Written
-from shapestep.ir import Declared, Graph, Module, Value
+from shapestep.ir import Graph, Module, Value
 
 _MEMORY_PLANS = {b"OfflineMemoryAllocation", b"ONE_execution_plan_table"}
 _POSITIONAL_METADATA = {*_MEMORY_PLANS, b"model_control_dependencies", b"ONE_op_table", b"ONE_source_table"}
 """Metadata that refers to tensors or ops by their index."""
 
 
-def serialize(module: Module, declared: Mapping[Value, Declared]) -> Iterator[bytes | memoryview]:
+def serialize(module: Module, format: LiteFormat, declared: Types) -> Iterator[bytes | memoryview]:
     """The file, in chunks. `declared` holds the inferred types to write in."""
-    if module.format != "tflite" and module.format != "circle":
-        raise SaveError(f"A model of the format {module.format} cannot be saved as TFLite or Circle.")
-    source = module.native if isinstance(module.native, StoredModel) else _blank(module, module.format)
+    source = module.native if isinstance(module.native, StoredModel) else _blank(module, format)
     size = 0
     try:
         with reporting_damage(source.file.name):
-            model = _model(module, module.format, source, declared)
-        for chunk in encode(model, model_table(module.format), IDENTIFIERS[module.format]):
+            model = _model(module, format, source, declared)
+        for chunk in encode(model, model_table(format.name), format.identifier):
             size += len(chunk)
             yield chunk
     except (struct.error, OverflowError) as error:
-        raise SaveError(f"An attribute does not fit its field in a .{module.format} file: {error}.") from None
+        raise SaveError(f"An attribute does not fit its field in a {format.suffix} file: {error}.") from None
     yield moved_archive(source.file.data, size)
 
 
-def _blank(module: Module, format: Format) -> StoredModel:
+def _blank(module: Module, format: LiteFormat) -> StoredModel:
     """Stands in for the file of a module that was built in memory."""
-    model = {**model_table(format).defaults, "version": VERSIONS[format]}
+    model = {**model_table(format.name).defaults, "version": format.schema_version}
     model["subgraphs"] = [{"tensors": None, "operators": None}]
-    return StoredModel(File(module.name, format, memoryview(b""), model), 0, module.graph)
+    return StoredModel(File(module.name, format.name, memoryview(b""), model), 0, module.graph)
 
 
-def _model(module: Module, format: Format, source: StoredModel, declared: Mapping[Value, Declared]) -> Record:
+def _model(module: Module, format: LiteFormat, source: StoredModel, declared: Types) -> Record:
     file, calls = source.file, Calls(source.file)
     metadata = file.model["metadata"] or []
     is_as_read = _is_as_read(module.graph, source.graph)
     is_indexed = is_as_read and any(entry["name"] in _POSITIONAL_METADATA for entry in metadata)
-    subgraphs = Subgraphs(file, format, calls.shared, keep_unused_tensors=is_indexed)
+    subgraphs = Subgraphs(file, format.name, calls.shared, keep_unused_tensors=is_indexed)
     places = {
         root: subgraphs.add(module.graph, declared)
         if root == source.index
@@ -65,7 +65,7 @@ def _model(module: Module, format: Format, source: StoredModel, declared: Mappin
     buffers = subgraphs.buffers
     return {
         **file.model,
-        "version": file.model["version"] if format == file.format else VERSIONS[format],
+        "version": file.model["version"] if format.name == file.format else format.schema_version,
         "operator_codes": subgraphs.codes,
         "subgraphs": [subgraphs.written[place].record for place in numbers],
         "metadata_buffer": [buffers.add_metadata(file, at) for at in file.model["metadata_buffer"] or ()]

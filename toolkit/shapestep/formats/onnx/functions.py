@@ -84,7 +84,7 @@ def _body(proto: FunctionProto, call: Node, opsets: Mapping[str, int], files: We
 
 
 def _check_calls(model: ModelProto) -> None:
-    """Refuse calls that would never finish expanding, or not in any useful time."""
+    """Refuse recursive calls, and calls whose inlining would be too large."""
     bodies = {key_of(proto): list(map(key_of, nested_nodes(_nodes_of(proto)))) for proto in model.functions}
     callees = {key: [op for op in body if op in bodies] for key, body in bodies.items()}
     try:

@@ -6,7 +6,7 @@ from onnx import OperatorSetIdProto
 
 
 def text(name: str | bytes) -> str:
-    """Protobuf hands over a string field as bytes when it is not UTF-8."""
+    """A string field as text. Protobuf has decoded it already, unless it is not valid UTF-8."""
     return name if isinstance(name, str) else name.decode(errors="backslashreplace")
 
 

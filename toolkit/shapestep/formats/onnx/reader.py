@@ -15,11 +15,12 @@ from onnx import ModelProto
 from shapestep.errors import LoadError
 from shapestep.formats.contents import Contents
 from shapestep.formats.onnx.external import WeightFiles
+from shapestep.formats.onnx.format import Syntax
 from shapestep.formats.onnx.functions import local_functions
 from shapestep.formats.onnx.graph_reader import MAX_NESTING, OnnxGraphReader
 from shapestep.formats.onnx.names import opsets_of
 from shapestep.formats.onnx.wire import CutShort, Span, skeleton_of
-from shapestep.formats.sniff import OnnxEncoding, not_a_model
+from shapestep.formats.sniff import not_a_model
 from shapestep.ir import Module
 
 FIRST_IR_WITH_DEFAULTS = 4
@@ -50,10 +51,8 @@ def snapshot(proto: ModelProto) -> Contents:
         ) from None
 
 
-def read(contents: Contents, encoding: OnnxEncoding) -> Module:
-    proto, spans = (
-        _parse_binary(contents) if encoding == "protobuf" else (_parse_text(contents, encoding), {})
-    )
+def read(contents: Contents, syntax: Syntax) -> Module:
+    proto, spans = _parse_binary(contents) if syntax == "protobuf" else (_parse_text(contents, syntax), {})
     if not proto.HasField("graph"):
         raise not_a_model(contents)
     opsets, files = _opsets(proto, contents), WeightFiles(contents.path)
@@ -99,12 +98,12 @@ def _parse_binary(contents: Contents) -> tuple[ModelProto, dict[int, Span]]:
         ) from None
 
 
-def _parse_text(contents: Contents, encoding: OnnxEncoding) -> ModelProto:
+def _parse_text(contents: Contents, syntax: Syntax) -> ModelProto:
     try:
         source = str(contents.data, "utf-8-sig")
-        if encoding == "json":
+        if syntax == "json":
             return json_format.Parse(source, ModelProto())
-        if encoding == "textproto":
+        if syntax == "textproto":
             return text_format.Parse(source, ModelProto())
         _check_nesting(source)
         return onnx.parser.parse_model(source)
@@ -119,7 +118,7 @@ def _parse_text(contents: Contents, encoding: OnnxEncoding) -> ModelProto:
     ) as error:
         detail = " ".join(str(error).split())[:300]
         raise LoadError(
-            f"{contents.label} looks like ONNX as {encoding}, but does not parse: {detail}"
+            f"{contents.label} looks like ONNX as {syntax}, but does not parse: {detail}"
         ) from None
 
 

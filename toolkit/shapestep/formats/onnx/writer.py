@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from contextlib import nullcontext
 from pathlib import Path
 
-from google.protobuf.message import EncodeError
+from google.protobuf.message import EncodeError, Message
 from onnx import FunctionProto, ModelProto, TensorProto, defs, helper, serialization
 
 from shapestep.errors import SaveError
@@ -25,6 +25,7 @@ MAX_INLINE_BYTES = (1 << 31) - (1 << 20)
 """Protobuf's limit on a message, less room for the length of each tensor."""
 
 _FIRST_IR_WITH_OPSETS = 3
+_NOTES = {"doc_string", "metadata_props", "training_info", "denotation", "dimension_denotation"}
 
 
 def write(module: Module, path: Path, declared: Mapping[Value, Declared], external_data: bool | None) -> None:
@@ -45,6 +46,23 @@ def to_bytes(module: Module, declared: Mapping[Value, Declared]) -> bytes:
     proto, tensors = _model(module, declared)
     _inline(proto, tensors)
     return _serialized(proto, ".onnx")
+
+
+def to_bare_bytes(module: Module, declared: Mapping[Value, Declared]) -> bytes:
+    """As `to_bytes`, without notes and metadata."""
+    proto, tensors = _model(module, declared)
+    _inline(proto, tensors)
+    pending: list[Message] = [proto]
+    while pending:
+        message = pending.pop()
+        for field in message.DESCRIPTOR.fields:
+            if field.name in _NOTES:
+                message.ClearField(field.name)
+            elif field.message_type is not None:
+                inner = getattr(message, field.name)
+                is_single = hasattr(inner, "DESCRIPTOR")
+                pending += [inner] * message.HasField(field.name) if is_single else inner
+    return proto.SerializeToString()
 
 
 def weight_files(module: Module) -> WeightFiles:
