@@ -12,7 +12,7 @@ from shapestep import examples
 from shapestep.checking.checklist import Checklist, read_baseline
 from shapestep.checking.stages import STAGE_TIMEOUT, STAGES, StageOutcome, check_model, with_prerequisites
 from shapestep.errors import UsageError, unknown_name
-from shapestep.formats.contents import MODEL_SUFFIXES
+from shapestep.formats import SUFFIXES
 from shapestep.progress import Progress, unwatched
 from shapestep.reduce.criteria import check_timeout
 from shapestep.runtimes.runtime import RUNTIMES
@@ -82,13 +82,11 @@ def _models(paths: Iterable[PathLike]) -> dict[str, str]:
         path = Path(os.path.abspath(os.path.expanduser(given)))
         if not path.exists():
             raise UsageError(f"There is no file or folder {given!r}. Check the path.")
-        inside = (
-            file for file in path.rglob("*") if file.suffix.lower() in MODEL_SUFFIXES and not file.is_dir()
-        )
+        inside = (file for file in path.rglob("*") if file.suffix.lower() in SUFFIXES and not file.is_dir())
         for file in sorted(inside) if path.is_dir() else [path]:
             name = file.relative_to(Path.cwd()) if file.is_relative_to(Path.cwd()) else file
             models[name.as_posix()] = str(file)
     if not models:
-        suffixes = ", ".join(MODEL_SUFFIXES)
+        suffixes = ", ".join(SUFFIXES)
         raise UsageError(f"Found no model. In folders, we look for files that end in {suffixes}.")
     return models

@@ -3,6 +3,7 @@
 import re
 
 from shapestep.dims import Dim, Shape, identifier, symbol
+from shapestep.formats import format_of
 from shapestep.formats.axes import axis_name
 from shapestep.ir import DeclaredDim, Module, Value
 
@@ -40,7 +41,7 @@ def declared_shapes(module: Module) -> dict[str, Shape | None]:
 
 def _is_nameless(dim: DeclaredDim, module: Module) -> bool:
     # Old ONNX exporters write 0 for a dynamic dim. A symbol is right for a true 0 as well.
-    return dim is None or (dim == 0 and module.format == "onnx")
+    return dim is None or (dim == 0 and format_of(module).zero_is_dynamic)
 
 
 def _spelt_out(text: str) -> str:

@@ -84,17 +84,13 @@ class _OneTurn:
         return first, _patch(before, after, diff).because(f"{self._name}: {diff.summary}")
 
     def _run(self, case: Case) -> Module:
-        format, tool = case.module.format, self._tool
+        format, tool = formats.format_of(case.module), self._tool
         if not isinstance(tool, str):
-            given: Any = formats.to_bytes(case.module, case.file_types)
-            if format == "onnx":
-                from onnx import ModelProto
-
-                given = ModelProto.FromString(given)
+            given: Any = format.parse(formats.to_bytes(case.module, case.file_types))
             result = tool(given)
             return formats.read(given if result is None else result)
         with tempfile.TemporaryDirectory(prefix="shapestep-") as folder:
-            source, target = Path(folder, f"input.{format}"), Path(folder, f"output.{format}")
+            source, target = Path(folder, f"input{format.suffix}"), Path(folder, f"output{format.suffix}")
             case.save(source)
             if how := run_command(tool, {"{input}": source, "{output}": target}, self._timeout):
                 raise PassError(f"its command {how.rstrip('.')}")

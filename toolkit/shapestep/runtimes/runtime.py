@@ -35,6 +35,7 @@ class Runtime:
     distribution: str
     """What pip calls the package."""
     formats: tuple[str, ...]
+    """The first is the one that it reads. The others are siblings, which are converted to that."""
     optimized: bool = True
     takes_dynamic_shapes: bool = True
 
@@ -177,11 +178,7 @@ class RuntimeProcess:
             )
             module = log.module_after()
             types = exported_types(infer(module, case.inputs.settled(module)))
-        elif module.format == "circle":
-            # Circle gives every op version 1. With 0, the writer takes the first one that LiteRT knows.
-            graph = replace(
-                module.graph, nodes=tuple(replace(node, version=0) for node in module.graph.nodes)
-            )
-            module = replace(module, graph=graph, format="tflite", native=None)
+        else:
+            module = formats.FORMATS[self.runtime.formats[0]].adopt(module)
         # Without its file around it, the chosen signature is the first subgraph.
         return replace(module, native=None) if len(module.signatures) > 1 else module, types
