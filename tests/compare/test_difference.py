@@ -5,7 +5,7 @@ import json
 import numpy as np
 import pytest
 
-from shapestep.compare.difference import difference, first_difference
+from shapestep.compare.difference import difference
 
 
 def floats(*numbers):
@@ -43,11 +43,10 @@ def test_only_more_than_rounding_is_a_difference(expected, actual, kind):
 
 
 def test_quantized_results_may_be_one_step_off():
-    expected = {"y": np.uint8([0, 255])}
-    assert first_difference(expected, {"y": np.uint8([1, 254])}, quantized={"y"}) is None
-    assert first_difference(expected, {"y": np.uint8([255, 255])}, quantized={"y"}).index == (0,)
-    assert first_difference(expected, {"y": np.uint8([1, 254])})
-    assert first_difference(expected, {}).kind == "missing"
+    expected = np.uint8([0, 255])
+    assert difference("y", expected, np.uint8([1, 254]), quantized=True) is None
+    assert difference("y", expected, np.uint8([255, 255]), quantized=True).index == (0,)
+    assert difference("y", expected, np.uint8([1, 254]))
 
 
 def test_the_description_points_at_the_worst_element():

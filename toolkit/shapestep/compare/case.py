@@ -11,7 +11,7 @@ import numpy as np
 
 from shapestep import formats
 from shapestep.dims import Cond, substitute
-from shapestep.errors import RunError, ShapeError, UnsupportedError, UsageError
+from shapestep.errors import RunError, ShapeError, ShapestepError, UnsupportedError, UsageError
 from shapestep.execute import Feeds, FeedsLike, Runner, check_memory, gather_feeds, traced_run
 from shapestep.infer import Inference, Inputs, infer
 from shapestep.infer.export_types import exported_types
@@ -98,12 +98,18 @@ class Case:
         results = self.runner.run({value.name: datum for value, datum in self.data.items()}, seed=self.seed)
         return {value: results.outputs[value.name] for value in self.graph.outputs}
 
+    @cached_property
+    def error(self) -> ShapestepError | None:
+        """Why our kernels do not get to the outputs."""
+        try:
+            self.outputs  # noqa: B018 (for the error that it may raise)
+        except (RunError, ShapeError, UnsupportedError) as error:
+            return error
+        return None
+
     @property
     def runs(self) -> bool:
-        try:
-            return not self.inference.errors and self.outputs is not None
-        except (RunError, ShapeError, UnsupportedError):
-            return False
+        return self.error is None
 
     @cached_property
     def tensors(self) -> dict[Value, Datum]:

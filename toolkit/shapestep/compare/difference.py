@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Mapping
 from dataclasses import asdict, dataclass, replace
 from typing import Any, Literal
 
@@ -36,22 +35,6 @@ class Difference:
 
     def to_dict(self) -> dict[str, Any]:
         return {**asdict(self), "index": None if self.index is None else list(self.index)}
-
-
-def first_difference(
-    expected: Mapping[str, Datum],
-    actual: Mapping[str, Datum],
-    *,
-    tolerance: float | None = None,
-    quantized: Collection[str] = (),
-) -> Difference | None:
-    """The first of the expected tensors that the actual ones lack or get wrong."""
-    for name, datum in expected.items():
-        if name not in actual:
-            return Difference(name, "missing", "is missing")
-        if found := difference(name, datum, actual[name], tolerance=tolerance, quantized=name in quantized):
-            return found
-    return None
 
 
 def difference(

@@ -8,11 +8,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from operator import itemgetter
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from shapestep.compare.case import Case
+from shapestep.compare.difference import Difference
 from shapestep.compare.tolerance import Tolerance
 from shapestep.dims import Cond, Dim, Expr, eq, format_shape, substitute, symbols_of
 from shapestep.errors import UsageError
@@ -74,6 +75,14 @@ def shared_conditions(first: Inputs, second: Inputs) -> list[Cond]:
     return [condition for condition in dict.fromkeys(conditions) if not isinstance(condition, bool)]
 
 
+class Alignment(NamedTuple):
+    tolerance: Tolerance
+    equals: dict[Value, Value]
+    """For each tensor of theirs that has one, the tensor of ours that it equals."""
+    tensors: dict[Value, Datum]
+    """All of theirs."""
+
+
 @dataclass(frozen=True, eq=False)
 class Pair:
     ours: Case
@@ -106,7 +115,8 @@ class Pair:
 
     @cached_property
     def _draws(self) -> dict[Value, Value]:
-        return dict(zip(self.theirs.draws, self.ours.draws))
+        """By name first, since a rewrite may have removed a random op that nothing read."""
+        return paired_ports(tuple(self.theirs.draws), tuple(self.ours.draws))
 
     def results(self) -> dict[Value, Datum]:
         """What they compute for each output of ours, from the same random draws."""
@@ -117,32 +127,43 @@ class Pair:
             )
         return self.as_our_outputs(results)
 
+    def first_difference(self, tolerance: Tolerance) -> tuple[Value, Difference] | None:
+        """The first output of ours that they get wrong. Raises if they do not run."""
+        return tolerance.first_difference(self.ours, self.ours.outputs, self.results())
+
+    def beyond_rounding(self, tolerance: Tolerance) -> tuple[Value, Alignment] | None:
+        """An output that is still wrong when no rounding carries over, with that run."""
+        expected, results = self.ours.outputs, self.results()
+        wrong = {v: x for v, x in expected.items() if tolerance.first_difference(self.ours, {v: x}, results)}
+        for each in tolerance.for_single_nodes:
+            alignment = self.aligned(each)
+            if found := each.first_difference(self.ours, wrong, self.as_our_outputs(alignment.tensors)):
+                return found[0], alignment
+        return None
+
     def as_our_outputs(self, tensors: Mapping[Value, Datum]) -> dict[Value, Datum]:
         found = {ours: tensors[theirs] for ours, theirs in self.outputs.items() if theirs in tensors}
         return {value: self._retyped(datum, self.ours.outputs[value]) for value, datum in found.items()}
 
-    def aligned(self, yardstick: Tolerance) -> tuple[dict[Value, Value], dict[Value, Datum]]:
-        """Run theirs, and wherever a result equals a tensor of ours, go on from ours: no error carries over.
-
-        Returns the equal of each such result, and all their tensors.
-        """
+    def aligned(self, tolerance: Tolerance) -> Alignment:
+        """Run theirs, going on from our tensor wherever a result equals it, so no error carries over."""
         equals = {theirs: ours for ours, theirs in self.inputs.items()}
         tensors = self.ours.tensors
 
         def adopt(value: Value, datum: Datum) -> Datum:
-            if ours := self._draws.get(value) or self._equal_of(value, datum, yardstick):
+            if ours := self._draws.get(value) or self._equal_of(value, datum, tolerance):
                 equals[value] = ours
                 return tensors[ours]
             return datum
 
-        return equals, self.theirs.traced(adopt)
+        return Alignment(tolerance, equals, self.theirs.traced(adopt))
 
-    def _equal_of(self, value: Value, datum: Datum, yardstick: Tolerance) -> Value | None:
+    def _equal_of(self, value: Value, datum: Datum, tolerance: Tolerance) -> Value | None:
         case, linked = self.ours, self.links.get(value)
         if (
             linked in case.tensors
             and linked
-            and not yardstick.difference(case, linked, case.tensors[linked], datum)
+            and not tolerance.difference(case, linked, case.tensors[linked], datum)
         ):
             return linked
         if not isinstance(datum, np.ndarray) or value in self.theirs.graph.outputs:
@@ -152,7 +173,7 @@ class Pair:
         place = bisect_left(alike, mark, key=itemgetter(0))
         near = alike[max(0, place - _NEIGHBOURS) : place + _NEIGHBOURS]
         # Only the numbers vouch for such a match, so it must be close, and by the peak of either side.
-        differs = partial(replace(yardstick, is_strict=True).difference, case)
+        differs = partial(replace(tolerance, is_strict=True).difference, case)
         for _, ours in sorted(near, key=lambda entry: abs(entry[0] - mark)):
             if not (differs(ours, case.tensors[ours], datum) or differs(ours, datum, case.tensors[ours])):
                 return ours

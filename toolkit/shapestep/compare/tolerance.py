@@ -1,4 +1,4 @@
-"""How far two computations of one tensor may be apart, and the words for it when they are further."""
+"""How far apart two computations of one tensor may be and still count as the same."""
 
 from __future__ import annotations
 
@@ -26,20 +26,21 @@ QUANTIZING = re.compile("QuantizeLinear|^QLinear|^QGemm")
 
 @dataclass(frozen=True)
 class Tolerance:
-    tolerance: float | None = None
+    share: float | None = None
+    """The error allowed in floats, as a share of their peak. By default it depends on the type."""
     is_strict: bool = False
 
     def __post_init__(self) -> None:
-        if self.tolerance is not None and not 0 <= self.tolerance < np.inf:
-            raise UsageError(f"The tolerance is a share of the peak, such as 0.001, not {self.tolerance!r}.")
+        if self.share is not None and not 0 <= self.share < np.inf:
+            raise UsageError(f"The tolerance is a share of the peak, such as 0.001, not {self.share!r}.")
 
     @property
     def for_single_nodes(self) -> tuple[Tolerance, Tolerance]:
-        """This one, then a stricter: errors that add up to too much need not be rounding for being small."""
+        """Many small errors can hide one real fault, so each node is checked again at a tenth of this."""
         return self, replace(self, is_strict=True)
 
     def difference(self, case: Case, value: Value, expected: Datum, actual: Datum) -> Difference | None:
-        tolerance, source = self.tolerance, case.graph.producers.get(value)
+        tolerance, source = self.share, case.graph.producers.get(value)
         if self.is_strict and isinstance(expected, np.ndarray) and expected.dtype in (np.float32, np.float64):
             tolerance = tolerance_for(expected.dtype, tolerance) / _STRICTNESS
         quantized = value.quantization is not None or bool(source and QUANTIZING.search(source.op))

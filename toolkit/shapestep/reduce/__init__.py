@@ -1,1 +1,1 @@
-"""Finding a failure, and shrinking it to a few nodes and small sizes."""
+"""Shrinking a failure to a few nodes and small sizes: `criteria` says what fails, and `reducer` cuts."""

@@ -2,18 +2,20 @@
 
 from collections.abc import Callable
 
+from shapestep.compare.against_model import AgainstModel
+from shapestep.compare.against_runtime import AgainstRuntime
 from shapestep.compare.case import Case
+from shapestep.compare.criterion import Criterion
+from shapestep.compare.own_failures import Alone
 from shapestep.compare.tolerance import Tolerance
 from shapestep.errors import UsageError
 from shapestep.infer import Inputs
 from shapestep.infer.failures import listing
 from shapestep.passes import PassChoice, choose_passes
-from shapestep.reduce.against_model import AgainstModel
-from shapestep.reduce.against_runtime import AgainstRuntime
-from shapestep.reduce.criterion import Criterion
-from shapestep.reduce.own_failures import Alone, UnderPasses
+from shapestep.reduce.under_passes import UnderPasses
 from shapestep.reduce.user_checks import UserCheck
-from shapestep.runtimes.runtime import TIMEOUT, choose_runtime
+from shapestep.runtimes.commands import check_timeout
+from shapestep.runtimes.runtime import TIMEOUT, RuntimeProcess, choose_runtime
 
 
 def choose_criterion(
@@ -29,16 +31,11 @@ def choose_criterion(
     if len(given := [words for words, choice in choices.items() if choice is not None]) > 1:
         raise UsageError(f"Give only one of {listing(given)}: each says in its own way what the failure is.")
     check_timeout(timeout)
-    yardstick = Tolerance(tolerance)
+    allowed = Tolerance(tolerance)
     if case.other is not None:
-        return AgainstModel(yardstick)
+        return AgainstModel(case.other.module.name, allowed)
     if runtime is not None:
-        return AgainstRuntime(choose_runtime(runtime, case.module), yardstick, timeout)
+        return AgainstRuntime(RuntimeProcess(choose_runtime(runtime, case.module), timeout), allowed)
     if passes is not None:
         return UnderPasses(choose_passes(passes), tolerance)
     return Alone() if check is None else UserCheck(check, timeout)
-
-
-def check_timeout(timeout: float) -> None:
-    if not 0 < timeout < 1e7:
-        raise UsageError(f"The timeout is a positive number of seconds, not {timeout!r}.")

@@ -7,11 +7,11 @@ from pathlib import Path
 import numpy as np
 
 from shapestep.compare.case import Case
+from shapestep.compare.criterion import Criterion
+from shapestep.compare.finding import Finding, generalized
 from shapestep.errors import Cancelled
 from shapestep.execute.inputs.npz import write_npz
 from shapestep.infer import Inputs
-from shapestep.reduce.criterion import Criterion
-from shapestep.reduce.finding import Finding, generalized
 from shapestep.runtimes.commands import require_placeholders, run_command
 
 

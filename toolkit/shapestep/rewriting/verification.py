@@ -2,32 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
-import numpy as np
-
-from shapestep.compare.difference import Difference, difference, first_difference
-from shapestep.compare.trials import trial_sizes
-from shapestep.dims import choose_sizes, negate, symbols_of
+from shapestep.compare.case import Case
+from shapestep.compare.difference import Difference
+from shapestep.compare.finding import at_sizes
+from shapestep.compare.pairing import Pair
+from shapestep.compare.tolerance import Tolerance
+from shapestep.compare.trials import trial_cases
 from shapestep.errors import RunError, ShapeError, UnsupportedError, UsageError
-from shapestep.execute import Runner, traced_run
-from shapestep.execute.inputs.generate import generate_input
-from shapestep.infer import Inference, infer
-from shapestep.infer.failures import sizes_text
-from shapestep.ir import Value
-from shapestep.ops import Datum
-from shapestep.ops.creation import Random
+from shapestep.infer import Inputs, infer
 from shapestep.progress import Progress, unwatched
 from shapestep.rewriting.log import Rewrite, RewriteLog
 from shapestep.text import plural
-
-_MOST_NEW_REQUIREMENTS_TRIED = 4
-_ROUNDING = 1e-4
-"""What rewrites may change in a float32 tensor whose sources are as they were, as a share of its peak."""
-_SMALLEST_MASK = 5e3
-"""Attention masks add -10,000 or less, beside which any error in the scores would look like rounding."""
 
 
 @dataclass(frozen=True, repr=False)
@@ -118,136 +107,76 @@ def verify(
     log: RewriteLog, *, seed: int = 0, tolerance: float | None = None, progress: Progress = unwatched
 ) -> Verification:
     """See `Optimization.verify`."""
-    return _Verifier(log, seed, tolerance, progress).verify()
+    return _Verifier(log, Tolerance(tolerance), progress).verify(Case(log.inference.inputs, seed=seed))
 
 
 @dataclass(frozen=True)
-class _Trial:
-    """One run of the original model."""
-
-    sizes: Mapping[str, int]
-    feeds: Mapping[str, Any]
-    """Every input, in order."""
-    draws: Mapping[str, Any]
-    """What its random ops drew. Every version gets the same, whichever of them it still has."""
-    outputs: Mapping[str, Datum]
-
-
 class _Verifier:
-    def __init__(self, log: RewriteLog, seed: int, tolerance: float | None, progress: Progress) -> None:
-        self.log, self.seed, self.tolerance, self.progress = log, seed, tolerance, progress
-        self.original = Runner(log.inference)
-        self.quantized = {value.name for value in log.inference.module.graph.outputs if value.quantization}
+    log: RewriteLog
+    tolerance: Tolerance
+    progress: Progress
 
-    def verify(self) -> Verification:
+    def verify(self, original: Case) -> Verification:
         count = len(self.log.rewrites)
-        version = self._version(count)
-        planned = trial_sizes(self.log.inference, seed=self.seed, empty=True)
-        planned += [sizes for sizes in self._excluded_by(version.inference) if sizes not in planned]
-        tried: list[Mapping[str, int]] = []
-        untried: list[tuple[Mapping[str, int], str]] = []
+        final = self._version(count)
+        trials = trial_cases(original, empty=True, rewritten=infer(final.module, final))
+        untried = [(trial.sizes, trial.error) for trial in trials if trial.error]
+        if len(untried) == len(trials):
+            if isinstance(error := untried[0][1], UnsupportedError):
+                raise error
+            raise RunError(f"Cannot verify, since the original fails on made-up inputs. {error}")
+        trials = [trial for trial in trials if trial.runs]
         amplified: list[tuple[Mapping[str, int], Difference]] = []
         fault = None
-        for done, sizes in enumerate(planned):
-            self.progress("verify", done, len(planned))
-            try:
-                trial = self._trial(sizes)
-            except (RunError, ShapeError) as error:
-                untried.append((sizes, str(error)))
-                continue
-            tried.append(sizes)
-            found = self._check(trial, version, count) if count else None
-            if found and found.difference and self._is_rounding(trial, version):
-                amplified.append((sizes, found.difference))
+        for done, trial in enumerate(trials):
+            self.progress("verify", done, len(trials))
+            found = self._check(trial, count)
+            if isinstance(found, Difference):
+                amplified.append((self._free(trial.sizes), found))
             elif found:
                 # Other sizes may expose a still earlier rewrite, so they go on from the version before it.
                 fault = self._bisect(trial, found)
-                count, version = fault.index, self._version(fault.index)
-        if not tried:
-            raise RunError(f"Cannot verify, since the original fails on made-up inputs. {untried[0][1]}")
-        return Verification(len(self.log.rewrites), tried, untried, amplified, fault)
+                count = fault.index
+        errors = [(self._free(sizes), str(error)) for sizes, error in untried]
+        return Verification(
+            len(self.log.rewrites), [self._free(t.sizes) for t in trials], errors, amplified, fault
+        )
 
-    def _version(self, count: int) -> Runner:
-        module = self.log.module_after(count)
-        return Runner(infer(module, self.log.inference.inputs.settled(module)))
+    def _free(self, sizes: Mapping[str, int]) -> dict[str, int]:
+        """Without the sizes that the user fixed, for which the rewrites were made."""
+        return {name: sizes[name] for name in self.log.inference.inputs.free_symbols}
 
-    def _excluded_by(self, after: Inference) -> Iterator[dict[str, int]]:
-        """Sizes that the original accepts and that break a requirement which the rewrites brought in."""
-        before = self.log.inference
-        names, known = before.inputs.free_symbols, before.conditions
-        new = [c for c in after.conditions if symbols_of(c) <= {*names} and not before.trace.solver.proves(c)]
-        for condition in new[:_MOST_NEW_REQUIREMENTS_TRIED]:
-            if sizes := choose_sizes([*known, negate(condition)], names, style="smallest"):
-                yield sizes
+    def _version(self, count: int) -> Inputs:
+        return self.log.inference.inputs.settled(self.log.module_after(count))
 
-    def _trial(self, sizes: Mapping[str, int]) -> _Trial:
-        inference = self.log.inference
-        graph = inference.module.graph
-        feeds: dict[str, Any] = {
-            value.name: generate_input(inference, value, sizes, self.seed)
-            for value in graph.inputs
-            if value.default is None and value.name not in inference.inputs.values
-        }
-        outputs = [value.name for value in graph.outputs]
-        drawn = [op.node.output().name for op in self.original.plan.ops if isinstance(op, Random)]
-        run = self.original.run(feeds, seed=self.seed, only=[*outputs, *drawn] if drawn else None)
-        draws, results = ({name: run.outputs[name] for name in names} for names in (drawn, outputs))
-        return _Trial(sizes, run.inputs, draws, results)
-
-    def _check(self, trial: _Trial, version: Runner, count: int) -> Fault | None:
-        """What is wrong after `count` rewrites, laid at the door of the last of them."""
-        rewrite, values = self.log.rewrites[count - 1], version.inference.module.graph.values
-        draws = {name: draw for name, draw in trial.draws.items() if name in values}
+    def _check(self, trial: Case, count: int) -> Fault | Difference | None:
+        """What is wrong after `count` rewrites, blamed on the last. A bare difference is only rounding."""
+        if not count:
+            return None
+        rewrite, sizes = self.log.rewrites[count - 1], self._free(trial.sizes)
         try:
-            outputs = version.run(trial.feeds, seed=self.seed, replace=draws).outputs
+            pair = Pair.of(trial, self._version(count))
+            found = pair.first_difference(self.tolerance)
         except (RunError, ShapeError, UnsupportedError, UsageError) as error:
-            return Fault(rewrite, count - 1, trial.sizes, None, str(error).splitlines()[0])
-        found = first_difference(trial.outputs, outputs, tolerance=self.tolerance, quantized=self.quantized)
-        return Fault(rewrite, count - 1, trial.sizes, found, f"The output {found}.") if found else None
+            return Fault(rewrite, count - 1, sizes, None, str(error).splitlines()[0])
+        if found is None:
+            return None
+        difference = found[1]
+        if self.tolerance.share is None and not pair.beyond_rounding(self.tolerance):
+            return difference
+        return Fault(rewrite, count - 1, sizes, difference, f"The output {difference}.")
 
-    def _is_rounding(self, trial: _Trial, version: Runner) -> bool:
-        """Whether each tensor comes out as it did, once those before it are exactly the original's."""
-        if self.tolerance is not None:
-            return False
-        inputs, strays = list(trial.feeds.values()), []
-        original = traced_run(self.original.plan, inputs, self.seed, lambda value, datum: datum)
-
-        def adopt(value: Value, datum: Datum) -> Datum:
-            if value not in original:
-                return datum
-            if value.name not in trial.draws and not _agree_but_for_rounding(original[value], datum):
-                strays.append(value)
-            return original[value]
-
-        tensors = traced_run(version.plan, inputs, self.seed, adopt)
-        outputs = {value.name: tensors[value] for value in version.plan.graph.outputs if value in tensors}
-        return not strays and first_difference(trial.outputs, outputs) is None
-
-    def _bisect(self, trial: _Trial, fault: Fault) -> Fault:
+    def _bisect(self, trial: Case, fault: Fault) -> Fault:
         sound = 0
         while sound < fault.index:
             self.progress("bisect", len(self.log.rewrites) - (fault.index - sound), len(self.log.rewrites))
             middle = (sound + fault.index + 1) // 2
-            version = self._version(middle)
-            earlier = self._check(trial, version, middle)
-            if earlier and not (earlier.difference and self._is_rounding(trial, version)):
+            if isinstance(earlier := self._check(trial, middle), Fault):
                 fault = earlier
             else:
                 sound = middle
         return fault
 
 
-def _agree_but_for_rounding(expected: Datum, actual: Datum) -> bool:
-    if difference("", expected, actual):
-        return False
-    if not (
-        isinstance(expected, np.ndarray) and isinstance(actual, np.ndarray) and expected.dtype.kind == "f"
-    ):
-        return True
-    is_masked, tolerance = np.abs(expected) >= _SMALLEST_MASK, _ROUNDING if expected.itemsize >= 4 else None
-    parts = (is_masked, ~is_masked)
-    return not any(difference("", expected[part], actual[part], tolerance=tolerance) for part in parts)
-
-
 def _described(sizes: Mapping[str, int]) -> str:
-    return sizes_text(sizes) or "the model's fixed sizes"
+    return at_sizes(sizes).removeprefix("at ")

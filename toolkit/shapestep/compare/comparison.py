@@ -7,15 +7,11 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from shapestep.compare.case import Case
-from shapestep.compare.pairing import shared_conditions
-from shapestep.infer.failures import listing
+from shapestep.compare.criterion import Criterion, Failing
+from shapestep.compare.finding import Finding, at_sizes
+from shapestep.compare.shrinking import shrink_sizes
 from shapestep.markup import element, notebook_html
 from shapestep.progress import Progress, unwatched
-from shapestep.reduce.criteria import choose_criterion
-from shapestep.reduce.criterion import Criterion, Failing
-from shapestep.reduce.finding import Finding, at_sizes
-from shapestep.reduce.shrinking import shrink_sizes
-from shapestep.runtimes.runtime import RUNTIMES, TIMEOUT, choose_runtime
 
 
 @dataclass(frozen=True, repr=False)
@@ -66,34 +62,15 @@ class Comparison:
         return [*said, *tried, *self.notes]
 
 
-def compare(
-    case: Case,
-    runtime: str | None = None,
-    tolerance: float | None = None,
-    timeout: float = TIMEOUT,
-    progress: Progress = unwatched,
-) -> Comparison:
+def compare(case: Case, criterion: Criterion, progress: Progress = unwatched) -> Comparison:
     """See `Model.compare`."""
     case.inference.raise_if_invalid()
-    notes = []
-    if case.other is None:
-        against = runtime = choose_runtime(runtime, case.module).name
-    else:
-        against = case.other.module.name
-        if conditions := shared_conditions(case.inputs, case.other):
-            notes.append(f"Only sizes that {against!r} accepts were tried: {listing(conditions)}.")
-    with choose_criterion(case, runtime=runtime, tolerance=tolerance, timeout=timeout) as criterion:
+    with criterion:
         trials, found = criterion.search(case, progress)
         if found and found.finding.kind == "divergence":
             found = _at_smallest_sizes(criterion, found, case.inputs.free_symbols, progress)
-    if found and found.finding.kind == "divergence" and runtime and (plain := RUNTIMES[runtime].unoptimized):
-        progress(f"Trying {plain.name}", 0, 1)
-        with choose_criterion(case, runtime=plain.name, tolerance=tolerance, timeout=timeout) as criterion:
-            again = criterion.observe(found.case)
-        verb = "differs too" if again and again.kind == "divergence" else "agrees"
-        notes.append(f"With its optimizations off, as {plain.name}, it {verb}.")
-    sizes = [trial.sizes for trial in trials]
-    return Comparison(case.module.name, against, sizes, found and found.finding, notes)
+    sizes, notes = [trial.sizes for trial in trials], criterion.notes(case, found, progress)
+    return Comparison(case.module.name, criterion.name, sizes, found and found.finding, notes)
 
 
 def _at_smallest_sizes(

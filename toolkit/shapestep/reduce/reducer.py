@@ -2,105 +2,21 @@
 
 from __future__ import annotations
 
-import os
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
-from pathlib import Path
-from typing import Any, Generic, TypeVar
+from collections.abc import Iterable
+from dataclasses import replace
 
 from shapestep.compare.case import Case
+from shapestep.compare.criterion import Criterion, Failing
 from shapestep.compare.cutting import Cutter, bypassed, nearest_ancestors
+from shapestep.compare.shrinking import shrink_sizes
 from shapestep.errors import Cancelled, UsageError
-from shapestep.execute.inputs.npz import write_npz
-from shapestep.formats.atomic import atomic_write
-from shapestep.infer import Inputs
-from shapestep.infer.failures import listing
 from shapestep.ir import Node
-from shapestep.markup import element, notebook_html
-from shapestep.progress import Progress, unwatched
-from shapestep.reduce.criterion import Criterion, Failing
-from shapestep.reduce.finding import Finding
-from shapestep.reduce.shrinking import shrink_sizes
-from shapestep.report.pages import picture_of_case
-from shapestep.report.writer import Report, write_report
+from shapestep.progress import Progress
 from shapestep.text import counted
 
-ModelT = TypeVar("ModelT")
-_MOST_LISTED = 8
 
-
-@dataclass(frozen=True, eq=False, repr=False)
-class Reduction(Generic[ModelT]):
-    model: ModelT
-    """The reduced model, at the sizes at which it fails."""
-    other: ModelT | None
-    """The matching piece of the second model, if there was one."""
-    finding: Finding
-    nodes_before: int
-    complete: bool
-    """False if the search was interrupted. The model then is the smallest found so far."""
-    _case: Case
-    _criterion: Criterion
-
-    @property
-    def feeds(self) -> dict[str, Any]:
-        """The inputs that the failure needs. Empty if those made from the seed will do."""
-        return dict(self._case.feeds)
-
-    def save(self, path: str | os.PathLike[str]) -> list[Path]:
-        """Write the model, its dims symbolic, and beside it any second model and inputs. Lists the files."""
-        case, target = self._case, Path(path).expanduser()
-        case.save(target)
-        written = [target]
-        if case.other is not None:
-            written.append(target.with_name(f"{target.stem}.other.{case.other.module.format}"))
-            Case(case.other).save(written[-1])
-        if case.feeds:
-            written.append(target.with_name(f"{target.stem}.inputs.npz"))
-            with atomic_write(written[-1]) as file:
-                write_npz(case.feeds, file)
-        return written
-
-    def report(
-        self, path: str | os.PathLike[str], *, private: bool = False, progress: Progress = unwatched
-    ) -> Report:
-        """Write a bug report of the reduced model, as `Model.report` does."""
-        return write_report(path, self._case, self._criterion, private=private, progress=progress)
-
-    def to_dict(self) -> dict[str, Any]:
-        case = self._case
-        return {
-            "nodes_before": self.nodes_before,
-            "nodes_after": len(case.graph.nodes),
-            "nodes": [{"name": node.name, "op": node.op} for node in case.graph.nodes],
-            "inputs": {name: shape and [*map(_plain, shape)] for name, shape in case.inputs.shapes.items()},
-            "complete": self.complete,
-            "finding": self.finding.to_dict(),
-        }
-
-    def __repr__(self) -> str:
-        return f"{self._headline}\n{self.finding}"
-
-    def _repr_html_(self) -> str:
-        picture = picture_of_case(self._case, self.finding).image()
-        return notebook_html(element("strong", self._headline), element("pre", self.finding.message), picture)
-
-    @property
-    def _headline(self) -> str:
-        nodes = self._case.graph.nodes
-        ops = f": {listing(node.op for node in nodes)}" if 0 < len(nodes) <= _MOST_LISTED else ""
-        cut_short = "" if self.complete else " The search was interrupted; this is the best so far."
-        return f"Reduced {counted(self.nodes_before, 'node')} to {len(nodes):,}{ops}.{cut_short}"
-
-
-def _plain(dim: object) -> int | str:
-    return dim if isinstance(dim, int) else str(dim)
-
-
-def reduce(
-    case: Case, criterion: Criterion, wrap: Callable[[Inputs], ModelT], progress: Progress = unwatched
-) -> Reduction[ModelT]:
-    """See `Model.reduce`. `wrap` makes the model that users hold."""
+def minimized(case: Case, criterion: Criterion, progress: Progress) -> tuple[Failing, bool]:
+    """The smallest case found that fails alike, and whether the search ran to its end."""
     with criterion:
         found = criterion.first_failure(case, progress)
         if found is None or found.finding.kind == "rounding":
@@ -114,9 +30,7 @@ def reduce(
             search.run()
         except (KeyboardInterrupt, Cancelled):
             complete = False
-    best, finding = search.best
-    other = wrap(best.other) if best.other else None
-    return Reduction(wrap(best.inputs), other, finding, len(case.graph.nodes), complete, best, criterion)
+    return search.best, complete
 
 
 class _Reducer:

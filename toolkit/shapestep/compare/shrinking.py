@@ -3,10 +3,10 @@
 from collections.abc import Collection, Iterator, Mapping
 
 from shapestep.compare.case import Case
+from shapestep.compare.criterion import Criterion, Failing
+from shapestep.compare.finding import Finding, at_sizes
 from shapestep.dims import Cond, choose_sizes, eq, sizes_where, symbol
 from shapestep.progress import Progress
-from shapestep.reduce.criterion import Criterion, Failing
-from shapestep.reduce.finding import Finding, at_sizes
 
 _TRIED_IN_TURN = 8
 """So many of a symbol's smallest sizes are each tried. Above them, the search bisects."""

@@ -7,9 +7,12 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from shapestep.compare.case import Case
+from shapestep.compare.criterion import Criterion, Failing, finding_at
 from shapestep.compare.cutting import counterpart
 from shapestep.compare.difference import Difference, difference
-from shapestep.compare.pairing import Pair, shared_conditions
+from shapestep.compare.finding import Finding, at_sizes, generalized
+from shapestep.compare.own_failures import own_failure
+from shapestep.compare.pairing import Alignment, Pair, shared_conditions
 from shapestep.compare.tolerance import ROUNDING, Tolerance
 from shapestep.dims import Shape
 from shapestep.errors import RunError, ShapeError
@@ -17,9 +20,7 @@ from shapestep.infer import Inputs
 from shapestep.infer.failures import listing
 from shapestep.ir import Graph, Node, Value
 from shapestep.ops import operand_name
-from shapestep.reduce.criterion import Criterion, finding_at
-from shapestep.reduce.finding import Finding, at_sizes, generalized
-from shapestep.reduce.own_failures import own_failure
+from shapestep.progress import Progress
 
 _MOST_NAMED = 3
 
@@ -28,20 +29,29 @@ class AgainstModel(Criterion):
     kind = "model"
     clean_bill = "The two models compute the same"
 
-    def __init__(self, yardstick: Tolerance) -> None:
-        self._yardstick = yardstick
+    def __init__(self, name: str, tolerance: Tolerance) -> None:
+        self.name = name
+        self._tolerance = tolerance
 
     def settings(self) -> dict[str, Any]:
-        return {"tolerance": self._yardstick.tolerance}
+        return {"tolerance": self._tolerance.share}
 
     def trials(self, case: Case) -> list[Case]:
         if conditions := shared_conditions(case.inputs, _other(case)):
             case = replace(case, inputs=case.inputs.override(assume=conditions))
         return super().trials(case)
 
+    def notes(self, case: Case, found: Failing | None, progress: Progress) -> list[str]:
+        conditions = shared_conditions(case.inputs, _other(case))
+        return (
+            [f"Only sizes that {self.name!r} accepts were tried: {listing(conditions)}."]
+            if conditions
+            else []
+        )
+
     def completer(self, whole: Case) -> Callable[[Case], Case | None]:
         pair = Pair.of(whole, _other(whole))
-        equals = pair.aligned(self._yardstick)[0]
+        equals = pair.aligned(self._tolerance).equals
         links = {ours.name: theirs.name for theirs, ours in (*pair.links.items(), *equals.items())}
         links |= {ours.name: theirs.name for theirs, ours in pair.links.items() if equals.get(theirs) is ours}
 
@@ -53,9 +63,11 @@ class AgainstModel(Criterion):
 
     def observe(self, case: Case) -> Finding | None:
         case.inference.raise_if_invalid()
-        expected, pair = case.outputs, Pair.of(case, _other(case))
+        if case.error:
+            raise case.error
+        pair = Pair.of(case, _other(case))
         try:
-            wrong = self._yardstick.first_difference(case, expected, pair.results())
+            wrong = pair.first_difference(self._tolerance)
         except (RunError, ShapeError):
             if (failure := own_failure(pair.theirs)) is None:
                 raise
@@ -68,7 +80,7 @@ class AgainstModel(Criterion):
         lines = [f"{case.module.name!r} runs {at_sizes(case.sizes)}, but {name!r} does not: {seen}"]
         anchor = next((ours for ours, theirs in pair.diff.nodes.items() if theirs is failure.anchor), None)
         if anchor and failure.anchor:
-            equals = pair.aligned(self._yardstick)[0]
+            equals = pair.aligned(self._tolerance).equals
             lines += _changes(pair, anchor, failure.anchor, equals)[1]
         cause = f"error: {generalized(failure.cause)}"
         finding = finding_at(
@@ -82,13 +94,13 @@ class AgainstModel(Criterion):
         words = {"expected": "Both models compute the same.", "seen": f"The output {wrong}."}
         if output not in pair.outputs:
             return finding_at(case, None, "divergence", wrong.kind, headline, **words)
-        for yardstick in self._yardstick.for_single_nodes:
-            if located := _locate(pair, output, yardstick):
-                anchor, culprit, first, lines = located
-                message = "\n".join([headline, *lines])
-                finding = finding_at(case, anchor, "divergence", (first or wrong).kind, message, **words)
-                return replace(finding, node=culprit.name, op=culprit.op) if culprit else finding
-        return finding_at(case, None, "rounding", wrong.kind, f"{headline}\n{ROUNDING}", **words)
+        fault = pair.beyond_rounding(self._tolerance)
+        if fault is None:
+            return finding_at(case, None, "rounding", wrong.kind, f"{headline}\n{ROUNDING}", **words)
+        anchor, culprit, first, lines = _locate(pair, *fault)
+        message = "\n".join([headline, *lines])
+        finding = finding_at(case, anchor, "divergence", (first or wrong).kind, message, **words)
+        return replace(finding, node=culprit.name, op=culprit.op) if culprit else finding
 
 
 def _other(case: Case) -> Inputs:
@@ -96,39 +108,37 @@ def _other(case: Case) -> Inputs:
     return case.other
 
 
-class _Parting(NamedTuple):
+class _Origin(NamedTuple):
     anchor: Node | None
-    """Our node at which the results part."""
+    """Our node at which the results start to differ."""
     culprit: Node | None
     difference: Difference | None
     lines: list[str]
 
 
-def _locate(pair: Pair, output: Value, yardstick: Tolerance) -> _Parting | None:
-    """Where the wrong output has its origin. None if it is all rounding."""
-    equals, tensors = pair.aligned(yardstick)
+def _locate(pair: Pair, output: Value, alignment: Alignment) -> _Origin:
+    """Where the wrong output has its origin."""
+    tolerance, equals, tensors = alignment
     case, graph, end = pair.ours, pair.theirs.graph, pair.outputs[output]
-    if not yardstick.first_difference(case, {output: case.outputs[output]}, pair.as_our_outputs(tensors)):
-        return None
     # A difference that heals, as between a Conv and a Conv with its BatchNorm folded in, is left out.
-    astray = _upstream(graph, graph.producers.get(end), equals)
-    for node in astray:
+    unmatched = _upstream(graph, graph.producers.get(end), equals)
+    for node in unmatched:
         for value in (value for value in node.results if value not in equals and value in tensors):
             ours = pair.links.get(value)
             if ours is None or ours not in case.tensors or (value is end and not pair.diff.nodes):
                 continue
-            if found := yardstick.difference(case, ours, case.tensors[ours], tensors[value]):
+            if found := tolerance.difference(case, ours, case.tensors[ours], tensors[value]):
                 anchor = case.graph.producers.get(ours)
                 culprit, changes = _changes(pair, anchor, node, equals)
                 first = f"The first result to differ is that of {node.label}"
                 lines = [*changes, f"{first}." if value is end else f"{first}, which {found.detail}."]
-                return _Parting(anchor, culprit or node, found, lines)
-    return _after_last_agreement(pair, output, astray, equals)
+                return _Origin(anchor, culprit or node, found, lines)
+    return _after_last_agreement(pair, output, unmatched, equals)
 
 
 def _after_last_agreement(
-    pair: Pair, output: Value, astray: list[Node], equals: Mapping[Value, Value]
-) -> _Parting:
+    pair: Pair, output: Value, unmatched: list[Node], equals: Mapping[Value, Value]
+) -> _Origin:
     """With no node in common, as between formats, only the numbers tell how far the two agree.
 
     Masks and tables that each model builds in its own way have no equals either, but they branch off early.
@@ -136,12 +146,12 @@ def _after_last_agreement(
     graph, fact = pair.ours.graph, pair.theirs.inference.fact
     order = {value: place for place, value in enumerate((*graph.inputs, *graph.producers))}
     entries: dict[Node, Value] = {}
-    for node in astray:
+    for node in unmatched:
         operands = [value for value in node.reads if fact(value).data is None]
         if operands and all(value in equals for value in operands):
             entries[node] = max((equals[value] for value in operands), key=lambda value: order.get(value, 0))
     if not entries:
-        return _Parting(graph.producers.get(output), None, None, [])
+        return _Origin(graph.producers.get(output), None, None, [])
 
     matched = set(equals.values())
 
@@ -155,7 +165,7 @@ def _after_last_agreement(
         f"The two agree on {entries[first].name!r}, and what {first.label} makes of it has no equal. "
         "With no node in common, that is the likeliest place, not a certain one."
     )
-    return _Parting(graph.producers.get(output), first, None, [words])
+    return _Origin(graph.producers.get(output), first, None, [words])
 
 
 def _unmatched_next(case: Case, source: Value, matched: Container[Value]) -> Iterator[Shape | None]:

@@ -9,7 +9,6 @@ from typing import Any, Literal, TypeAlias
 
 from shapestep.infer.failures import sizes_text
 from shapestep.ir import Node
-from shapestep.session import Phase
 
 Kind: TypeAlias = Literal["shape", "run", "divergence", "rounding", "pass", "check"]
 
@@ -33,8 +32,8 @@ class Finding:
     node: str | None = None
     """The name of the node to blame. Between two models, it may be the second one's."""
     op: str | None = None
-    step: tuple[Phase, int] = ("shapes", 0)
-    """Where the debugger shows it."""
+    step: tuple[Literal["shapes", "passes", "run"], int] = ("shapes", 0)
+    """The phase and position at which the debugger shows it."""
     anchor: Node | None = None
     """The node of the first model at which it shows, which a reduction starts from."""
     symbol_count: int = 0

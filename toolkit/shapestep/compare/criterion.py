@@ -3,19 +3,16 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, ClassVar, NamedTuple, Self
 
 from shapestep.compare.case import Case
-from shapestep.compare.trials import trial_sizes
+from shapestep.compare.finding import Finding, Kind, at_sizes
+from shapestep.compare.trials import trial_cases
 from shapestep.errors import Cancelled, ShapestepError
 from shapestep.ir import Node
 from shapestep.progress import Progress
-from shapestep.reduce.finding import Finding, Kind, at_sizes
-from shapestep.session import Phase
-
-_MOST_GROWN = 8
 
 
 class Failing(NamedTuple):
@@ -25,7 +22,9 @@ class Failing(NamedTuple):
 
 class Criterion(ABC):
     kind: ClassVar[str]
-    """Its name in a report."""
+    """What a report calls it."""
+    name: str = ""
+    """Of the runtime or the second model, if the case is compared with one."""
     clean_bill: str
     """What can be said of a model in which it finds nothing."""
 
@@ -37,9 +36,8 @@ class Criterion(ABC):
         """The case at each of the sizes worth trying, small ones first."""
         if case.inference.errors:
             return [case]
-        planned = trial_sizes(case.inference, seed=case.seed)
-        valid = filter(None, (_running_near(case, sizes) for sizes in planned))
-        return list(valid) or [case.at(sizes) for sizes in planned]
+        trials = trial_cases(case)
+        return [trial for trial in trials if trial.runs] or trials
 
     def completer(self, whole: Case) -> Callable[[Case], Case | None]:
         """A function that adds to a part of `whole` whatever else is needed to judge it."""
@@ -48,6 +46,10 @@ class Criterion(ABC):
     def settings(self) -> dict[str, Any]:
         """What a report must record to ask the same question again."""
         return {}
+
+    def notes(self, case: Case, found: Failing | None, progress: Progress) -> list[str]:
+        """What else a reader of the verdict should know."""
+        return []
 
     def close(self) -> None:  # noqa: B027 (most have nothing to end)
         """End any child process. It starts again when it is needed."""
@@ -84,12 +86,6 @@ class Criterion(ABC):
         self.close()
 
 
-def _running_near(case: Case, sizes: Mapping[str, int]) -> Case | None:
-    """Some needs show only in a run, as when a mask must cover both the cache and the new tokens."""
-    grown = ({**sizes, name: sum(sizes.values())} for name in list(sizes)[:_MOST_GROWN] if len(sizes) > 1)
-    return next((trial for trial in map(case.at, (sizes, *grown)) if trial.runs), None)
-
-
 def finding_at(
     case: Case, node: Node | None, kind: Kind, cause: str, message: str, *, expected: str, seen: str
 ) -> Finding:
@@ -98,5 +94,5 @@ def finding_at(
     if node is None or node not in case.graph.nodes:
         return finding
     position = case.graph.nodes.index(node) + 1
-    phase: Phase = "shapes" if kind == "shape" else "run"
-    return replace(finding, node=node.name, op=node.op, anchor=node, step=(phase, position))
+    finding = replace(finding, node=node.name, op=node.op, anchor=node)
+    return replace(finding, step=("shapes" if kind == "shape" else "run", position))

@@ -1,0 +1,34 @@
+"""What a comparison asks of another implementation, such as a runtime or a compiler."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Literal, Protocol
+
+from shapestep.compare.case import Case
+from shapestep.ir import Value
+from shapestep.ops import Datum
+
+
+class NoResult(Exception):
+    """A peer computed nothing."""
+
+    def __init__(self, kind: Literal["error", "crash", "timeout"], message: str) -> None:
+        super().__init__(message)
+        self.kind = kind
+
+
+class Peer(Protocol):
+    @property
+    def name(self) -> str: ...
+
+    def run(
+        self, case: Case, outputs: Sequence[Value] | None = None, count: int | None = None
+    ) -> dict[Value, Datum]:
+        """The model's outputs, or these tensors of its first `count` nodes. Raises NoResult."""
+
+    def unoptimized(self) -> Peer | None:
+        """The same peer with its optimizations off, if it has such a mode."""
+
+    def close(self) -> None:
+        """End any child process. It starts again when it is needed."""
