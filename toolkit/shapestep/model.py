@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 
 from shapestep import formats
 from shapestep.compare.case import Case
+from shapestep.compare.comparison import Comparison, compare
 from shapestep.draw import Picture, model_overview, optimization_html, picture_of
 from shapestep.draw.plot import Plot
 from shapestep.execute import FeedsLike, Runner, RunResult
@@ -26,14 +27,13 @@ from shapestep.markup import notebook_html
 from shapestep.ops.core.registry import overrides
 from shapestep.passes import PassChoice, choose_passes
 from shapestep.progress import Progress, unwatched
-from shapestep.reduce.comparison import Comparison, compare
 from shapestep.reduce.criteria import choose_criterion
-from shapestep.reduce.reduction import Reduction, reduce
+from shapestep.report.reduction import Reduction, reduce
 from shapestep.report.replay import Replay
 from shapestep.report.replay import replay as replay_report
 from shapestep.report.writer import Report, write_report
 from shapestep.rewriting import Rewrite, RewriteLog, Verification, run_passes, verify
-from shapestep.runtimes.runtime import TIMEOUT
+from shapestep.runtimes.runtime import TIMEOUT, choose_runtime
 from shapestep.session import Phase, Session
 from shapestep.text import counted
 
@@ -225,7 +225,11 @@ class Model:
         the format's own. It runs in a child process, for `timeout` seconds at most. `feeds` and `seed` are
         as for `run`. `tolerance` is the error allowed in floats, as a share of their peak.
         """
-        return compare(self._case(other, feeds, seed), runtime, tolerance, timeout, progress)
+        case = self._case(other, feeds, seed)
+        if other is None:
+            runtime = choose_runtime(runtime, self.module).name
+        criterion = choose_criterion(case, runtime=runtime, tolerance=tolerance, timeout=timeout)
+        return compare(case, criterion, progress)
 
     def reduce(
         self,

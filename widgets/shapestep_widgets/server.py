@@ -15,7 +15,7 @@ from dataclasses import dataclass, field
 from shapestep import Model
 from shapestep.errors import Cancelled, ShapestepError, UsageError
 from shapestep.execute import InputFile
-from shapestep.reduce.reduction import Reduction
+from shapestep.report.reduction import Reduction
 from shapestep.session import Session
 from shapestep_widgets.panels import COMMANDS, SECTIONS, loading
 from shapestep_widgets.view_state import Json, ViewState

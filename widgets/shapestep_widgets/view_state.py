@@ -9,11 +9,11 @@ from dataclasses import dataclass
 from typing import Any, TypeAlias, TypeVar
 
 from shapestep import Model
+from shapestep.compare.finding import Finding
 from shapestep.errors import UsageError
 from shapestep.ir import Node, Value
 from shapestep.progress import Progress, unwatched
-from shapestep.reduce.finding import Finding
-from shapestep.reduce.reduction import Reduction
+from shapestep.report.reduction import Reduction
 from shapestep.rewriting import Pass
 from shapestep.session import Phase, Session
 from shapestep_widgets.canvas import Canvas

@@ -14,7 +14,7 @@ from shapestep.checking.stages import STAGE_TIMEOUT, STAGES, StageOutcome, check
 from shapestep.errors import UsageError, unknown_name
 from shapestep.formats import SUFFIXES
 from shapestep.progress import Progress, unwatched
-from shapestep.reduce.criteria import check_timeout
+from shapestep.runtimes.commands import check_timeout
 from shapestep.runtimes.runtime import RUNTIMES
 
 PathLike: TypeAlias = str | os.PathLike[str]

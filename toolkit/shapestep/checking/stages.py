@@ -9,19 +9,20 @@ from dataclasses import asdict, dataclass
 from typing import Any, Literal, TypeAlias
 
 from shapestep import formats
+from shapestep.compare.against_runtime import AgainstRuntime
 from shapestep.compare.case import Case
+from shapestep.compare.criterion import Criterion
+from shapestep.compare.finding import Finding, generalized
+from shapestep.compare.own_failures import Alone, own_failure
 from shapestep.compare.tolerance import Tolerance
 from shapestep.errors import RunError, ShapestepError, UnsupportedError, UsageError
 from shapestep.infer import Inputs
 from shapestep.passes import DEFAULT_PASSES
 from shapestep.progress import unwatched
-from shapestep.reduce.against_runtime import AgainstRuntime
-from shapestep.reduce.criterion import Criterion
-from shapestep.reduce.finding import Finding, generalized
-from shapestep.reduce.own_failures import Alone, UnderPasses, own_failure
+from shapestep.reduce.under_passes import UnderPasses
 from shapestep.runtimes import host
 from shapestep.runtimes.child import Child, ChildLost
-from shapestep.runtimes.runtime import choose_runtime
+from shapestep.runtimes.runtime import RuntimeProcess, choose_runtime
 
 Status: TypeAlias = Literal["passed", "failed", "not run"]
 STAGES = ("load", "infer", "optimize", "run", "compare")
@@ -112,7 +113,8 @@ def _stage(stage: str, case: Case, runtime: str | None, timeout: float) -> Stage
         except (RunError, UnsupportedError, UsageError) as error:
             return StageOutcome("passed", message=f"Not verified: {error}")
     try:
-        return _searched(AgainstRuntime(choose_runtime(runtime, case.module), Tolerance(), timeout), case)
+        peer = RuntimeProcess(choose_runtime(runtime, case.module), timeout)
+        return _searched(AgainstRuntime(peer, Tolerance()), case)
     except (UnsupportedError, UsageError) as error:
         return StageOutcome("not run", message=str(error))
 

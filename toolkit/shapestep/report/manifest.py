@@ -12,11 +12,11 @@ from typing import Any, get_args
 
 from shapestep import formats
 from shapestep.compare.case import Case
+from shapestep.compare.finding import Finding, Kind
 from shapestep.errors import LoadError, UnsupportedError, UsageError
 from shapestep.execute import InputFile
 from shapestep.execute.inputs.npz import write_npz
 from shapestep.infer import Inputs
-from shapestep.reduce.finding import Finding, Kind
 from shapestep.report.archive import opened
 from shapestep.report.documents import Fields
 from shapestep.report.privacy import bare_file

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from shapestep.compare.case import Case
+from shapestep.compare.finding import Finding
 from shapestep.draw import (
     Picture,
     describer,
@@ -21,7 +22,6 @@ from shapestep.execute import InputFile
 from shapestep.infer import fact_text, infer
 from shapestep.ir.diff import diff_graphs
 from shapestep.markup import details, element, table
-from shapestep.reduce.finding import Finding
 from shapestep.report.manifest import INPUTS
 from shapestep.session import Session
 from shapestep.session.script import notebook_of

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
+from shapestep.compare.finding import Finding
 from shapestep.errors import UsageError
 from shapestep.infer import Inputs
 from shapestep.infer.failures import listing
@@ -15,7 +16,6 @@ from shapestep.markup import element, notebook_html
 from shapestep.passes import PASSES, PassChoice, PassLike, choose_passes
 from shapestep.progress import Progress, unwatched
 from shapestep.reduce.criteria import choose_criterion
-from shapestep.reduce.finding import Finding
 from shapestep.report.archive import read_archive
 from shapestep.report.manifest import Recorded, read_report, versions
 from shapestep.report.writer import shareable

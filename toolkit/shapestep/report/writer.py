@@ -8,12 +8,12 @@ from pathlib import Path
 from typing import Any
 
 from shapestep.compare.case import Case
+from shapestep.compare.criterion import Criterion
+from shapestep.compare.finding import Finding
 from shapestep.errors import Cancelled, SaveError, ShapestepError
 from shapestep.markup import element, notebook_html
 from shapestep.progress import Progress, unwatched
-from shapestep.reduce.criterion import Criterion
-from shapestep.reduce.finding import Finding
-from shapestep.reduce.own_failures import UnderPasses
+from shapestep.reduce.under_passes import UnderPasses
 from shapestep.report import manifest
 from shapestep.report.archive import write_archive
 from shapestep.report.documents import Fields, json_bytes

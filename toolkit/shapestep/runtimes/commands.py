@@ -17,6 +17,11 @@ _CANNOT_START = (126, 127)
 """The shell's statuses for a command that is not executable, or not found."""
 
 
+def check_timeout(timeout: float) -> None:
+    if not 0 < timeout < 1e7:
+        raise UsageError(f"The timeout is a positive number of seconds, not {timeout!r}.")
+
+
 def require_placeholders(command: str, example: str, *placeholders: str) -> None:
     if missing := [placeholder for placeholder in placeholders if placeholder not in command]:
         raise UsageError(

@@ -20,9 +20,8 @@ from shapestep.ir import Graph, Module, Node, Patch, Value
 from shapestep.ir.diff import Diff
 from shapestep.ir.matching import match_graphs
 from shapestep.ops import Op
-from shapestep.reduce.criteria import check_timeout
 from shapestep.rewriting import Declined, Facts, Pass, Rule
-from shapestep.runtimes.commands import require_placeholders, run_command
+from shapestep.runtimes.commands import check_timeout, require_placeholders, run_command
 
 
 def external_pass(tool: str | Callable[[Any], Any], *, name: str | None = None, timeout: float = 600) -> Pass:

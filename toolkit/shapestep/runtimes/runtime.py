@@ -10,10 +10,10 @@ import weakref
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Literal
 
 from shapestep import formats
 from shapestep.compare.case import Case
+from shapestep.compare.peer import NoResult
 from shapestep.errors import SaveError, UnsupportedError, UsageError, unknown_name
 from shapestep.infer import infer
 from shapestep.infer.export_types import exported_types
@@ -42,10 +42,6 @@ class Runtime:
     @property
     def is_installed(self) -> bool:
         return importlib.util.find_spec(self.package) is not None
-
-    @property
-    def unoptimized(self) -> Runtime | None:
-        return RUNTIMES.get(f"{self.name}-plain")
 
     @property
     def install_command(self) -> str:
@@ -81,14 +77,6 @@ def choose_runtime(name: str | None, module: Module) -> Runtime:
     return runtime
 
 
-class NoResult(Exception):
-    """A runtime computed nothing."""
-
-    def __init__(self, kind: Literal["error", "crash", "timeout"], message: str) -> None:
-        super().__init__(message)
-        self.kind = kind
-
-
 class RuntimeProcess:
     """Runs models on a runtime. One child serves them all, and a new one takes over if it is lost."""
 
@@ -100,6 +88,14 @@ class RuntimeProcess:
         weakref.finalize(self, shutil.rmtree, self._folder, ignore_errors=True)
         self._numbers = itertools.count()
         self._written: tuple[object, Path] | None = None
+
+    @property
+    def name(self) -> str:
+        return self.runtime.name
+
+    def unoptimized(self) -> RuntimeProcess | None:
+        plain = RUNTIMES.get(f"{self.name}-plain")
+        return plain and RuntimeProcess(plain, self.timeout)
 
     def run(
         self, case: Case, outputs: Sequence[Value] | None = None, count: int | None = None
