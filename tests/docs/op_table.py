@@ -46,8 +46,8 @@ def rows_by_dialect():
 
 
 def family_of(definition):
-    parts = definition.__module__.split(".")[2:]
-    return parts[parts[0] == "aten"].replace("_", " ").capitalize()
+    family = definition.__module__.split(".")[2]
+    return "ATen's own" if family == "aten" else family.capitalize()
 
 
 def generated():

@@ -141,7 +141,7 @@ class Pt2GraphReader:
     def _closed_loop(
         self, call: Record, attrs: Mapping[str, Any], values: Mapping[str, Value]
     ) -> tuple[list[Value | None], dict[str, Any]]:
-        """A loop's inputs and graphs, once these use directly what stays the same from turn to turn."""
+        """A loop's inputs and graphs, with loop-invariant inputs captured instead of passed."""
         carried, fixed = (self._values([given["arg"]], values) for given in call["inputs"][2:])
         graphs = {}
         for key in ("cond", "body"):
@@ -184,7 +184,7 @@ class Pt2GraphReader:
         return results
 
     def _autocast(self, op: str, value: Value, result: DType | None) -> Value:
-        """Autocast converts an op's operands out of sight. Only the type of its result shows that it did."""
+        """Add the casts that autocast leaves implicit. Only the result's dtype reveals them."""
         dtype, name = value.declared.dtype, short_name(op)
         if dtype is None or result is None or is_in_place(op) or _NEVER_AUTOCAST.fullmatch(name):
             return value
@@ -196,7 +196,7 @@ class Pt2GraphReader:
 
 
 def _result_names(op: str, call: Record) -> list[str | None]:
-    """None for the by-products that nothing reads: those with a made-up name, and those for gradients."""
+    """None for the outputs that nothing reads: torch's placeholders, and those kept for gradients."""
     names = [content if tag == "as_name" else None for tag, content in leaves(call["outputs"])]
     if op.startswith("aten.") and len(call["outputs"]) > 1:
         names[1:] = [

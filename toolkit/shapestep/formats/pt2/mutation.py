@@ -1,4 +1,4 @@
-"""Ops that write in place, in a graph whose values never change.
+"""Functionalization: in-place ops become SSA, where no value ever changes.
 
 The result of such an op is the new content of its first input. If that input is a view, the write is carried
 back to the tensor that it views, and the other views of that tensor are taken again. Both happen only when
@@ -94,7 +94,7 @@ class Memory:
         return tensor.value
 
     def _stale_bases(self, tensor: _Tensor) -> list[_Tensor]:
-        """Carry the last write up to where it meets a tensor or its bases, and list those below that."""
+        """Propagate the last write to the base it shares with a tensor, and list the views below that."""
         lineage = [tensor]
         while (base := lineage[-1].base) is not None:
             lineage.append(base)

@@ -1,4 +1,4 @@
-"""torch numbers its symbols (`s53`). This names them for their axes, and reads what they must meet."""
+"""torch numbers its symbols (`s53`). This names them after their axes, and reads their constraints."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -95,7 +95,7 @@ class Symbols:
                     yield size <= integer(most)
 
     def _guards(self, guards: list[str]) -> Iterator[Cond]:
-        """Those that speak of sizes alone. Others are about strides, or about what is no tensor."""
+        """The guards on sizes alone. Others concern strides, or inputs that are not tensors."""
         for guard in guards:
             with suppress(UsageError, LookupError):
                 condition = parse_condition(_SIZE_IN_GUARD.sub(self._guarded, guard).replace("math.", ""))

@@ -1,1 +1,4 @@
-"""The ops of `torch.export` programs: ATen's, and Python's own on symbolic numbers."""
+"""What is ATen's alone: named arguments, type promotion, assertions and memory layout.
+
+Its other ops are filed with their families, in the modules whose names end in `_aten`.
+"""

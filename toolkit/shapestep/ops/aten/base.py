@@ -37,7 +37,7 @@ def python_op(names: str) -> Callable[[OpType], OpType]:
 
 
 class Aten(Op):
-    """Goes before the kind among the bases of a definition."""
+    """Reads ATen's arguments. List it before the kind among a definition's bases."""
 
     renamed: ClassVar[Mapping[str, str]] = {"axis": "dim", "epsilon": "eps"}
     """torch's names for the attributes that the kind asks for."""
@@ -47,7 +47,7 @@ class Aten(Op):
 
     @property
     def name(self) -> str:
-        """The op without its overload, and without the mark of working in place."""
+        """The bare name: `add` for `aten.add_.Tensor`."""
         return short_name(self.node.op).removesuffix("_")
 
     @property
@@ -65,7 +65,7 @@ class Aten(Op):
         return _size(at, self.attr(name, default))
 
     def listed(self, at: Operands, name: str, default: Any = ...) -> Sizes:
-        """A list of integers, or one that stands for a list."""
+        """An integer list argument. A single integer counts as a list of one."""
         found = self.attr(name, default)
         return tuple([_size(at, item) for item in (found if isinstance(found, tuple) else (found,))])
 
@@ -116,15 +116,20 @@ def stated_rank(value: Value) -> int | None:
     return None if value.declared.shape is None else len(value.declared.shape)
 
 
-def site_with(at: ShapeContext, facts: Sequence[Fact | None]) -> ShapeContext:
-    """The same site as a kind should see it. What is required of either is required of both."""
+def with_facts(at: ShapeContext, facts: Sequence[Fact | None]) -> ShapeContext:
+    """A shape context with other input facts. Its requirements are shared with the original."""
     seen = copy.copy(at)
     seen.facts = list(facts)
     return seen
 
 
-def call_with(at: RunContext, inputs: Sequence[Array | None]) -> RunContext:
-    """The same call as a kind should see it."""
+def with_inputs(at: RunContext, inputs: Sequence[Array | None]) -> RunContext:
+    """A run context with other inputs."""
     seen = copy.copy(at)
     seen.inputs = inputs
     return seen
+
+
+def tensor_or_scalar(name: str) -> str:
+    """The two overloads of an op whose second operand may be a tensor or a number."""
+    return f"{name}.Tensor {name}.Scalar"

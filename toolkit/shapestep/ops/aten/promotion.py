@@ -10,10 +10,13 @@ import numpy as np
 from shapestep.dims import Scalar, Shape
 from shapestep.formats.pt2.arguments import Operand
 from shapestep.ir import Weights
-from shapestep.ops import Fact, Op, Operands, RunContext, ShapeContext, Unknown
-from shapestep.ops.aten.base import BOOL, FLOAT, INDEX, Aten, call_with, site_with
+from shapestep.ops import Datum, Fact, Op, Operands, RunContext, ShapeContext, Unknown
+from shapestep.ops.aten.base import BOOL, FLOAT, INDEX, Aten, aten_op, python_op, with_facts, with_inputs
 from shapestep.ops.core.fitting import require_broadcasts_to
-from shapestep.ops.elementwise import Cast, Elementwise
+from shapestep.ops.elementwise import (
+    Cast,
+    Elementwise,
+)
 from shapestep_kernels.arrays import Array, DType
 from shapestep_kernels.casts import cast, is_narrow_float
 
@@ -63,7 +66,7 @@ def converted(op: Op, at: ShapeContext, fact: Fact, dtype: DType) -> Fact:
         return Fact.of(Weights(dtype, data.shape, lambda: cast(data.array, dtype)))
     if fact.shape is None:
         return replace(fact, dtype=dtype)
-    return _Conversion(op, dtype).infer(site_with(at, [fact]))[0]
+    return _Conversion(op, dtype).infer(with_facts(at, [fact]))[0]
 
 
 class Promoting(Aten, Elementwise):
@@ -120,7 +123,7 @@ class Promoting(Aten, Elementwise):
         common, facts = self.common_type(at), list(at.facts)
         for index in self.promoted:
             facts[index] = converted(self, at, at.fact(index), common)
-        [result] = super().infer(site_with(at, facts))
+        [result] = super().infer(with_facts(at, facts))
         return [converted(self, at, result, self.output_type(at))]
 
     def formula_as_stored(self, at: ShapeContext, values: Sequence[Any]) -> Scalar | None:
@@ -133,4 +136,39 @@ class Promoting(Aten, Elementwise):
         is_wider = is_narrow_float(common) and self.result_dtype is None
         for index in self.promoted:
             inputs[index] = cast(inputs[index], FLOAT if is_wider else common)
-        return cast(np.asarray(super().run(call_with(at, inputs))), self.output_type(at))
+        return cast(np.asarray(super().run(with_inputs(at, inputs))), self.output_type(at))
+
+
+def adapt(
+    kind: type[Elementwise], names: str, python: str = "", *, in_place: bool = True, **settings: Any
+) -> None:
+    """Register a kind that needs nothing but promotion and perhaps some settings."""
+    definition = type(f"Aten{kind.__name__}", (Promoting, kind), {"__module__": kind.__module__, **settings})
+    python_op(python)(aten_op(names, in_place=in_place)(definition))
+
+
+class Converting(Aten):
+    """Converts input 0 to the result's type before its kind sees it."""
+
+    widens_integers: ClassVar[bool] = False
+
+    def working_type(self, at: Operands) -> DType:
+        return self.stated_dtype(INDEX if self.widens_integers and is_integral(at.dtype(0)) else at.dtype(0))
+
+    def dtype(self, at: ShapeContext, output: int) -> DType | None:
+        return self.working_type(at)
+
+    def infer(self, at: ShapeContext) -> Sequence[Fact]:
+        source = converted(self, at, at.fact(0), self.working_type(at))
+        return super().infer(with_facts(at, [source, *at.facts[1:]]))
+
+    def evaluate(self, at: RunContext) -> list[Datum]:
+        return super().evaluate(with_inputs(at, [cast(at.array(0), self.working_type(at)), *at.inputs[1:]]))
+
+
+def complex_type(dtype: DType) -> DType:
+    return np.dtype(np.complex128 if dtype in (np.float64, np.complex128) else np.complex64)
+
+
+def real_type(dtype: DType) -> DType:
+    return np.dtype(f"f{dtype.itemsize // 2}") if dtype.kind == "c" else dtype

@@ -1,4 +1,4 @@
-"""What all attention ops share: operands seen head by head, and what these need of each other."""
+"""What all attention ops share: operands split into heads, and the requirements on their shapes."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -71,14 +71,14 @@ def after_past(at: RunContext, index: int, new: Array) -> Array:
 
 
 class Attention(Op, ABC):
-    """Gives each query a mix of the values, weighted by how well it matches their keys."""
+    """`softmax(query @ key.T) @ value`, for each head."""
 
     category = "layer"
     rule = "Gives each query head one vector as long as a value head; the caches grow by the new keys."
 
     @abstractmethod
     def output_shapes(self, at: ShapeContext) -> Sequence[Shape]:
-        """The shapes of as many outputs as can be known, whether or not the node has them."""
+        """The shapes of the outputs, in order. The node may use fewer."""
 
     def infer(self, at: ShapeContext) -> Sequence[Fact]:
         shapes = self.output_shapes(at)[: len(self.node.outputs)]
@@ -97,6 +97,6 @@ class Attention(Op, ABC):
 
 
 def positions_in(inputs: Sequence[Shape | None], *indices: int) -> Dim:
-    """The total length of those inputs that are given. It is their second axis from the end."""
+    """The summed sequence length (axis -2) of those inputs that are present."""
     shapes = [inputs[index] for index in indices if index < len(inputs)]
     return sum(shape[-2] for shape in shapes if shape)

@@ -219,7 +219,7 @@ class MultiHeadAttention(PaddedAttention):
         return keys[2 if len(keys) == 4 else 1] + positions_in(inputs, self.PAST_KEY)
 
     def _operands(self, at: RunContext) -> list[Array]:
-        """The queries, keys and values by head. Those that come by head have their bias in them already."""
+        """The queries, keys and values by head. Inputs already split into heads include their bias."""
         parts: list[tuple[Array, bool]] = []
         for x in (at.array(index) for index in range(3) if at.has(index)):
             unpacked = x.transpose(3, 0, 2, 1, 4) if x.ndim == 5 else [kernels.split_heads(x, self.heads)]

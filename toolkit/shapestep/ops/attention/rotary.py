@@ -1,4 +1,4 @@
-"""Rotary embeddings, which turn pairs of features by angles that depend on the position."""
+"""Rotary embeddings, which rotate pairs of features by angles that depend on the position."""
 
 import contextlib
 from collections.abc import Sequence
@@ -23,7 +23,7 @@ def angles_at(at: RunContext, tables: Sequence[int], positions: Array) -> list[A
 
 
 class Rotary(Op):
-    """Turns input 0, and keeps its shape."""
+    """Rotates input 0, and keeps its shape."""
 
     def flops(self, inputs: Sequence[Shape | None], outputs: Sequence[Shape]) -> Dim:
         return 3 * product(outputs[0])

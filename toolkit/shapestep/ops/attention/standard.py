@@ -89,7 +89,7 @@ class OnnxAttention(Attention):
         return np.concatenate([mask, hidden], -1)
 
     def _in_reach(self, at: RunContext, queries: int, keys: int) -> Array:
-        """The keys that causality, the window and each sample's valid length leave to each query."""
+        """Which keys each query may see, given causality, the window and each sample's valid length."""
         lengths = at.array(_VALID_LENGTHS).reshape(-1, 1, 1) if at.has(_VALID_LENGTHS) else np.asarray(keys)
         positions = np.arange(queries)
         if at.has(_PAST_KEY):

@@ -12,7 +12,7 @@ __all__ = ["BorrowedOp", "SchemaFunction", "UnknownOp", "fallback_for"]
 
 
 def fallback_for(node: Node, module: Module) -> Op:
-    """The model's own function, else ONNX's, else onnx's rule and kernel, else the file's word."""
+    """In order: the model's own function, ONNX's function body, onnx's rule, the declared shapes."""
     if (node.dialect, node.op) in module.functions:
         return LocalFunction(node, module)
     schema = schema_of(node) if module.format == "onnx" else None

@@ -1,4 +1,4 @@
-"""ONNX's long tail, served by onnx's own shape rule and reference kernel, and labelled as borrowed."""
+"""Rare ONNX ops, served by onnx's own shape rule and reference kernel, and labelled as borrowed."""
 
 from __future__ import annotations
 
@@ -64,7 +64,7 @@ class BorrowedOp(Op):
         ]
 
     def _output_types(self, at: ShapeContext) -> dict[str, TypeProto]:
-        """Ask onnx, with each formula standing in as the name of a dim."""
+        """Run onnx's shape inference, passing each formula as a named dim."""
         from onnx import checker, helper, numpy_helper, shape_inference
 
         types, data = {}, {}

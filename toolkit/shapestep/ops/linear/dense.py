@@ -31,7 +31,7 @@ from shapestep_kernels.fixed_point import quantize_rows
 class Dense(Op):
     """`alpha * input @ weights + beta * bias`, with the features on the output's last axis.
 
-    A TFLite node may also have a fused activation; see `shapestep.ops.fused`.
+    A TFLite node may also have a fused activation; see `shapestep.ops.core.fused`.
     """
 
     category = "layer"
@@ -61,7 +61,7 @@ class Dense(Op):
 class GemmProduct(MatrixProduct):
     """The shape rule of Gemm and its variants: two matrices, each perhaps transposed, and an addend."""
 
-    rule = "Joins the left matrix's rows with the right matrix's columns."
+    rule = "[M, K] times [K, N] gives [M, N]."
     addend = 2
 
     def order(self, side: int, rank: int) -> Sequence[int] | None:
@@ -104,7 +104,7 @@ class Gemm(GemmProduct, Dense):
 
 @microsoft_op("FusedGemm")
 class FusedGemm(GemmProduct):
-    """Gemm, then the ONNX op that `activation` names. It is no `Dense`, as nothing may be folded into it."""
+    """Gemm, then the ONNX op that `activation` names. Not a `Dense`, since nothing may be folded into it."""
 
     def run(self, at: RunContext) -> Outputs:
         prefix, attrs = "activation_", self.node.attrs
@@ -115,7 +115,7 @@ class FusedGemm(GemmProduct):
 
 @lite_op("FULLY_CONNECTED")
 class FullyConnected(Dense):
-    rule = "Cuts the input into rows as long as the weights', and gives each one number for each feature."
+    rule = "Flattens the input to [rows, K]; weights of [N, K] then give [rows, N]."
 
     def shape(self, at: Operands) -> Shape:
         shape, (features, depth) = at.shape(0), ranked(at, self.WEIGHTS, "the weights", 2)

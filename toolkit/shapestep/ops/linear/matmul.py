@@ -19,12 +19,12 @@ class MatrixProduct(Op):
     """The shape rule of every op that multiplies as NumPy's `@` does, whatever else it does."""
 
     category = "layer"
-    rule = "Joins the left side's rows with the right side's columns; the axes before them broadcast."
+    rule = "[..., M, K] times [..., K, N] gives [..., M, N]; the leading axes broadcast."
     sides = (0, 1)
     """The inputs that are multiplied."""
 
     def order(self, side: int, rank: int) -> Sequence[int] | None:
-        """The order in which the axes of side 0 or 1 are read, unless it is their own."""
+        """The permutation applied to side 0 or 1 before multiplying, if any."""
         return None
 
     def _oriented(self, side: int, shape: Shape) -> Shape:

@@ -13,8 +13,8 @@ from shapestep_kernels import softmax as kernels
 from shapestep_kernels.arrays import Array
 
 
-class Competition(Op, ABC):
-    """An op in which the elements along some adjacent axes are weighed against each other."""
+class SoftmaxLike(Op, ABC):
+    """An op that normalizes over one axis, or over several adjacent ones, as softmax does."""
 
     category = "activation"
 
@@ -54,7 +54,7 @@ class Competition(Op, ABC):
 
 @lite_op("SOFTMAX")
 @onnx_op("Softmax")
-class Softmax(Competition):
+class Softmax(SoftmaxLike):
     @property
     def beta(self) -> float:
         """A factor on the input."""
@@ -66,19 +66,19 @@ class Softmax(Competition):
 
 @lite_op("LOG_SOFTMAX")
 @onnx_op("LogSoftmax")
-class LogSoftmax(Competition):
+class LogSoftmax(SoftmaxLike):
     def kernel(self, x: Array, axis: int, out: Array | None) -> Array:
         return kernels.log_softmax(x, axis, out=out)
 
 
 @onnx_op("Hardmax")
-class Hardmax(Competition):
+class Hardmax(SoftmaxLike):
     def kernel(self, x: Array, axis: int, out: Array | None) -> Array:
         return kernels.hardmax(x, axis)
 
 
 @microsoft_op("QLinearSoftmax")
-class QLinearSoftmax(Competition):
+class QLinearSoftmax(SoftmaxLike):
     @property
     def axis(self) -> int:
         return int(self.attr("axis", -1))

@@ -79,7 +79,7 @@ class EmbedLayerNorm(Op):
         return at.has(self.POSITION_IDS)
 
     def reals(self, at: RunContext, index: int, stored: Array) -> Array:
-        """What some elements of an input stand for."""
+        """Some elements of an input as floats, dequantized if need be."""
         return widened(stored)
 
     def _rows(self, at: RunContext, table: int, ids: Array) -> Array:

@@ -26,7 +26,7 @@ class Conversion(Op):
     rule = "Converts each element, so the shape stays."
 
     def quantization(self, at: Operands) -> Quantization | None:
-        """How the integer side stands for reals; None for TFLite's DEQUANTIZE of float16."""
+        """The quantization of the integer side; None for TFLite's DEQUANTIZE of float16."""
         raise NotImplementedError
 
     def target(self, at: Operands) -> DType:

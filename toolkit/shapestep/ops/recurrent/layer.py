@@ -12,7 +12,7 @@ class Recurrent(Op):
     category = "layer"
 
     def matrices(self) -> Sequence[int]:
-        """The inputs that each step of each sequence is multiplied with."""
+        """The inputs that are weight matrices, each used once per time step."""
         raise NotImplementedError
 
     def flops(self, inputs: Sequence[Shape | None], outputs: Sequence[Shape]) -> Dim:

@@ -80,7 +80,7 @@ class LiteLayer(LiteRecurrent):
     """A bidirectional layer's second input: both directions read it too, or else the backward one only."""
 
     def input_matrices(self, at: Operands, first: int) -> Sequence[int]:
-        """The matrices that an input meets, given where they begin."""
+        """The indices of the weight matrices for one input, given the first."""
         raise NotImplementedError
 
     def state_widths(self, at: Operands, direction: Direction) -> Sequence[Dim]:
@@ -103,7 +103,7 @@ class LiteLayer(LiteRecurrent):
         return [(aux if direction.reverse else 0, direction.weights)]
 
     def output_widths(self, at: Operands) -> list[Dim]:
-        """The last dim of each output, once the inputs are required to fit."""
+        """Require the inputs to fit each other, and return the last dim of each output."""
         at.require(at.rank(0) in (2, 3), "its input must have two or three axes")
         batch = at.shape(0)[1 if at.rank(0) == 3 and self.time_major else 0]
         widths = []

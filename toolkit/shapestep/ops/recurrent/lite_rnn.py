@@ -98,7 +98,7 @@ class CircleGru(Recurrent):
         return 1, 3
 
     def _roles(self, at: Operands) -> tuple[int, int]:
-        """Which matrix meets the input, and which the state.
+        """Which matrix multiplies the input, and which the state.
 
         ONE's kernels apply the second to the state, though their names for the two suggest the opposite.
         A file that follows the names is recognized if the widths give it away.

@@ -50,7 +50,7 @@ class _OnnxLayer(Recurrent):
         return _REVERSED[self.attr("direction", "forward")]
 
     def sizes(self, at: Operands) -> tuple[Dim, Dim, Dim]:
-        """The steps, the batch and the units, once everything is required to agree on them."""
+        """Require all inputs to agree on the steps, the batch and the units, and return those."""
         at.require(
             at.rank(0) == at.rank(_WEIGHTS) == at.rank(_RECURRENT) == 3, "X, W and R must have three axes"
         )
@@ -117,7 +117,7 @@ class _OnnxLayer(Recurrent):
         return outputs, tuple(np.where(ran, part, 0) for part in last)
 
     def _functions(self, direction: int) -> list[Function]:
-        """One direction's activations. The clip spares the third, which an LSTM applies to its memory."""
+        """One direction's activations. `clip` does not apply to the third, which acts on the cell state."""
         count, limit = len(self.default_activations), self.attr("clip", None)
         functions = activations_of(self, self.default_activations * len(self.directions))[direction * count :]
         return [after_clipping(function, limit) for function in functions[: min(count, 2)]] + functions[
@@ -173,7 +173,7 @@ class OnnxLstm(_OnnxLayer):
 
 @microsoft_op("DynamicQuantizeLSTM")
 class DynamicQuantizeLstm(OnnxLstm):
-    """Its 8-bit matrices are transposed. Whatever meets them is first quantized by its own range."""
+    """Its 8-bit matrices are transposed. Activations are quantized dynamically before each product."""
 
     _SCALE_OF: ClassVar = {_WEIGHTS: 8, _RECURRENT: 10}
 

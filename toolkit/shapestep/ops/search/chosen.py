@@ -1,4 +1,4 @@
-"""The elements that a mask picks, and those that differ from each other."""
+"""NonZero, Compress and Unique, whose output length depends on data."""
 
 from collections.abc import Sequence
 from typing import ClassVar

@@ -1,4 +1,4 @@
-"""Elements by their order: the best few, and the bucket that each falls in."""
+"""TopK and Bucketize."""
 
 from collections.abc import Sequence
 
@@ -11,24 +11,25 @@ from shapestep_kernels.arrays import Array, DType
 from shapestep_kernels.search import top_k
 
 
+@onnx_op("TopK")
 class TopK(Op):
-    """The `k` best elements along an axis, and their places."""
+    """The `k` largest or smallest elements along an axis, and their indices."""
 
     rule = "The searched axis shrinks to k."
 
     @property
     def largest(self) -> bool:
-        return True
+        return bool(self.attr("largest", 1))
 
     @property
     def index_type(self) -> DType:
         return np.dtype(np.int64)
 
     def axis(self, at: Operands) -> int:
-        return at.axis(-1, at.rank(0))
+        return at.axis(self.attr("axis", -1), at.rank(0))
 
     def k(self, at: Operands, length: Dim) -> Dim:
-        return count(at, 1, "k", at_most=length)
+        return count(at, 1, "k", at_most=length) if at.has(1) else int(self.attr("k"))
 
     def checked_k(self, at: Operands) -> Dim:
         length = at.shape(0)[self.axis(at)]
@@ -57,19 +58,6 @@ class TopK(Op):
 
     def run_quantized(self, at: RunContext) -> Outputs:
         return self.run(at)
-
-
-@onnx_op("TopK")
-class OnnxTopK(TopK):
-    @property
-    def largest(self) -> bool:
-        return bool(self.attr("largest", 1))
-
-    def axis(self, at: Operands) -> int:
-        return at.axis(self.attr("axis", -1), at.rank(0))
-
-    def k(self, at: Operands, length: Dim) -> Dim:
-        return super().k(at, length) if at.has(1) else int(self.attr("k"))
 
 
 @lite_op("TOPK_V2")

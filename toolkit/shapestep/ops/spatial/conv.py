@@ -1,6 +1,7 @@
 """The kinds `Conv` and `ConvTranspose`, and ONNX's ops of these kinds."""
 
 from collections.abc import Sequence
+from typing import ClassVar
 
 from shapestep.dims import Dim, eq, maximum
 from shapestep.ops.core.operands import Operands
@@ -18,7 +19,7 @@ class Conv(Convolution):
 class ConvTranspose(TransposedConvolution):
     """`conv_transpose(x, weights) + bias` on reals, followed by nothing but TFLite's fused activation."""
 
-    operand_names = ("input", "weight", "bias")
+    operand_names: ClassVar[Sequence[str]] = ("input", "weight", "bias")
 
 
 class OnnxConvolution(Convolution):
@@ -33,8 +34,9 @@ class OnnxConv(OnnxConvolution, Conv):
     pass
 
 
-@onnx_op("ConvTranspose")
-class OnnxConvTranspose(ConvTranspose):
+class ChannelsFirstTransposed(TransposedConvolution):
+    """The weights are `[input channels, output channels per group, ...]`, as in ONNX and torch."""
+
     output_channel_axis = 1
     input_channel_axis = 0
 
@@ -44,6 +46,14 @@ class OnnxConvTranspose(ConvTranspose):
         at.require(eq(taken % groups, 0), "the input channels must divide into the groups")
         return count * groups
 
+    def output_length(self, at: Operands, length: Dim, window: Window) -> Dim:
+        reach = window.reach(length)
+        at.require(reach >= 1, "the padding must leave some output")
+        return reach
+
+
+@onnx_op("ConvTranspose")
+class OnnxConvTranspose(ChannelsFirstTransposed, ConvTranspose):
     def windows(self, at: Operands) -> Sequence[Window]:
         """`output_padding` counts as negative padding at the end."""
         windows, lengths = _stated_windows(self, at), self.lengths(at)
@@ -65,11 +75,6 @@ class OnnxConvTranspose(ConvTranspose):
                 excess > -window.stride, "output_shape must be less than a stride beyond the last window"
             )
         return window.padded((maximum(excess, 0) + (mode != "SAME_UPPER")) // 2, excess - extra)
-
-    def output_length(self, at: Operands, length: Dim, window: Window) -> Dim:
-        reach = window.reach(length)
-        at.require(reach >= 1, "the padding must leave some output")
-        return reach
 
 
 def _stated_windows(op: Convolution, at: Operands) -> list[Window]:

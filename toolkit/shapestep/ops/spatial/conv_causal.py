@@ -11,7 +11,8 @@ from shapestep.ops.core.operands import Operands
 from shapestep.ops.core.registry import onnx_op
 from shapestep.ops.core.run_context import Outputs, RunContext
 from shapestep.ops.core.shape_context import ShapeContext
-from shapestep.ops.spatial.window import Window, numbers
+from shapestep.ops.layout.sizes import numbers
+from shapestep.ops.spatial.window import Window
 from shapestep_kernels.activations import swish
 from shapestep_kernels.convolution import conv_channels_first
 from shapestep_kernels.reduction import widened

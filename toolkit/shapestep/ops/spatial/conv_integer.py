@@ -21,7 +21,7 @@ _NO_OFFSET = np.zeros((), np.int32)
 class ConvInteger(OnnxConvolution):
     bias_input: ClassVar[int | None] = None
     zero_point_inputs = (2, 3)
-    """Those of the data and of the weights."""
+    """The zero points of the data and of the weights."""
 
     def dtype(self, at: ShapeContext, output: int) -> DType | None:
         return np.dtype(np.int32)

@@ -10,7 +10,8 @@ from shapestep.ops.core.fused import activated
 from shapestep.ops.core.operands import Operands
 from shapestep.ops.core.run_context import RunContext
 from shapestep.ops.core.shape_context import ShapeContext
-from shapestep.ops.spatial.window import Windowed, numbers
+from shapestep.ops.layout.sizes import numbers
+from shapestep.ops.spatial.window import Windowed
 from shapestep_kernels import convolution
 from shapestep_kernels.arrays import Array
 from shapestep_kernels.reduction import widened
@@ -21,7 +22,7 @@ class Convolution(Windowed):
     """Any convolution, integer and transposed ones included. Passes want `Conv` or `ConvTranspose`."""
 
     category = "layer"
-    rule = "Each spatial axis has as many elements as the window has places on it."
+    rule = "Each spatial axis becomes (length + padding - window) // stride + 1."
     weights_input: ClassVar[int] = 1
     bias_input: ClassVar[int | None] = 2
     output_channel_axis: ClassVar[int] = 0
@@ -95,9 +96,9 @@ class Convolution(Windowed):
 
 
 class TransposedConvolution(Convolution):
-    """Its windows lie on the output, and have one place for each element of the input."""
+    """The window slides over the output, with one position for each input element."""
 
-    rule = "Each spatial axis grows to the length that a window covers at one place for each input element."
+    rule = "Each spatial axis becomes (length - 1) * stride + window - padding."
 
     def flops(self, inputs: Sequence[Shape | None], outputs: Sequence[Shape]) -> Dim:
         return self._multiply_adds(inputs[self.data_input], inputs[self.weights_input]) * 2

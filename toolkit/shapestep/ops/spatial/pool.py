@@ -12,13 +12,13 @@ from shapestep.ops.core.operands import Operands
 from shapestep.ops.core.registry import lite_op, onnx_op
 from shapestep.ops.core.run_context import Outputs, RunContext
 from shapestep.ops.core.shape_context import ShapeContext
+from shapestep.ops.layout.sizes import numbers
 from shapestep.ops.spatial.window import (
     MUST_FIT,
     Window,
     Windowed,
     auto_pad,
     lite_windows,
-    numbers,
     onnx_padded,
     onnx_windows,
 )
@@ -32,7 +32,7 @@ class Pool(Windowed):
     """Reduces each window of each channel to one number."""
 
     category = "normalize"
-    rule = "Each spatial axis has as many elements as the window has places on it."
+    rule = "Each spatial axis becomes (length + padding - window) // stride + 1."
 
     @property
     def ceil_mode(self) -> bool:
@@ -51,6 +51,15 @@ class Pool(Windowed):
 
 
 class MaxPool(Pool):
+    """A second output, if there is one, holds the index of each maximum."""
+
+    def infer(self, at: ShapeContext) -> Sequence[Fact]:
+        shape = self.shape(at)
+        return [Fact(self.dtype(at, output), shape) for output in range(len(self.node.outputs))]
+
+    def dtype(self, at: ShapeContext, output: int) -> DType | None:
+        return np.dtype(np.int64) if output else super().dtype(at, output)
+
     def pooled(self, at: RunContext, x: Array) -> Array:
         return pooling.max_pool(x, self.slides(at), self.first_spatial_axis)
 
@@ -88,8 +97,7 @@ class OnnxPool(Pool):
         room, stride = window.room(length), window.stride
         at.require(room > -2 * stride, MUST_FIT)
         if self.ceil_mode and not auto_pad(self).startswith("SAME"):
-            # Round up, but drop a last window that would start in the padding at the end.
-            return (room + 2 * stride - 1 - maximum(window.pad_after + stride - window.span, 0)) // stride
+            return window.room_rounded_up(length) // stride + 1
         if stride == 1 or (isinstance(at, ShapeContext) and at.proves(room >= 0)):
             return window.places(length)
         # The division rounds toward zero, so a window too long by less than a stride still has one place.
@@ -106,13 +114,6 @@ class OnnxPool(Pool):
 
 @onnx_op("MaxPool")
 class OnnxMaxPool(OnnxPool, MaxPool):
-    def infer(self, at: ShapeContext) -> Sequence[Fact]:
-        shape = self.shape(at)
-        return [Fact(self.dtype(at, output), shape) for output in range(len(self.node.outputs))]
-
-    def dtype(self, at: ShapeContext, output: int) -> DType | None:
-        return np.dtype(np.int64) if output else at.fact(0).dtype
-
     def run(self, at: RunContext) -> Outputs:
         maxima = super().run(at)
         if len(self.node.results) == 1 and self.node.outputs[0] is not None:

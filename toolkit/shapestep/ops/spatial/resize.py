@@ -96,7 +96,7 @@ class Resize(Op):
         if 0 in shape:
             return np.empty(shape, x.dtype)
         at.require(x.size > 0, "an empty axis cannot grow")
-        # Shrink before growing; and grow the last axis, whose gathers are the slowest, while there is least.
+        # Shrink first. Then grow the last axis, the slowest to gather, while the array is still small.
         order = sorted(stretches, key=lambda axis: (1, -axis) if shape[axis] > x.shape[axis] else (0, axis))
         if self.mode == "nearest":
             for axis in order:

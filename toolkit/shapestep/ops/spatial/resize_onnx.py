@@ -39,7 +39,7 @@ class Target(NamedTuple):
 
 @onnx_op("Resize", since=11)
 class OnnxResize(Resize):
-    operand_names = ("input", "roi", "scales", "sizes")
+    operand_names: ClassVar[Sequence[str]] = ("input", "roi", "scales", "sizes")
     scales_input: ClassVar[int] = 2
     sizes_input: ClassVar[int] = 3
     tie_width = 1e-6  # As in onnxruntime: 7 to 2 puts an output at 3.4999998, which is meant as 3.5.

@@ -8,7 +8,8 @@ from shapestep.ops.core.operands import Operands
 from shapestep.ops.core.registry import onnx_op
 from shapestep.ops.core.run_context import RunContext
 from shapestep.ops.core.shape_context import ShapeContext
-from shapestep.ops.spatial.window import MUST_FIT, numbers, onnx_windows
+from shapestep.ops.layout.sizes import numbers
+from shapestep.ops.spatial.window import MUST_FIT, onnx_windows
 from shapestep_kernels.arrays import Array
 from shapestep_kernels.pooling import max_unpool
 from shapestep_kernels.windows import overlap_add
@@ -48,7 +49,7 @@ class Col2Im(Op):
 @onnx_op("MaxUnpool")
 class MaxUnpool(Op):
     category = "normalize"
-    rule = "The output has the listed shape, or else the least one that pools to the input's."
+    rule = "The output has the listed shape, or else the smallest one whose pooling has the input's shape."
 
     def _least_shape(self, at: Operands) -> Shape:
         batch, channels, *lengths = at.shape(0)

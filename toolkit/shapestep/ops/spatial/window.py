@@ -8,6 +8,7 @@ from shapestep.ops.core.op import Op
 from shapestep.ops.core.operands import Broken, Operands
 from shapestep.ops.core.run_context import RunContext
 from shapestep.ops.core.shape_context import ShapeContext
+from shapestep.ops.layout.sizes import numbers
 from shapestep_kernels.windows import Slide
 
 MUST_FIT = "the window must fit its input"
@@ -31,19 +32,23 @@ class Window(NamedTuple):
         """How far the window can move along a padded axis; negative if it does not fit."""
         return length + self.pad_before + self.pad_after - self.span
 
+    def room_rounded_up(self, length: Dim) -> Dim:
+        """`room` under `ceil_mode`: a last window may overhang, unless it would start in the end padding."""
+        return self.room(length) + self.stride - 1 - maximum(self.pad_after + self.stride - self.span, 0)
+
     def places(self, length: Dim) -> Dim:
         """How many times the window fits an axis, given that it does."""
         return self.room(length) // self.stride + 1
 
     def reach(self, places: Dim) -> Dim:
-        """The length that so many places cover, less the padding."""
+        """The unpadded length on which the window fits exactly this many times."""
         return (places - 1) * self.stride + self.span - self.pad_before - self.pad_after
 
     def padded(self, before: Dim, total: Dim) -> "Window":
         return Window(self.size, self.stride, self.dilation, before, total - before)
 
     def padded_same(self, length: Dim, *, odd_before: bool = False) -> "Window":
-        """SAME padding: as much as gives one place for each stride of the axis, half of it on either side."""
+        """SAME padding: enough for ceil(length / stride) outputs, split between both ends."""
         total = self.padded(0, 0).reach(ceil_div(length, self.stride)) - length
         return self.padded((maximum(total, 0) + odd_before) // 2, total)
 
@@ -114,13 +119,6 @@ class Windowed(Op):
         if len(set(fits)) == 1:
             return f"A {fits[0]}{' on each axis' if len(fits) > 1 else ''}."
         return " ".join(f"On axis {axis}, a {fit}." for axis, fit in enumerate(fits, self.first_spatial_axis))
-
-
-def numbers(dims: Sequence[Dim]) -> list[int]:
-    """Dims that were worked out during execution, when each of them is a number."""
-    sizes = [dim for dim in dims if isinstance(dim, int)]
-    assert len(sizes) == len(dims)
-    return sizes
 
 
 def onnx_windows(op: Op, sizes: Shape, rank: int) -> list[Window]:

@@ -1,4 +1,4 @@
-"""Layer, RMS, group, instance and batch normalization. Each parameter is optional."""
+"""ATen's layer, RMS, group, instance and batch normalization. Each parameter is optional."""
 
 import math
 from collections.abc import Sequence

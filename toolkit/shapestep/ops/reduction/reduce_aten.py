@@ -1,4 +1,4 @@
-"""Reductions, running sums, and searches along an axis."""
+"""ATen's reductions, cumulative sums and differences."""
 
 import functools
 from collections.abc import Sequence
@@ -6,41 +6,20 @@ from typing import ClassVar
 
 import numpy as np
 
-from shapestep.dims import Dim, Shape, maximum, total
-from shapestep.ops import Datum, Fact, Operands, Outputs, RunContext, ShapeContext
-from shapestep.ops.aten.base import BOOL, INDEX, Aten, aten_op, call_with, site_with
-from shapestep.ops.aten.promotion import converted, is_integral, promote
+from shapestep.dims import Shape, maximum, total
+from shapestep.ops import Datum, Fact, Operands, RunContext, ShapeContext
+from shapestep.ops.aten.base import BOOL, INDEX, Aten, aten_op
+from shapestep.ops.aten.promotion import Converting, promote
 from shapestep.ops.layout.sizes import same_shape
 from shapestep.ops.reduction import reduce
 from shapestep.ops.reduction.cumulative import CumProd, CumSum, Cumulative
-from shapestep.ops.search.ranking import TopK
 from shapestep_kernels import reduction
 from shapestep_kernels.arrays import Array, DType
 from shapestep_kernels.casts import cast
-from shapestep_kernels.search import top_k
-
-
-class Converting(Aten):
-    """Converts input 0 to the result's type before its kind sees it."""
-
-    widens_integers: ClassVar[bool] = False
-
-    def working_type(self, at: Operands) -> DType:
-        return self.stated_dtype(INDEX if self.widens_integers and is_integral(at.dtype(0)) else at.dtype(0))
-
-    def dtype(self, at: ShapeContext, output: int) -> DType | None:
-        return self.working_type(at)
-
-    def infer(self, at: ShapeContext) -> Sequence[Fact]:
-        source = converted(self, at, at.fact(0), self.working_type(at))
-        return super().infer(site_with(at, [source, *at.facts[1:]]))
-
-    def evaluate(self, at: RunContext) -> list[Datum]:
-        return super().evaluate(call_with(at, [cast(at.array(0), self.working_type(at)), *at.inputs[1:]]))
 
 
 class _Reduce(Aten, reduce.Reduce):
-    """Listing no axes reduces all."""
+    """An empty list of axes reduces over all of them."""
 
     needs_elements: ClassVar[bool] = False
 
@@ -58,7 +37,7 @@ class _Reduce(Aten, reduce.Reduce):
         return axes
 
     def dropped(self, at: RunContext, result: Array) -> Array:
-        """A result that has the reduced axes, as the node gives it."""
+        """Drop the reduced axes from a result, unless `keepdim` is set."""
         return np.asarray(result) if self.keepdims else np.asarray(result).squeeze(self.axes(at))
 
 
@@ -147,7 +126,7 @@ class VectorNorm(Converting, _Reduce):
 
 @aten_op("argmax argmin max.dim min.dim")
 class Extreme(_Reduce):
-    """The place of the extreme along one axis or among all elements, after the extreme itself if asked."""
+    """Gives the index of the extreme. `max.dim` and `min.dim` give its value first."""
 
     needs_elements = True
 
@@ -183,35 +162,6 @@ class AtenCumSum(_Running, CumSum):
 @aten_op("cumprod")
 class AtenCumProd(_Running, CumProd):
     pass
-
-
-@aten_op("topk")
-class AtenTopK(Aten, TopK):
-    @property
-    def largest(self) -> bool:
-        return bool(self.attr("largest", True))
-
-    def axis(self, at: Operands) -> int:
-        return self.dim(at, default=-1)
-
-    def k(self, at: Operands, length: Dim) -> Dim:
-        return super().k(at, length) if at.has(1) else int(self.attr("k"))
-
-
-@aten_op("sort sort.stable argsort argsort.stable")
-class Sort(Aten):
-    """Equal elements keep their order."""
-
-    def dtype(self, at: ShapeContext, output: int) -> DType:
-        return INDEX if output == len(self.node.outputs) - 1 else at.dtype(0)
-
-    def infer(self, at: ShapeContext) -> Sequence[Fact]:
-        return [Fact(self.dtype(at, output), at.shape(0)) for output in range(len(self.node.outputs))]
-
-    def run(self, at: RunContext) -> Outputs:
-        x, axis = at.array(0), self.dim(at, default=-1)
-        found = top_k(x, x.shape[axis], axis, largest=bool(self.attr("descending", False)))
-        return (found[0], found[1].astype(INDEX, copy=False))[-len(self.node.outputs) :]
 
 
 @aten_op("diff")

@@ -8,10 +8,10 @@ import numpy as np
 from shapestep.dims import Dim, Shape, floor, to_real
 from shapestep.ops import Operands, RunContext, ShapeContext
 from shapestep.ops.aten.base import Aten, aten_op
-from shapestep.ops.aten.spatial import spatial_rank
 from shapestep.ops.layout.sizes import Sizes, named, numbers
 from shapestep.ops.spatial.resize import Resize
 from shapestep.ops.spatial.sampling import GridSample
+from shapestep.ops.spatial.window_aten import spatial_rank
 from shapestep_kernels.arrays import Array
 from shapestep_kernels.resize import Stretch
 

@@ -1,18 +1,15 @@
-"""Functions of one tensor, activations, and conversions."""
+"""ATen's functions of one tensor, and its activations."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 
 from shapestep.dims import Shape, eq, trunc
-from shapestep.ir import Node
-from shapestep.ops import Fact, Op, Operands, Outputs, RunContext, ShapeContext
-from shapestep.ops.aten.arithmetic import adapt
-from shapestep.ops.aten.base import BOOL, Aten, aten_op, python_op
-from shapestep.ops.aten.promotion import Promoting
-from shapestep.ops.aten.signal import real_type
-from shapestep.ops.elementwise import Cast, Identity, Unary, activations, functions, logic
+from shapestep.ops import Operands, RunContext, ShapeContext
+from shapestep.ops.aten.base import BOOL, Aten, aten_op
+from shapestep.ops.aten.promotion import Promoting, adapt, real_type
+from shapestep.ops.elementwise import Unary, activations, functions, logic
 from shapestep.ops.layout.sizes import same
 from shapestep_kernels import activations as kernels
 from shapestep_kernels.arrays import Array, DType
@@ -121,77 +118,3 @@ class Glu(Aten):
     def run(self, at: RunContext) -> Array:
         x, gate = np.split(widened(at.array(0)), 2, self.dim(at, default=-1))
         return cast(x * kernels.sigmoid(gate), at.dtype(0))
-
-
-@aten_op("to.dtype to.device to.dtype_layout to.other _to_copy type_as")
-class AtenCast(Aten, Cast):
-    def target(self, at: Operands) -> DType:
-        return self.stated_dtype(at.dtype(1 if at.has(1) else 0))
-
-    def run(self, at: RunContext) -> Array:
-        return cast(at.array(0), self.target(at), saturate=False)
-
-
-@aten_op("view.dtype")
-class Reinterpret(Aten):
-    rule = "Reads the same bytes as another type, which rescales the last axis."
-
-    def dtype(self, at: ShapeContext, output: int) -> DType | None:
-        return self.stated_dtype(at.dtype(0))
-
-    def shape(self, at: ShapeContext) -> Shape:
-        shape, before, after = at.shape(0), at.dtype(0).itemsize, self.stated_dtype(at.dtype(0)).itemsize
-        if before == after:
-            return shape
-        at.require(
-            eq(shape[-1] * before % after, 0), "the last axis must hold whole elements of the new type"
-        )
-        return (*shape[:-1], shape[-1] * before // after)
-
-    def run(self, at: RunContext) -> Array:
-        return np.asarray(at.array(0), order="C").view(self.stated_dtype(at.dtype(0)))
-
-
-@python_op("math.trunc torch.sym_int torch.sym_float")
-class NumberCast(Cast):
-    def target(self, at: Operands) -> DType:
-        return np.dtype(np.float64 if self.node.op.endswith("float") else np.int64)
-
-
-@python_op("_operator.pos")
-@aten_op(
-    "alias clone contiguous detach detach_ lift_fresh lift_fresh_copy alias_copy resolve_conj resolve_neg"
-)
-class AtenIdentity(Identity):
-    pass
-
-
-@aten_op("native_dropout")
-@aten_op("dropout feature_dropout", in_place=True)
-class AtenDropout(Aten):
-    """Out of training it is an `Identity`, unless it also gives a mask."""
-
-    rule = "The output and the mask have the shape of the input."
-
-    @classmethod
-    def serving(cls, node: Node) -> type[Op]:
-        return AtenIdentity if len(node.outputs) == 1 and not _dropped_share(node) else cls
-
-    @property
-    def is_pure(self) -> bool:
-        return not _dropped_share(self.node)
-
-    def infer(self, at: ShapeContext) -> Sequence[Fact]:
-        return [Fact(at.dtype(0), at.shape(0)), Fact(BOOL, at.shape(0))][: len(self.node.outputs)]
-
-    def run(self, at: RunContext) -> Outputs:
-        x, share = at.array(0), _dropped_share(self.node)
-        if not share:
-            return x, np.ones(x.shape, bool)
-        drawn = (*x.shape[:2], *[1] * (x.ndim - 2)) if self.name == "feature_dropout" else x.shape
-        kept = np.asarray(at.machine.rng.random(drawn) >= share)
-        return np.where(kept, x / (1 - share or 1), 0).astype(x.dtype), kept
-
-
-def _dropped_share(node: Node) -> Any:
-    return node.attrs.get("p", 0) if node.attrs.get("train", True) else 0

@@ -1,4 +1,4 @@
-"""Tensors made from sizes and numbers."""
+"""ATen's factory functions: fills, ranges and random draws."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -8,7 +8,7 @@ import numpy as np
 from shapestep.dims import Dim, Shape, all_of, any_of
 from shapestep.formats.pt2.arguments import Operand
 from shapestep.ops import Fact, Operands, RunContext, ShapeContext
-from shapestep.ops.aten.base import BOOL, FLOAT, INDEX, Aten, aten_op, site_with
+from shapestep.ops.aten.base import BOOL, FLOAT, INDEX, Aten, aten_op, with_facts
 from shapestep.ops.aten.promotion import converted
 from shapestep.ops.core.scalars import scalar
 from shapestep.ops.creation.fill import Fill
@@ -81,7 +81,7 @@ class Full(_Factory, Fill):
     def formula(self, at: ShapeContext) -> Dim | None:
         if (index := self.slot(self._argument)) is None:
             return super().formula(at)
-        return scalar(site_with(at, [converted(self, at, at.fact(index), self.result_type(at))]), 0)
+        return scalar(with_facts(at, [converted(self, at, at.fact(index), self.result_type(at))]), 0)
 
     def explain(self, at: ShapeContext) -> str:
         return self.rule
@@ -144,7 +144,7 @@ class Arange(_Factory):
         facts = [
             at.fact(x.index) if isinstance(x, Operand) else Fact.of(np.asarray(x)) for x in self._bounds()
         ]
-        return site_with(at, [converted(self, at, fact, self._working_type(at)) for fact in facts])
+        return with_facts(at, [converted(self, at, fact, self._working_type(at)) for fact in facts])
 
     def infer(self, at: ShapeContext) -> Sequence[Fact]:
         [fact] = _Towards(self.node, self.module).infer(self._with_bounds(at))
