@@ -1,6 +1,7 @@
 """ATen's convolutions."""
 
 from collections.abc import Sequence
+from typing import ClassVar
 
 from shapestep.dims import Dim, Shape
 from shapestep.ir import Node
@@ -49,6 +50,8 @@ class AtenConv(_Convolution, Conv):
 
 
 class AtenTransposedConvolution(_Convolution, ChannelsFirstTransposed):
+    renamed: ClassVar = {"group": "groups"}
+
     def windows(self, at: Operands) -> Sequence[Window]:
         pairs = zip(super().windows(at), self.each(at, "output_padding", 0))
         return [window._replace(pad_after=window.pad_after - extra) for window, extra in pairs]
