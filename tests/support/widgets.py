@@ -47,7 +47,7 @@ def save(model, path):
 
 
 class Browser:
-    """Talks to a hub as a widget's script does, through JSON."""
+    """Talks to a server as a widget's script does, through JSON."""
 
     def __init__(self, server: Server):
         self.server, self.state, self.messages = server, {}, []

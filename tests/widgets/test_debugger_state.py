@@ -7,6 +7,7 @@ import weakref
 import pytest
 
 import shapestep
+from shapestep.draw import render
 from shapestep.examples import EXAMPLES
 from shapestep_widgets.panels.loading import complete_path
 from shapestep_widgets.server import Server
@@ -152,6 +153,28 @@ def test_cancelling_stops_the_running_job_and_leaves_the_session_usable():
     browser.do("move", how="forward")
     assert next(m for m in browser.messages if m.get("id") == "slow")["error"]["cancelled"]
     assert (session.phase, session.position) == ("shapes", 1)
+
+
+def test_a_cell_moves_the_session_while_a_picture_is_laid_out(monkeypatch):
+    browser = opened(looping())
+    session, has_begun, has_moved = browser.server.view_state.session, threading.Event(), threading.Event()
+
+    def slow_render(view, **options):
+        has_begun.set()
+        assert has_moved.wait(60)
+        return render(view, **options)
+
+    monkeypatch.setattr("shapestep_widgets.scene.render", slow_render)
+    browser.server.receive(browser.connection, {"id": 0, "command": "set_sizes", "args": {"dims": {"n": 3}}})
+    assert has_begun.wait(60)
+    session.break_on("op", "Abs")
+    session.go(position=3)
+    has_moved.set()
+    browser.server.worker.wait()
+    drawn = next(message for message in browser.messages if message.get("id") == 0)
+    assert "error" not in drawn
+    assert drawn["state"]["inspector"]["step"]["title"] == "Inputs"
+    assert (browser.state["timeline"]["position"], len(browser.state["breakpoints"]["set"])) == (3, 2)
 
 
 def test_a_large_graph_gets_a_small_first_picture():

@@ -14,7 +14,7 @@ from shapestep.ir.diff import Diff, diff_graphs
 from shapestep.ir.matching import match_graphs
 from shapestep.ops import Fact
 from shapestep.rewriting import RewriteLog
-from shapestep.session import ExecutionStep, InferStep, PassStep, RewriteStep, Session, Step
+from shapestep.session import ExecutionStep, InferStep, PassStep, RewriteStep, SessionView, Step
 from shapestep_widgets.scene import Scene
 
 Mode: TypeAlias = Literal["unified", "split", "graph"]
@@ -48,7 +48,7 @@ class OtherModel:
 
 
 class Canvas:
-    def __init__(self, session: Session) -> None:
+    def __init__(self, session: SessionView) -> None:
         self.session = session
         self.follows = True
         self.folds_arithmetic = False
@@ -151,7 +151,7 @@ class Canvas:
             return None
         if isinstance(step, InferStep):
             return step.trace
-        # Each turn of a loop has its own shapes, and they all appear in the turn's first step.
+        # Each iteration of a loop has its own shapes, and its first step already knows them all.
         return (self.session.stack[-2], step.scope) if isinstance(step, ExecutionStep) else step
 
     def _diff_scene(

@@ -44,7 +44,7 @@ class Panel(anywidget.AnyWidget):
     """In pixels; 0 leaves it to the panel."""
 
     def __init__(self, server: Server, name: str) -> None:
-        super().__init__(_panel=name, _snapshot_class=f"ss-still-{secrets.token_hex(6)}")
+        super().__init__(_panel=name, _snapshot_class=f"ss-snapshot-{secrets.token_hex(6)}")
         self._server = server
         self._connection = Connection(PANELS.get(name, tuple(SECTIONS)), self.send)
         self._shown = DisplayHandle()
@@ -63,13 +63,11 @@ class Panel(anywidget.AnyWidget):
             self._server.receive(self._connection, request)
 
     def _snapshot(self) -> HTML:
-        return HTML(
-            snapshot_html(
-                self._server.view_state,
-                self._snapshot_class,
-                with_picture="picture" in self._connection.sections,
+        with_picture = "picture" in self._connection.sections
+        with self._server.reading():
+            return HTML(
+                snapshot_html(self._server.view_state, self._snapshot_class, with_picture=with_picture)
             )
-        )
 
     def _ipython_display_(self) -> None:
         # Two outputs, because a host that has lost the widget shows an error and no other type of its bundle.
@@ -95,7 +93,7 @@ class Debugger(Panel):
     @property
     def model(self) -> Model:
         """The model at the sizes that are set, and among the passes as rewritten up to this step."""
-        session = self.session
+        session = self.session.snapshot()
         if not session.rewrites_done:
             return Model(session.inputs)
         return Model(session.inputs.settled(session.log.module_after(session.rewrites_done)))
@@ -113,30 +111,30 @@ class Debugger(Panel):
 
     def select(self, node: str) -> None:
         """Show a node in the graph and the inspector, by its name or its result's."""
-        with self._view_state.changing() as view_state:
-            view_state.reveal(view_state.session.node(node))
+        with self._server.changing():
+            self._view_state.reveal(self.session.node(node))
 
     def why(self, tensor: str, axis: int) -> None:
         """Light up the chain of nodes that made a dim."""
-        with self._view_state.changing() as view_state:
-            questions.why(view_state, tensor, axis)
+        with self._server.changing():
+            questions.why(self._view_state, tensor, axis)
 
     def watch(self, tensor: str | None) -> None:
         """Keep a tensor in the Tensors tab. With None, that tab follows the step again."""
-        with self._view_state.changing() as view_state:
-            viewers.pin_tensor(view_state, tensor)
+        with self._server.changing():
+            viewers.pin_tensor(self._view_state, tensor)
 
     def diff(self, other: formats.Source | Model | None) -> None:
         """Show what differs in another model. With None, go back to the graph."""
-        with self._view_state.changing() as view_state:
-            graph.show_other(view_state, None if other is None else _as_model(other).infer())
+        with self._server.changing():
+            graph.show_other(self._view_state, None if other is None else _as_model(other).infer())
 
     def as_code(self) -> str:
         """Python that opens a debugger at this step, with these sizes, passes and breakpoints."""
         return as_code(self.session)
 
     def close(self) -> None:
-        """Remove the debugger and its panels from the page, and let go of the model."""
+        """Remove the debugger and its panels from the page, and release the model."""
         if self.comm is not None:
             for panel in self._panels:
                 panel.close()

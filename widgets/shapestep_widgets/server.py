@@ -1,4 +1,4 @@
-"""Between one workbench and the widgets that show it: commands come in, and changed sections go out.
+"""Between one view state and the widgets that show it: commands come in, and changed sections go out.
 
 A request is `{"id", "command", "args"}`. Its answer is `{"id", "result" or "error", "state"}`, where `state`
 holds the sections that differ from what that widget was last sent. Everything is JSON text.
@@ -7,9 +7,10 @@ holds the sections that differ from what that widget was last sent. Everything i
 from __future__ import annotations
 
 import base64
+import threading
 import traceback
-from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from shapestep import Model
@@ -24,7 +25,7 @@ from shapestep_widgets.worker import Worker
 
 @dataclass(eq=False)
 class Connection:
-    """One widget's line to the hub."""
+    """One widget's line to the server."""
 
     sections: Sequence[str]
     send: Callable[[Json], None]
@@ -39,14 +40,32 @@ class Server:
         self.connections: list[Connection] = []
         self.view_state: ViewState | None = None
         self._is_stale = False
+        self._lock = threading.RLock()
+        """Guards the view state. The session has its own, so a layout never keeps a cell from moving it."""
         self.open(session)
 
     def open(self, session: Session | None) -> None:
-        """Put another session on the bench, or none, and let go of the old one."""
-        with self._lock():
+        """Show another session, or none, and release the old one."""
+        with self.changing():
             if self.view_state:
                 self.view_state.close()
-            self.view_state = ViewState(session, self.worker.progress, self.refresh) if session else None
+            self.view_state = (
+                ViewState(session, self.worker.progress, self._session_changed) if session else None
+            )
+
+    @contextmanager
+    def reading(self) -> Iterator[None]:
+        """Hold the view state, up to date with its session."""
+        with self._lock:
+            if self.view_state:
+                self.view_state.catch_up()
+            yield
+
+    @contextmanager
+    def changing(self) -> Iterator[None]:
+        """As `reading`, for a change from a cell, of which the widgets must be told."""
+        with self.reading():
+            yield
         self.refresh()
 
     def close(self) -> None:
@@ -58,7 +77,7 @@ class Server:
         """Bring the widgets up to date soon. Many changes in a row cost one update."""
         if not self._is_stale and any(connection.sent is not None for connection in self.connections):
             self._is_stale = True
-            self.worker.submit(self._catch_up)
+            self.worker.submit(self._publish_if_stale)
 
     def receive(self, connection: Connection, request: Json) -> None:
         if request["command"] == "cancel":
@@ -68,7 +87,7 @@ class Server:
 
     def _serve(self, connection: Connection, request: Json) -> None:
         reply: Json = {"id": request["id"]}
-        with self._lock():
+        with self.reading():
             self._is_stale = True  # The reply will carry whatever the command changes.
             try:
                 reply["result"] = self._run(connection, request["command"], request.get("args", {}))
@@ -95,9 +114,9 @@ class Server:
             case "load":
                 self.open(loading.open_session(progress=self.worker.progress, **args))
             case "load_reduced" if (
-                self.view_state and self.view_state.outcome and self.view_state.outcome.reduction
+                self.view_state and self.view_state.diagnosis and self.view_state.diagnosis.reduction
             ):
-                self._open_reduced(self.view_state.outcome.reduction)
+                self._open_reduced(self.view_state.diagnosis.reduction)
             case "unload":
                 self.open(None)
             case "choose_signature" if self.view_state:
@@ -117,13 +136,13 @@ class Server:
         session.go(*reduction.finding.step)
         self.open(session)
 
-    def _catch_up(self) -> None:
+    def _publish_if_stale(self) -> None:
         if self._is_stale:
             self._publish({})
 
     def _publish(self, replies: dict[Connection, Json]) -> None:
-        with self._lock():
-            self._is_stale = False
+        self._is_stale = False
+        with self.reading():
             state: Json = {}
             for connection in list(self.connections):
                 if connection.sent is None:
@@ -149,8 +168,15 @@ class Server:
         for connection in self.connections:
             connection.send({"progress": {"task": task, "done": done, "total": total}})
 
-    def _lock(self) -> AbstractContextManager[object]:
-        return self.view_state.session.lock if self.view_state else nullcontext()
+    def _session_changed(self) -> None:
+        """If another thread is drawing, it keeps its snapshot, and the refresh catches up afterwards."""
+        if self._lock.acquire(blocking=False):
+            try:
+                if self.view_state:
+                    self.view_state.catch_up()
+            finally:
+                self._lock.release()
+        self.refresh()
 
 
 def _described(error: Exception) -> Json:

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias, TypeVar
 
@@ -15,7 +14,7 @@ from shapestep.ir import Node, Value
 from shapestep.progress import Progress, unwatched
 from shapestep.report.reduction import Reduction
 from shapestep.rewriting import Pass
-from shapestep.session import Phase, Session
+from shapestep.session import Phase, Session, SessionView
 from shapestep_widgets.canvas import Canvas
 from shapestep_widgets.scene import Scene
 
@@ -36,7 +35,7 @@ class Answer:
     is_bad: bool = False
     lit: Sequence[Value] = ()
     """The values to light up in the graph."""
-    again: Callable[[], Answer] | None = None
+    again: Callable[[SessionView], Answer] | None = None
     """Asks the same at other sizes. An answer without it is dropped when they change."""
 
 
@@ -51,19 +50,18 @@ class Diagnosis:
 
 
 class ViewState:
-    def __init__(
-        self, session: Session, progress: Progress = unwatched, changed: Callable[[], None] = lambda: None
-    ) -> None:
-        self.session = session
+    """Commands act on `session`. Panels draw from `now`, a snapshot of it that no other thread can move."""
+
+    def __init__(self, session: Session, progress: Progress, changed: Callable[[], None]) -> None:
+        self.session, self.now = session, session.snapshot()
         self.progress = session.progress = progress
-        self.changed = changed
-        self.canvas = Canvas(session)
+        self.canvas = Canvas(self.now)
         self.selected: Node | Value | None = None
         """What the inspector shows in place of the step's own node, until the next move."""
         self.pinned: Value | None = None
         """The tensor on view, if it does not follow the selection."""
         self.answer: Answer | None = None
-        self.outcome: Diagnosis | None = None
+        self.diagnosis: Diagnosis | None = None
         self.sample_rate: int | None = None
         self.pass_order: list[Pass] = []
         """Remembers where the passes that are switched off belong."""
@@ -71,8 +69,7 @@ class ViewState:
         self.reveals = 0
         """Counts the requests to scroll the selection into view."""
         self._memos: dict[str, tuple[object, Any]] = {}
-        self._seen = (session.phase, session.path), session.inference
-        self._stop_observing = session.observe(self._follow_session)
+        self._stop_observing = session.observe(changed)
 
     def close(self) -> None:
         self._stop_observing()
@@ -84,11 +81,11 @@ class ViewState:
 
     @property
     def subject(self) -> Node | Value | None:
-        return self.selected or self.session.step.node
+        return self.selected or self.now.step.node
 
     def node(self, node_id: int) -> Node:
         """The node that the browser means, as the picture has it if it is there."""
-        graphs = (*self.scene.graphs, self.session.module.graph)
+        graphs = (*self.scene.graphs, self.now.module.graph)
         found = next((node for graph in graphs for node in graph.all_nodes() if node.id == node_id), None)
         if found is None:
             raise UsageError("That node is not in the graph at this step.")
@@ -101,13 +98,6 @@ class ViewState:
         self.selected = self.canvas.focus = node
         self.reveals += 1
 
-    @contextmanager
-    def changing(self) -> Iterator[ViewState]:
-        """For changes that come from a cell, after which the widgets must be told."""
-        with self.session.lock:
-            yield self
-        self.changed()
-
     def memo(self, name: str, key: object, compute: Callable[[], T]) -> T:
         """The last result under this name, if its key is still the same."""
         if name not in self._memos or self._memos[name][0] != key:
@@ -119,14 +109,16 @@ class ViewState:
         """A number that changes when the key does, which tells the browser to ask again."""
         return self.memo(f"{name} stamp", key, _stamps.__next__)
 
-    def _follow_session(self) -> None:
-        session = self.session
-        (place, inference), self._seen = self._seen, ((session.phase, session.path), session.inference)
+    def catch_up(self) -> None:
+        """Take a new snapshot of the session, and drop what held only for the old one."""
+        place, inference = (self.now.phase, self.now.path), self.now.inference
+        session = self.now = self.canvas.session = self.session.snapshot()
         if place != (session.phase, session.path):
             self.selected = self.answer = None
             self.places[session.phase] = session.path
             self.canvas.follow_step()
         if inference is not session.inference and self.answer:
             again, self.answer = self.answer.again, None
-            self.answer = again() if again and session.inputs.patterns == inference.inputs.patterns else None
-        self.changed()
+            self.answer = (
+                again(session) if again and session.inputs.patterns == inference.inputs.patterns else None
+            )

@@ -180,10 +180,10 @@ d = shapestep.debug({path.name!r}); d.session.set_passes(dawdle); d""")
 
 def test_a_saved_notebook_has_a_picture_of_the_last_step(lab):
     widget = lab.run(YOLO + "d")
-    still = lab.page.locator("[class*='ss-still-']")
+    snapshot = lab.page.locator("[class*='ss-snapshot-']")
     press(widget, "To the end")
-    expect(still).to_contain_text("Shapes, step 48")
-    expect(still).to_be_hidden()
+    expect(snapshot).to_contain_text("Shapes, step 48")
+    expect(snapshot).to_be_hidden()
     lab.command("docmanager:save")
     (cell,) = json.loads((lab.folder / "test.ipynb").read_text())["cells"]
     markup = "".join(cell["outputs"][-1]["data"]["text/html"])

@@ -3,7 +3,7 @@
 - From a graph or a diff to a `view`: `graphs` and `diff_views`. They fold with `outline`, `arithmetic` and
   `folding`, join boxes with `wiring`, and take their words from `labels`.
 - From a view to SVG: `metrics`, `layout` (which runs Graphviz through `engine`) and `svg`.
-- What users get: `still` for notebooks, `optimization` and `plot`, with the HTML of `pages`.
+- What users get: `snapshot` for notebooks, `optimization` and `plot`, with the HTML of `pages`.
 """
 
 from shapestep.draw.diff_views import Side, diff_view

@@ -5,6 +5,7 @@ from shapestep.session.run_steps import ExecutionStep
 from shapestep.session.script import as_code, source_of
 from shapestep.session.session import Session
 from shapestep.session.steps import PHASES, InferStep, Landmark, PassStep, Phase, RewriteStep, Step
+from shapestep.session.view import SessionView
 
 __all__ = [
     "PHASES",
@@ -17,6 +18,7 @@ __all__ = [
     "Phase",
     "RewriteStep",
     "Session",
+    "SessionView",
     "Step",
     "as_code",
     "source_of",

@@ -67,7 +67,7 @@ def _makes_bad_number(step: ExecutionStep) -> bool:
 def _loses_shape(step: InferStep) -> bool:
     made = {name for name, symbol in step.inference.data_symbols.items() if symbol.node is step.node}
     dims = (dim for value in step.node.results for dim in step.fact(value).shape or ())
-    if made and any(symbols_of(dim) & made for dim in dims):  # A loop's count of turns may stay inside it.
+    if made and any(symbols_of(dim) & made for dim in dims):  # A loop's trip count may stay inside it.
         return True
     had_ranks = all(step.fact(v).shape is not None or step.fact(v).sequence for v in step.node.reads)
     return had_ranks and step.inferred.lacking is not None

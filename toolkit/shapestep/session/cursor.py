@@ -60,7 +60,7 @@ class Cursor:
         return self.outside() if len(self.path) > 1 else None
 
     def past_group(self) -> Cursor | None:
-        """The end of this pass, or the start of the next turn or branch; else just the next step."""
+        """The end of this pass, or the start of the next iteration or branch; else just the next step."""
         cursor = self.neighbour(1)
         while cursor and len(cursor.path) == len(self.path) and self._is_in_group(cursor.step):
             following = cursor.neighbour(1)

@@ -16,7 +16,7 @@ from shapestep.session.steps import Step
 
 
 class ExecutionStep(Step):
-    """One node runs, in the main graph or in one turn of a subgraph."""
+    """One node runs, in the main graph or in one iteration of a subgraph."""
 
     @property
     def cost(self) -> NodeCost | None:
@@ -105,7 +105,7 @@ class InnerRunStep(ExecutionStep):
         return [InnerRunStep(self, inner) for inner in self.recorded.inner]
 
     def fact(self, value: Value) -> Fact:
-        """In one turn every shape is a number, so this is the real tensor's shape."""
+        """In one iteration every shape is a number, so this is the real tensor's shape."""
         datum = self.recorded.data.get(value)
         if isinstance(datum, np.ndarray):
             return Fact(datum.dtype, datum.shape)

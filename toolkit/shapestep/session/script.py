@@ -6,7 +6,7 @@ from shapestep import examples
 from shapestep.ir import Module
 from shapestep.passes import DEFAULT_PASSES, PASSES
 from shapestep.session.breakpoints import Breakpoint
-from shapestep.session.session import Session
+from shapestep.session.view import SessionView
 
 
 def source_of(module: Module) -> str | None:
@@ -16,7 +16,7 @@ def source_of(module: Module) -> str | None:
     return examples.PREFIX + name if name else str(module.path.absolute()) if module.path else None
 
 
-def notebook_of(session: Session, source: str | None = None) -> dict[str, Any]:
+def notebook_of(session: SessionView, source: str | None = None) -> dict[str, Any]:
     """A notebook whose one cell opens the debugger where this session is."""
     cell = {"cell_type": "code", "id": "debug", "execution_count": None, "source": as_code(session, source)}
     kernel = {"name": "python3", "display_name": "Python 3", "language": "python"}
@@ -28,7 +28,7 @@ def notebook_of(session: Session, source: str | None = None) -> dict[str, Any]:
     }
 
 
-def as_code(session: Session, source: str | None = None) -> str:
+def as_code(session: SessionView, source: str | None = None) -> str:
     """Text from the model goes in as Python literals only. What code cannot hold is named in a comment."""
     module = session.module
     signature = f", signature={module.signature!r}" if len(module.signatures) > 1 else ""
@@ -56,7 +56,7 @@ def as_code(session: Session, source: str | None = None) -> str:
     return "\n".join([*lines, "debugger"])
 
 
-def _pass_lines(session: Session) -> list[str]:
+def _pass_lines(session: SessionView) -> list[str]:
     options = session.pass_options
     arguments = []
     if options.passes != DEFAULT_PASSES:
@@ -73,7 +73,7 @@ def _pass_lines(session: Session) -> list[str]:
     return [f"session.set_passes({', '.join(arguments)})"] if arguments else []
 
 
-def _run_lines(session: Session) -> list[str]:
+def _run_lines(session: SessionView) -> list[str]:
     options, alias_of = session.run_options, session.module.alias_of
     files = {alias_of(value): name for value, name in options.feeds.files.items()}
     arguments = [*([repr(files)] if files else []), *([f"seed={options.seed}"] if options.seed else [])]

@@ -9,107 +9,36 @@ from itertools import chain
 
 from numpy.typing import ArrayLike
 
-from shapestep.errors import RunError, ShapeError, unknown_name
-from shapestep.execute import Feeds, FeedsLike, Stepper, gather_feeds, supplied_values
-from shapestep.infer import DimLike, Inference, Inputs, ShapeLike, infer
-from shapestep.ir import Module, Node, Value
-from shapestep.ops import Datum
+from shapestep.errors import unknown_name
+from shapestep.execute import Feeds, FeedsLike, gather_feeds, supplied_values
+from shapestep.infer import DimLike, Inference, Inputs, ShapeLike
+from shapestep.ir import Node
 from shapestep.passes import PASSES, PassChoice, choose_passes
 from shapestep.progress import Progress, unwatched
-from shapestep.rewriting import Rewrite, RewriteLog, RuleOutcome, Verification, ask_passes, verify
+from shapestep.rewriting import Rewrite, Verification, verify
 from shapestep.session.breakpoints import Breakpoint, BreakpointKind
 from shapestep.session.cursor import Cursor
-from shapestep.session.locking import locked
-from shapestep.session.run_steps import ExecutionStep
 from shapestep.session.steps import PHASES, PassStep, Phase, RewriteStep, Step
-from shapestep.session.timelines import PassesTimeline, RunTimeline, Timeline
+from shapestep.session.view import SessionState, SessionView, locked
 from shapestep.session.work import PassOptions, RunOptions, Work
 
 
-class Session:
+class Session(SessionView):
     """One timeline through inference, the passes and a run, with a cursor on it.
 
     Every move returns the step that it lands on. If a call fails or is interrupted, nothing has changed.
+    The session alone owns its state: each call takes its private lock and replaces the state whole.
     """
 
     def __init__(self, inference: Inference) -> None:
-        self.progress: Progress = unwatched
-        """Told how long work is getting on, and able to cancel it."""
-        self.lock = threading.RLock()
-        """Held during every move and change, since a widget works in a thread beside the notebook's cells."""
-        self.breakpoints: tuple[Breakpoint, ...] = (Breakpoint("error"),)
-        self.stopped_by: Breakpoint | None = None
-        """The breakpoint at which the last move stopped, if it did."""
+        work = Work(inference)
+        cursor = Cursor.at("shapes", work.timeline("shapes", unwatched), [0])
+        super().__init__(SessionState(work, cursor), threading.RLock(), unwatched)
         self._observers: list[Callable[[], None]] = []
-        self._work = Work(inference)
-        self._cursor = self._cursor_in(self._work, "shapes", [0])
-        self._detour: tuple[Cursor, Cursor] | None = None
-        """Where an invalid size took the user, and from where, so that a valid one takes them back."""
 
-    # Where we are
-
-    @property
-    def inference(self) -> Inference:
-        return self._work.inference
-
-    @property
-    def inputs(self) -> Inputs:
-        return self.inference.inputs
-
-    @property
-    def module(self) -> Module:
-        return self.inference.module
-
-    @property
-    def pass_options(self) -> PassOptions:
-        return self._work.pass_options
-
-    @property
-    def run_options(self) -> RunOptions:
-        return self._work.run_options
-
-    @property
-    def phase(self) -> Phase:
-        return self._cursor.phase
-
-    @property
-    def step(self) -> Step:
-        return self._cursor.step
-
-    @property
-    def stack(self) -> tuple[Step, ...]:
-        """The step in the main graph, then the one in each subgraph that has been entered."""
-        return self._cursor.stack
-
-    @property
-    def path(self) -> tuple[int, ...]:
-        """The position of each step of the stack."""
-        return self._cursor.path
-
-    @property
-    def position(self) -> int:
-        return self._cursor.path[-1]
-
-    @property
-    def length(self) -> int:
-        """The number of steps at this level."""
-        return self._cursor.length
-
-    @property
-    def rewrites_done(self) -> int:
-        """How many rewrites lie behind the cursor; none outside the passes."""
-        step = self.step
-        if isinstance(step, RewriteStep | PassStep):
-            return step.index + 1 if isinstance(step, RewriteStep) else step.sweep.stop
-        return len(self.log.rewrites) if self.phase == "passes" and self.position else 0
-
-    @locked
-    def timeline(self, phase: Phase) -> Timeline:
-        return self._work.timeline(phase, self._report)
-
-    def has_worked_on(self, phase: Phase) -> bool:
-        """Whether asking about a phase costs nothing any more."""
-        return phase in self._work.timelines
+    def snapshot(self) -> SessionView:
+        """The session as it is now. Later moves and changes, from any thread, do not show in it."""
+        return SessionView(self._state, self._lock, self._report)
 
     def observe(self, observer: Callable[[], None]) -> Callable[[], None]:
         """Call `observer` after every change, until the returned function is called."""
@@ -144,6 +73,7 @@ class Session:
         inner = start.moved_to(position - 1).onwards(1, lambda step: node in _nodes_inside(step.node))
         return self._land(next(c for c in inner if c.step.node in (node, holder) or c.step.failure))
 
+    @locked
     def go_to_rewrite(self, rewrite: Rewrite) -> Step:
         return self.go("passes", self._position_of(rewrite))
 
@@ -168,7 +98,7 @@ class Session:
 
     @locked
     def over(self) -> Step:
-        """Over a whole pass, or over one turn of a loop; elsewhere one step."""
+        """Over a whole pass, or over one iteration of a loop; elsewhere one step."""
         return self._land(self._cursor.past_group() or self._next_phase(1))
 
     @locked
@@ -189,6 +119,7 @@ class Session:
 
     # Breakpoints
 
+    @locked
     def break_on(self, kind: BreakpointKind, target: str | None = None) -> Breakpoint:
         """Stop at a named "node", "op" or "pass", or at any "error", "nan", "lost" or "changed" shape."""
         point = Breakpoint(kind, target)
@@ -202,9 +133,9 @@ class Session:
         self.set_breakpoints([*self.breakpoints, point])
         return point
 
+    @locked
     def set_breakpoints(self, breakpoints: Iterable[Breakpoint]) -> None:
-        self.breakpoints = tuple(dict.fromkeys(breakpoints))
-        self._notify()
+        self._commit(replace(self._state, breakpoints=tuple(dict.fromkeys(breakpoints))))
 
     # Changing what is debugged
 
@@ -221,7 +152,7 @@ class Session:
 
     @locked
     def set_inputs(self, inputs: Inputs) -> Step:
-        """Look at other sizes. Feeds and replaced tensors that no longer fit are let go."""
+        """Look at other sizes. Feeds and replaced tensors that no longer fit are dropped."""
         options = replace(self.run_options, feeds=self._feeds_that_fit(inputs), supplied={})
         return self._switch(self._work.with_inputs(inputs, options, self._report))
 
@@ -262,46 +193,6 @@ class Session:
         options = PassOptions(tuple(choose_passes(passes)), frozenset(skip), stop_after)
         return self._switch(self._work.with_pass_options(options))
 
-    # Questions
-
-    def node(self, name: str | Node) -> Node:
-        """A node by its name or its result's, in the graph on view or else in the model as loaded."""
-        if isinstance(name, Node):
-            return name
-        nodes = [*self.step.graph.nodes, *self.module.graph.all_nodes()]
-        by_name = {value.name: node for node in reversed(nodes) for value in node.results}
-        by_name.update({node.name: node for node in reversed(nodes)})
-        if name not in by_name:
-            raise unknown_name("node", name, dict.fromkeys(node.name for node in nodes))
-        return by_name[name]
-
-    @locked
-    def tensor(self, name: str | Value) -> Datum:
-        """The contents of any tensor in this session's run. It runs as far as that takes."""
-        step = self.step
-        if isinstance(step, ExecutionStep):
-            local = step.graph.values.get(name) if isinstance(name, str) else name
-            return step.datum(local or self.inference.value(name))
-        return self.stepper.datum(self.inference.value(name))
-
-    @property
-    def stepper(self) -> Stepper:
-        timeline = self.timeline("run")
-        if not isinstance(timeline, RunTimeline):
-            raise RunError(timeline.step(0).reason)
-        return timeline.stepper
-
-    @property
-    def log(self) -> RewriteLog:
-        timeline = self.timeline("passes")
-        if not isinstance(timeline, PassesTimeline):
-            raise ShapeError(timeline.step(0).reason)
-        return timeline.log
-
-    def story_of(self, node: str | Node) -> list[tuple[str, Rewrite]]:
-        """The rewrites that "made", "changed" or "removed" a node."""
-        return list(self.log.story_of(self.node(node)))
-
     @locked
     def verify(self, *, tolerance: float | None = None) -> Verification:
         """As `Optimization.verify`. If a rewrite changes a result, the cursor goes to it."""
@@ -310,24 +201,7 @@ class Session:
             self.go_to_rewrite(result.fault.rewrite)
         return result
 
-    @locked
-    def why_not(self, node: str | Node, passes: PassChoice = None) -> list[RuleOutcome]:
-        """What each rule makes of a node, in the graph as it is at this step."""
-        inference, wanted = self.inference, self.node(node)
-        if self.rewrites_done:
-            module = self.log.module_after(self.rewrites_done)
-            inference = infer(module, self.inputs.settled(module), self._report)
-        current = next((each for each in inference.module.graph.all_nodes() if each.id == wanted.id), wanted)
-        chosen = self.pass_options.passes if passes is None else choose_passes(passes)
-        return list(ask_passes(inference, current, chosen))
-
-    def __repr__(self) -> str:
-        return f"{self.phase} {self.position}/{self.length - 1}  {self.step!r}"
-
     # Internals
-
-    def _report(self, task: str, done: int, total: int) -> None:
-        self.progress(task, done, total)
 
     def _cursor_in(self, work: Work, phase: Phase, path: Sequence[int]) -> Cursor:
         timeline = work.timeline(phase, self._report)
@@ -348,15 +222,15 @@ class Session:
         return self._cursor_in(self._work, PHASES[index], [0 if direction > 0 else -1])
 
     def _hits(self, point: Breakpoint, cursor: Cursor) -> bool:
-        if point.kind == "pass":  # Only at the first rewrite of the pass's turn.
+        if point.kind == "pass":  # Only at the first rewrite of the pass's sweep.
             before = cursor.neighbour(-1)
             return point.stops_at(cursor.step) and not (before and point.stops_at(before.step))
         return point.stops_at(cursor.step)
 
     def _switch(self, work: Work) -> Step:
         """Move to new work, at the same place in it."""
-        was_led_here = self._detour is not None and self._detour[0] is self._cursor
-        place = self._detour[1] if self._detour and was_led_here else self._cursor
+        detour = self._state.detour
+        place = detour[1] if detour and detour[0] is self._cursor else self._cursor
         failing = next(iter(work.inference.errors), None) if work.inference is not self.inference else None
         if failing is None:
             cursor, detour = self._cursor_in(work, place.phase, _same_place(place, work, self._report)), None
@@ -364,17 +238,17 @@ class Session:
             position = failing.node and work.timeline("shapes", self._report).position_of(failing.node)
             cursor = self._cursor_in(work, "shapes", [position if isinstance(position, int) else 0])
             detour = (cursor, place)
-        self._work, self._detour = work, detour
-        return self._land(cursor)
+        return self._commit(replace(self._state, work=work, cursor=cursor, stopped_by=None, detour=detour))
 
     def _land(self, cursor: Cursor, stopped_by: Breakpoint | None = None) -> Step:
-        self._cursor, self.stopped_by = cursor, stopped_by
-        self._notify()
-        return cursor.step
+        return self._commit(replace(self._state, cursor=cursor, stopped_by=stopped_by))
 
-    def _notify(self) -> None:
+    def _commit(self, state: SessionState) -> Step:
+        """The only place where the state changes."""
+        self._state = state
         for observer in list(self._observers):
             observer()
+        return state.cursor.step
 
 
 def _same_place(place: Cursor, work: Work, progress: Progress) -> Sequence[int]:

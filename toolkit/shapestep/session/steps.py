@@ -44,7 +44,7 @@ class Step:
 
     @property
     def scope(self) -> str:
-        """Which branch or turn of the enclosing node this is; empty in the main graph."""
+        """Which branch or iteration of the enclosing node this is; empty in the main graph."""
         return ""
 
     @property
@@ -197,7 +197,7 @@ class RewriteStep(Step):
 
 @dataclass(eq=False, repr=False)
 class PassStep(Step):
-    """A pass has finished a turn. Its diff covers all the rewrites of that turn."""
+    """A pass has finished a sweep over the graph. Its diff covers all the rewrites of that sweep."""
 
     log: RewriteLog
     sweep: Sweep

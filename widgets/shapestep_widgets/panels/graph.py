@@ -6,7 +6,7 @@ from shapestep.draw import render
 from shapestep.execute import InputFile
 from shapestep.infer import Inference, infer
 from shapestep.ir import Node
-from shapestep.session import Session
+from shapestep.session import SessionView
 from shapestep.text import printable, shorten
 from shapestep_widgets.canvas import Metric, Mode, OtherModel
 from shapestep_widgets.panels import heat
@@ -29,7 +29,7 @@ def describe_picture(view_state: ViewState) -> Json:
 
 
 def describe_marks(view_state: ViewState) -> Json:
-    session, canvas, scene = view_state.session, view_state.canvas, view_state.scene
+    session, canvas, scene = view_state.now, view_state.canvas, view_state.scene
     step, is_walking = session.step, session.phase != "passes" and not scene.is_diff
     failing = [step.node] if step.failure else []
     failing += [error.node for error in session.inference.errors] if is_walking else []
@@ -51,7 +51,7 @@ def describe_marks(view_state: ViewState) -> Json:
     }
 
 
-def _stops(session: Session, scene: Scene) -> list[str]:
+def _stops(session: SessionView, scene: Scene) -> list[str]:
     points = [point for point in session.breakpoints if point.kind in ("node", "op")]
     boxes = scene.boxes.values() if points else ()
     return [box.id for box in boxes if any(point.names(node) for node in box.nodes for point in points)]
@@ -59,7 +59,7 @@ def _stops(session: Session, scene: Scene) -> list[str]:
 
 def _lit(view_state: ViewState) -> Json:
     scene, values = view_state.scene, set(view_state.answer.lit if view_state.answer else ())
-    producers = view_state.session.module.graph.producers
+    producers = view_state.now.module.graph.producers
     boxes = {box for value in values if (box := scene.box_of(producers.get(value, value)))}
     edges = [edge for view in scene.views for edge in view.edges if not values.isdisjoint(edge.values)]
     return {"lit": sorted(boxes), "lit_edges": [[e.source, e.target] for e in edges if e.target in boxes]}
@@ -87,7 +87,7 @@ def reveal(view_state: ViewState, node: int) -> None:
 
 def search(view_state: ViewState, text: str) -> Json:
     """The nodes whose op, name or results hold every word of the text, exact names and ops first."""
-    words, graphs = text.lower().split(), (*view_state.scene.graphs, view_state.session.module.graph)
+    words, graphs = text.lower().split(), (*view_state.scene.graphs, view_state.now.module.graph)
 
     def index() -> list[tuple[Node, str]]:
         nodes = {node.id: node for graph in graphs for node in graph.all_nodes()}.values()
@@ -130,7 +130,7 @@ def set_baseline(view_state: ViewState, here: bool) -> None:
 
 def colour_by(view_state: ViewState, metric: Metric | None) -> None:
     if metric == "time":
-        view_state.session.stepper.run_through(len(view_state.session.module.graph.nodes) - 1)
+        view_state.now.run_all()
     view_state.canvas.heat = metric
 
 
@@ -142,7 +142,7 @@ def diff_with(view_state: ViewState, source: str | InputFile | None) -> None:
 
 def show_other(view_state: ViewState, other: Inference | None) -> None:
     canvas = view_state.canvas
-    canvas.other = OtherModel(other, view_state.session.inference) if other else None
+    canvas.other = OtherModel(other, view_state.now.inference) if other else None
     canvas.mode = "unified" if canvas.mode == "graph" else canvas.mode
     view_state.selected = None
 

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from shapestep.dims import substitute, total
 from shapestep.execute import NodeCost, Runner, bytes_of, bytes_text, flops_of
 from shapestep.infer.failures import sizes_text
-from shapestep.session import Session
+from shapestep.session import SessionView
 from shapestep_widgets.canvas import Metric
 from shapestep_widgets.panels.phases import started_stepper
 from shapestep_widgets.scene import Scene
@@ -15,7 +15,7 @@ from shapestep_widgets.view_state import Json, ViewState
 
 
 def describe(view_state: ViewState) -> Json | None:
-    session, metric, scene = view_state.session, view_state.canvas.heat, view_state.scene
+    session, metric, scene = view_state.now, view_state.canvas.heat, view_state.scene
     if metric is None:
         return None
     if scene.graphs != (session.module.graph,):
@@ -29,7 +29,7 @@ def describe(view_state: ViewState) -> Json | None:
     )
 
 
-def _predicted(session: Session, metric: Metric) -> tuple[dict[int, float], str]:
+def _predicted(session: SessionView, metric: Metric) -> tuple[dict[int, float], str]:
     """What formulas say of each node at the sizes of the run, and a note on those sizes."""
     if metric == "time":
         return {}, ""

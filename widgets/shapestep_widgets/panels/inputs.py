@@ -11,7 +11,7 @@ from shapestep.errors import UsageError
 from shapestep.execute import Feeds, InputFile
 from shapestep.infer import Inference, Requirement
 from shapestep.ir import Value
-from shapestep.session import Session
+from shapestep.session import SessionView
 from shapestep.text import printable
 from shapestep_widgets.panels.phases import started_stepper
 from shapestep_widgets.view_state import Json, ViewState
@@ -27,7 +27,7 @@ _USUAL_ENDS = {"(?i)batch": 16, "(?i)height|width|^[HW]$": 512, "": 128}
 
 
 def describe(view_state: ViewState) -> Json:
-    session = view_state.session
+    session = view_state.now
     key = (session.inference, session.run_options, view_state.sample_rate)
     stepper = started_stepper(session) if session.phase == "run" else None
     return {
@@ -36,7 +36,7 @@ def describe(view_state: ViewState) -> Json:
     }
 
 
-def _described(session: Session, named_rate: int | None) -> Json:
+def _described(session: SessionView, named_rate: int | None) -> Json:
     inference, inputs, feeds = session.inference, session.inputs, session.run_options.feeds
     free = inference.symbolic
     return {
@@ -87,7 +87,7 @@ def _track(valid: SizeSet, size: int, usual: int) -> Json:
     return {"end": end, "cell": width, "stops": stops}
 
 
-def _rate_of(session: Session, name: str, named_rate: int | None) -> int | None:
+def _rate_of(session: SessionView, name: str, named_rate: int | None) -> int | None:
     """The sample rate, if a symbol counts samples of audio."""
     for value, rate in session.run_options.feeds.sample_rates.items():
         dynamic = [dim for dim in session.inputs.patterns[value.name] or () if symbols_of(dim)]

@@ -14,7 +14,7 @@ from shapestep.infer import Trace, reason_for
 from shapestep.ir import Node, Value
 from shapestep.ir.literals import literal_text
 from shapestep.ops import Basis, operand_name
-from shapestep.session import ExecutionStep, InferStep, RewriteStep, Session
+from shapestep.session import ExecutionStep, InferStep, RewriteStep, SessionView
 from shapestep.text import TOOLTIP, printable, shorten
 from shapestep_widgets.panels.phases import started_stepper
 from shapestep_widgets.panels.problems import fixes_for
@@ -36,9 +36,9 @@ def describe(view_state: ViewState) -> Json:
     else:
         groups = {"Inputs": [("", v) for v in graph.inputs], "Outputs": [("", v) for v in graph.outputs]}
     return {
-        "step": _step(view_state.session),
+        "step": _step(view_state.now),
         "is_selection": view_state.selected is not None
-        and view_state.selected is not view_state.session.step.node,
+        and view_state.selected is not view_state.now.step.node,
         "answer": answer
         and {"title": answer.title, "summary": answer.summary, "rows": answer.rows, "is_bad": answer.is_bad},
         "node": _node(view_state, subject, tensors) if isinstance(subject, Node) else None,
@@ -47,7 +47,7 @@ def describe(view_state: ViewState) -> Json:
     }
 
 
-def _step(session: Session) -> Json:
+def _step(session: SessionView) -> Json:
     step, point = session.step, session.stopped_by
     error = next((e for e in session.inference.errors if e.message == step.failure), None)
     card: Json = {
@@ -68,7 +68,7 @@ def _step(session: Session) -> Json:
 
 
 def _node(view_state: ViewState, node: Node, tensors: _Tensors) -> Json:
-    session = view_state.session
+    session = view_state.now
     step = session.step
     trace: Trace = step.trace if isinstance(step, InferStep) else session.inference.trace
     inferred = trace.step_of.get(node)
@@ -102,7 +102,7 @@ class _Tensors:
     """Describes tensors as formulas with their values, and remembers which abbreviations it has used."""
 
     def __init__(self, view_state: ViewState) -> None:
-        session = view_state.session
+        session = view_state.now
         self._session, self._fact = session, view_state.scene.fact
         self._free = session.inference.symbolic
         self._names = self._free.abbreviations
@@ -164,7 +164,7 @@ class _Tensors:
         stepper = self._stepper
         if not (stepper and self._free.data_symbols and value in stepper.plan.graph.producers):
             return None
-        datum = stepper.datum(value) if stepper.has_run(value) else None
+        datum = self._session.tensor(value) if stepper.has_run(value) else None
         return datum.shape if isinstance(datum, np.ndarray) else None
 
     def _dim(self, formula: Scalar, size: Scalar) -> Json:

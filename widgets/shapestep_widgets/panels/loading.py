@@ -26,7 +26,7 @@ def describe(view_state: ViewState | None) -> Json:
     ]
     if view_state is None:
         return {"examples": offered}
-    module = view_state.session.module
+    module = view_state.now.module
     return {
         "examples": offered,
         "stamp": view_state.stamp("model", module),

@@ -12,7 +12,7 @@ from shapestep_widgets.view_state import Json, ViewState
 
 
 def describe(view_state: ViewState) -> Json:
-    session, log = view_state.session, finished_log(view_state.session)
+    session, log = view_state.now, finished_log(view_state.now)
     step, options = session.step, session.pass_options
     return {
         **view_state.memo("passes", (options, log, [*listed(view_state)]), lambda: _tally(view_state, log)),
@@ -27,7 +27,7 @@ def _tally(view_state: ViewState, log: RewriteLog | None) -> Json:
     for rewrite in log.rewrites if log else ():
         rewrites[rewrite.pass_name] += 1
         deltas[rewrite.pass_name] += rewrite.node_delta
-    chosen = view_state.session.pass_options.passes
+    chosen = view_state.now.pass_options.passes
     entries = [
         {
             "name": each.name,
@@ -43,7 +43,7 @@ def _tally(view_state: ViewState, log: RewriteLog | None) -> Json:
 
 def listed(view_state: ViewState) -> list[Pass]:
     """The chosen passes in their order, with the others where they last were."""
-    chosen = list(dict.fromkeys(view_state.session.pass_options.passes))
+    chosen = list(dict.fromkeys(view_state.now.pass_options.passes))
     if [each for each in view_state.pass_order if each in chosen] != chosen or not view_state.pass_order:
         view_state.pass_order = list(dict.fromkeys([*chosen, *PASSES.values()]))
     return view_state.pass_order

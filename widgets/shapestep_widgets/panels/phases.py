@@ -2,15 +2,15 @@
 
 from shapestep.execute import Stepper
 from shapestep.rewriting import RewriteLog
-from shapestep.session import Session
+from shapestep.session import SessionView
 from shapestep.session.timelines import PassesTimeline, RunTimeline
 
 
-def finished_log(session: Session) -> RewriteLog | None:
+def finished_log(session: SessionView) -> RewriteLog | None:
     timeline = session.timeline("passes") if session.has_worked_on("passes") else None
     return timeline.log if isinstance(timeline, PassesTimeline) else None
 
 
-def started_stepper(session: Session) -> Stepper | None:
+def started_stepper(session: SessionView) -> Stepper | None:
     timeline = session.timeline("run") if session.has_worked_on("run") else None
     return timeline.stepper if isinstance(timeline, RunTimeline) else None

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from shapestep.infer import Diagnostic
-from shapestep.session import Phase, Session
+from shapestep.session import Phase, SessionView
 from shapestep_widgets.panels.phases import finished_log, started_stepper
 from shapestep_widgets.view_state import Json, ViewState
 
@@ -13,7 +13,7 @@ MOST_LISTED = 100
 
 
 def describe(view_state: ViewState) -> Json:
-    found = [*_problems(view_state.session)]
+    found = [*_problems(view_state.now)]
     found.sort(key=lambda problem: problem[1].severity != "error")
     return {
         "total": len(found),
@@ -37,7 +37,7 @@ def fixes_for(problem: Diagnostic) -> list[dict[str, int]]:
     return [] if not lower else [lower] if lower == upper else [lower, upper]
 
 
-def _problems(session: Session) -> Iterator[tuple[Phase, Diagnostic]]:
+def _problems(session: SessionView) -> Iterator[tuple[Phase, Diagnostic]]:
     inference = session.inference
     yield from (("shapes", problem) for problem in inference.diagnostics)
     if (log := finished_log(session)) and log.failure:

@@ -1,4 +1,4 @@
-"""The questions that a user can put. Each leaves its answer on the workbench."""
+"""The questions that a user can put. Each leaves its answer in the view state."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from shapestep.errors import ShapeError
 from shapestep.infer import infer
 from shapestep.ir import Node, Value
 from shapestep.rewriting import Pass, Rewrite, ask_passes
-from shapestep.session import Session
+from shapestep.session import SessionView
 from shapestep.text import counted, printable, shorten
 from shapestep_widgets.panels.passes import pass_named
 from shapestep_widgets.view_state import Answer, Json, ViewState
@@ -18,10 +18,10 @@ MOST_ASKED, MOST_DECLINED = 12, 3
 
 
 def why(view_state: ViewState, tensor: str, axis: int) -> None:
-    view_state.answer = _chain(view_state.session, view_state.session.inference.value(tensor), axis)
+    view_state.answer = _chain(view_state.now, view_state.now.inference.value(tensor), axis)
 
 
-def _chain(session: Session, value: Value, axis: int) -> Answer:
+def _chain(session: SessionView, value: Value, axis: int) -> Answer:
     explanation = session.inference.why(value, axis)
     telling = iter([link for link in explanation.links if link.changes or link is explanation.links[-1]])
     rows: list[Json] = []
@@ -39,7 +39,7 @@ def _chain(session: Session, value: Value, axis: int) -> Answer:
         f"Why axis {axis} of {shorten(session.module.alias_of(value), 40)}?",
         rows,
         lit=[link.slot.value for link in explanation.links],
-        again=lambda: _chain(session, value, axis),
+        again=lambda later: _chain(later, value, axis),
     )
 
 
@@ -49,7 +49,7 @@ def _row_for(node: Node) -> Json:
 
 def why_not(view_state: ViewState, node: int) -> None:
     """Which rewrites touch a node, and what each rule makes of it as it is now."""
-    session, wanted = view_state.session, view_state.node(node)
+    session, wanted = view_state.now, view_state.node(node)
     rows: list[Json] = []
     with suppress(ShapeError):
         rows += [_rewrite_row(verb, rewrite) for verb, rewrite in session.story_of(wanted)]
@@ -85,7 +85,7 @@ def explain_pass(view_state: ViewState, name: str) -> None:
 
 def _left_alone(view_state: ViewState, wanted: Pass) -> list[Json]:
     """A few of the reasons for which the pass declines nodes of the optimized graph."""
-    session = view_state.session
+    session = view_state.now
     log, module = session.log, session.log.module_after()
     final = view_state.memo(
         "final", log, lambda: infer(module, session.inputs.settled(module), view_state.progress)

@@ -17,7 +17,7 @@ ITSELF, PASSES, OTHER = "itself", "passes", "other"
 
 
 def describe(view_state: ViewState) -> Json:
-    other, outcome, module = view_state.canvas.other, view_state.outcome, view_state.session.module
+    other, outcome, module = view_state.canvas.other, view_state.diagnosis, view_state.now.module
     runtimes = [name for name, runtime in RUNTIMES.items() if module.format in runtime.formats]
     return {
         "choices": {
@@ -27,7 +27,7 @@ def describe(view_state: ViewState) -> Json:
             ITSELF: "A shape or run error",
         },
         "suggested": ITSELF
-        if view_state.session.inference.errors
+        if view_state.now.inference.errors
         else OTHER
         if other
         else [*runtimes, PASSES][0],
@@ -44,7 +44,7 @@ def describe(view_state: ViewState) -> Json:
 
 def _test(view_state: ViewState, against: str) -> dict[str, Any]:
     """The arguments that name a failure to `Model.compare`, `reduce` and `report`."""
-    session, other = view_state.session, view_state.canvas.other
+    session, other = view_state.now, view_state.canvas.other
     options = session.run_options
     feeds = {value.name: datum for value, datum in options.feeds.data.items()}
     shared = {"feeds": feeds or None, "seed": options.seed, "progress": view_state.progress}
@@ -60,21 +60,21 @@ def _test(view_state: ViewState, against: str) -> dict[str, Any]:
 def compare(view_state: ViewState, against: str) -> None:
     if against == PASSES:
         verification = view_state.session.verify()
-        view_state.outcome = Diagnosis(repr(verification), not verification.ok)
+        view_state.diagnosis = Diagnosis(repr(verification), not verification.ok)
     else:
         comparison = Model(view_state.session.inputs).compare(**_test(view_state, against))
-        view_state.outcome = Diagnosis(repr(comparison), not comparison.ok, comparison.finding)
+        view_state.diagnosis = Diagnosis(repr(comparison), not comparison.ok, comparison.finding)
 
 
 def reduce(view_state: ViewState, against: str) -> None:
-    reduction = Model(view_state.session.inputs).reduce(**_test(view_state, against))
-    view_state.outcome = Diagnosis(repr(reduction), is_bad=True, reduction=reduction)
+    reduction = Model(view_state.now.inputs).reduce(**_test(view_state, against))
+    view_state.diagnosis = Diagnosis(repr(reduction), is_bad=True, reduction=reduction)
 
 
 def go_to_finding(view_state: ViewState) -> None:
     """To the sizes and the step at which the last comparison saw a difference."""
     session = view_state.session
-    if finding := view_state.outcome and view_state.outcome.finding:
+    if finding := view_state.diagnosis and view_state.diagnosis.finding:
         sizes = {name: size for name, size in finding.sizes.items() if name in session.inputs.free_symbols}
         session.override(dims=sizes)
         session.go(*finding.step)
@@ -83,24 +83,22 @@ def go_to_finding(view_state: ViewState) -> None:
 
 def write_report(view_state: ViewState, against: str, private: bool) -> Json:
     """The report as text that the browser saves. After a reduction, it is of the reduced model."""
-    reduction = view_state.outcome and view_state.outcome.reduction
+    reduction = view_state.diagnosis and view_state.diagnosis.reduction
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "shapestep-report.zip")
         if reduction:
             reduction.report(path, private=private, progress=view_state.progress)
         else:
-            report = Model(view_state.session.inputs).report(
-                path, private=private, **_test(view_state, against)
-            )
+            report = Model(view_state.now.inputs).report(path, private=private, **_test(view_state, against))
             if report.finding is None:
-                view_state.outcome = Diagnosis(
+                view_state.diagnosis = Diagnosis(
                     "Nothing fails in that way, and the report says so.", is_bad=False
                 )
         return {"name": path.name, "base64": base64.b64encode(path.read_bytes()).decode()}
 
 
 def forget_outcome(view_state: ViewState) -> None:
-    view_state.outcome = None
+    view_state.diagnosis = None
 
 
 COMMANDS = (compare, reduce, go_to_finding, write_report, forget_outcome)

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Literal
 
 from shapestep.ir import Node
-from shapestep.session import Breakpoint, BreakpointKind, PassStep, Phase, Session, as_code
+from shapestep.session import Breakpoint, BreakpointKind, PassStep, Phase, SessionView, as_code
 from shapestep.text import printable
 from shapestep_widgets.view_state import Json, ViewState
 
@@ -14,7 +14,7 @@ MOST_TICKS = 200
 
 
 def describe(view_state: ViewState) -> Json:
-    session = view_state.session
+    session = view_state.now
     step = session.step
     level = session.stack[-2] if len(session.path) > 1 else session.timeline(session.phase)
     return {
@@ -30,7 +30,7 @@ def describe(view_state: ViewState) -> Json:
     }
 
 
-def _ticks(session: Session) -> list[Json]:
+def _ticks(session: SessionView) -> list[Json]:
     """Marks on the scrubber: where a turn or a pass ends, and where something fails."""
     if len(session.path) > 1:
         steps = session.stack[-2].children
@@ -44,9 +44,9 @@ def _ticks(session: Session) -> list[Json]:
 
 
 def describe_breakpoints(view_state: ViewState) -> Json:
-    graph = view_state.session.module.graph
+    graph = view_state.now.module.graph
     return {
-        "set": [{"kind": point.kind, "target": point.target} for point in view_state.session.breakpoints],
+        "set": [{"kind": point.kind, "target": point.target} for point in view_state.now.breakpoints],
         "ops": view_state.memo("ops", graph, lambda: sorted({node.op for node in graph.all_nodes()})),
     }
 
@@ -103,12 +103,12 @@ def break_here(view_state: ViewState) -> None:
 
 
 def go_here(view_state: ViewState) -> None:
-    if isinstance(view_state.selected, Node) and view_state.selected in view_state.session.step.graph.nodes:
+    if isinstance(view_state.selected, Node) and view_state.selected in view_state.now.step.graph.nodes:
         go_to_node(view_state, view_state.selected.id)
 
 
 def code(view_state: ViewState) -> str:
-    return as_code(view_state.session)
+    return as_code(view_state.now)
 
 
 COMMANDS = (move, go, enter, go_up, go_to_node, toggle_breakpoint, break_here, go_here, code)

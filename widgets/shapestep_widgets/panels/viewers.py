@@ -11,7 +11,7 @@ from shapestep_widgets.view_state import Json, ViewState
 
 
 def describe(view_state: ViewState) -> Json:
-    session, value = view_state.session, _on_view(view_state)
+    session, value = view_state.now, _on_view(view_state)
     turn = (session.stack[-2], session.step.scope) if len(session.path) > 1 else None
     return {
         "tensor": value and value.name,
@@ -22,14 +22,14 @@ def describe(view_state: ViewState) -> Json:
 
 
 def _on_view(view_state: ViewState) -> Value | None:
-    subject, graph = view_state.pinned or view_state.subject, view_state.session.module.graph
+    subject, graph = view_state.pinned or view_state.subject, view_state.now.module.graph
     if isinstance(subject, Value):
         return subject
     return next(iter(subject.results if isinstance(subject, Node) else (*graph.inputs, *graph.outputs)), None)
 
 
 def tensor(view_state: ViewState, request: Json) -> Json:
-    session, value = view_state.session, _on_view(view_state)
+    session, value = view_state.now, _on_view(view_state)
     if value is None:
         raise UsageError("This node has no result. Select another.")
     is_in_turn = isinstance(session.step, ExecutionStep) and value.name in session.step.graph.values
@@ -43,15 +43,16 @@ def tensor(view_state: ViewState, request: Json) -> Json:
 
 def pin_tensor(view_state: ViewState, name: str | None) -> None:
     """Keep a tensor on view, or with None go back to following the selection."""
-    graphs = (*view_state.scene.graphs, view_state.session.module.graph)
+    graphs = (*view_state.scene.graphs, view_state.now.module.graph)
     known = (graph.values[name] for graph in graphs if name in graph.values) if name is not None else ()
     view_state.pinned = (
-        None if name is None else next(iter(known), None) or view_state.session.inference.value(name)
+        None if name is None else next(iter(known), None) or view_state.now.inference.value(name)
     )
 
 
 def sizes(view_state: ViewState, request: Json) -> Json:
-    return describe_sizes(view_state.session, request)
+    now = view_state.now
+    return view_state.memo("sizes", (now.inference, request), lambda: describe_sizes(now, request))
 
 
 COMMANDS = (tensor, pin_tensor, sizes)

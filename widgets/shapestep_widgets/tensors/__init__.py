@@ -8,7 +8,7 @@ import numpy as np
 
 from shapestep.execute import describe_datum
 from shapestep.ir import Graph, Quantization, Value
-from shapestep.session import Session
+from shapestep.session import SessionView
 from shapestep_kernels.affine import dequantize
 from shapestep_kernels.arrays import Array
 from shapestep_widgets.tensors import views
@@ -20,7 +20,7 @@ _FEW = 32
 _SHORTEST_SOUND = 1000
 
 
-def describe_tensor(session: Session, name: str, request: Mapping[str, Any]) -> dict[str, Any]:
+def describe_tensor(session: SessionView, name: str, request: Mapping[str, Any]) -> dict[str, Any]:
     """The request holds the viewer's controls. Those set for another tensor, or out of range, are let go.
 
     They are `item` of a sequence, `raw`, `view`, the axes shown as `rows` and `columns`, an `index` on
@@ -155,6 +155,6 @@ def _quantization_text(how: Quantization) -> str:
     return f"real = {number_text(float(how.scale.flat[0]))} × {steps}"
 
 
-def _sample_rate(session: Session, value: Value) -> int:
+def _sample_rate(session: SessionView, value: Value) -> int:
     rates = session.run_options.feeds.sample_rates
     return rates.get(value) or next(iter(rates.values()), _USUAL_RATE)
