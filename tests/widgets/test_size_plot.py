@@ -81,9 +81,9 @@ def test_bad_arguments_are_named(yolo, arguments, message):
 
 def test_the_tab_opens_on_an_output_dim_with_the_current_size_and_the_invalid_range():
     plot = shown(shapestep.load("example:wav2vec2").override(dims={"samples": 16001}))["plot"]
-    values = {size: value for size, value, _ in plot["points"]}
+    values = {point["size"]: point["text"] for point in plot["points"]}
     assert (plot["symbol"], plot["current"]) == ("samples", 16001)
-    assert (values[399], values[400], values[16001]) == (None, 1, 49)
+    assert (values[399], values[400], values[16001]) == ("cannot run", "1", "49")
     assert "400 or more" in plot["legend"]
 
 
@@ -93,11 +93,12 @@ def test_every_offered_dim_can_be_plotted(yolo):
     for choice in choices:
         described = shown(yolo, what=choice["what"], axis=choice["axis"])
         assert described["request"]["what"] == choice["what"]
-        assert any(value for _, value, _ in described["plot"]["points"])
+        assert any(point["y"] is not None for point in described["plot"]["points"])
 
 
 def test_a_request_about_another_model_falls_back_to_the_first_view(yolo):
-    assert shown(yolo, what="logits", axis=1, against="seq", between=[1, 5]) == shown(yolo)
+    stale, first = shown(yolo, what="logits", axis=1, against="seq", between=[1, 5]), shown(yolo)
+    assert (stale["request"], stale["plot"]["points"]) == (first["request"], first["plot"]["points"])
 
 
 def test_a_static_model_says_how_to_get_a_symbol():

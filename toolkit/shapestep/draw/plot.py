@@ -1,4 +1,4 @@
-"""A curve as a picture, with the axes and words that the widget's live plot shares."""
+"""A curve as a picture. The widget's Sizes tab shows the same chart, and adds only a pointer."""
 
 from __future__ import annotations
 
@@ -17,6 +17,7 @@ from shapestep.text import escape, shorten
 _WIDTH, _HEIGHT = 680, 290
 _LEFT, _RIGHT, _TOP, _BOTTOM = 64, 660, 54, 226
 _INK, _QUIET, _RULE, _LINE, _BAD = "#1b1f24", "#57606a", "#d8dee4", "#0072b2", "#d55e00"
+_CENTRED = f'fill="{_QUIET}" text-anchor="middle"'
 _MOST_DOTS = 65
 
 
@@ -100,49 +101,77 @@ class Plot:
             f'<svg xmlns="http://www.w3.org/2000/svg" role="img" width="{_WIDTH}" height="{_HEIGHT}"'
             f' viewBox="0 0 {_WIDTH} {_HEIGHT}" font-family="Arial, Helvetica, sans-serif" font-size="11">',
             f"<title>{escape(repr(self))}</title>",
-            '<pattern id="ss-hatch" width="7" height="7" patternUnits="userSpaceOnUse"'
-            f' patternTransform="rotate(45)"><path d="M1 0v7" stroke="{_BAD}" opacity="0.5"/></pattern>',
             f'<rect width="{_WIDTH}" height="{_HEIGHT}" fill="#fff"/>',
             _text(12, 20, shorten(self.title, 90), f'fill="{_INK}" font-size="13" font-weight="bold"'),
             _text(12, 37, shorten(self.formula, 98), f'fill="{_QUIET}" font-family="monospace"'),
-            *self._axes(),
-            *self._marks(),
+            Chart(self, _LEFT, _TOP, _RIGHT, _BOTTOM).markup(),
+            _text((_LEFT + _RIGHT) / 2, _BOTTOM + 34, shorten(self.curve.symbol, 60), _CENTRED),
             _text(12, _HEIGHT - 9, shorten(f"{self.legend} {self.curve.quantity.note}".strip(), 130)),
             "</svg>",
         ]
         return "\n".join(parts)
 
-    def _x(self, size: float) -> float:
-        low, high = self.span
-        return round(_LEFT + (_RIGHT - _LEFT) * min(max((size - low) / (high - low), 0), 1), 1)
 
-    def _y(self, value: int) -> float:
-        return round(_BOTTOM - (_BOTTOM - _TOP) * value / max(self.y_ticks), 1)
+@dataclass(frozen=True, eq=False)
+class Chart:
+    """A plot's axes and curve within a rectangle. A host's CSS may restyle them by their classes."""
+
+    plot: Plot
+    left: int
+    top: int
+    right: int
+    bottom: int
+
+    def x(self, size: float) -> float:
+        low, high = self.plot.span
+        return round(self.left + (self.right - self.left) * min(max((size - low) / (high - low), 0), 1), 1)
+
+    def y(self, value: int) -> float:
+        return round(self.bottom - (self.bottom - self.top) * value / max(self.plot.y_ticks), 1)
+
+    def markup(self, hatch_id: str = "ss-hatch") -> str:
+        """SVG elements. Charts that share a page need different ids for their hatching."""
+        return "\n".join([*self._axes(), *self._marks(hatch_id)])
+
+    def marker(self, size: int) -> str:
+        """A labelled line at one size."""
+        x, label = self.x(size), f"{self.plot.curve.symbol} = {size:,}"
+        anchor = "end" if x > (self.left + self.right) / 2 else "start"
+        line = _path(
+            "current", f"M{x} {self.top - 2}V{self.bottom}", f'stroke="{_INK}" stroke-dasharray="4 3"'
+        )
+        return line + _text(x, self.top - 6, label, f'class="ss-plot-flag" text-anchor="{anchor}"')
 
     def _axes(self) -> Iterator[str]:
-        middle, end = (f'fill="{_QUIET}" text-anchor="{anchor}"' for anchor in ("middle", "end"))
-        for value, label in self.y_ticks.items():
-            yield f'<path d="M{_LEFT} {self._y(value)}H{_RIGHT}" stroke="{_RULE if value else _QUIET}"/>'
-            yield _text(_LEFT - 7, self._y(value) + 4, label, end)
-        for size, label in self.x_ticks.items():
-            yield f'<path d="M{self._x(size)} {_BOTTOM}v4" stroke="{_QUIET}"/>'
-            yield _text(self._x(size), _BOTTOM + 17, label, middle)
-        yield _text((_LEFT + _RIGHT) / 2, _BOTTOM + 34, shorten(self.curve.symbol, 60), middle)
+        for value, label in self.plot.y_ticks.items():
+            role, colour = ("grid", _RULE) if value else ("axis", _QUIET)
+            yield _path(role, f"M{self.left} {self.y(value)}H{self.right}", f'stroke="{colour}"')
+            yield _text(self.left - 7, self.y(value) + 4, label, f'fill="{_QUIET}" text-anchor="end"')
+        for size, label in self.plot.x_ticks.items():
+            yield _path("axis", f"M{self.x(size)} {self.bottom}v4", f'stroke="{_QUIET}"')
+            yield _text(self.x(size), self.bottom + 17, label, _CENTRED)
 
-    def _marks(self) -> Iterator[str]:
-        places = {size: f"{self._x(size)} {self._y(value)}" for size, value in self.points.items()}
+    def _marks(self, hatch_id: str) -> Iterator[str]:
+        places = {size: f"{self.x(size)} {self.y(value)}" for size, value in self.plot.points.items()}
         hatched = lines = dots = ""
-        for is_valid, sizes in self.curve.stretches:
+        for is_valid, sizes in self.plot.curve.stretches:
             if not is_valid:
-                left, right = self._x(sizes[0] - 0.5), self._x(sizes[-1] + 0.5)
-                hatched += f"M{left} {_TOP}H{max(right, left + 3)}V{_BOTTOM}H{left}z"
+                left, right = self.x(sizes[0] - 0.5), self.x(sizes[-1] + 0.5)
+                hatched += f"M{left} {self.top}H{max(right, left + 3)}V{self.bottom}H{left}z"
                 continue
             lines += "M" + "L".join(places[size] for size in sizes)
             if len(sizes) == 1 or len(places) <= _MOST_DOTS:
                 dots += "".join(f"M{places[size]}h0" for size in sizes)
-        yield f'<path d="{hatched}" fill="url(#ss-hatch)"/>'
-        yield f'<path d="{lines}" fill="none" stroke="{_LINE}" stroke-width="2" stroke-linejoin="round"/>'
-        yield f'<path d="{dots}" stroke="{_LINE}" stroke-width="6" stroke-linecap="round"/>'
+        tile = 'width="7" height="7" patternUnits="userSpaceOnUse" patternTransform="rotate(45)"'
+        stripe = _path("hatch", "M1 0v7", f'stroke="{_BAD}" opacity="0.5"')
+        yield f'<pattern id="{hatch_id}" {tile}>{stripe}</pattern>'
+        yield _path("invalid", hatched, f'fill="url(#{hatch_id})"')
+        yield _path("line", lines, f'fill="none" stroke="{_LINE}" stroke-width="2" stroke-linejoin="round"')
+        yield _path("dots", dots, f'stroke="{_LINE}" stroke-width="6" stroke-linecap="round"')
+
+
+def _path(role: str, outline: str, style: str) -> str:
+    return f'<path class="ss-plot-{role}" d="{outline}" {style}/>'
 
 
 def _text(x: float, y: float, text: str, style: str = f'fill="{_QUIET}"') -> str:

@@ -1,11 +1,7 @@
-// The Sizes plot: a dim, the FLOPs or the peak memory against a symbol. Python samples; this draws.
+// The Sizes plot: a dim, the FLOPs or the peak memory against a symbol. Python draws it; this points at it.
 
 export function mountSizes(el, host) {
-  const MARGIN = { left: 62, right: 24, top: 16, bottom: 20 };
-  const MOST_DOTS = 65;
-  const hatchId = `ss-hatch-${Math.random().toString(36).slice(2)}`;
   let data = null;
-  let scale = null;
   let cursor = null; // an index into the plot's points
 
   const make = (tag, properties = {}, ...children) => {
@@ -58,7 +54,7 @@ export function mountSizes(el, host) {
   }
 
   function update(next) {
-    const sizeAtCursor = data?.plot?.points[cursor]?.[0];
+    const sizeAtCursor = data?.plot?.points[cursor]?.size;
     data = next;
     const { plot, request, choices, symbols } = data;
     const chosen = choices.findIndex((choice) => choice.what === request.what && choice.axis === request.axis);
@@ -71,114 +67,60 @@ export function mountSizes(el, host) {
     held.textContent = held.title = plot?.held ? `at ${plot.held}` : "";
     readout.textContent = "";
     if (!plot) return;
-    [low.value, high.value] = [plot.points[0][0], plot.points.at(-1)[0]];
+    [low.value, high.value] = [plot.points[0].size, plot.points.at(-1).size];
     formula.textContent = formula.title = plot.formula;
     legend.textContent = legend.title = plot.legend;
     area.ariaLabel = `${plot.title}. Arrow keys move along the curve, and Enter sets the size.`;
     [area.ariaValueMin, area.ariaValueMax] = [low.value, high.value];
-    cursor = sizeAtCursor === undefined ? null : nearest(sizeAtCursor);
-    draw();
+    picture.innerHTML = plot.svg; // Python has escaped every text in it.
+    picture.append(pointer);
+    point(sizeAtCursor === undefined ? null : nearest("size", sizeAtCursor));
+    fitRoom();
   }
 
-  function draw() {
-    const plot = data?.plot;
-    const { clientWidth: width, clientHeight: height } = area;
-    if (!plot || !width) return;
-    const [first, last, peak] = [plot.points[0][0], plot.points.at(-1)[0], plot.yTicks.at(-1)[0]];
-    const [left, right, top, bottom] = [MARGIN.left, width - MARGIN.right, MARGIN.top, height - MARGIN.bottom];
-    scale = {
-      left, right, top, bottom,
-      x: (size) => left + (right - left) * Math.min(Math.max((size - first) / (last - first), 0), 1),
-      y: (value) => bottom - ((bottom - top) * value) / peak,
-      size: (x) => first + ((x - left) / (right - left)) * (last - first),
-    };
-    const tile = { id: hatchId, width: 7, height: 7, patternUnits: "userSpaceOnUse", patternTransform: "rotate(45)" };
-    const hatch = shape("pattern", tile, shape("path", { class: "ss-sizes-hatch", d: "M1 0v7" }));
-    picture.replaceChildren(hatch, ...axes(plot), ...marks(plot), ...currentSize(plot), pointer);
-    point(cursor);
+  function fitRoom() {
+    const room = [area.clientWidth, area.clientHeight];
+    if (data?.plot && room[0] && String(room) !== String(data.request.room)) ask({ room });
   }
 
-  function* axes(plot) {
-    const { x, y, left, right, bottom } = scale;
-    for (const [value, label] of plot.yTicks) {
-      yield shape("path", { class: value ? "ss-sizes-grid" : "ss-sizes-axis", d: `M${left} ${y(value)}H${right}` });
-      yield shape("text", { x: left - 7, y: y(value) + 4, "text-anchor": "end" }, label);
-    }
-    for (const [size, label] of plot.xTicks) {
-      yield shape("path", { class: "ss-sizes-axis", d: `M${x(size)} ${bottom}v4` });
-      yield shape("text", { x: x(size), y: bottom + 16, "text-anchor": "middle" }, label);
-    }
-  }
-
-  function* marks({ points }) {
-    const { x, y, top, bottom } = scale;
-    const isValid = (index) => typeof points[index]?.[1] === "number";
-    const areFew = points.filter((_, index) => isValid(index)).length <= MOST_DOTS;
-    let [hatched, line, dots, gapStart] = ["", "", "", null];
-    points.forEach(([size, value], index) => {
-      if (isValid(index)) {
-        const place = `${x(size)} ${y(value)}`;
-        line += (isValid(index - 1) ? "L" : "M") + place;
-        if (areFew || !(isValid(index - 1) || isValid(index + 1))) dots += `M${place}h0`;
-        return;
-      }
-      gapStart ??= x(size - 0.5);
-      if (isValid(index + 1) || index === points.length - 1) {
-        hatched += `M${gapStart} ${top}H${Math.max(x(size + 0.5), gapStart + 3)}V${bottom}H${gapStart}z`;
-        gapStart = null;
-      }
-    });
-    yield shape("path", { class: "ss-sizes-invalid", d: hatched, fill: `url(#${hatchId})` });
-    yield shape("path", { class: "ss-sizes-line", d: line });
-    yield shape("path", { class: "ss-sizes-dots", d: dots });
-  }
-
-  function* currentSize({ points, current, symbol }) {
-    if (!points.some(([size]) => size === current)) return;
-    const x = scale.x(current);
-    const anchor = x > (scale.left + scale.right) / 2 ? "end" : "start";
-    yield shape("path", { class: "ss-sizes-current", d: `M${x} ${scale.top - 2}V${scale.bottom}` });
-    yield shape("text", { class: "ss-sizes-flag", x, y: 10, "text-anchor": anchor }, `${symbol} = ${grouped(current)}`);
-  }
-
-  function nearest(size, allowed = () => true) {
-    const distances = data.plot.points.map((each) => (allowed(each) ? Math.abs(each[0] - size) : Infinity));
+  function nearest(key, target, allowed = () => true) {
+    const distances = data.plot.points.map((each) => (allowed(each) ? Math.abs(each[key] - target) : Infinity));
     return distances.indexOf(Math.min(...distances));
   }
 
   // A lone valid size is too thin to hit, so it attracts the pointer from a few pixels away.
   function under(event) {
     const x = event.clientX - picture.getBoundingClientRect().left;
-    const valid = nearest(scale.size(x), ([, value]) => value !== null);
-    return Math.abs(scale.x(data.plot.points[valid][0]) - x) <= 8 ? valid : nearest(scale.size(x));
+    const valid = nearest("x", x, ({ y }) => y !== null);
+    return Math.abs(data.plot.points[valid].x - x) <= 8 ? valid : nearest("x", x);
   }
 
   function point(index) {
-    if (!data?.plot || !scale) return;
+    if (!data?.plot) return;
     cursor = index;
-    const { points, symbol, current } = data.plot;
-    const shown = points[index] ?? points.find(([size]) => size === current);
-    readout.textContent = shown ? `${symbol} = ${grouped(shown[0])} → ${shown[2]}` : `Click to set ${symbol}`;
-    readout.classList.toggle("ss-sizes-bad", shown?.[1] === null);
-    [area.ariaValueNow, area.ariaValueText] = [(shown ?? points[0])[0], readout.textContent];
+    const { points, symbol, current, top, bottom } = data.plot;
+    const shown = points[index] ?? points.find(({ size }) => size === current);
+    readout.textContent = shown ? `${symbol} = ${grouped(shown.size)} → ${shown.text}` : `Click to set ${symbol}`;
+    readout.classList.toggle("ss-sizes-bad", shown?.y === null);
+    [area.ariaValueNow, area.ariaValueText] = [(shown ?? points[0]).size, readout.textContent];
     pointer.replaceChildren();
     if (index === null) return;
-    const [size, value] = shown;
-    pointer.append(shape("path", { d: `M${scale.x(size)} ${scale.top}V${scale.bottom}` }));
-    if (value !== null) pointer.append(shape("circle", { cx: scale.x(size), cy: scale.y(value), r: 4.5 }));
+    const { x, y } = shown;
+    pointer.append(shape("path", { d: `M${x} ${top}V${bottom}` }));
+    if (y !== null) pointer.append(shape("circle", { cx: x, cy: y, r: 4.5 }));
   }
 
   // The range is pinned first, or the plot would rescale around the new size under the pointer.
   function setSize(index) {
     const { symbol, points } = data.plot;
     if (!data.request.between) chooseRange();
-    host.setSize(symbol, points[index][0]);
+    host.setSize(symbol, points[index].size);
   }
 
   function onKey(event) {
     const { points, current } = data.plot;
-    const here = cursor ?? nearest(current ?? 0);
-    const valid = points.flatMap(([, value], index) => (value === null ? [] : [index]));
+    const here = cursor ?? nearest("size", current ?? 0);
+    const valid = points.flatMap(({ y }, index) => (y === null ? [] : [index]));
     const [before, after] = [valid.filter((index) => index < here), valid.filter((index) => index > here)];
     const target = {
       ArrowLeft: before.at(-1), ArrowRight: after[0],
@@ -193,11 +135,11 @@ export function mountSizes(el, host) {
     if (event.key === "Enter" || event.key === " ") setSize(here);
   }
 
-  area.onpointermove = (event) => scale && point(under(event));
+  area.onpointermove = (event) => data?.plot && point(under(event));
   area.onpointerleave = area.onblur = () => point(null);
   area.onclick = (event) => setSize(under(event));
   area.onkeydown = onKey;
-  const resizing = new ResizeObserver(draw);
+  const resizing = new ResizeObserver(fitRoom);
   resizing.observe(area);
   bar.hidden = area.hidden = true;
   el.append(root);
