@@ -73,7 +73,7 @@ def _outcomes(future: Future[dict[str, StageOutcome]]) -> dict[str, StageOutcome
 
 
 def _models(paths: Iterable[PathLike]) -> dict[str, str]:
-    """What to load, by the name that a baseline knows it under: its path from the working folder."""
+    """The path of each model, by its name in a baseline, which is relative to the working folder."""
     models = {}
     for given in (os.fspath(path) for path in paths):
         if given.startswith(examples.PREFIX):

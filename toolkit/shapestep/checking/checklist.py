@@ -5,16 +5,16 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any
 
 from shapestep.checking.stages import STAGES, StageOutcome, Status
 from shapestep.errors import LoadError, unknown_name
 from shapestep.formats.atomic import atomic_write
 from shapestep.markup import element, notebook_html, table
-from shapestep.report.documents import Fields, json_bytes
+from shapestep.report.documents import json_bytes, read_document
 from shapestep.text import counted, printable, shorten
 
 FORMAT = "shapestep-check"
@@ -137,6 +137,13 @@ class Checklist:
         return " ".join(sentences)
 
 
+@dataclass(frozen=True)
+class StoredBaseline:
+    """The part of a saved result that a later check reads."""
+
+    models: dict[str, dict[str, StageOutcome]] = field(default_factory=dict)
+
+
 def read_baseline(path: str | os.PathLike[str]) -> Statuses:
     try:
         text = Path(path).expanduser().read_bytes()
@@ -145,16 +152,8 @@ def read_baseline(path: str | os.PathLike[str]) -> Statuses:
             f"Cannot read the baseline {os.fspath(path)!r}: {error.strerror}. "
             "Make one with `shapestep check PATH --json > FILE`."
         ) from None
-    models = Fields.of(text, f"The baseline {Path(path).name!r}", FORMAT, VERSION).inside("models")
-    rows = {model: models.inside(model) for model in models.data}
-    return {
-        model: {
-            stage: row.inside(stage).choice("status", get_args(Status))
-            for stage in STAGES
-            if stage in row.data
-        }
-        for model, row in rows.items()
-    }
+    stored = read_document(text, f"The baseline {Path(path).name!r}", FORMAT, VERSION, StoredBaseline)
+    return {model: {stage: row[stage].status for stage in row} for model, row in stored.models.items()}
 
 
 def _as_markdown(text: str) -> str:

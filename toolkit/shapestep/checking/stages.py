@@ -34,10 +34,10 @@ _NEEDS = {"infer": "load", "optimize": "infer", "run": "infer", "compare": "run"
 class StageOutcome:
     status: Status
     cause: str = ""
-    """Of a failure, in words that models which fail alike have in common."""
+    """Why it failed, without names and numbers, so that like failures can be grouped."""
     message: str = ""
     symbols: Sequence[str] = ()
-    """Of a model that loaded: those that `dims` can set."""
+    """After the load stage: the symbols that `dims` can set."""
 
     @classmethod
     def of_error(cls, error: BaseException) -> StageOutcome:
@@ -48,7 +48,7 @@ class StageOutcome:
 def check_model(
     path: str, stages: list[str], dims: Mapping[str, int | str], runtime: str | None, timeout: float
 ) -> dict[str, StageOutcome]:
-    """Each stage has `timeout` seconds. One that takes the child with it does not take the later ones."""
+    """Each stage has `timeout` seconds. If one kills the child, the next starts a new child."""
     outcomes: dict[str, StageOutcome] = {}
     child = None
     request = {"path": path, "dims": dict(dims), "runtime": runtime, "timeout": timeout}
@@ -89,7 +89,7 @@ def _answer(request: Any, reply: Callable[[object], None]) -> None:
     try:
         case = _loaded(request["path"], tuple(request["dims"].items()))
         outcome = _stage(request["stage"], case, request["runtime"], request["timeout"])
-    except Exception as error:  # Even a bug of ours is a result here.
+    except Exception as error:  # An internal error fails this stage, and the check goes on.
         outcome = StageOutcome.of_error(error)
     reply(asdict(outcome))
 

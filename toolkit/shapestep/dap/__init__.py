@@ -1,4 +1,4 @@
-"""A Debug Adapter Protocol server: a session as seen from an editor."""
+"""A Debug Adapter Protocol server: it lets an editor drive a session."""
 
 from shapestep.dap.server import serve_stdio
 

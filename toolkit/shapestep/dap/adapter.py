@@ -1,15 +1,31 @@
-"""The answer to each request."""
+"""The handlers of the requests."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Sequence
 from functools import partial
+from typing import Any
 
 from shapestep.dap import breakpoints
+from shapestep.dap.arguments import (
+    Arguments,
+    EvaluateArguments,
+    ExceptionBreakpointsArguments,
+    FunctionBreakpointsArguments,
+    InitializeArguments,
+    LaunchArguments,
+    LineBreakpointsArguments,
+    RestartArguments,
+    ScopesArguments,
+    SetVariableArguments,
+    SourceArguments,
+    StackTraceArguments,
+    VariablesArguments,
+)
 from shapestep.dap.console import set_symbol
-from shapestep.dap.launch import Launch, open_session
+from shapestep.dap.launch import first_phase, open_session
 from shapestep.dap.moves import MOVES, resume
-from shapestep.dap.protocol import Client, Json, RequestArguments
+from shapestep.dap.protocol import Client, Json, parse_arguments
 from shapestep.dap.sources import Sources
 from shapestep.dap.stop import Stop
 from shapestep.dap.variables import SYMBOLS
@@ -30,11 +46,11 @@ _SUPPORTED = (
 
 
 class Adapter:
-    """A request gets its answer at once. Long work, and the events that it causes, follow the answer."""
+    """Responds to each request at once. Long work and its events come after, in `follow_up`."""
 
     def __init__(self, client: Client, is_interrupted: Callable[[], bool]) -> None:
         self._client, self._is_interrupted = client, is_interrupted
-        self._sources, self._launched = Sources(), Launch.of(RequestArguments({}))
+        self._sources, self._launched = Sources(), LaunchArguments(model="")
         self._session: Session | None = None
         self._stop: Stop | None = None
         self._points: dict[Hashable, Sequence[Breakpoint]] = {"events": [Breakpoint("error")]}
@@ -42,25 +58,25 @@ class Adapter:
         self._pending: Callable[[], None] | None = None
         self._last_task = ""
         self._first_line = self._first_column = 1
-        self._handlers: dict[str, Callable[[RequestArguments], Json | None]] = {
-            "initialize": self._initialize,
-            "launch": self._launch,
-            "configurationDone": self._configuration_done,
-            "restart": self._restart,
-            "disconnect": lambda _: None,
-            "pause": lambda _: None,
-            "threads": lambda _: {"threads": [{"id": THREAD, "name": "model"}]},
-            "setBreakpoints": self._set_breakpoints,
-            "setFunctionBreakpoints": self._set_function_breakpoints,
-            "setExceptionBreakpoints": self._set_exception_breakpoints,
-            "source": self._source,
-            "stackTrace": lambda given: self.stop.stack_trace(given, self._first_line, self._first_column),
-            "scopes": lambda given: self.stop.scopes(given),
-            "variables": lambda given: self.stop.variables(given),
-            "exceptionInfo": lambda _: self.stop.exception_info(),
-            "evaluate": self._evaluate,
-            "setVariable": self._set_variable,
-            **{command: partial(self._step, move) for command, move in MOVES.items()},
+        self._handlers: dict[str, tuple[type[Arguments], Callable[[Any], Json | None]]] = {
+            "initialize": (InitializeArguments, self._initialize),
+            "launch": (LaunchArguments, self._launch),
+            "configurationDone": (Arguments, self._configuration_done),
+            "restart": (RestartArguments, self._restart),
+            "disconnect": (Arguments, lambda _: None),
+            "pause": (Arguments, lambda _: None),
+            "threads": (Arguments, lambda _: {"threads": [{"id": THREAD, "name": "model"}]}),
+            "setBreakpoints": (LineBreakpointsArguments, self._set_breakpoints),
+            "setFunctionBreakpoints": (FunctionBreakpointsArguments, self._set_function_breakpoints),
+            "setExceptionBreakpoints": (ExceptionBreakpointsArguments, self._set_exception_breakpoints),
+            "source": (SourceArguments, self._source),
+            "stackTrace": (StackTraceArguments, self._stack_trace),
+            "scopes": (ScopesArguments, lambda given: self.stop.scopes(given.frame_id)),
+            "variables": (VariablesArguments, lambda given: self.stop.variables(given)),
+            "exceptionInfo": (Arguments, lambda _: self.stop.exception_info()),
+            "evaluate": (EvaluateArguments, self._evaluate),
+            "setVariable": (SetVariableArguments, self._set_variable),
+            **{command: (Arguments, partial(self._step, move)) for command, move in MOVES.items()},
         }
 
     @property
@@ -74,10 +90,11 @@ class Adapter:
         self._stop = self._stop or Stop(self.session, self._sources)
         return self._stop
 
-    def answer(self, command: str, arguments: RequestArguments) -> Json:
+    def answer(self, command: str, arguments: Json) -> Json:
         if command not in self._handlers:
             raise UsageError(f"shapestep does not support the request {command!r:.80}.")
-        return self._handlers[command](arguments) or {}
+        schema, handler = self._handlers[command]
+        return handler(parse_arguments(arguments, schema)) or {}
 
     def follow_up(self) -> None:
         pending, self._pending = self._pending, None
@@ -85,55 +102,54 @@ class Adapter:
             pending()
 
     def give_up(self, message: str) -> None:
-        """Tell an editor that waits for a move to end that it failed."""
+        """Report a failed step. The editor is waiting for a "stopped" event, so send one."""
         self._say(message, "stderr")
         self._stopped("pause")
 
     # Starting
 
-    def _initialize(self, given: RequestArguments) -> Json:
-        self._first_line = int(given.get("linesStartAt1", True))
-        self._first_column = int(given.get("columnsStartAt1", True))
+    def _initialize(self, given: InitializeArguments) -> Json:
+        self._first_line = int(given.lines_start_at1)
+        self._first_column = int(given.columns_start_at1)
         filters = [
             {"filter": kind, "label": label, "description": description, "default": kind == "error"}
             for kind, (label, description) in breakpoints.FILTERS.items()
         ]
         return {"exceptionBreakpointFilters": filters, **{f"supports{name}": True for name in _SUPPORTED}}
 
-    def _launch(self, settings: RequestArguments) -> None:
-        self._launched = Launch.of(settings)
+    def _launch(self, settings: LaunchArguments) -> None:
+        self._launched = settings
         self._session, self._stop = open_session(settings), None
         self.session.progress = self._check_for_pause
         self._points = {"events": self._points["events"]}
         self._sources.start_over(self.session.inference)
         self._pending = partial(self._client.event, "initialized")
 
-    def _configuration_done(self, _: RequestArguments) -> None:
+    def _configuration_done(self, _: Arguments) -> None:
         self._apply_breakpoints()
         self._pending = self._start
 
-    def _restart(self, given: RequestArguments) -> None:
-        """Read the file again. On "initialized" the editor sets its breakpoints anew."""
-        settings = given.get("arguments", dict[str, object]())
-        self._launch(RequestArguments(settings) if settings else self._launched.settings)
+    def _restart(self, given: RestartArguments) -> None:
+        """Read the file again. The "initialized" event makes the editor send its breakpoints again."""
+        self._launch(parse_arguments(given.arguments, LaunchArguments) if given.arguments else self._launched)
 
     def _start(self) -> None:
         session = self.session
         self._say(f"{session.module.name}\n{session.inference!r}")
-        if self._launched.only_reports:
+        if self._launched.no_debug:
             self._client.event("exited", exitCode=int(bool(session.inference.errors)))
             self._client.event("terminated")
             return
-        session.go(self._launched.phase)
-        if self._launched.stops_on_entry or session.step.failure:
+        session.go(first_phase(self._launched))
+        if self._launched.stop_on_entry or session.step.failure:
             self._report("entry")
         else:
             self._move(session, resume, "step")
 
     # Breakpoints
 
-    def _set_breakpoints(self, given: RequestArguments) -> Json:
-        lines = [each.need("line", int) + 1 - self._first_line for each in given.objects("breakpoints")]
+    def _set_breakpoints(self, given: LineBreakpointsArguments) -> Json:
+        lines = [each.line + 1 - self._first_line for each in given.breakpoints]
         try:
             source = self._sources.asked_for(given)
         except UsageError as error:
@@ -146,15 +162,14 @@ class Adapter:
 
         return self._replace_breakpoints(source, [partial(place, line) for line in lines])
 
-    def _set_function_breakpoints(self, given: RequestArguments) -> Json:
+    def _set_function_breakpoints(self, given: FunctionBreakpointsArguments) -> Json:
         def place(name: str) -> tuple[Breakpoint, Json]:
             return breakpoints.by_name(self.session, name), {}
 
-        names = [each.need("name", str) for each in given.objects("breakpoints")]
-        return self._replace_breakpoints("names", [partial(place, name) for name in names])
+        return self._replace_breakpoints("names", [partial(place, each.name) for each in given.breakpoints])
 
-    def _set_exception_breakpoints(self, given: RequestArguments) -> None:
-        self._points["events"] = breakpoints.on_events(given.each("filters", str))
+    def _set_exception_breakpoints(self, given: ExceptionBreakpointsArguments) -> None:
+        self._points["events"] = breakpoints.on_events(given.filters)
         self._apply_breakpoints()
 
     def _replace_breakpoints(
@@ -178,7 +193,7 @@ class Adapter:
 
     # Moving
 
-    def _step(self, move: Callable[[Session], object], _: RequestArguments) -> None:
+    def _step(self, move: Callable[[Session], object], _: Arguments) -> None:
         self._pending = partial(self._move, self.session, move, "step")
 
     def _move(self, session: Session, move: Callable[[Session], object], reason: str) -> None:
@@ -221,12 +236,15 @@ class Adapter:
     def _say(self, text: str, category: str = "stdout") -> None:
         self._client.event("output", category=category, output=printable_lines(text) + "\n")
 
-    # Looking, and changing sizes
+    # Inspecting, and changing sizes
 
-    def _source(self, given: RequestArguments) -> Json:
+    def _stack_trace(self, given: StackTraceArguments) -> Json:
+        return self.stop.stack_trace(given, self._first_line, self._first_column)
+
+    def _source(self, given: SourceArguments) -> Json:
         return {"content": self._sources.asked_for(given).listing.text, "mimeType": "text/x-shapestep"}
 
-    def _evaluate(self, given: RequestArguments) -> Json:
+    def _evaluate(self, given: EvaluateArguments) -> Json:
         inference = self.session.inference
         answer = self.stop.evaluate(given)
         if self.session.inference is not inference:
@@ -239,9 +257,9 @@ class Adapter:
         self._client.event("continued", threadId=THREAD, allThreadsContinued=False)
         self._pending = partial(self._report, "step")
 
-    def _set_variable(self, given: RequestArguments) -> Json:
-        if self.stop.variable(given).name != SYMBOLS:
+    def _set_variable(self, given: SetVariableArguments) -> Json:
+        if self.stop.variable(given.variables_reference).name != SYMBOLS:
             raise UsageError("Only a symbol can be set.")
-        set_symbol(self.session, given.need("name", str), given.need("value", str))
+        set_symbol(self.session, given.name, given.value)
         self._report_new_sizes()
-        return {"value": given.need("value", str)}
+        return {"value": given.value}

@@ -1,4 +1,4 @@
-"""An editor's three kinds of breakpoint, as the session's."""
+"""Line, function and exception breakpoints, translated to the session's breakpoints."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ FILTERS: dict[BreakpointKind, tuple[str, str]] = {
 
 @dataclass(frozen=True)
 class AtNode(Breakpoint):
-    """Follows one node through every listing. Its name would not do: names can repeat."""
+    """Stops at one node, in any listing. It goes by id, since names can repeat."""
 
     node_id: int = -1
 

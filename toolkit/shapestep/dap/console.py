@@ -65,7 +65,7 @@ class Console:
         return Variable(text, "The model fails at these sizes." if inference.errors else repr(inference))
 
     def evaluate(self, text: str) -> Variable:
-        """An expression. Nothing changes."""
+        """An expression, which has no effect on the session."""
         if len(text) > _LONGEST_EXPRESSION:
             raise UsageError(f"An expression has at most {_LONGEST_EXPRESSION} characters.")
         if value := self._find(text):

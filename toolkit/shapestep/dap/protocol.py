@@ -4,57 +4,34 @@ from __future__ import annotations
 
 import itertools
 import json
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, field
 from typing import Any, BinaryIO, TypeAlias, TypeVar
 
-from shapestep.errors import UsageError
+from shapestep.validation import validated
 
 T = TypeVar("T")
 Json: TypeAlias = dict[str, Any]
 
 _LONGEST_HEADER, _LONGEST_BODY = 1 << 10, 1 << 26
-_KINDS = {str: "text", int: "a whole number", bool: "true or false", list: "a list", dict: "an object"}
 
 
-@dataclass(frozen=True)
-class RequestArguments:
-    """A JSON object from the client, read with its types checked."""
-
-    given: Mapping[str, object]
-
-    def need(self, key: str, kind: type[T]) -> T:
-        if self.given.get(key) is None:
-            raise UsageError(f"{key!r} is missing. It takes {_KINDS[kind]}.")
-        return _checked(self.given[key], kind, repr(key))
-
-    def get(self, key: str, default: T) -> T:
-        return default if self.given.get(key) is None else self.need(key, type(default))
-
-    def each(self, key: str, kind: type[T]) -> list[T]:
-        return [_checked(item, kind, f"Each of {key!r}") for item in self.get(key, list[object]())]
-
-    def objects(self, key: str) -> list[RequestArguments]:
-        return [RequestArguments(item) for item in self.each(key, dict)]
-
-
-def _checked(item: object, kind: type[T], what: str) -> T:
-    if not isinstance(item, kind) or (isinstance(item, bool) and kind is not bool):
-        raise UsageError(f"{what} takes {_KINDS[kind]}, not {json.dumps(item):.80}.")
-    return item
+def parse_arguments(given: Json, schema: type[T]) -> T:
+    """Some clients send null for an argument that they leave out."""
+    return validated({key: item for key, item in given.items() if item is not None}, schema)
 
 
 @dataclass(frozen=True)
 class Request:
     seq: int = 0
     command: str = ""
-    arguments: RequestArguments = RequestArguments({})
+    arguments: Json = field(default_factory=dict)
     problem: str | None = None
-    """Why the message is no usable request."""
+    """Why the message is not a usable request."""
 
 
 def read_requests(stream: BinaryIO) -> Iterator[Request]:
-    """Every request, up to the end of the stream or to a header after which no message can be found."""
+    """Every request. A bad Content-Length ends the stream, since the next message cannot be found."""
     length = None
     while line := stream.readline(_LONGEST_HEADER):
         name, _, text = line.partition(b":")
@@ -76,7 +53,7 @@ def _parsed(body: bytes) -> Request:
         case {"type": "request", "seq": int(seq), "command": str(command)}:
             arguments = message.get("arguments") or {}
             if isinstance(arguments, dict):
-                return Request(seq, command, RequestArguments(arguments))
+                return Request(seq, command, arguments)
             return Request(seq, command, problem="'arguments' takes an object.")
         case {"seq": int(seq)}:
             return Request(seq, problem="A request has the type 'request' and a command.")
@@ -84,7 +61,7 @@ def _parsed(body: bytes) -> Request:
 
 
 class Client:
-    """The editor, as something to write to."""
+    """Writes responses and events to the editor."""
 
     def __init__(self, stream: BinaryIO) -> None:
         self._stream, self._numbers = stream, itertools.count(1)
@@ -93,7 +70,7 @@ class Client:
         self._send("response", request_seq=request.seq, command=request.command, success=True, body=body)
 
     def refuse(self, request: Request, message: str) -> None:
-        # The text is a variable since a format gives braces a meaning. One named "_…" is always filled in.
+        # Braces are special in a format, so the text goes in a variable. Editors always show one named "_…".
         shown = request.command in ("launch", "restart")
         error = {"id": 1, "format": "{_text}", "variables": {"_text": message}, "showUser": shown}
         about = {"request_seq": request.seq, "command": request.command}

@@ -1,4 +1,4 @@
-"""The loop over requests. One thread reads them; all else happens on the caller's."""
+"""The request loop. A background thread reads requests, and the calling thread handles them."""
 
 from __future__ import annotations
 
@@ -67,7 +67,7 @@ class Server:
             self._client.respond(request, body)
 
     def _is_interrupted(self) -> bool:
-        """Long work asks this often. Meanwhile it answers what need not wait for the work to end."""
+        """Polled during long work. It also answers the requests that are safe to answer meanwhile."""
         while not self._inbox.empty():
             request = self._inbox.get()
             if request is not None and request.command in _WHILE_BUSY:
@@ -84,7 +84,7 @@ def _ends_work(request: Request | None) -> bool:
 
 
 def _explained(error: Exception) -> str:
-    """A bug of ours fails one request, and leaves the user's session standing."""
+    """The message for a failed request. An internal error fails that request and not the session."""
     if isinstance(error, ShapestepError):
         return str(error)
     traceback.print_exception(error)

@@ -8,7 +8,8 @@ import re
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, replace
 
-from shapestep.dap.protocol import Json, RequestArguments
+from shapestep.dap.arguments import SourceArguments, SourceName
+from shapestep.dap.protocol import Json
 from shapestep.errors import UsageError
 from shapestep.infer import Inference
 from shapestep.infer.failures import sizes_text
@@ -45,17 +46,16 @@ class Sources:
         self._by_reference: dict[int, Source] = {}
         self._references = itertools.count(1)
 
-    def asked_for(self, arguments: RequestArguments) -> Source:
+    def asked_for(self, given: SourceArguments) -> Source:
         """The source that a request names. Editors keep references from one session to the next."""
-        described = RequestArguments(arguments.get("source", dict[str, object]()))
-        reference = described.get("sourceReference", arguments.get("sourceReference", 0))
-        source = self._by_reference.get(reference)
-        if source is None or described.get("name", source.name) != source.name:
+        named = given.source or SourceName()
+        source = self._by_reference.get(named.source_reference or given.source_reference)
+        if source is None or named.name not in (None, source.name):
             raise UsageError("This is no listing of the model being debugged.")
         return source
 
     def start_over(self, inference: Inference) -> None:
-        """The model has been read. If it reads as before, it keeps its listing, and so its breakpoints."""
+        """Forget all listings. An unchanged model keeps its reference, and so its breakpoints."""
         earlier = [source for key, source in self._by_key.items() if isinstance(key, Inference)]
         self._by_key, self._by_reference = {}, {}
         source = self.as_loaded(inference)
@@ -80,7 +80,7 @@ class Sources:
         inference = session.inference
         if isinstance(step, RewriteStep):
             log, index = step.log, step.index
-            # Not the step itself, which would keep its graphs for as long as the source is known.
+            # A closure over the step would keep its graphs in memory for the whole session.
             write = functools.partial(_rewritten, log, index)
             return self._source((log, index), inference, f"rewrite {step.rewrite.number}", write)
         if session.phase != "passes" or session.position == 0:
@@ -113,7 +113,7 @@ class Sources:
         is_function: bool = False,
     ) -> Source:
         if key not in self._by_key:
-            # An editor makes a path of the name.
+            # Editors use the name as a file name.
             stem = re.sub(r"[^\w.,=() -]+", "_", f"{inference.module.name[:60]} {version[:60]}".strip())
             source = Source(next(self._references), f"{stem}.shapestep", write, is_function)
             self._by_key[key] = self._by_reference[source.reference] = source

@@ -14,7 +14,7 @@ class StackFrame:
     name: str
     step: Step
     source: Source | None = None
-    """None for a frame that only says where we are."""
+    """None for a label frame, such as the phase or the pass."""
 
     @property
     def line(self) -> int:

@@ -31,7 +31,7 @@ class Variable:
     text: str = ""
     parts: Callable[[], Iterable[Variable]] | None = None
     rows: Array | list[Array] | None = None
-    """In place of `parts`: data, which an editor asks for a page at a time."""
+    """Tensor data in place of `parts`. An editor fetches it a page at a time."""
 
     def children(self, start: int, count: int) -> list[Variable]:
         if self.rows is None:
@@ -50,13 +50,13 @@ def scopes_of(session: Session, step: Step) -> list[Variable]:
 
 
 def sizes_now(session: Session) -> dict[str, Dim]:
-    """What the symbols are set to, and in the run what they turned out to be."""
+    """The values of the symbols: those that the user set and, in the run, those that the data has."""
     sizes = session.stepper.shape_check.sizes if _is_running(session) else {}
     return {**sizes, **{name: substitute(dim, sizes) for name, dim in session.inputs.resolved.items()}}
 
 
 def of_tensor(session: Session, step: Step, value: Value, name: str) -> Variable:
-    """By its shape, and once it has been computed by its contents too."""
+    """A tensor with its shape and, once it has been computed, its contents."""
     text = describer(step.fact, session.inference.abbreviations)(value).replace("\n", " ")
     is_computed = _is_computed(session, step, value)
     if is_computed and value.constant is None:
@@ -76,7 +76,7 @@ def of_tensor(session: Session, step: Step, value: Value, name: str) -> Variable
 
 
 def datum_of(session: Session, step: Step, value: Value) -> Datum:
-    """A tensor's contents. It runs the model as far as that takes."""
+    """A tensor's contents. Runs the model up to that tensor if it has not got there yet."""
     if value.constant is not None:
         return value.constant.array
     if _is_in_model(session, value):
@@ -141,7 +141,7 @@ def _statistics(datum: Datum) -> Iterator[Variable]:
 
 
 def _tensors(session: Session, step: Step) -> Iterator[Variable]:
-    """By position, since an exported name would push the shape out of the view."""
+    """Labelled by position, since a long exported name would push the shape out of view."""
     graph, node = step.graph, step.node
     ports = {"in": node.inputs, "out": node.outputs} if node else {"in": graph.inputs}
     if node and graph.nodes[-1:] == (node,) and graph.outputs != node.outputs:

@@ -1,4 +1,4 @@
-"""The ZIP file around a report. It comes from a stranger, so it is read in memory and within limits."""
+"""A report's ZIP file. It is untrusted, so it is read in memory and within size limits."""
 
 import io
 import re
@@ -14,7 +14,7 @@ from shapestep.formats.contents import Contents
 from shapestep.formats.limits import FREELY_EXPANDED_BYTES, MAX_EXPANSION, ZIP_DAMAGE
 
 MOST_BYTES = 1 << 29
-"""Of an archive, packed or unpacked."""
+"""The limit for an archive, both packed and unpacked."""
 MOST_MEMBERS = 1024
 _METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
 
@@ -28,7 +28,7 @@ def write_archive(path: Path, members: Mapping[str, bytes]) -> None:
         )
     with atomic_write(path) as file, zipfile.ZipFile(file, "w") as archive:
         for name, data in members.items():
-            # Weights that are all zero would pack so well that the reader took them for a bomb.
+            # All-zero weights compress so well that the reader would refuse them as a ZIP bomb.
             is_too_dense = len(data) > MAX_EXPANSION // 8 * len(zlib.compress(data, 1))
             entry = zipfile.ZipInfo(name)
             entry.external_attr = 0o100644 << 16
@@ -53,9 +53,9 @@ def read_archive(path: Path) -> dict[str, bytes]:
 
 @contextmanager
 def opened(data: bytes, label: str) -> Iterator[zipfile.ZipFile]:
-    """An archive whose stated sizes are within the limits. Damage that the block meets is a LoadError."""
+    """An archive whose stated sizes are within the limits. Damage found in the block raises LoadError."""
     try:
-        # Opening lists every member, which takes long enough to be worth refusing beforehand.
+        # Opening an archive with very many members is slow, so count their headers first.
         if data.count(b"PK\x01\x02") > 2 * MOST_MEMBERS:
             raise _oversized(label)
         with zipfile.ZipFile(io.BytesIO(data)) as archive:
@@ -74,7 +74,7 @@ def opened(data: bytes, label: str) -> Iterator[zipfile.ZipFile]:
 
 def _contents(archive: zipfile.ZipFile, entry: zipfile.ZipInfo) -> bytes:
     with archive.open(entry) as member:
-        return member.read(entry.file_size)  # Without a size, a member that lies about it is inflated whole.
+        return member.read(entry.file_size)  # The limit stops a member that understates its size.
 
 
 def _oversized(label: str) -> LoadError:

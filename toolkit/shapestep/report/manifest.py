@@ -1,4 +1,4 @@
-"""The manifest of a report, version 1: from a case to the archive's files, and back."""
+"""The manifest of a report: its schema, and packing a case into the archive's files and back."""
 
 from __future__ import annotations
 
@@ -6,9 +6,9 @@ import io
 import platform
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from importlib import metadata
-from typing import Any, get_args
+from typing import Any, Literal
 
 from shapestep import formats
 from shapestep.compare.case import Case
@@ -18,30 +18,88 @@ from shapestep.execute import InputFile
 from shapestep.execute.inputs.npz import write_npz
 from shapestep.infer import Inputs
 from shapestep.report.archive import opened
-from shapestep.report.documents import Fields
+from shapestep.report.documents import read_document
 from shapestep.report.privacy import bare_file
 from shapestep.runtimes.runtime import RUNTIMES
-from shapestep.session.steps import PHASES, Phase
+from shapestep.session.steps import Phase
 
 FORMAT = "shapestep-report"
 VERSION = 1
 MANIFEST = "manifest.json"
 INPUTS = "inputs.npz"
-_TESTS = ("alone", "model", "runtime", "passes", "check")
 
 
 @dataclass(frozen=True)
-class Recorded:
-    """A report as it was read. Nothing in it has run."""
+class StoredOverrides:
+    shapes: dict[str, list[int | str]] = field(default_factory=dict)
+    dims: dict[str, int | str] = field(default_factory=dict)
+    assume: list[str] = field(default_factory=list)
+    values: dict[str, Any] = field(default_factory=dict)
 
-    case: Case
-    test: str
-    runtime: str | None
-    passes: list[str]
-    tolerance: float | None
-    finding: Finding | None
-    step: tuple[Phase, int]
-    versions: dict[str, str]
+
+@dataclass(frozen=True)
+class StoredModel:
+    file: str
+    overrides: StoredOverrides = field(default_factory=StoredOverrides)
+
+
+@dataclass(frozen=True, kw_only=True)
+class StoredCase:
+    model: StoredModel
+    other: StoredModel | None = None
+    inputs: str | None = None
+    seed: int
+
+    def __post_init__(self) -> None:
+        if not 0 <= self.seed < 1 << 64:
+            raise ValueError("'seed' is out of range")
+
+
+@dataclass(frozen=True)
+class StoredTest:
+    kind: Literal["alone", "model", "runtime", "passes", "check"]
+    runtime: str | None = None
+    passes: list[str] = field(default_factory=list)
+    tolerance: float | None = None
+
+    def __post_init__(self) -> None:
+        if self.runtime not in (RUNTIMES if self.kind == "runtime" else [None]):
+            raise ValueError(f"'test.runtime' is one of {', '.join(RUNTIMES)}, in a test of that kind only")
+        if self.tolerance is not None and not 0 <= self.tolerance < 1e300:
+            raise ValueError("'tolerance' is out of range")
+
+
+@dataclass(frozen=True)
+class StoredStep:
+    phase: Phase
+    position: int
+
+
+@dataclass(frozen=True)
+class StoredFinding:
+    kind: Kind
+    cause: str
+    message: str
+    expected: str
+    seen: str
+    sizes: dict[str, int] = field(default_factory=dict)
+    node: str | None = None
+    op: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Manifest(StoredCase):
+    """The schema of manifest.json."""
+
+    test: StoredTest
+    step: StoredStep
+    finding: StoredFinding | None = None
+    versions: dict[str, str] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if (self.test.kind == "model") != (self.other is not None):
+            raise ValueError("'other' is for a test of the kind 'model', which needs it")
 
 
 def packed_case(case: Case) -> tuple[dict[str, Any], dict[str, bytes]]:
@@ -63,78 +121,40 @@ def packed_case(case: Case) -> tuple[dict[str, Any], dict[str, bytes]]:
     return {**fields, "inputs": INPUTS if case.feeds else None, "seed": case.seed}, files
 
 
-def unpacked_case(manifest: Fields, files: Mapping[str, bytes]) -> Case:
-    def contents(fields: Fields, key: str) -> bytes:
-        if (name := fields.get(key, str)) not in files:
-            raise LoadError(f"{manifest.label} is incomplete: it lacks the file {name[:100]!r}.")
+def unpacked_case(stored: StoredCase, files: Mapping[str, bytes], label: str) -> Case:
+    def contents(name: str) -> bytes:
+        if name not in files:
+            raise LoadError(f"{label} is incomplete: it lacks the file {name[:100]!r}.")
         return files[name]
 
-    def model(key: str) -> Inputs:
-        entry = manifest.inside(key)
-        module = formats.read(contents(entry, "file"))
-        module = replace(module, name=f"{key}.{module.format}")  # Messages name it as the archive does.
-        return Inputs.of(module).override(**_overrides(entry.inside("overrides")))
+    def model(stem: str, entry: StoredModel) -> Inputs:
+        module = formats.read(contents(entry.file))
+        module = replace(module, name=f"{stem}.{module.format}")  # Messages name it as the archive does.
+        return Inputs.of(module).override(**vars(entry.overrides))
 
-    if not 0 <= (seed := manifest.get("seed", int)) < 1 << 64:
-        raise manifest.damaged("seed")
     feeds = None
-    if manifest.optional("inputs", str) is not None:
-        with opened(contents(manifest, "inputs"), f"The inputs file of {manifest.label}"):
-            feeds = InputFile(INPUTS, contents(manifest, "inputs"))
+    if stored.inputs is not None:
+        with opened(contents(stored.inputs), f"The inputs file of {label}"):
+            feeds = InputFile(INPUTS, contents(stored.inputs))
     try:
-        return Case.of(model("model"), feeds, seed, model("other") if manifest.inside("other").data else None)
+        other = stored.other and model("other", stored.other)
+        return Case.of(model("model", stored.model), feeds, stored.seed, other)
     except UsageError as error:
-        raise LoadError(f"{manifest.label} is damaged: its parts do not fit together. {error}") from None
+        raise LoadError(f"{label} is damaged: its parts do not fit together. {error}") from None
 
 
-def read_report(files: Mapping[str, bytes], label: str) -> Recorded:
+def read_report(files: Mapping[str, bytes], label: str) -> tuple[Manifest, Case]:
+    """Reading a report runs nothing."""
     if MANIFEST not in files:
         raise LoadError(f"{label} is no report: it has no {MANIFEST}. Make one with `shapestep report`.")
-    manifest = Fields.of(files[MANIFEST], label, FORMAT, VERSION)
-    test, step = manifest.inside("test"), manifest.inside("step")
-    kind, case = test.choice("kind", _TESTS), unpacked_case(manifest, files)
-    if (kind == "model") != (case.other is not None):
-        raise manifest.damaged("other")
-    tolerance = test.data.get("tolerance")
-    if tolerance is not None and not (type(tolerance) in (int, float) and 0 <= tolerance < 1e300):
-        raise test.damaged("tolerance")
-    return Recorded(
-        case,
-        kind,
-        test.choice("runtime", RUNTIMES) if kind == "runtime" else None,
-        test.items("passes", str),
-        tolerance,
-        _finding(found) if (found := manifest.inside("finding")).data else None,
-        (step.choice("phase", PHASES), step.get("position", int)),
-        manifest.inside("versions").each(str),
-    )
+    manifest = read_document(files[MANIFEST], label, FORMAT, VERSION, Manifest)
+    return manifest, unpacked_case(manifest, files, label)
 
 
 def versions(runtime: str | None) -> dict[str, str]:
-    """Of what has a say in the result. No host name is among them."""
+    """The versions of the software that can affect the result. The host name is left out."""
     found = {"python": platform.python_version(), "platform": f"{platform.system()} {platform.machine()}"}
     for name in ("shapestep", "numpy", "onnx", *([RUNTIMES[runtime].distribution] if runtime else [])):
         with suppress(metadata.PackageNotFoundError):
             found[name] = metadata.version(name)
     return found
-
-
-def _overrides(fields: Fields) -> dict[str, Any]:
-    shapes, dims = fields.inside("shapes"), fields.inside("dims")
-    if wrong := [name for name, dim in dims.data.items() if type(dim) not in (int, str)]:
-        raise dims.damaged(wrong[0])
-    return {
-        "shapes": {name: shapes.items(name, int, str) for name in shapes.data},
-        "dims": dims.data,
-        "assume": fields.items("assume", str),
-        "values": fields.inside("values").data,
-    }
-
-
-def _finding(fields: Fields) -> Finding:
-    kind: Kind = fields.choice("kind", get_args(Kind))
-    cause, message, expected, seen = (
-        fields.get(key, str) for key in ("cause", "message", "expected", "seen")
-    )
-    node, op = fields.optional("node", str), fields.optional("op", str)
-    return Finding(kind, cause, message, expected, seen, fields.inside("sizes").each(int), node, op)

@@ -120,7 +120,7 @@ class Pages:
         return html_page(self._title, *body, element("p", f"To see it again: {self._replay}"))
 
     def notebook(self, session: Session, inputs: bytes | None) -> dict[str, Any]:
-        """To be opened in the folder into which the report was unpacked."""
+        """A notebook that works in the folder where the report was unpacked."""
         case, manifest = self.case, self.manifest
         files = {name: InputFile(INPUTS, inputs) for name in case.feeds if inputs}
         if files or case.seed:
@@ -151,6 +151,6 @@ class Pages:
 
 
 def _fenced(text: str) -> str:
-    """A code block that nothing in the text can end."""
+    """A Markdown code block, with a fence longer than any run of backticks in the text."""
     fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
     return f"{fence}text\n{printable_lines(text)}\n{fence}"

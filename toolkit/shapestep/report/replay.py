@@ -17,7 +17,7 @@ from shapestep.passes import PASSES, PassChoice, PassLike, choose_passes
 from shapestep.progress import Progress, unwatched
 from shapestep.reduce.criteria import choose_criterion
 from shapestep.report.archive import read_archive
-from shapestep.report.manifest import Recorded, read_report, versions
+from shapestep.report.manifest import read_report, versions
 from shapestep.report.writer import shareable
 from shapestep.runtimes.runtime import TIMEOUT
 from shapestep.session import Phase
@@ -37,14 +37,14 @@ class Replay(Generic[ModelT]):
     step: tuple[Phase, int]
     """Where the report opens the debugger, ready for `session.go(*step)`."""
     changed_versions: dict[str, tuple[str, str]]
-    """Then and now, for whatever is no longer the same."""
+    """The recorded and the current version of each package that has changed."""
 
     @property
     def reproduces(self) -> bool:
         then, now = self.recorded, self.finding
         if then is None or now is None:
             return then is now
-        # A node in a place is the same failure, however a later version of ours words the cause.
+        # A later version may reword our own errors, so for those the node and the op identify the failure.
         is_ours = then.kind in ("shape", "run") and then.node is not None
         return replace(now, symbol_count=0, cause=then.cause if is_ours else now.cause).is_same_failure(then)
 
@@ -88,39 +88,38 @@ def replay(
 ) -> Replay[ModelT]:
     """See `shapestep.replay`. `wrap` makes the model that users hold."""
     source = Path(path).expanduser()
-    report = read_report(read_archive(source), repr(source.name))
-    if (report.test == "check") != (check is not None):
+    report, case = read_report(read_archive(source), repr(source.name))
+    if (report.test.kind == "check") != (check is not None):
         raise UsageError(
             "This report is about its author's own check, and reports carry no code. "
             "Give that check yourself, as --check 'COMMAND {}' or check=."
             if check is None
             else "This report is about no check of its author's. Replay it without one."
         )
-    case = report.case
     with choose_criterion(
         case,
-        runtime=report.runtime,
-        passes=_passes(report, passes) if report.test == "passes" else None,
+        runtime=report.test.runtime,
+        passes=_passes(report.test.passes, passes) if report.test.kind == "passes" else None,
         check=check,
-        tolerance=report.tolerance,
+        tolerance=report.test.tolerance,
         timeout=timeout,
     ) as criterion:
         found = criterion.first_failure(case, progress)
-    now = versions(report.runtime)
+    now = versions(report.test.runtime)
     changed = {
         name: (then, now[name]) for name, then in report.versions.items() if now.get(name, then) != then
     }
     models = wrap(case.inputs), wrap(case.other) if case.other else None
-    return Replay(
-        report.finding, found and shareable(found.finding), *models, dict(case.feeds), report.step, changed
-    )
+    recorded = report.finding and Finding(**vars(report.finding))
+    step = report.step.phase, report.step.position
+    return Replay(recorded, found and shareable(found.finding), *models, dict(case.feeds), step, changed)
 
 
-def _passes(report: Recorded, own: PassChoice) -> Sequence[PassLike]:
+def _passes(names: Sequence[str], own: PassChoice) -> Sequence[PassLike]:
     known = {**PASSES, **{each.name: each for each in choose_passes(() if own is None else own)}}
-    if missing := [repr(name) for name in report.passes if name not in known]:
+    if missing := [repr(name) for name in names if name not in known]:
         raise UsageError(
             f"This report needs {listing(missing)}, which is no pass of ours, and reports carry no code. "
             "Give it yourself, as shapestep.replay(path, passes=[...])."
         )
-    return [known[name] for name in report.passes]
+    return [known[name] for name in names]

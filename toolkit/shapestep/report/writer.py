@@ -16,13 +16,14 @@ from shapestep.progress import Progress, unwatched
 from shapestep.reduce.under_passes import UnderPasses
 from shapestep.report import manifest
 from shapestep.report.archive import write_archive
-from shapestep.report.documents import Fields, json_bytes
+from shapestep.report.documents import json_bytes
 from shapestep.report.pages import Pages
 from shapestep.report.privacy import scrambled, without_local_details
 from shapestep.session import Phase, Session
+from shapestep.validation import validated
 
 _SCRAMBLES = 3
-"""A failure that depends on the numbers may survive one draw of noise and not another."""
+"""How often to scramble a private report: a failure may show with one draw of random weights only."""
 
 
 @dataclass(frozen=True, repr=False)
@@ -54,7 +55,7 @@ class _Packed:
     fields: dict[str, Any]
     files: dict[str, bytes]
     case: Case
-    """As it is read back from those."""
+    """The case as it reads back from the fields and files."""
     finding: Finding | None
 
 
@@ -101,7 +102,7 @@ def write_report(
 
 
 def shareable(finding: Finding) -> Finding:
-    """Other people's programs put paths and user names into their messages."""
+    """The finding without the paths and user names that other programs put into their messages."""
     if finding.kind in ("shape", "rounding"):
         return finding
     cause, message, seen = map(without_local_details, (finding.cause, finding.message, finding.seen))
@@ -111,12 +112,12 @@ def shareable(finding: Finding) -> Finding:
 def _surviving(
     case: Case, original: Finding | None, criterion: Criterion, private: bool, progress: Progress
 ) -> _Packed:
-    """The case as the report will hold it, once that is seen to fail in the same way."""
+    """Pack the case, and check that the packed copy fails in the same way."""
     attempts = _SCRAMBLES if private else 1
     for attempt in range(attempts):
         progress("Checking that the report reproduces", attempt, attempts)
         fields, files = manifest.packed_case(scrambled(case) if private else case)
-        copy = manifest.unpacked_case(Fields(fields, "The report"), files)
+        copy = manifest.unpacked_case(validated(fields, manifest.StoredCase), files, "The report")
         try:
             found = criterion.first_failure(copy, progress)
         except Cancelled:
@@ -134,5 +135,5 @@ def _surviving(
 
 
 def _outline(finding: Finding | None) -> object:
-    """What identifies a failure when names do not."""
+    """What identifies a failure after its names were scrambled."""
     return finding and (finding.kind, finding.cause, finding.op, finding.step)

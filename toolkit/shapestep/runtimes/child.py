@@ -1,4 +1,4 @@
-"""A Python child process that talks in lines of JSON, and whose crash or hang is an answer too."""
+"""A Python child process that exchanges lines of JSON. A crash or a hang raises `ChildLost`."""
 
 import json
 import queue
@@ -24,7 +24,7 @@ class ChildLost(Exception):
 class Child:
     def __init__(self, *arguments: str) -> None:
         self._log = tempfile.TemporaryFile()  # noqa: SIM115 (it lives until `close`)
-        # -P keeps the working folder, which may hold a stranger's files, off the import path.
+        # -P keeps the working folder, which may hold untrusted files, off the import path.
         self._process = subprocess.Popen(
             [sys.executable, "-P", *arguments],
             stdin=subprocess.PIPE,
@@ -46,7 +46,7 @@ class Child:
         except queue.Empty:
             raise ChildLost("timeout", f"gave no answer within {timeout:g} s") from None
         if not line.endswith(b"\n"):
-            raise ChildLost("crash", self._last_words())
+            raise ChildLost("crash", self._crash_message())
         return json.loads(line)
 
     def close(self) -> None:
@@ -64,13 +64,13 @@ class Child:
                 self._lines.put(line)
         self._lines.put(b"")
 
-    def _last_words(self) -> str:
+    def _crash_message(self) -> str:
         status = self._process.wait()
         return ending_text(status, last_line(self._log))
 
 
 def ending_text(status: int, said: str) -> str:
-    """How a process ended, from its return code and its last words."""
+    """How a process ended, from its return code and the last line on its stderr."""
     was_signalled = status < 0 and -status in set(signal.Signals)
     ending = f"died of {signal.Signals(-status).name}" if was_signalled else f"exited with status {status}"
     return f"{ending}: {said}" if said else ending

@@ -38,7 +38,7 @@ def external_pass(tool: str | Callable[[Any], Any], *, name: str | None = None, 
         raise UsageError(f"{tool!r} is neither a function nor a command line.")
     name = name or _name_of(tool)
     description = f"What {name} makes of the model."
-    return Pass(name, description, (Rule(name, description, (Op,), _OneTurn(tool, name, timeout)),))
+    return Pass(name, description, (Rule(name, description, (Op,), _RunOnce(tool, name, timeout)),))
 
 
 def _name_of(tool: str | Callable[[Any], Any]) -> str:
@@ -48,7 +48,7 @@ def _name_of(tool: str | Callable[[Any], Any]) -> str:
     return name if name.isidentifier() else "external"
 
 
-class _OneTurn:
+class _RunOnce:
     """A rule that runs the tool when it first sees a graph, and fires at the first node that this changes."""
 
     def __init__(self, tool: str | Callable[[Any], Any], name: str, timeout: float) -> None:
@@ -95,11 +95,13 @@ class _OneTurn:
                 raise PassError(f"its command {how.rstrip('.')}")
             if not os.path.exists(target):
                 raise PassError("its command wrote nothing to {output}")
-            return formats.read(formats.to_bytes(formats.read(target)))  # The folder is about to go.
+            return formats.read(
+                formats.to_bytes(formats.read(target))
+            )  # Weights are read lazily, so copy them.
 
 
 def _check_fits(before: Module, after: Module) -> None:
-    """A patch changes nodes, and nothing around them."""
+    """A patch can only change nodes, so the format, the opsets and the functions must stay."""
     advice = "Save its result, and use compare on the two models"
     used = {node.dialect for node in after.graph.all_nodes()}
     if after.format != before.format:
@@ -154,7 +156,7 @@ def _ports(
 
 
 def _is_untouched(ours: Node, theirs: Node, values: dict[Value, Value], diff: Diff, graph: Graph) -> bool:
-    """Only then may its results keep their facts. Downstream of a change, all is inferred afresh."""
+    """Whether a node and its operands are unchanged, so that its results can keep their facts."""
     if theirs in diff.changed or ours.subgraphs:
         return False
     reads_same = all(

@@ -48,10 +48,10 @@ def unpack(layout: Sequence[Any], path: str) -> list[Any]:
 
 
 def serve(answer: Callable[[Any, Callable[[object], None]], None]) -> None:
-    """Hand each request to `answer`, with a function that replies. Ends when the parent does."""
+    """Hand each request to `answer`, with a function that replies. Exits when the parent does."""
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     replies = os.fdopen(os.dup(1), "w", buffering=1)
-    os.dup2(2, 1)  # What a library prints must not pass for a reply.
+    os.dup2(2, 1)  # Send what libraries print to stderr, so that it is not read as a reply.
     requests: queue.SimpleQueue[str] = queue.SimpleQueue()
 
     def listen() -> None:
@@ -104,7 +104,7 @@ def _onert(path: str, optimized: bool) -> Run:
     from onert import infer
 
     def run(names: Sequence[str], data: Sequence[Any]) -> Sequence[Any]:
-        session = infer.session(path)  # It owns the outputs' memory, so it must outlive their copying.
+        session = infer.session(path)  # It owns the outputs' memory, so copy them while it lives.
         return [np.array(output) for output in session.infer(list(data))]
 
     return run

@@ -107,7 +107,7 @@ class RuntimeProcess:
                 raise UnsupportedError(f"{value.name!r} is {dtype}, which cannot pass to a runtime in NumPy.")
         if self.runtime.takes_dynamic_shapes:
             return self._ask(case, wanted, count)
-        # In a resized copy, shape arithmetic is folded away.
+        # The copy with fixed sizes has no shape arithmetic left to ask for: constant folding removed it.
         folded = {value: data.array for value in wanted if (data := case.inference.fact(value).data)}
         computed = tuple(value for value in wanted if value not in folded)
         return {**folded, **(self._ask(case, computed, count) if computed else {})}
@@ -118,7 +118,7 @@ class RuntimeProcess:
             self._child = None
 
     def _ask(self, case: Case, wanted: tuple[Value, ...], count: int | None) -> dict[Value, Datum]:
-        # A default that is fed is no constant to the runtime, which may then optimize less.
+        # Leave out inputs that have their default value, so that the runtime may treat them as constants.
         fed = {v.name: x for v, x in case.data.items() if v.default is None or x is not v.default.array}
         arrays = str(self._folder / "arrays.npz")
         request = {
@@ -176,5 +176,5 @@ class RuntimeProcess:
             types = exported_types(infer(module, case.inputs.settled(module)))
         else:
             module = formats.FORMATS[self.runtime.formats[0]].adopt(module)
-        # Without its file around it, the chosen signature is the first subgraph.
+        # Dropping the original file makes the chosen signature the first subgraph, which runtimes run.
         return replace(module, native=None) if len(module.signatures) > 1 else module, types
