@@ -12,7 +12,7 @@ from typing import Any, Literal
 
 from shapestep import formats
 from shapestep.compare.case import Case
-from shapestep.compare.finding import Finding, Kind
+from shapestep.compare.finding import Kind
 from shapestep.errors import LoadError, UnsupportedError, UsageError
 from shapestep.execute import InputFile
 from shapestep.execute.inputs.npz import write_npz
@@ -137,7 +137,7 @@ def unpacked_case(stored: StoredCase, files: Mapping[str, bytes], label: str) ->
         with opened(contents(stored.inputs), f"The inputs file of {label}"):
             feeds = InputFile(INPUTS, contents(stored.inputs))
     try:
-        other = stored.other and model("other", stored.other)
+        other = model("other", stored.other) if stored.other else None
         return Case.of(model("model", stored.model), feeds, stored.seed, other)
     except UsageError as error:
         raise LoadError(f"{label} is damaged: its parts do not fit together. {error}") from None

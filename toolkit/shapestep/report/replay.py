@@ -110,7 +110,7 @@ def replay(
         name: (then, now[name]) for name, then in report.versions.items() if now.get(name, then) != then
     }
     models = wrap(case.inputs), wrap(case.other) if case.other else None
-    recorded = report.finding and Finding(**vars(report.finding))
+    recorded = Finding(**vars(report.finding)) if report.finding else None
     step = report.step.phase, report.step.position
     return Replay(recorded, found and shareable(found.finding), *models, dict(case.feeds), step, changed)
 

@@ -95,7 +95,7 @@ class RuntimeProcess:
 
     def unoptimized(self) -> RuntimeProcess | None:
         plain = RUNTIMES.get(f"{self.name}-plain")
-        return plain and RuntimeProcess(plain, self.timeout)
+        return RuntimeProcess(plain, self.timeout) if plain else None
 
     def run(
         self, case: Case, outputs: Sequence[Value] | None = None, count: int | None = None
