@@ -3,6 +3,7 @@
 SHAPESTEP_SEEDS=START:STOP chooses other networks than the usual ones.
 """
 
+import functools
 import os
 from dataclasses import replace
 
@@ -43,15 +44,29 @@ def test_shapes_requirements_and_numbers_are_onnxruntimes(seed):
             assert_close(model.run(feeds, fallback=False).outputs.values(), expected, where)
 
 
-@pytest.mark.parametrize("seed", SEEDS)
-def test_passes_in_any_order_keep_the_results_at_every_valid_size(seed):
+@functools.cache
+def rewrites_checked(seed):
+    """Optimize one network, hold it against onnxruntime, and count the rewrites that this covered."""
     model, rng = random_network(seed)
     passes = rng.sample(sorted(PASSES), rng.randint(len(PASSES) // 2, len(PASSES)))
     before, facts = runtime_of(model), model.infer().to_dict()
     allowed = [feeds for _ in range(2 * TRIALS) if is_allowed(facts, feeds := random_feeds(model, rng))]
     trials = [(feeds, outputs) for feeds in allowed if not isinstance(outputs := before(feeds), Exception)]
-    after = runtime_of(model.optimize(passes).model) if trials else None
+    if not trials:
+        return 0
+    result = model.optimize(passes)
+    after = runtime_of(result.model)
     for feeds, expected in trials:
         actual = after(feeds)
         assert not isinstance(actual, Exception), (shapes_of(feeds), actual)
         assert_close(actual, expected, shapes_of(feeds))
+    return len(result.steps)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_passes_in_any_order_keep_the_results_at_every_valid_size(seed):
+    rewrites_checked(seed)
+
+
+def test_most_networks_are_rewritten_and_then_run():
+    assert sum(rewrites_checked(seed) > 0 for seed in SEEDS) > len(SEEDS) / 2

@@ -27,7 +27,7 @@ from shapestep.passes import (
     simplify_shape_arithmetic,
     simplify_shape_operands,
 )
-from shapestep.rewriting.rule import Pass, Rule
+from shapestep.rewriting import Pass, Rule
 
 PassLike: TypeAlias = str | Pass | Rule
 PassChoice: TypeAlias = Iterable[PassLike] | PassLike | None

@@ -1,19 +1,18 @@
-"""Replace shape arithmetic by its result, wherever inference knows it."""
+"""Constant propagation from shapes: replace shape arithmetic by its result, where inference knows it."""
 
 from dataclasses import replace
 
 from shapestep.ir import Declared, Patch, Value, Weights
 from shapestep.ops import Fact, Op
-from shapestep.passes.fold_constants import unpacks_weights
-from shapestep.rewriting.facts import Facts
-from shapestep.rewriting.rule import Declined, Pass, rewrite
+from shapestep.passes.shared.proofs import unpacks_weights
+from shapestep.rewriting import Declined, Facts, Pass, rewrite
 
 _NOTHING_KNOWN = Declined("none of its computed operands is the same at every size")
 
 
 @rewrite()
 def use_known_operand(op: Op, facts: Facts) -> Patch | Declined:
-    """An operand that is the same at every size becomes a constant, and the chain that computed it goes."""
+    """Replace a computed operand that is the same at every size with a constant."""
     node, known = op.node, {}
     candidates = [value for value in node.results if facts.is_output(value)]
     # A node with a known result is itself part of a chain, which goes whole when its end is reached.

@@ -1,4 +1,4 @@
-"""Run ahead of time the nodes whose inputs are all constants."""
+"""Constant folding."""
 
 import math
 
@@ -7,22 +7,15 @@ import numpy as np
 from shapestep.errors import ShapestepError
 from shapestep.ir import Patch
 from shapestep.ops import MALFORMED, Broken, Op, RunContext, Unknown
-from shapestep.ops.elementwise.casts import Densify
-from shapestep.ops.quantization import Dequantize
-from shapestep.rewriting.facts import Facts
-from shapestep.rewriting.rule import Declined, Pass, rewrite
+from shapestep.passes.shared.proofs import unpacks_weights
+from shapestep.rewriting import Declined, Facts, Pass, rewrite
 
 _NOT_CONSTANT = Declined("not all of its inputs are constants")
 
 
-def unpacks_weights(op: Op) -> bool:
-    """Whether an op turns quantized, half-precision or sparse data into plain floats."""
-    return isinstance(op, Dequantize | Densify)
-
-
 @rewrite()
 def run_on_constants(op: Op, facts: Facts) -> Patch | Declined:
-    """A node whose inputs are all constants gives the same result in every run."""
+    """Run a node whose inputs are all constants, and store its result."""
     node = op.node
     for value in node.inputs:
         if value is not None and value.constant is None:
@@ -51,5 +44,7 @@ def run_on_constants(op: Op, facts: Facts) -> Patch | Declined:
 
 
 PASS = Pass(
-    "fold_constants", "Run ahead of time the nodes whose inputs are all constants.", (run_on_constants,)
+    "fold_constants",
+    "Constant folding: replace a node whose inputs are all constants by its result.",
+    (run_on_constants,),
 )

@@ -21,9 +21,7 @@ from shapestep.passes.shared.patterns import (
     split_number,
 )
 from shapestep.passes.shared.proofs import shapes_differ
-from shapestep.rewriting.emit.emitter import Emitter
-from shapestep.rewriting.facts import Facts
-from shapestep.rewriting.rule import Declined, Pass, rewrite
+from shapestep.rewriting import Declined, Emitter, Facts, Pass, rewrite
 from shapestep_kernels.arrays import Array
 
 _ERF_ARGUMENT = (0, math.sqrt(0.5))
@@ -33,7 +31,7 @@ _TANH_ARGUMENT = (0, math.sqrt(2 / math.pi), 0, math.sqrt(2 / math.pi) * 0.04471
 @rewrite(on=(Mul, Div))
 def fuse_gelu(op: Mul | Div, facts: Facts) -> Patch | Declined:
     """x * (1 + erf(x / √2)) / 2 is Gelu, and so is its approximation by tanh."""
-    emit, product = _start(op, facts, "Gelu", opset=20)
+    emit, product = _start(op, facts, "Gelu")
     for x, gate in _gated(product):
         plus = plain_producer(gate, Add, facts)
         curve, one = (plus and split_number(plus, facts)) or (None, None)
@@ -43,29 +41,27 @@ def fuse_gelu(op: Mul | Div, facts: Facts) -> Patch | Declined:
         is_tanh, argument = isinstance(function, Tanh), as_polynomial(function.node.input(0), x, facts)
         is_half = are_close([product.coefficient], [0.5], x, facts)
         if is_half and are_close(argument, _TANH_ARGUMENT if is_tanh else _ERF_ARGUMENT, x, facts):
-            if emit.is_onnx:
-                return _fused(emit, x, "Gelu", approximate="tanh" if is_tanh else "none")
-            return _fused(emit, x, "GELU", approximate=is_tanh)
+            return _fused(emit, x, "Gelu", approximate="tanh" if is_tanh else "none")
     return Declined("it is not x * (1 + erf(x / √2)) / 2, nor the same with tanh")
 
 
 @rewrite(on=(Mul, Div))
 def fuse_hard_swish(op: Mul | Div, facts: Facts) -> Patch | Declined:
     """x * clip(x + 3, 0, 6) / 6 is HardSwish."""
-    emit, product = _start(op, facts, "HardSwish", opset=14)
+    emit, product = _start(op, facts, "HardSwish")
     for x, gate in _gated(product):
         if ramp := _as_ramp(gate, x, facts):
             line, top = ramp
             scaled = [*(line * product.coefficient), top * product.coefficient]
             if are_close(scaled, (1 / 2, 1 / 6, 1), x, facts) and top > 0:
-                return _fused(emit, x, "HardSwish" if emit.is_onnx else "HARD_SWISH")
+                return _fused(emit, x, "HardSwish")
     return Declined("it is not x * clip(x + 3, 0, 6) / 6")
 
 
 @rewrite(on=(Mul, Div))
 def fuse_hard_sigmoid(op: Mul | Div, facts: Facts) -> Patch | Declined:
     """clip(x + a, 0, b) / b is HardSigmoid."""
-    emit, product = _start(op, facts, "HardSigmoid", opset=6, lite=False)
+    emit, product = _start(op, facts, "HardSigmoid")
     if len(product.factors) == 1 and not product.divisors:
         source, limits = as_clamp(facts.producer(product.factors[0]), facts) or (None, Limits())
         plus = plain_producer(source, Add, facts)
@@ -79,7 +75,7 @@ def fuse_hard_sigmoid(op: Mul | Div, facts: Facts) -> Patch | Declined:
 @rewrite(on=Mul)
 def fuse_swish(op: Mul, facts: Facts) -> Patch | Declined:
     """x * sigmoid(a * x) is Swish."""
-    emit, product = _start(op, facts, "Swish", opset=24, lite=False)
+    emit, product = _start(op, facts, "Swish")
     for x, gate in _gated(product) if product.coefficient == 1 else ():
         sigmoid = plain_producer(gate, Sigmoid, facts)
         line = as_polynomial(sigmoid.node.input(0), x, facts) if sigmoid else None
@@ -88,12 +84,10 @@ def fuse_swish(op: Mul, facts: Facts) -> Patch | Declined:
     return Declined("it is not x * sigmoid(a * x)")
 
 
-def _start(
-    op: Mul | Div, facts: Facts, name: str, *, opset: int, lite: bool = True
-) -> tuple[Emitter, Product]:
+def _start(op: Mul | Div, facts: Facts, name: str) -> tuple[Emitter, Product]:
     emit = Emitter(op, facts)
-    emit.need(name, opset=opset, lite=lite)
-    require_fusable_floats(op, facts)
+    emit.require(name)
+    require_fusable_floats(op, emit)
     require_no_activation(op)
     return emit, as_product(op, facts)
 
@@ -122,7 +116,7 @@ def _as_ramp(value: Value, x: Value, facts: Facts) -> tuple[Array, float] | None
 def _fused(emit: Emitter, x: Value, name: str, **attrs: Any) -> Patch | Declined:
     if not emit.facts.same_shape(x, emit.old.output()):
         return shapes_differ(x, emit.old.output(), emit.facts)
-    return emit.patch(emit.node(name, x, **attrs)).because(f"it spells out {name} of {x.name!r}")
+    return emit.patch(emit.activation(name, x, **attrs)).because(f"it spells out {name} of {x.name!r}")
 
 
 PASS = Pass(

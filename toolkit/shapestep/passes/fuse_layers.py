@@ -7,25 +7,22 @@ from typing import NamedTuple
 
 import numpy as np
 
-from shapestep.ir import Declared, Node, Patch, Value, Weights
+from shapestep.ir import Node, Patch, Value, Weights
 from shapestep.ops import Op
-from shapestep.ops.core.fused import activation_of
 from shapestep.ops.elementwise import Add, Div, Mul, Sub
 from shapestep.ops.layout import Reshape
 from shapestep.ops.linear import Dense, MatMul
 from shapestep.ops.normalization import BatchNorm, InstanceNorm, LayerNorm, RmsNorm
 from shapestep.ops.spatial import Conv, ConvTranspose
+from shapestep.passes.shared.clamps import Limits, fused_limits
 from shapestep.passes.shared.fusing import (
     require_no_activation,
     require_private,
     require_unquantized,
-    with_activation,
 )
 from shapestep.passes.shared.proofs import shapes_differ
-from shapestep.passes.shared.scaling import scaled, transposed
-from shapestep.rewriting.emit.emitter import Emitter
-from shapestep.rewriting.facts import Facts
-from shapestep.rewriting.rule import CannotRewrite, Declined, Pass, rewrite
+from shapestep.passes.shared.scaling import scaled
+from shapestep.rewriting import CannotRewrite, Declined, Emitter, Facts, Pass, rewrite
 from shapestep_kernels.arrays import Array
 
 _LAYERS = Conv | ConvTranspose | Dense | MatMul | BatchNorm | InstanceNorm | LayerNorm | RmsNorm
@@ -56,7 +53,7 @@ class _Affine(NamedTuple):
 
 @rewrite(on=(Mul, Div, Add, Sub))
 def fold_constant_into_layer(op: Mul | Div | Add | Sub, facts: Facts) -> Patch | Declined:
-    """Scaling or shifting each channel of a layer's result is scaling its weights or shifting its bias."""
+    """Fold a constant scale or shift of each channel into the weights or the bias of the layer before it."""
     place = int(op.node.input(0).constant is not None)
     source, operand = op.node.input(place), op.node.input(1 - place)
     if operand.constant is None:
@@ -79,7 +76,7 @@ def fold_constant_into_layer(op: Mul | Div | Add | Sub, facts: Facts) -> Patch |
 
 @rewrite(on=BatchNorm)
 def fold_batch_norm(op: BatchNorm, facts: Facts) -> Patch | Declined:
-    """Outside of training, BatchNormalization only scales and shifts each channel of the layer before it."""
+    """Fold a BatchNormalization in inference mode into the weights and the bias of the layer before it."""
     producer = facts.producer(op.node.input(0))
     if not isinstance(producer, _LAYERS):
         return Declined("its input does not come from a layer with weights")
@@ -96,7 +93,7 @@ def fold_batch_norm(op: BatchNorm, facts: Facts) -> Patch | Declined:
 
 @rewrite(on=Add)
 def add_bias_to_product(op: Add, facts: Facts) -> Patch | Declined:
-    """A matrix product plus a bias is one Gemm, or one FULLY_CONNECTED."""
+    """Fuse a matrix product and the bias that is added to it into one dense layer."""
     for result, bias in (op.node.reads, op.node.reads[::-1]):
         if result is not bias and (product := facts.producer(result, MatMul)):
             require_private(result, facts)
@@ -106,32 +103,10 @@ def add_bias_to_product(op: Add, facts: Facts) -> Patch | Declined:
             if not facts.same_shape(result, op.node.output()):
                 return shapes_differ(result, op.node.output(), facts)
             emit = Emitter(op, facts)
-            fused = _gemm(product, bias, emit) if emit.is_onnx else _fully_connected(product, bias, emit)
-            return emit.patch(fused).because(f"it only adds {bias.name!r} to {product.node.label}")
+            return emit.patch(emit.dense(product, bias)).because(
+                f"it only adds {bias.name!r} to {product.node.label}"
+            )
     return Declined("no operand comes from a matrix product")
-
-
-def _gemm(product: MatMul, bias: Value, emit: Emitter) -> Value:
-    emit.need("a Gemm whose bias broadcasts", opset=7)
-    if any(len(emit.facts.shape(side)) != 2 for side in product.node.reads):
-        raise CannotRewrite("Gemm takes matrices only")
-    return emit.node("Gemm", *product.node.reads, bias)
-
-
-def _fully_connected(product: MatMul, bias: Value, emit: Emitter) -> Value:
-    facts, (rows, matrix) = emit.facts, product.node.reads
-    weights, rank = _weights_of(product, facts), len(facts.shape(rows))
-    if len(weights.shape) != 2 or not weights.size or product.transposes(0) or weights.dtype != np.float32:
-        raise CannotRewrite("FULLY_CONNECTED takes rows as they are, and one float32 matrix")
-    if not product.transposes(1):
-        _require_room(matrix, weights, facts)
-        matrix = _holding(transposed(weights), emit)
-    features = _channel_count(_Layer(product, -1, 0, None), facts)
-    shifts = emit.constant(_by_channel(bias, rank - 1, rank, features, facts), np.float32, "bias")
-    activation = activation_of(emit.old)
-    return emit.node(
-        "FULLY_CONNECTED", rows, matrix, shifts, keep_num_dims=True, fused_activation_function=activation
-    )
 
 
 def _as_layer(op: Op, follower: Op, facts: Facts) -> _Layer:
@@ -145,9 +120,10 @@ def _as_layer(op: Op, follower: Op, facts: Facts) -> _Layer:
     weights = facts.shape(op.node.input(1))
     match op:
         case Conv() | ConvTranspose():
-            groups = op.attr("group", 1) if isinstance(op, ConvTranspose) else 1
-            return _Layer(op, op.channel_axis, op.output_channel_axis, op.bias_input, groups)
-        case Dense() if op.attr("weights_format", "DEFAULT") == "DEFAULT":
+            groups = op.groups(facts.at(op)) if isinstance(op, ConvTranspose) else 1
+            if isinstance(groups, int):
+                return _Layer(op, op.channel_axis, op.output_channel_axis, op.bias_input, groups)
+        case Dense() if op.has_plain_weights:
             return _Layer(op, -1, op.feature_axis, op.BIAS)
         case MatMul() if len(weights) == 2:
             return _Layer(op, -1, 0 if op.transposes(1) else 1, None)
@@ -211,12 +187,12 @@ def _folded(layer: _Layer, affine: _Affine, reshape: Reshape | None, follower: O
         node = _with_input(
             node, layer.bias_input, emit.constant(bias, facts.dtype(layer.op.node.input(1)), "bias")
         )
-        if isinstance(layer.op, Dense) and layer.op.beta != 1:
-            node = replace(node, attrs={**node.attrs, "beta": 1.0})
-    if (activation := activation_of(follower.node)) != "NONE":
-        if "fused_activation_function" not in node.attrs:
-            raise CannotRewrite(f"{node.label} cannot apply {activation}")
-        node = with_activation(node, activation)
+        if isinstance(layer.op, Dense):
+            node = layer.op.with_unscaled_bias(node)
+    if (limits := fused_limits(follower)) != Limits():
+        if limits is None:
+            raise CannotRewrite(f"{follower.node.label} applies an activation that is no clamp")
+        node = emit.with_clamp(node, *limits)
     reason = f"it is the same for all of each output channel of {node.label}"
     if reshape is None:
         return Patch.replace(
@@ -238,7 +214,7 @@ def _scaled_weights(layer: _Layer, factors: Array, emit: Emitter) -> Value:
         shape[0] = weights.shape[0]
         factors = np.repeat(factors.reshape(layer.groups, -1), shape[0] // layer.groups, axis=0)
     shape[layer.weight_axis] = weights.shape[layer.weight_axis]
-    return _holding(scaled(weights, factors.reshape(shape)), emit)
+    return emit.stored(scaled(weights, factors.reshape(shape)))
 
 
 def _new_bias(layer: _Layer, affine: _Affine, facts: Facts) -> Array | None:
@@ -268,10 +244,6 @@ def _weights_of(op: Op, facts: Facts) -> Weights:
 def _require_room(value: Value, weights: Weights, facts: Facts) -> None:
     """Weights that other nodes read too would be stored twice."""
     facts.storage.require_room(weights.nbytes, [value] if facts.has_one_reader(value) else [])
-
-
-def _holding(weights: Weights, emit: Emitter) -> Value:
-    return Value(emit.fresh_name("weights"), Declared(weights.dtype, weights.shape), weights)
 
 
 def _with_input(node: Node, place: int, value: Value) -> Node:

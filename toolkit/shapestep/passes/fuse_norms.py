@@ -12,12 +12,7 @@ from shapestep.passes.shared.fusing import plain_producer, require_no_activation
 from shapestep.passes.shared.patterns import Product, as_product, number, require_fusable_floats, split_number
 from shapestep.passes.shared.proofs import shapes_differ
 from shapestep.passes.shared.reshaping import numbers_in
-from shapestep.rewriting.emit.emitter import Emitter
-from shapestep.rewriting.facts import Facts
-from shapestep.rewriting.rule import CannotRewrite, Declined, Pass, rewrite
-
-_CIRCLE_RANKS = (3, 4)
-"""Circle's runtimes take no others."""
+from shapestep.rewriting import CannotRewrite, Declined, Emitter, Facts, Pass, rewrite
 
 
 class _Deviation(NamedTuple):
@@ -32,8 +27,8 @@ class _Deviation(NamedTuple):
 def fuse_norm(op: Mul | Div, facts: Facts) -> Patch | Declined:
     """x / sqrt(mean(x * x) + epsilon) is RMSNorm, and the same of x - mean(x) is LayerNorm."""
     emit = Emitter(op, facts)
-    emit.need("LayerNorm or RMSNorm", opset=17, lite=facts.module.format == "circle")
-    require_fusable_floats(op, facts)
+    emit.require("LayerNormalization", "RMSNormalization")
+    require_fusable_floats(op, emit)
     require_no_activation(op)
     product = as_product(op, facts)
     deviation = _take_deviation(product, facts)
@@ -58,14 +53,9 @@ def _normalized(deviation: _Deviation, gain: float, emit: Emitter) -> Value:
     if sizes is None or 0 in sizes:
         raise CannotRewrite(f"the normalized axes of {emit.facts.shape_text(x)} must have fixed sizes")
     gains = emit.constant(np.full(sizes, gain), emit.dtype(x), "gain")
-    if not emit.is_onnx:
-        if depth > 1 or len(shape) not in _CIRCLE_RANKS:
-            raise CannotRewrite("RMS_NORM is over the last of three or four axes")
-        return emit.node("RMS_NORM", x, gains, epsilon=epsilon)
-    if uncentered := _before_centering(x, depth, emit.facts):
-        return emit.node("LayerNormalization", uncentered, gains, axis=-depth, epsilon=epsilon)
-    emit.need("RMSNormalization", opset=23)
-    return emit.node("RMSNormalization", x, gains, axis=-depth, epsilon=epsilon)
+    if emit.has("LayerNormalization") and (uncentered := _before_centering(x, depth, emit.facts)):
+        return emit.layer_norm(uncentered, gains, depth, epsilon)
+    return emit.rms_norm(x, gains, depth, epsilon)
 
 
 def _take_deviation(product: Product, facts: Facts) -> _Deviation | None:

@@ -1,4 +1,4 @@
-"""Put the nodes of a graph in the place of the op that runs it."""
+"""Inline decided branches and calls."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -6,13 +6,12 @@ from dataclasses import replace
 from shapestep.ir import Graph, Node, Patch, Value
 from shapestep.ops import Op
 from shapestep.ops.control import If, Inlinable
-from shapestep.rewriting.facts import Facts
-from shapestep.rewriting.rule import CannotRewrite, Declined, Pass, rewrite
+from shapestep.rewriting import CannotRewrite, Declined, Facts, Pass, rewrite
 
 
 @rewrite(on=If)
 def take_decided_branch(op: If, facts: Facts) -> Patch | Declined:
-    """An If whose condition is the same at every size is the branch that it takes."""
+    """Replace an If whose condition is the same at every size with the branch that it takes."""
     condition = op.condition(facts.at(op))
     if not isinstance(condition, bool):
         return Declined(f"its branch depends on {'data' if condition is None else f'whether {condition}'}")
@@ -22,7 +21,7 @@ def take_decided_branch(op: If, facts: Facts) -> Patch | Declined:
 
 @rewrite(on=Inlinable)
 def inline_call(op: Inlinable, facts: Facts) -> Patch | Declined:
-    """A call of one of the model's functions or composites is its body."""
+    """Replace a call of one of the model's functions or composites with its body."""
     for node in op.body.all_nodes():
         opset = facts.module.opsets.get(node.dialect, node.version)
         if opset != node.version:
@@ -44,7 +43,7 @@ def _inlined(op: Op, body: Graph, arguments: Sequence[Value | None], facts: Fact
             values[inner] = outer
         else:
             passed_on[outer] = values.get(inner, inner)
-    # The body may serve other calls too, so its values and nodes are copied.
+    # The body may serve other calls too, so its values and nodes are copied to keep the graph in SSA form.
     prefix = call.name or call.op
     for inner in body.producers:
         if inner not in values:

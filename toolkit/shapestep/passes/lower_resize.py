@@ -14,14 +14,10 @@ from numpy.typing import DTypeLike
 from shapestep.dims import Dim, any_of, ne
 from shapestep.ir import Patch, Value
 from shapestep.ops.spatial import Resize
-from shapestep.ops.spatial.resize_lite import LiteResize
-from shapestep.ops.spatial.resize_onnx import OnnxResize
-from shapestep.rewriting.emit.emitter import Emitter
-from shapestep.rewriting.facts import Facts
-from shapestep.rewriting.rule import CannotRewrite, Declined, Pass, rewrite
+from shapestep.rewriting import CannotRewrite, Declined, Emitter, Facts, Pass, rewrite
 from shapestep_kernels.arrays import Array
 
-_ONNX_COORDINATE_MODES = ("asymmetric", "half_pixel", "pytorch_half_pixel", "align_corners")
+_LOWERED_MODES = ("asymmetric", "half_pixel", "pytorch_half_pixel", "align_corners")
 _KERNELS: dict[str, np.ufunc] = {
     "Add": np.add,
     "Sub": np.subtract,
@@ -34,8 +30,8 @@ _KERNELS: dict[str, np.ufunc] = {
 }
 
 
-@rewrite(on=(OnnxResize, LiteResize))
-def resize_by_gathers(op: OnnxResize | LiteResize, facts: Facts) -> Patch | Declined:
+@rewrite(on=Resize)
+def resize_by_gathers(op: Resize, facts: Facts) -> Patch | Declined:
     """Along each axis, nearest Resize gathers one element for each output, and linear Resize blends two."""
     x = op.node.input(0)
     if op.mode not in ("nearest", "linear") or op.antialias:
@@ -43,7 +39,8 @@ def resize_by_gathers(op: OnnxResize | LiteResize, facts: Facts) -> Patch | Decl
     if op.mode == "linear" and (facts.dtype(x).kind != "f" or op.is_quantized):
         return Declined("runtimes blend integers with roundings of their own")
     emit, rank = Emitter(op, facts), len(facts.shape(x))
-    axes = _onnx_axes(op, emit) if isinstance(op, OnnxResize) else _lite_axes(op, emit)
+    emit.require("Shape")
+    axes = _axes_by_step(op, emit) if op.multiplies_by_step else _axes_by_scale(op, emit)
     for axis, length, coordinates in axes:
         inside = coordinates.at_most(length - 1).at_least(0)
         if op.mode == "nearest":
@@ -115,22 +112,21 @@ class _Axis(NamedTuple):
     """Where each output lies in the input."""
 
 
-def _onnx_axes(op: OnnxResize, emit: Emitter) -> list[_Axis]:
-    at = emit.facts.at(op)
-    if op.coordinate_mode not in _ONNX_COORDINATE_MODES or op.nearest_mode == "simple":
+def _axes_by_scale(op: Resize, emit: Emitter) -> list[_Axis]:
+    if op.coordinate_mode not in _LOWERED_MODES or op.nearest_mode == "simple":
         raise CannotRewrite(
             f"{op.coordinate_mode} coordinates with {op.nearest_mode} rounding are not lowered"
         )
-    if op.attr("keep_aspect_ratio_policy", "stretch") != "stretch":
+    if op.keeps_aspect_ratio:
         raise CannotRewrite("it keeps the aspect ratio")
-    targets, scales, axes = op.targets(at), _constant_scales(op, emit.facts), []
+    scales, axes = _constant_scales(op, emit.facts), []
     for axis, length in _lengths(op, emit).items():
         if scales:
             scale = _Floats.known(emit, scales[axis])
             size = (length * scale).apply("Floor")
             outputs = _count_to(size.as_indices() if isinstance(size.held, Value) else int(size.held), emit)
         else:
-            listed = _pick(op.node.input(op.sizes_input), list(targets).index(axis), targets[axis].size, emit)
+            listed = _listed_size(op, axis, emit)
             size, outputs = _as_floats(listed, emit), _count_to(listed, emit)
             scale = size / length.at_least(1)
         match op.coordinate_mode:
@@ -146,13 +142,13 @@ def _onnx_axes(op: OnnxResize, emit: Emitter) -> list[_Axis]:
     return axes
 
 
-def _constant_scales(op: OnnxResize, facts: Facts) -> dict[int, float]:
+def _constant_scales(op: Resize, facts: Facts) -> dict[int, float]:
     """The scale of each resized axis; none if the node lists sizes instead."""
     at = facts.at(op)
-    if not op.scales(at):
+    if not (factors := op.scale_factors(at)):
         return {}
-    targets, shape, axes = op.targets(at), at.shape(0), op.resized_axes(at)
-    scales = {axis: scale for axis in axes if isinstance(scale := targets[axis].scale, float)}
+    shape, axes = at.shape(0), op.resized_axes(at)
+    scales = {axis: scale for axis in axes if isinstance(scale := factors[axis], float)}
     if len(scales) < len(axes):
         raise CannotRewrite("its scales are not constants")
     # onnxruntime copies its input when no size changes, whatever the scales. From 1.5 on, that
@@ -166,10 +162,10 @@ def _constant_scales(op: OnnxResize, facts: Facts) -> dict[int, float]:
     return scales
 
 
-def _lite_axes(op: LiteResize, emit: Emitter) -> list[_Axis]:
-    shape, axes = emit.facts.shape(op.node.output()), []
+def _axes_by_step(op: Resize, emit: Emitter) -> list[_Axis]:
+    axes = []
     for axis, length in _lengths(op, emit).items():
-        listed = _pick(op.node.input(1), axis - 1, shape[axis], emit)
+        listed = _listed_size(op, axis, emit)
         size, outputs = _as_floats(listed, emit), _count_to(listed, emit)
         if op.align_corners:
             ends = (size - 1).at_most(1)
@@ -187,6 +183,11 @@ def _lengths(op: Resize, emit: Emitter) -> dict[int, _Floats]:
     x, at = op.node.input(0), emit.facts.at(op)
     shape, measured = at.shape(0), emit.shape(x)
     return {axis: _as_floats(_pick(measured, axis, shape[axis], emit), emit) for axis in op.resized_axes(at)}
+
+
+def _listed_size(op: Resize, axis: int, emit: Emitter) -> Value | int:
+    operand, place = op.size_operand(emit.facts.at(op), axis)
+    return _pick(op.node.input(operand), place, emit.facts.shape(op.node.output())[axis], emit)
 
 
 def _pick(sizes: Value, place: int, size: Dim | None, emit: Emitter) -> Value | int:

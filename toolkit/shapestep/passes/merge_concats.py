@@ -6,8 +6,7 @@ from shapestep.dims import eq
 from shapestep.ir import Patch, Value
 from shapestep.ops.layout import Concat, Split
 from shapestep.passes.shared.proofs import bypassed
-from shapestep.rewriting.facts import Facts
-from shapestep.rewriting.rule import Declined, Pass, rewrite
+from shapestep.rewriting import Declined, Facts, Pass, rewrite
 
 _MOST_MERGED_INPUTS = 64
 """Keeps the work on a long chain of concatenations linear."""
@@ -15,7 +14,7 @@ _MOST_MERGED_INPUTS = 64
 
 @rewrite(on=Concat)
 def drop_empty_parts(op: Concat, facts: Facts) -> Patch | Declined:
-    """A part that is empty along the joined axis adds nothing."""
+    """Drop the parts of a Concat that are empty along the joined axis."""
     node, axis = op.node, op.attr("axis", 0)
     kept = tuple(part for part in node.reads if not facts.proves(eq(facts.shape(part)[axis], 0)))
     if len(kept) in (0, len(node.inputs)):
@@ -26,7 +25,7 @@ def drop_empty_parts(op: Concat, facts: Facts) -> Patch | Declined:
 
 @rewrite(on=Concat)
 def join_at_once(op: Concat, facts: Facts) -> Patch | Declined:
-    """A part that is itself joined along the same axis can be replaced by its own parts."""
+    """Flatten nested concatenations along the same axis into one."""
     node = op.node
     parts = tuple(each for part in node.reads for each in _parts_of(part, op, facts))
     if parts == node.inputs or len(parts) > _MOST_MERGED_INPUTS:

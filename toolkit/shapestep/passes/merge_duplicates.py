@@ -1,12 +1,12 @@
-"""Compute once what is computed twice, and store once what is stored twice."""
+"""Common subexpression elimination, and the same for weights."""
 
 from collections.abc import Hashable, Iterator
+from contextlib import suppress
 
 from shapestep.errors import LoadError
-from shapestep.ir import Node, Patch, Value, Weights
+from shapestep.ir import Patch, Value, Weights
 from shapestep.ops import Op
-from shapestep.rewriting.facts import Facts
-from shapestep.rewriting.rule import Declined, Pass, rewrite
+from shapestep.rewriting import Declined, Emitter, Facts, Pass, analysis, rewrite
 
 _LARGEST_LITERAL = 64
 """Constants of up to this many elements are compared by content where they are read, and never merged."""
@@ -18,17 +18,16 @@ _NO_COPY = Declined("none of its weights equals an earlier one")
 
 @rewrite()
 def reuse_earlier_node(op: Op, facts: Facts) -> Patch | Declined:
-    """A pure op gives what the same op gave earlier on the same inputs."""
+    """Reuse the result of an earlier pure node that has the same op, attributes and inputs."""
     node = op.node
     source = next((value for value in node.inputs if value and value.constant is None), None)
     if source is not None and len(facts.editor.readers(source)) == 1:
         return _NO_TWIN
     if not op.is_pure or op.has_effects or node.subgraphs:
         return Declined("it is random, has state or holds a graph")
-    twin = facts.memo.setdefault(_signature(node), node)
-    twin = facts.editor.current(twin)
-    if twin is None or twin is node:
-        facts.memo[_signature(node)] = node
+    earlier = facts.earliest(_expressions, _signature(op, facts), node)
+    twin = facts.editor.producer(earlier) if earlier else None
+    if twin is None:
         return _NO_TWIN
     pairs = dict(zip(node.results, twin.results))
     for own, other in pairs.items():
@@ -37,14 +36,22 @@ def reuse_earlier_node(op: Op, facts: Facts) -> Patch | Declined:
     return Patch((node,), (), pairs, f"{twin.label} does the same to the same inputs")
 
 
-def _signature(node: Node) -> Hashable:
+def _expressions(facts: Facts, value: Value) -> Iterator[Hashable]:
+    """Value numbering: a node's first result is filed under the expression that computes it."""
+    op = facts.producer(value)
+    if op is not None and value is op.node.results[0] and not op.node.subgraphs:
+        yield _signature(op, facts)
+
+
+def _signature(op: Op, facts: Facts) -> Hashable:
+    node = op.node
     operands = tuple(
         _literal(value.constant) if value and value.constant and not value.quantization else value
         for value in node.inputs
     )
     attrs = frozenset((name, _attribute(each)) for name, each in node.attrs.items())
-    overload = getattr(getattr(node.native, "proto", None), "overload", "")
-    return node.dialect, node.op, overload, operands, attrs, tuple(value is None for value in node.outputs)
+    absent = tuple(value is None for value in node.outputs)
+    return node.dialect, node.op, Emitter(op, facts).variant(node), operands, attrs, absent
 
 
 def _attribute(attribute: object) -> Hashable:
@@ -68,41 +75,57 @@ def _literal(weights: Weights) -> Hashable:
 
 @rewrite()
 def share_equal_weights(op: Op, facts: Facts) -> Patch | Declined:
-    """Weights that equal earlier ones, bit for bit, need not be stored again."""
-    for value in op.node.inputs:
-        weights = value and value.constant
-        if value and weights and weights.size > _LARGEST_LITERAL and not facts.is_output(value):
-            for other in _lookalikes(value, weights, facts):
-                if _same_bits(weights, other) and value.quantized_like(other):
-                    return Patch(substitute={value: other}, reason=f"{value.name!r} equals {other.name!r}")
+    """Reuse earlier weights that are equal bit for bit."""
+    lookalikes = _lookalikes(facts)
+    for value in op.node.inputs if lookalikes else ():
+        if (
+            value
+            and (other := lookalikes.get(value))
+            and _same_bits(value, other)
+            and value.quantized_like(other)
+        ):
+            return Patch(substitute={value: other}, reason=f"{value.name!r} equals {other.name!r}")
     return _NO_COPY
 
 
-def _lookalikes(value: Value, weights: Weights, facts: Facts) -> Iterator[Value]:
-    """The first constant with the same type, shape and leading elements. Nothing more of either is read."""
-    # Strings and packed types would be decoded whole.
-    if weights.dtype.kind not in "biuf" or not facts.storage.may_read(weights):
-        return
-    first = facts.memo.setdefault((weights.dtype, weights.shape), value)
-    if first is not value:
-        facts.memo.setdefault(_prefix(first, facts), first)
-        if (other := facts.memo.setdefault(_prefix(value, facts), value)) is not value:
-            yield other
+@analysis
+def _lookalikes(facts: Facts) -> dict[Value, Value]:
+    """For each constant, the first with its type, shape and leading elements. No more of either is read."""
+    by_type: dict[Hashable, dict[Value, Weights]] = {}
+    for value in (value for node in facts.editor.nodes for value in node.inputs):
+        if (
+            value
+            and (weights := value.constant)
+            and _is_sharable(weights, facts)
+            and not facts.is_output(value)
+        ):
+            by_type.setdefault((weights.dtype, weights.shape), {})[value] = weights
+    found = {}
+    for group in (group for group in by_type.values() if len(group) > 1):
+        by_prefix: dict[bytes, Value] = {}
+        for value, weights in group.items():
+            with suppress(LoadError):
+                if (
+                    first := by_prefix.setdefault(weights.array.flat[:_PREFIX].tobytes(), value)
+                ) is not value:
+                    found[value] = first
+    return found
 
 
-def _prefix(value: Value, facts: Facts) -> Hashable:
-    array = facts.constant(value)
-    return None if array is None else (array.dtype, array.shape, array.flat[:_PREFIX].tobytes())
+def _is_sharable(weights: Weights, facts: Facts) -> bool:
+    """Strings and packed types are not, since they would be decoded whole."""
+    return (
+        weights.size > _LARGEST_LITERAL and weights.dtype.kind in "biuf" and facts.storage.may_read(weights)
+    )
 
 
-def _same_bits(weights: Weights, other: Value) -> bool:
-    if other.constant is None:
-        return False
-    return weights is other.constant or weights.array.tobytes() == other.constant.array.tobytes()
+def _same_bits(value: Value, other: Value) -> bool:
+    first, second = value.constant, other.constant
+    return first is second or bool(first and second and first.array.tobytes() == second.array.tobytes())
 
 
 PASS = Pass(
     "merge_duplicates",
-    "Compute once what is computed twice, and store once what is stored twice.",
+    "Eliminate common subexpressions, and store equal weights once.",
     (share_equal_weights, reuse_earlier_node),
 )

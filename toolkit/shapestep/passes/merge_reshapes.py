@@ -1,4 +1,4 @@
-"""Do in one node what a chain of reshapes does."""
+"""Merge chains of reshapes."""
 
 from dataclasses import replace
 
@@ -6,14 +6,12 @@ from shapestep.ir import Patch
 from shapestep.ops.layout import Reshape, ReshapeTo
 from shapestep.passes.shared.proofs import require_plain_copies
 from shapestep.passes.shared.reshaping import reshaped
-from shapestep.rewriting.emit.emitter import Emitter
-from shapestep.rewriting.facts import Facts
-from shapestep.rewriting.rule import Declined, Pass, rewrite
+from shapestep.rewriting import Declined, Emitter, Facts, Pass, rewrite
 
 
 @rewrite(on=Reshape)
 def merge_reshape_pair(op: Reshape, facts: Facts) -> Patch | Declined:
-    """A reshape of a reshape can start from the first one's input."""
+    """Merge two reshapes in a row into one."""
     node = op.node
     inner = facts.producer(node.input(0), Reshape)
     if inner is None:
@@ -32,4 +30,4 @@ def merge_reshape_pair(op: Reshape, facts: Facts) -> Patch | Declined:
     return emit.patch(result).because(reason)
 
 
-PASS = Pass("merge_reshapes", "Do in one node what a chain of reshapes does.", (merge_reshape_pair,))
+PASS = Pass("merge_reshapes", "Merge a chain of reshapes into one node.", (merge_reshape_pair,))

@@ -1,4 +1,4 @@
-"""Merge slices that follow one another, and those that share out one tensor."""
+"""Merge slices that follow one another, and those that partition one tensor."""
 
 from typing import NamedTuple
 
@@ -9,9 +9,7 @@ from shapestep.ops.indexing import Gather
 from shapestep.ops.layout import Cut, Slice
 from shapestep.passes.shared.proofs import require_plain_copies
 from shapestep.passes.shared.slicing import constant_slices
-from shapestep.rewriting.emit.emitter import Emitter
-from shapestep.rewriting.facts import Facts
-from shapestep.rewriting.rule import Declined, Pass, rewrite
+from shapestep.rewriting import Declined, Emitter, Facts, Pass, analysis, rewrite
 
 _SPLIT_EVERYWHERE = ("float32", "int8", "uint8", "int32", "int64")
 """The types for which every runtime has a Split."""
@@ -53,14 +51,14 @@ class _Part(NamedTuple):
 
 @rewrite(on=(Slice, Gather))
 def split_once(op: Op, facts: Facts) -> Patch | Declined:
-    """Slices or gathers that share out one axis of a tensor between them are one Split."""
+    """Replace slices or gathers that partition one axis of a tensor with one Split."""
     source = op.node.input(0)
     own = _part(op, facts) if len(facts.editor.readers(source)) > 1 else None
     if own is None or own.start != 0:
         return Declined("it is not the first of several fixed parts of one axis")
     if facts.fact(source).formulas is not None:
         return Declined("it picks sizes, which runtimes and converters cannot follow through a Split")
-    parts = _sharing_out(source, own, facts)
+    parts = _partition(source, own, facts)
     if len(parts) < 2:
         return Declined(f"the other readers of {source.name!r} do not take just the rest of axis {own.axis}")
     if facts.dtype(source).name not in _SPLIT_EVERYWHERE:
@@ -68,29 +66,28 @@ def split_once(op: Op, facts: Facts) -> Patch | Declined:
     require_plain_copies(*(part.op for part in parts))
     emit, lengths = Emitter(op, facts), [part.length for part in parts]
     if own.drops_axis:
-        may_be_empty = not all(facts.proves(size >= 1) for size in facts.shape(source))
-        if not emit.is_onnx and (may_be_empty or facts.dtype(source).name == "int64"):
-            return Declined("LiteRT cannot unpack int64, nor a tensor that may be empty")
         results = emit.unstack(source, own.axis, len(parts))
     else:
         results = emit.split(source, own.axis, lengths)
     patch = emit.patch(*results, also_remove=[part.op.node for part in parts[1:]])
-    return patch.because(f"{len(parts)} nodes share out axis {own.axis} of {source.name!r} as {lengths}")
+    return patch.because(f"{len(parts)} nodes partition axis {own.axis} of {source.name!r} as {lengths}")
 
 
-def _sharing_out(source: Value, first: _Part, facts: Facts) -> list[_Part]:
+def _partition(source: Value, first: _Part, facts: Facts) -> list[_Part]:
     """The parts that follow on from the first to the end of its axis; none if they leave a gap."""
-    if source not in facts.memo:  # Once a sweep, since a tensor may have thousands of readers.
-        readers = (reader for reader in facts.consumers(source) if reader.node.inputs[0] is source)
-        found = (part for reader in readers if (part := _part(reader, facts)))
-        facts.memo[source] = {(part.axis, part.drops_axis, part.start): part for part in found}
-    parts, end = [first], first.length
-    while (
-        part := facts.memo[source].get((first.axis, first.drops_axis, end))
-    ) and part.op.node in facts.editor:
+    parts, end, by_start = [first], first.length, _parts_read(facts, source)
+    while (part := by_start.get((first.axis, first.drops_axis, end))) and part.op.node in facts.editor:
         parts.append(part)
         end += part.length
     return parts if facts.shape(source)[first.axis] == end else []
+
+
+@analysis
+def _parts_read(facts: Facts, source: Value) -> dict[tuple[int, bool, int], _Part]:
+    """The parts that a tensor's readers take, of which there may be thousands."""
+    readers = (reader for reader in facts.consumers(source) if reader.node.inputs[0] is source)
+    found = (part for reader in readers if (part := _part(reader, facts)))
+    return {(part.axis, part.drops_axis, part.start): part for part in found}
 
 
 def _part(op: Op, facts: Facts) -> _Part | None:
@@ -120,6 +117,6 @@ def _gathered_part(op: Gather, facts: Facts) -> _Part | None:
 
 PASS = Pass(
     "merge_slices",
-    "Merge slices of slices, and turn the slices that share out an axis into one Split.",
+    "Merge slices of slices, and turn the slices that partition an axis into one Split.",
     (merge_slice_pair, split_once),
 )

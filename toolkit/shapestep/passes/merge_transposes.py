@@ -4,9 +4,7 @@ from shapestep.ir import Patch
 from shapestep.ops.layout import Transpose
 from shapestep.passes.shared.proofs import bypassed, is_one, require_plain_copies
 from shapestep.passes.shared.reshaping import reshaped
-from shapestep.rewriting.emit.emitter import Emitter
-from shapestep.rewriting.facts import Facts
-from shapestep.rewriting.rule import Declined, Pass, rewrite
+from shapestep.rewriting import Declined, Emitter, Facts, Pass, rewrite
 
 
 @rewrite(on=Transpose)

@@ -9,8 +9,7 @@ from shapestep.ops.elementwise import Dropout, Identity, Max, Min, Sum
 from shapestep.ops.indexing import Gather
 from shapestep.ops.layout import Concat, Expand, Pad, Slice, Split, Tile
 from shapestep.passes.shared.proofs import bypassed, shapes_differ
-from shapestep.rewriting.facts import Facts
-from shapestep.rewriting.rule import Declined, Pass, rewrite
+from shapestep.rewriting import Declined, Facts, Pass, rewrite
 
 
 @rewrite(on=Identity)

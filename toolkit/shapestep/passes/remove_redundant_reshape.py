@@ -3,8 +3,7 @@
 from shapestep.ir import Patch
 from shapestep.ops.layout import Reshape
 from shapestep.passes.shared.proofs import bypassed, require_plain_copies, shapes_differ
-from shapestep.rewriting.facts import Facts
-from shapestep.rewriting.rule import Declined, Pass, rewrite
+from shapestep.rewriting import Declined, Facts, Pass, rewrite
 
 
 @rewrite(on=Reshape)

@@ -25,9 +25,7 @@ from shapestep.ops.elementwise import (
 from shapestep.ops.layout import Expand
 from shapestep.passes.shared.proofs import bypassed, require_plain_copies, shapes_differ, uniform
 from shapestep.passes.shared.signed_zeros import sign_of_zero_may_show
-from shapestep.rewriting.emit.emitter import Emitter
-from shapestep.rewriting.facts import Facts
-from shapestep.rewriting.rule import Declined, Pass, rewrite
+from shapestep.rewriting import Declined, Emitter, Facts, Pass, rewrite
 from shapestep_kernels.arrays import Array
 
 _NEUTRAL: dict[type[Op], tuple[int, tuple[int, ...]]] = {
@@ -40,7 +38,6 @@ _NEUTRAL: dict[type[Op], tuple[int, tuple[int, ...]]] = {
     Or: (False, (1, 0)),
 }
 """For each kind, the number that changes nothing, and the inputs at which it does so."""
-_MOST_LITE_BROADCAST_AXES = 4
 
 
 @rewrite(on=tuple(_NEUTRAL))
@@ -107,7 +104,7 @@ def drop_repeated_function(op: Elementwise, facts: Facts) -> Patch | Declined:
 
 @rewrite(on=(Add, Sub, Mul, Div, Pow, And, Or, Compare, Where))
 def leave_to_broadcasting(op: Elementwise, facts: Facts) -> Patch | Declined:
-    """An operand need not be expanded or filled to a shape that the op broadcasts it to anyway."""
+    """Drop an Expand or a fill from an operand that the op would broadcast anyway."""
     node = op.node
     declined = Declined("no operand is expanded or filled")
     for place, operand in enumerate(node.reads):
@@ -115,8 +112,7 @@ def leave_to_broadcasting(op: Elementwise, facts: Facts) -> Patch | Declined:
         if not isinstance(producer, Expand | Fill):
             continue
         shape = facts.shape(node.output())
-        is_limited = node.dialect == "lite" and len(shape) > _MOST_LITE_BROADCAST_AXES
-        if is_limited or node.op.startswith("STABLEHLO"):
+        if not Emitter(op, facts).broadcasts(node, len(shape)):
             return Declined("its kernel may not broadcast")
         source = _unexpanded(producer, op, facts)
         if source is not None:

@@ -6,9 +6,7 @@ from shapestep.ir import Patch
 from shapestep.ops.elementwise import Cast
 from shapestep.ops.quantization import Dequantize, Quantize
 from shapestep.passes.shared.proofs import bypassed
-from shapestep.rewriting.emit.emitter import Emitter
-from shapestep.rewriting.facts import Facts
-from shapestep.rewriting.rule import Declined, Pass, rewrite
+from shapestep.rewriting import Declined, Emitter, Facts, Pass, rewrite
 from shapestep_kernels.arrays import DType
 
 _CAST_EVERYWHERE = tuple(map(np.dtype, ("bool", "int32", "int64", "float32")))
@@ -28,7 +26,7 @@ def drop_idle_cast(op: Cast, facts: Facts) -> Patch | Declined:
 
 @rewrite(on=Cast)
 def skip_lossless_cast(op: Cast, facts: Facts) -> Patch | Declined:
-    """A Cast of a Cast that loses nothing can start from the first one's input."""
+    """Merge two Casts in a row if the first loses nothing."""
     inner = facts.producer(op.node.input(0), Cast)
     if inner is None or op.is_quantized or inner.is_quantized or not inner.is_pure:
         return Declined("its input does not come from a plain Cast")

@@ -4,16 +4,14 @@ from shapestep.dims import Expr
 from shapestep.ir import Patch, Value
 from shapestep.ops import Op
 from shapestep.passes.shared.sizes import Planner, contents
-from shapestep.rewriting.emit.emitter import Emitter
-from shapestep.rewriting.facts import Facts
-from shapestep.rewriting.rule import Declined, Pass, rewrite
+from shapestep.rewriting import Declined, Emitter, Facts, Pass, rewrite
 
 _NO_FORMULAS = Declined("its result does not follow from the sizes alone")
 
 
 @rewrite()
 def reuse_equal_sizes(op: Op, facts: Facts) -> Patch | Declined:
-    """A result whose formulas an earlier value already holds is that value, however each was computed."""
+    """Value numbering on formulas: reuse an earlier value that holds the same sizes."""
     result = _formula_result(op, facts)
     key = None if result is None else next(contents(facts, result), None)
     if result is None or key is None:
@@ -26,17 +24,17 @@ def reuse_equal_sizes(op: Op, facts: Facts) -> Patch | Declined:
 
 @rewrite()
 def rebuild_sizes(op: Op, facts: Facts) -> Patch | Declined:
-    """Sizes that a long chain computes are measured, picked or joined directly, where that is fewer nodes."""
+    """Replace a long chain of shape arithmetic with a shorter one of Shape, Gather and Concat."""
     result = _formula_result(op, facts)
     elements = None if result is None else facts.formulas(result)
     if result is None or elements is None or facts.dtype(result).name not in ("int32", "int64"):
         return _NO_FORMULAS
     sizes = [element for element in elements if isinstance(element, int | Expr)]
-    planner = Planner(op.node, facts.dtype(result), facts)
+    emit = Emitter(op, facts)
+    planner = Planner(emit, facts.dtype(result))
     plan = planner.cheaper(sizes, facts.fact(result).static_shape or (), op.node.reads, keeps_node=False)
     if plan is None:
         return Declined(lambda: f"no fewer nodes compute {_held(result, facts)}")
-    emit = Emitter(op, facts)
     return emit.patch(plan.build(emit)).because(f"its result is {_held(result, facts)} at every valid size")
 
 

@@ -1,4 +1,4 @@
-"""Say with constants what a computed target or bound says, while the sizes stay symbolic."""
+"""Replace computed targets and bounds with constants that mean the same at every size."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -12,30 +12,25 @@ from shapestep.passes.shared.proofs import require_plain_copies
 from shapestep.passes.shared.reshaping import numbers_in, plainest_target, reshaped
 from shapestep.passes.shared.sizes import Planner
 from shapestep.passes.shared.slicing import constant_slices
-from shapestep.rewriting.emit.emitter import Emitter
-from shapestep.rewriting.facts import Facts
-from shapestep.rewriting.rule import CannotRewrite, Declined, Pass, rewrite
+from shapestep.rewriting import CannotRewrite, Declined, Emitter, Facts, Pass, rewrite
 
 _IS_CONSTANT = Declined("nothing is computed for it")
 
 
 @rewrite(on=ReshapeTo)
 def simplify_reshape_target(op: ReshapeTo, facts: Facts) -> Patch | Declined:
-    """A Reshape needs no size computed that a 0 can copy or a -1 can work out, at every valid size."""
+    """Replace a computed Reshape target with a constant, using 0 (copy this dim) and -1 (infer it)."""
     node = op.node
     if len(node.reads) < 2 or node.input(1).constant is not None:
         return _IS_CONSTANT
     source, result = facts.shape(node.input(0)), facts.shape(node.output())
     emit = Emitter(op, facts)
-    if node.dialect == "aten":  # Its target is no operand, but a list of numbers and operands.
+    if not op.target_is_operand:
         if (plain := reshaped(emit, node.input(0), result)) is None:
             return Declined(f"no constant target gives {format_shape(result)} at every size")
         return emit.patch(plain).because(f"a constant target gives {format_shape(result)} at every size")
-    target = plainest_target(source, result, facts, zero_copies=emit.is_onnx) or _with_copies(op, facts)
-    operand = _operand(emit, target)
-    stale = ("new_shape", "allowzero") if not emit.is_onnx or 0 in target or -1 in target else ()
-    attrs = {name: each for name, each in node.attrs.items() if name not in stale}
-    edited = replace(node, inputs=(node.input(0), operand), attrs=attrs)
+    target = plainest_target(source, result, facts, zero_copies=emit.zero_copies) or _with_copies(op, facts)
+    edited = op.with_target(_operand(emit, target), uses_shorthand=0 in target or -1 in target)
     reason = f"the target {listed(target)} turns {format_shape(source)} into {format_shape(result)}"
     return Patch.replace(node, *emit.nodes, edited).because(f"{reason} at every valid size")
 
@@ -54,7 +49,7 @@ def _with_copies(op: ReshapeTo, facts: Facts) -> list[Dim]:
 
 @rewrite(on=Expand)
 def simplify_expand_target(op: Expand, facts: Facts) -> Patch | Declined:
-    """An Expand needs no size computed that its input already has: a 1 keeps it."""
+    """In a computed Expand target, write 1 for each size that the input already has."""
     node = op.node
     if len(node.reads) < 2 or node.input(1).constant is not None:
         return _IS_CONSTANT
@@ -73,10 +68,8 @@ def _operand(emit: Emitter, sizes: Sequence[Dim]) -> Value:
     """A new input 1 for the op: a constant, or else a chain that is shorter than the one it has."""
     if (numbers := numbers_in(sizes)) is not None:
         return emit.indices(numbers, "target")
-    node, facts = emit.old, emit.facts
-    found = Planner(node, emit.index_type, facts).cheaper(
-        sizes, (len(sizes),), [node.input(1)], keeps_node=True
-    )
+    planner = Planner(emit, emit.index_type)
+    found = planner.cheaper(sizes, (len(sizes),), [emit.old.input(1)], keeps_node=True)
     if found is None:
         raise CannotRewrite(f"it needs {listed(sizes)}, and no fewer nodes compute that")
     return found.build(emit)
@@ -84,7 +77,7 @@ def _operand(emit: Emitter, sizes: Sequence[Dim]) -> Value:
 
 @rewrite(on=Slice)
 def use_constant_bounds(op: Slice, facts: Facts) -> Patch | Declined:
-    """A Slice needs no bound computed that is the axis's end, or a fixed distance from it."""
+    """Replace computed Slice bounds with constants, counted from the start or the end of the axis."""
     node = op.node
     if all(value.constant is not None for value in node.reads[1:]):
         return _IS_CONSTANT

@@ -1,14 +1,17 @@
 """The rewriting framework: rules, the facts that they may ask for, the driver, its log and verification."""
 
+from shapestep.rewriting.analysis import analysis
+from shapestep.rewriting.declining import CannotRewrite, Declined
 from shapestep.rewriting.driver import run_passes
-from shapestep.rewriting.emit.emitter import Emitter
+from shapestep.rewriting.emit import Emitter
 from shapestep.rewriting.facts import Facts
 from shapestep.rewriting.log import Failure, Nested, Rewrite, RewriteLog, Sweep
-from shapestep.rewriting.rule import Declined, Pass, Rule, rewrite
+from shapestep.rewriting.rule import Pass, Rule, rewrite
 from shapestep.rewriting.verification import Fault, Verification, verify
 from shapestep.rewriting.why_not import RuleOutcome, ask_passes
 
 __all__ = [
+    "CannotRewrite",
     "Declined",
     "Emitter",
     "Facts",
@@ -22,6 +25,7 @@ __all__ = [
     "RuleOutcome",
     "Sweep",
     "Verification",
+    "analysis",
     "ask_passes",
     "rewrite",
     "run_passes",

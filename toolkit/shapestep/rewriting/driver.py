@@ -26,7 +26,7 @@ _MOST_REWRITES_PER_NODE = 20
 
 
 @dataclass(eq=False)
-class _Place:
+class _Scope:
     """A graph that is being swept. A subgraph has a holder, and collects its changes until it is left."""
 
     facts: LiveFacts
@@ -37,9 +37,9 @@ class _Place:
     def now(self) -> Nested | None:
         return self.start and replace(self.start, count=len(self.changes))
 
-    def inside(self, holder: Node, key: str, facts: LiveFacts) -> _Place:
+    def inside(self, holder: Node, key: str, facts: LiveFacts) -> _Scope:
         changes: list[Change] = []
-        return _Place(facts, Nested(holder, key, History(facts.editor.base, changes), 0, self.now), changes)
+        return _Scope(facts, Nested(holder, key, History(facts.editor.base, changes), 0, self.now), changes)
 
 
 class _Stop(Exception):
@@ -103,12 +103,12 @@ class _Driver:
         self._inner: dict[Trace, LiveFacts] = {}
 
     def run(self) -> RewriteLog:
-        """Go round the passes until each has had its turn since the last rewrite."""
+        """Iterate over the passes until each has swept the graph since the last rewrite."""
         idle = 0
         try:
-            for turn, current in enumerate(itertools.cycle(self.passes)):
-                self.round, count = turn // len(self.passes) + 1, len(self.log.rewrites)
-                self._sweep(current, _Place(self.facts))
+            for sweep, current in enumerate(itertools.cycle(self.passes)):
+                self.round, count = sweep // len(self.passes) + 1, len(self.log.rewrites)
+                self._sweep(current, _Scope(self.facts))
                 idle = idle + 1 if len(self.log.rewrites) == count else 0
                 if idle == len(self.passes):
                     break
@@ -116,9 +116,9 @@ class _Driver:
             pass
         return self.log
 
-    def _sweep(self, current: Pass, place: _Place) -> None:
-        facts = place.facts
-        facts.memo.clear()
+    def _sweep(self, current: Pass, scope: _Scope) -> None:
+        facts = scope.facts
+        facts.invalidate_analyses()
         editor, nodes, known = facts.editor, facts.editor.nodes, self._rules[current]
         for index, original in enumerate(nodes):
             if not index % 256:
@@ -129,23 +129,23 @@ class _Driver:
                 rules = known.get(kind := (type(op), node.op))
                 if rules is None:
                     rules = known[kind] = [rule for rule in current.rules if rule.applies_to(op)]
-                if not (rules and self._try_rules(current, op, rules, place)):
+                if not (rules and self._try_rules(current, op, rules, scope)):
                     if isinstance(op, Nesting):
-                        self._sweep_inside(current, node, place)
+                        self._sweep_inside(current, node, scope)
                     break
 
-    def _sweep_inside(self, current: Pass, node: Node, place: _Place) -> None:
-        facts, holder = place.facts, node
+    def _sweep_inside(self, current: Pass, node: Node, scope: _Scope) -> None:
+        facts, holder = scope.facts, node
         for key, trace in list(facts.subgraphs(node)):
             unchanged = self._inner.pop(trace, None)
-            inner = place.inside(holder, key, unchanged or facts.inside(trace))
+            inner = scope.inside(holder, key, unchanged or facts.inside(trace))
             try:
                 self._sweep(current, inner)
             finally:
                 self.log.facts.update(inner.facts.trace.facts)
             if inner.changes:
                 edited = holder.with_attr(key, inner.facts.editor.graph())
-                self._hand_up(facts.apply(Patch.replace(holder, edited), infers=False), place)
+                self._hand_up(facts.apply(Patch.replace(holder, edited), infers=False), scope)
                 holder = edited
                 if holder not in facts.editor:  # Nothing used it.
                     return
@@ -158,21 +158,21 @@ class _Driver:
             except PassError as error:
                 self._fail(current, self.log.rewrites[-1].rule, node, error)
 
-    def _hand_up(self, change: Change, place: _Place) -> None:
-        """Record that a holder in this place has taken its rewritten subgraph."""
-        if place.start:
-            place.changes.append(change)
+    def _hand_up(self, change: Change, scope: _Scope) -> None:
+        """Record that a holder in this scope has taken its rewritten subgraph."""
+        if scope.start:
+            scope.changes.append(change)
         else:
             self.log.rewrites[-1] = replace(self.log.rewrites[-1], change=change)
 
-    def _try_rules(self, current: Pass, op: Op, rules: list[Rule], place: _Place) -> bool:
+    def _try_rules(self, current: Pass, op: Op, rules: list[Rule], scope: _Scope) -> bool:
         node = op.node
         for rule in rules:
             if self._skipped and (rule, node.id) in self._skipped:
                 continue
             try:
-                verdict = rule.propose(op, place.facts)
-                if isinstance(verdict, Patch) and self._apply(current, rule, node, verdict, place):
+                proposal = rule.propose(op, scope.facts)
+                if isinstance(proposal, Patch) and self._apply(current, rule, node, proposal, scope):
                     return True
             except (_Stop, Cancelled):
                 raise
@@ -184,29 +184,29 @@ class _Driver:
         self.log.failure = Failure(current.name, rule.name, node, _describe(error), error)
         raise _Stop from error
 
-    def _apply(self, current: Pass, rule: Rule, node: Node, patch: Patch, place: _Place) -> bool:
+    def _apply(self, current: Pass, rule: Rule, node: Node, patch: Patch, scope: _Scope) -> bool:
         if len(self.log.rewrites) == self.stop_after:
             raise _Stop
         number = next(self._numbers)
         if number in self.skip:
             self._skipped.add((rule, node.id))
             return False
-        self._check_settling(rule, node)
+        self._check_convergence(rule, node)
         if patch.add:
             edited = {old.id for old in patch.remove}
             signed = (new if new.id in edited else _signed(new, rule, number) for new in patch.add)
             patch = replace(patch, add=tuple(signed))
-        change = place.facts.apply(patch)
-        if place.start:
-            place.changes.append(change)
+        change = scope.facts.apply(patch)
+        if scope.start:
+            scope.changes.append(change)
             change = Change((), (), {}, self.facts.editor.outputs)
         reason = patch.reason or rule.description
         self.log.rewrites.append(
-            Rewrite(number, current.name, self.round, rule, node, reason, change, place.now)
+            Rewrite(number, current.name, self.round, rule, node, reason, change, scope.now)
         )
         return True
 
-    def _check_settling(self, rule: Rule, node: Node) -> None:
+    def _check_convergence(self, rule: Rule, node: Node) -> None:
         key = (rule, next(iter(node.results), node.id))
         self._repeats[key] += 1
         if (
@@ -226,5 +226,5 @@ def _signed(node: Node, rule: Rule, number: int) -> Node:
 def _describe(error: Exception) -> str:
     if isinstance(error, PassError):
         return str(error)
-    place = traceback.extract_tb(error.__traceback__)[-1]
-    return f"it raised {type(error).__name__}: {error} (in {place.name}, line {place.lineno})"
+    frame = traceback.extract_tb(error.__traceback__)[-1]
+    return f"it raised {type(error).__name__}: {error} (in {frame.name}, line {frame.lineno})"

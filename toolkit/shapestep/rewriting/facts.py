@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator
 from functools import cached_property, partial
-from typing import Any, TypeAlias, TypeVar, overload
+from typing import TypeAlias, TypeVar, overload
 
 from shapestep.dims import Cond, Dim, Scalar, Shape, format_shape
 from shapestep.errors import LoadError
@@ -35,8 +35,7 @@ class Facts:
         self.solver = trace.solver.fork()
         self.trace: Trace = Trace(trace.graph, self.solver, trace.label, outer.trace if outer else None)
         self.trace.facts.update({value: proved(fact) for value, fact in trace.facts.items()})
-        self.memo: dict[Hashable, Any] = {}
-        """A rule's own index, such as the nodes seen so far. It is emptied before each sweep."""
+        self._analyses: dict[Hashable, object] = {}
         self._steps = dict(trace.step_of)
         self._shapes: dict[Value, Shape] = {}
         self._indexes: dict[KeysOf, ValueIndex] = {}
@@ -133,16 +132,22 @@ class Facts:
         return len(self.editor.readers(value)) == 1 and not self.is_output(value)
 
     def earliest(self, keys_of: KeysOf, key: Hashable, before: Node) -> Value | None:
-        """The first value among whose `keys_of` is this key, if it is there by the time that a node runs."""
+        """The first value to which `keys_of` gives this key, if it is defined before a node."""
         index = self._indexes.get(keys_of)
         if index is None:
             index = self._indexes[keys_of] = ValueIndex(self.editor, partial(keys_of, self))
         return index.earliest(key, before)
 
+    def analyzed(self, key: Hashable, compute: Callable[[], object]) -> object:
+        """The result of a declared `analysis`, computed if this sweep has not asked for it yet."""
+        if key not in self._analyses:
+            self._analyses[key] = compute()
+        return self._analyses[key]
+
     def unused_without(
         self, readers: Collection[Node], values: Iterable[Value], keeping: Collection[Value] = ()
     ) -> Iterator[Node]:
-        """The nodes that nothing would need if `readers` no longer read these values."""
+        """Liveness: the nodes that would be dead if `readers` no longer read these values."""
         editor, gone = self.editor, set(readers)
         pending = list(values)
         while pending:

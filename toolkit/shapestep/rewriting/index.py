@@ -1,4 +1,4 @@
-"""Finding the earliest value of some description in a graph that keeps changing."""
+"""An index for value numbering: the earliest value with a given key, in a graph that keeps changing."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ class ValueIndex:
             self._file(value, None, ())
 
     def earliest(self, key: Hashable, before: Node) -> Value | None:
-        """The first value with this key, if it is there by the time that a node runs."""
+        """The first value with this key, if it is defined before a node."""
         editor = self._editor
         while self.unfiled:
             if (node := self.unfiled.pop()) in editor:

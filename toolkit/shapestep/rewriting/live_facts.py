@@ -28,6 +28,9 @@ class LiveFacts(Facts):
     def inside(self, trace: Trace) -> LiveFacts:
         return LiveFacts(self.module, trace, self._walk.symbols, self)
 
+    def invalidate_analyses(self) -> None:
+        self._analyses.clear()
+
     def apply(self, patch: Patch, *, infers: bool = True) -> Change:
         """Apply a patch, drop what it leaves unused, and bring the facts up to date.
 
@@ -67,19 +70,19 @@ class LiveFacts(Facts):
         self._file(change)
 
     def refresh(self, nodes: Sequence[Node]) -> None:
-        """Infer these nodes, and go on downstream only while that changes a fact."""
+        """Infer these nodes again. Readers join the worklist only if a fact about their input changes."""
         editor = self.editor
-        pending = [(editor.position(node), node) for node in nodes]
+        worklist = [(editor.position(node), node) for node in nodes]
         queued = set(nodes)
-        heapq.heapify(pending)
-        while pending:
-            node = heapq.heappop(pending)[1]
+        heapq.heapify(worklist)
+        while worklist:
+            node = heapq.heappop(worklist)[1]
             with np.errstate(all="ignore"):
                 changed = self._infer(node)
             for reader in (reader for value in changed for reader in editor.readers(value)):
                 if reader not in queued:
                     queued.add(reader)
-                    heapq.heappush(pending, (editor.position(reader), reader))
+                    heapq.heappush(worklist, (editor.position(reader), reader))
 
     def _check_output(self, value: Value, before: Fact, after: Fact) -> None:
         if self._contradicts(before, after):
@@ -111,7 +114,7 @@ class LiveFacts(Facts):
         is_renaming = len(self._walk.symbols.made) > symbols_before
         changed = []
         for value, fact in zip(node.outputs, map(proved, step.outputs)):
-            if value is not None and self._is_news(self.trace.facts.get(value), fact, is_renaming):
+            if value is not None and self._is_improved(self.trace.facts.get(value), fact, is_renaming):
                 if self.is_output(value):
                     self._check_output(value, self.fact(value), fact)
                 self.trace.facts[value] = fact
@@ -119,7 +122,7 @@ class LiveFacts(Facts):
                 changed.append(value)
         return changed
 
-    def _is_news(self, old: Fact | None, new: Fact, is_renaming: bool) -> bool:
+    def _is_improved(self, old: Fact | None, new: Fact, is_renaming: bool) -> bool:
         if old is None or self._contradicts(old, new) or (new.data is not None and old.data is None):
             return True
         if old.shape is None or new.shape is None:

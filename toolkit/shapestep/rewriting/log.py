@@ -95,7 +95,7 @@ class Failure:
 
 @dataclass(frozen=True)
 class Sweep:
-    """One turn of one pass, as a range of indices into the rewrites."""
+    """One run of one pass over the graph, as a range of indices into the rewrites."""
 
     pass_name: str
     round: int
@@ -134,7 +134,7 @@ class RewriteLog:
 
     @property
     def sweeps(self) -> list[Sweep]:
-        """The turns in which a pass did something."""
+        """The sweeps in which a pass did something."""
         sweeps, start = [], 0
         for key, group in itertools.groupby(self.rewrites, lambda r: (r.pass_name, r.round)):
             stop = start + len(list(group))

@@ -5,35 +5,19 @@ from __future__ import annotations
 import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any, TypeAlias
 
 from shapestep.errors import UsageError
 from shapestep.ir import Patch
 from shapestep.ops import Broken, Op, Unknown
-
-if TYPE_CHECKING:
-    from shapestep.rewriting.facts import Facts
+from shapestep.rewriting.declining import CannotRewrite, Declined
+from shapestep.rewriting.facts import Facts
 
 Target: TypeAlias = type[Op] | str
 """A kind of op, which covers every format, or one op's name, such as "Transpose" or "TRANSPOSE"."""
 
 
-@dataclass(frozen=True)
-class Declined:
-    """A rule's reason for leaving a node alone: a clause, or a function that words it only if asked."""
-
-    why: str | Callable[[], str]
-
-    @property
-    def reason(self) -> str:
-        return self.why if isinstance(self.why, str) else self.why()
-
-
-class CannotRewrite(Exception):
-    """Raised by a rule's helper, it makes the rule decline with its message as the reason."""
-
-
-Verdict: TypeAlias = Patch | Declined | None
+Proposal: TypeAlias = Patch | Declined | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,39 +27,39 @@ class Rule:
     name: str
     description: str
     targets: tuple[Target, ...]
-    function: Callable[[Any, Facts], Verdict]
+    function: Callable[[Any, Facts], Proposal]
 
     def applies_to(self, op: Op) -> bool:
         return any(op.node.op == t if isinstance(t, str) else isinstance(op, t) for t in self.targets)
 
     def propose(self, op: Op, facts: Facts) -> Patch | Declined:
         try:
-            verdict = self.function(op, facts)
+            proposal = self.function(op, facts)
         except Unknown as lacking:
             return Declined(f"{lacking} is not known")
         except (CannotRewrite, Broken) as reason:
             return Declined(str(reason))
-        if type(verdict) is Declined:
-            return verdict
-        if verdict is None:
+        if type(proposal) is Declined:
+            return proposal
+        if proposal is None:
             return _NO_MATCH
-        if not isinstance(verdict, Patch):
-            raise TypeError(f"a rule returns a Patch, a Declined or None, not {type(verdict).__name__}")
-        obstacle = facts.editor.obstacle(verdict)
-        return Declined(obstacle) if obstacle else verdict
+        if not isinstance(proposal, Patch):
+            raise TypeError(f"a rule returns a Patch, a Declined or None, not {type(proposal).__name__}")
+        obstacle = facts.editor.obstacle(proposal)
+        return Declined(obstacle) if obstacle else proposal
 
 
 _NO_MATCH = Declined("its pattern is not there")
 
 
-def rewrite(*, on: Target | tuple[Target, ...] = Op) -> Callable[[Callable[[Any, Facts], Verdict]], Rule]:
+def rewrite(*, on: Target | tuple[Target, ...] = Op) -> Callable[[Callable[[Any, Facts], Proposal]], Rule]:
     """Make a rule of a function `(op, facts)`. Its docstring says what it does."""
     targets = tuple(on) if isinstance(on, tuple | list) else (on,)
     for target in targets:
         if not (isinstance(target, str) or (isinstance(target, type) and issubclass(target, Op))):
             raise UsageError(f'on= takes an op\'s name, such as "Reshape", or a kind of op, not {target!r}.')
 
-    def make(function: Callable[[Any, Facts], Verdict]) -> Rule:
+    def make(function: Callable[[Any, Facts], Proposal]) -> Rule:
         return Rule(function.__name__, _first_paragraph(inspect.getdoc(function)), targets, function)
 
     return make

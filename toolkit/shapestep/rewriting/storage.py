@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable
 
 from shapestep.ir import Graph, Value, Weights
-from shapestep.rewriting.rule import CannotRewrite
+from shapestep.rewriting.declining import CannotRewrite
 
 _LARGE_MODEL = 1 << 29
 _ALWAYS_READ = 1 << 16

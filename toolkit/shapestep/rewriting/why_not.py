@@ -1,15 +1,13 @@
 """Why did a pass leave this node alone?"""
 
-import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from shapestep.infer import Inference, Trace
 from shapestep.ir import Node, Patch
-from shapestep.ops import Op
-from shapestep.rewriting.facts import Facts
+from shapestep.rewriting.declining import Declined
 from shapestep.rewriting.live_facts import LiveFacts
-from shapestep.rewriting.rule import Declined, Pass, Rule
+from shapestep.rewriting.rule import Pass
 
 
 @dataclass(frozen=True)
@@ -39,24 +37,13 @@ def ask_passes(inference: Inference, node: Node, passes: Sequence[Pass]) -> Iter
     for current in passes:
         for rule in (rule for rule in current.rules if rule.applies_to(op)):
             try:
-                verdict = _verdict(rule, op, facts)
-                reason = verdict.reason
+                proposal = rule.propose(op, facts)
+                reason = proposal.reason
             except Exception as error:  # The rule may be the user's.
-                verdict = Declined(reason := f"it raised {type(error).__name__}: {error}")
-            yield RuleOutcome(current.name, rule.name, isinstance(verdict, Patch), reason or rule.description)
-
-
-def _verdict(rule: Rule, op: Op, facts: Facts) -> Patch | Declined:
-    facts.memo.clear()
-    verdict = rule.propose(op, facts)
-    if not facts.memo:
-        return verdict
-    # The rule remembers the nodes it has seen, so it must first see those that a sweep would have shown it.
-    facts.memo.clear()
-    for node in itertools.takewhile(lambda earlier: earlier is not op.node, facts.editor.nodes):
-        if rule.applies_to(facts.op(node)):
-            rule.propose(facts.op(node), facts)
-    return rule.propose(op, facts)
+                proposal = Declined(reason := f"it raised {type(error).__name__}: {error}")
+            yield RuleOutcome(
+                current.name, rule.name, isinstance(proposal, Patch), reason or rule.description
+            )
 
 
 def _facts_around(facts: LiveFacts, node: Node) -> LiveFacts | None:

@@ -17,6 +17,7 @@ from shapestep_kernels.resize import Stretch
 
 class LiteResize(Resize):
     rule = "Height and width become the two sizes that the second input lists."
+    multiplies_by_step = True
 
     @property
     def align_corners(self) -> bool:
@@ -32,6 +33,9 @@ class LiteResize(Resize):
 
     def resized_axes(self, at: ShapeContext) -> tuple[int, ...]:
         return 1, 2
+
+    def size_operand(self, at: ShapeContext, axis: int) -> tuple[int, int]:
+        return 1, axis - 1
 
     def _check(self, at: Operands, sizes: Shape) -> None:
         at.require(at.rank(0) == 4 and len(sizes) == 2, "it takes NHWC images, a height and a width")

@@ -1,16 +1,17 @@
-"""The many spellings of "keep between two limits"."""
+"""Reads Relu, Clip, Min and Max as one thing: a clamp between two limits."""
 
 from __future__ import annotations
 
 import math
 from typing import NamedTuple
 
+from shapestep.errors import UnsupportedError
 from shapestep.ir import Value
 from shapestep.ops import Op
-from shapestep.ops.core.fused import activation_of
+from shapestep.ops.core.fused import activation_range
 from shapestep.ops.elementwise import Clip, Max, Min, Relu
 from shapestep.passes.shared.patterns import split_number
-from shapestep.rewriting.facts import Facts
+from shapestep.rewriting import Facts
 
 
 class Limits(NamedTuple):
@@ -25,19 +26,12 @@ class Limits(NamedTuple):
         return f"[{self.low:g}, {self.high:g}]"
 
 
-FUSED_ACTIVATIONS = {
-    Limits(): "NONE",
-    Limits(0): "RELU",
-    Limits(0, 6): "RELU6",
-    Limits(-1, 1): "RELU_N1_TO_1",
-}
-"""The clamps that a TFLite op can apply to its own result. The last three are ops of their own, too."""
-
-
 def fused_limits(op: Op) -> Limits | None:
     """What an op's fused activation lets through; None if it is no clamp."""
-    name = activation_of(op.node)
-    return next((limits for limits, each in FUSED_ACTIVATIONS.items() if each == name), None)
+    try:
+        return Limits(*activation_range(op.node))
+    except UnsupportedError:
+        return None
 
 
 def as_clamp(op: Op | None, facts: Facts) -> tuple[Value, Limits] | None:

@@ -1,12 +1,10 @@
 """What all fusions share: the checks on the tensor that disappears."""
 
-from dataclasses import replace
-
-from shapestep.ir import Node, Value
+from shapestep.ir import Value
 from shapestep.ops import Op
 from shapestep.ops.core.fused import activation_of
-from shapestep.rewriting.facts import Facts, Kind
-from shapestep.rewriting.rule import CannotRewrite
+from shapestep.rewriting import CannotRewrite, Facts
+from shapestep.rewriting.facts import Kind
 
 
 def require_private(value: Value, facts: Facts) -> None:
@@ -32,7 +30,3 @@ def plain_producer(value: Value | None, kind: type[Kind], facts: Facts) -> Kind 
     """The op of a kind that makes a value, unless it is quantized or has a fused activation."""
     op = facts.producer(value, kind)
     return op if op is not None and not op.is_quantized and activation_of(op.node) == "NONE" else None
-
-
-def with_activation(node: Node, activation: str) -> Node:
-    return replace(node, attrs={**node.attrs, "fused_activation_function": activation})

@@ -12,8 +12,7 @@ from shapestep.ir import Value
 from shapestep.ops import Op
 from shapestep.ops.elementwise import Add, Div, Mul, Pow, Reciprocal, Square, Sub
 from shapestep.passes.shared.fusing import plain_producer, require_unquantized
-from shapestep.rewriting.facts import Facts
-from shapestep.rewriting.rule import CannotRewrite
+from shapestep.rewriting import CannotRewrite, Emitter, Facts
 from shapestep_kernels.arrays import Array
 
 _MOST_FACTORS = 6
@@ -22,10 +21,9 @@ _PRECISION = {np.dtype(np.float32): 1e-5, np.dtype(np.float16): 2e-3}
 """How closely a constant must match, in the types for which runtimes have the fused ops."""
 
 
-def require_fusable_floats(op: Op, facts: Facts) -> None:
+def require_fusable_floats(op: Op, emit: Emitter) -> None:
     require_unquantized(op)
-    dtype = facts.dtype(op.node.output())
-    if dtype not in _PRECISION or (op.node.dialect == "lite" and dtype != np.float32):
+    if (dtype := emit.dtype(op.node.output())) not in emit.fused_types:
         raise CannotRewrite(f"runtimes lack the fused op for {dtype}")
 
 

@@ -7,9 +7,10 @@ from shapestep.ir import Patch, Value
 from shapestep.ops import Op
 from shapestep.ops.core.fused import activation_of
 from shapestep.ops.creation import Fill
+from shapestep.ops.elementwise.casts import Densify
 from shapestep.ops.layout import Expand, Reshape, Tile, Transpose
-from shapestep.rewriting.facts import Facts
-from shapestep.rewriting.rule import CannotRewrite, Declined
+from shapestep.ops.quantization import Dequantize
+from shapestep.rewriting import CannotRewrite, Declined, Facts
 from shapestep_kernels.arrays import Array
 
 _LARGEST_SCANNED_CONSTANT = 1 << 16
@@ -35,6 +36,11 @@ def require_plain_copies(*ops: Op) -> None:
         source = op.node.input(0)
         if source.is_state or not op.node.output().quantized_like(source):
             raise CannotRewrite(f"{op.node.label} changes the quantization, or reads a variable")
+
+
+def unpacks_weights(op: Op) -> bool:
+    """Whether an op turns quantized, half-precision or sparse data into plain floats."""
+    return isinstance(op, Dequantize | Densify)
 
 
 def is_one(facts: Facts, size: Dim) -> bool:

@@ -1,12 +1,11 @@
-"""Saying one change of shape with one node and no computed target."""
+"""Writing a change of shape as one node with constant operands."""
 
 from collections.abc import Sequence
 
 from shapestep.dims import Dim, Shape
 from shapestep.ir import Value
 from shapestep.passes.shared.proofs import is_one
-from shapestep.rewriting.emit.emitter import Emitter
-from shapestep.rewriting.facts import Facts
+from shapestep.rewriting import Emitter, Facts
 
 
 def plainest_target(source: Shape, result: Shape, facts: Facts, *, zero_copies: bool) -> list[Dim] | None:
@@ -41,10 +40,12 @@ def reshaped(emit: Emitter, value: Value, result: Shape) -> Value | None:
     """Emit one node with constant operands that gives a value this shape, if there is such a node."""
     facts = emit.facts
     source = facts.shape(value)
-    target = numbers_in(plainest_target(source, result, facts, zero_copies=emit.is_onnx))
+    target = numbers_in(plainest_target(source, result, facts, zero_copies=emit.zero_copies))
     if target is not None:
         return emit.reshape(value, target)
-    if (added := _extra_ones(result, source, facts)) and (len(added) == 1 or emit.is_onnx):
+    if (added := _extra_ones(result, source, facts)) and (
+        len(added) == 1 or emit.has("Unsqueeze of several axes")
+    ):
         return emit.unsqueeze(value, added)
     if dropped := _extra_ones(source, result, facts):
         return emit.squeeze(value, dropped)

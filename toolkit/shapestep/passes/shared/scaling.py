@@ -1,7 +1,5 @@
 """Weights that a fusion derives from others. They are computed when read, so optimizing loads none."""
 
-import numpy as np
-
 from shapestep.ir import Weights
 from shapestep_kernels.arrays import Array
 
@@ -21,7 +19,3 @@ def scaled(weights: Weights, factors: Array) -> Weights:
     if isinstance(weights, _Scaled):
         return _Scaled(weights.source, weights.factors * factors)
     return _Scaled(weights, factors)
-
-
-def transposed(weights: Weights) -> Weights:
-    return Weights(weights.dtype, weights.shape[::-1], lambda: np.ascontiguousarray(weights.transient().T))

@@ -25,17 +25,17 @@ from shapestep.ops.elementwise import (
 from shapestep.ops.elementwise.arithmetic import Atan2
 from shapestep.ops.normalization import Softmax
 from shapestep.passes.shared.proofs import uniform
-from shapestep.rewriting.facts import Facts
+from shapestep.rewriting import Facts, analysis
 
 
 def sign_of_zero_may_show(value: Value, facts: Facts) -> bool:
     """The model's outputs count as numbers, and as numbers the two zeros are equal."""
-    if _harmless_values not in facts.memo:
-        facts.memo[_harmless_values] = _harmless_values(facts)
-    return value not in facts.memo[_harmless_values]
+    return value not in _harmless_values(facts)
 
 
+@analysis
 def _harmless_values(facts: Facts) -> set[Value]:
+    """A backward data-flow analysis: the values in which the sign of a zero reaches no result."""
     showing = set(facts.editor.outputs if facts.outer else ())
     harmless: set[Value] = set()
     for node in reversed(facts.editor.nodes):

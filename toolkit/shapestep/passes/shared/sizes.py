@@ -9,9 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 from shapestep.dims import Dim, Expr, substitute, symbol, symbols_of
-from shapestep.ir import Node, Value
-from shapestep.rewriting.emit.emitter import Emitter
-from shapestep.rewriting.facts import Facts, KeysOf
+from shapestep.ir import Value
+from shapestep.rewriting import Emitter, Facts
+from shapestep.rewriting.facts import KeysOf
 from shapestep_kernels.arrays import Array, DType
 
 _MOST_NODES_COUNTED = 12
@@ -50,11 +50,10 @@ def _extents(facts: Facts, value: Value) -> Iterator[Hashable]:
 class Planner:
     """Finds ways to compute integers of one type just before a node."""
 
-    def __init__(self, node: Node, dtype: DType, facts: Facts) -> None:
-        self.node, self.dtype, self.facts = node, dtype, facts
-        is_onnx = facts.module.format == "onnx"
-        self._can_measure = dtype == (np.int64 if is_onnx else np.int32)
-        self._has_windows = is_onnx and facts.module.opsets.get("onnx", 0) >= 15
+    def __init__(self, emit: Emitter, dtype: DType) -> None:
+        self.node, self.dtype, self.facts = emit.old, dtype, emit.facts
+        self._can_measure = dtype == emit.index_type and emit.has("Shape")
+        self._has_windows = emit.has("Shape of some axes")
 
     def cheaper(
         self, sizes: Sequence[Dim], shape: tuple[int, ...], unread: Sequence[Value], *, keeps_node: bool
@@ -85,7 +84,7 @@ class Planner:
             return
         is_vector = len(shape) == 1
         if self._can_measure and is_vector and (tensor := self._find(_extents, sizes)):
-            yield _existing(tensor).then(Emitter.shape)
+            yield _shape_of(tensor)
         formulas = [size for size in dict.fromkeys(sizes) if isinstance(size, Expr)]
         vectors = (self._find(contents, (self.dtype, formula)) for formula in formulas)
         for vector in filter(None, dict.fromkeys(vectors)):
@@ -100,7 +99,7 @@ class Planner:
         start = next((start for start in range(len(held)) if held[start : start + count] == sizes), None)
         if self._has_windows and start is not None and len(shape) == 1:
             yield _existing(tensor).then(lambda emit, x: emit.shape(x, start=start, end=start + count))
-        elif picked := _gathered(_existing(tensor).then(Emitter.shape), held, sizes, shape):
+        elif picked := _gathered(_shape_of(tensor), held, sizes, shape):
             yield picked
 
     def _joined(self, sizes: tuple[Dim, ...]) -> Recipe | None:
@@ -165,6 +164,10 @@ class Planner:
 
 def _existing(value: Value) -> Recipe:
     return Recipe(0, (value,), lambda emit: value)
+
+
+def _shape_of(tensor: Value) -> Recipe:
+    return _existing(tensor).then(lambda emit, x: emit.shape(x))
 
 
 def _gathered(

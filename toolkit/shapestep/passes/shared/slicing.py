@@ -1,4 +1,4 @@
-"""Saying what a slice keeps with constant bounds."""
+"""Writing a slice with constant bounds that keep the same elements at every size."""
 
 from collections.abc import Iterator, Sequence
 
@@ -6,8 +6,7 @@ from shapestep.dims import Dim, Shape
 from shapestep.ops import ShapeContext
 from shapestep.ops.layout import Cut
 from shapestep.ops.layout.cuts import FAR, cut_between
-from shapestep.rewriting.facts import Facts
-from shapestep.rewriting.rule import CannotRewrite
+from shapestep.rewriting import CannotRewrite, Facts
 
 _FARTHEST_BOUND = 2**31 - 2
 
