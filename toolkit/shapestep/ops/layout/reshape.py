@@ -1,6 +1,9 @@
 """Ops that change only the shape: the elements keep their order."""
 
+from dataclasses import replace
+
 from shapestep.dims import Shape, eq, ne, product
+from shapestep.ir import Node, Value
 from shapestep.ops import Operands, Rearrange, RunContext, ShapeContext, lite_op, onnx_op
 from shapestep.ops.core.operands import Undecided
 from shapestep.ops.layout.sizes import Sizes, known_ints, listed, named, numbers, proves, same
@@ -28,6 +31,8 @@ class ReshapeTo(Reshape):
 
     operand_names = ("input", "shape")
     rule = "Takes the listed shape, in which -1 stands for what the other sizes leave over."
+    target_is_operand = False
+    """Whether the target is one tensor, and not a list of numbers and tensors."""
 
     @property
     def zero_copies(self) -> bool:
@@ -36,6 +41,12 @@ class ReshapeTo(Reshape):
 
     def target(self, at: Operands) -> Sizes:
         return at.dims(1)
+
+    def with_target(self, target: Value, *, uses_shorthand: bool) -> Node:
+        """The node with another target. `uses_shorthand` says whether it holds a 0 that copies or a -1."""
+        stale = ("new_shape", "allowzero") if uses_shorthand else ("new_shape",)
+        attrs = {name: each for name, each in self.node.attrs.items() if name not in stale}
+        return replace(self.node, inputs=(self.node.input(0), target), attrs=attrs)
 
     def new_shape(self, at: Operands) -> Sizes:
         return resolve_target(at, self.target(at), zero_copies=self.zero_copies)
@@ -57,6 +68,8 @@ class ReshapeTo(Reshape):
 
 @onnx_op("Reshape")
 class OnnxReshape(ReshapeTo):
+    target_is_operand = True
+
     @property
     def zero_copies(self) -> bool:
         return not self.attr("allowzero", 0)
@@ -64,6 +77,8 @@ class OnnxReshape(ReshapeTo):
 
 @lite_op("RESHAPE")
 class LiteReshape(ReshapeTo):
+    target_is_operand = True
+
     def target(self, at: Operands) -> Sizes:
         if at.has(1) and at.rank(1) == 1 and at.dtype(1) == "int32":
             return at.dims(1)

@@ -53,6 +53,15 @@ class Dense(Op):
     def beta(self) -> float:
         return 1.0
 
+    @property
+    def has_plain_weights(self) -> bool:
+        """Whether the weights are a matrix in its usual order."""
+        return bool(self.attr("weights_format", "DEFAULT") == "DEFAULT")
+
+    def with_unscaled_bias(self, node: Node) -> Node:
+        """An edited copy of this op's node, with a `beta` of 1."""
+        return node if self.beta == 1 else node.with_attr("beta", 1.0)
+
     def flops(self, inputs: Sequence[Shape | None], outputs: Sequence[Shape]) -> Dim:
         weights = inputs[self.WEIGHTS]
         return 2 * product(outputs[0]) * weights[1 - self.feature_axis] if weights else 0

@@ -3,9 +3,11 @@
 from collections.abc import Sequence
 from typing import ClassVar
 
-from shapestep.dims import Dim, eq, maximum
-from shapestep.ops.core.operands import Operands
+from shapestep.dims import Dim, Shape, eq, maximum
+from shapestep.ir import Node
+from shapestep.ops.core.operands import Broken, Operands
 from shapestep.ops.core.registry import onnx_op
+from shapestep.ops.core.shape_context import ShapeContext
 from shapestep.ops.spatial.convolution import Convolution, TransposedConvolution
 from shapestep.ops.spatial.window import Window, auto_pad, onnx_padded, onnx_windows
 
@@ -14,6 +16,15 @@ class Conv(Convolution):
     """`conv(x, weights) + bias` on reals, followed by nothing but TFLite's fused activation."""
 
     operand_names = ("input", "weight", "bias")
+
+    def with_padding(
+        self, at: ShapeContext, lengths: Shape, before: Sequence[int], after: Sequence[int]
+    ) -> Node:
+        """The node that takes an input of these spatial lengths, and adds so many more zeros itself.
+
+        Raises `Broken` if the dialect cannot state that padding.
+        """
+        raise Broken("its padding cannot be changed")
 
 
 class ConvTranspose(TransposedConvolution):
@@ -31,7 +42,14 @@ class OnnxConvolution(Convolution):
 
 @onnx_op("Conv")
 class OnnxConv(OnnxConvolution, Conv):
-    pass
+    def with_padding(
+        self, at: ShapeContext, lengths: Shape, before: Sequence[int], after: Sequence[int]
+    ) -> Node:
+        mode, added = auto_pad(self), (*before, *after)
+        if mode.startswith("SAME"):
+            raise Broken("its own padding follows from the padded size")
+        own = (mode == "NOTSET" and self.attr("pads", None)) or [0] * len(added)
+        return self.node.with_attr("auto_pad", "NOTSET").with_attr("pads", tuple(map(sum, zip(own, added))))
 
 
 class ChannelsFirstTransposed(TransposedConvolution):

@@ -5,7 +5,7 @@ from typing import ClassVar
 
 from shapestep.dims import Dim, Shape
 from shapestep.ir import Node
-from shapestep.ops import Op, Operands
+from shapestep.ops import Broken, Op, Operands, ShapeContext
 from shapestep.ops.aten.base import aten_op, stated_rank
 from shapestep.ops.spatial.conv import ChannelsFirstTransposed, Conv, ConvTranspose
 from shapestep.ops.spatial.convolution import Convolution
@@ -46,7 +46,13 @@ class AtenConvolution(_Convolution):
 
 
 class AtenConv(_Convolution, Conv):
-    pass
+    def with_padding(
+        self, at: ShapeContext, lengths: Shape, before: Sequence[int], after: Sequence[int]
+    ) -> Node:
+        own = self.attr("padding", (0,))
+        if before != after or not all(isinstance(amount, int) for amount in own):
+            raise Broken("its own padding is not in numbers, or the two sides of an axis would differ")
+        return self.node.with_attr("padding", tuple(map(sum, zip(own * len(before), before))))
 
 
 class AtenTransposedConvolution(_Convolution, ChannelsFirstTransposed):

@@ -6,8 +6,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from shapestep.dims import Dim, Shape, eq, maximum
+from shapestep.ir import Node
 from shapestep.ops.core.fused import activated, quantization_of, requantized, scale_and_zero
-from shapestep.ops.core.operands import Operands
+from shapestep.ops.core.operands import Broken, Operands
 from shapestep.ops.core.registry import lite_op
 from shapestep.ops.core.run_context import RunContext
 from shapestep.ops.core.shape_context import ShapeContext
@@ -88,6 +89,15 @@ class LiteConv(LiteConvolution, Conv):
         at.require(length >= 1, _NOT_EMPTY)
         at.require(window.room(length) > -2 * window.stride, MUST_FIT)
         return maximum(window.places(length), 0)
+
+    def with_padding(
+        self, at: ShapeContext, lengths: Shape, before: Sequence[int], after: Sequence[int]
+    ) -> Node:
+        """TFLite has no amounts, only SAME. The caller checks the result's shape, which settles `after`."""
+        same = [window.padded_same(length).pad_before for window, length in zip(self.windows(at), lengths)]
+        if self.attr("padding", "SAME") != "VALID" or not all(map(at.solver.equal, same, before)):
+            raise Broken("the two together are not SAME padding at every size, and the format has no other")
+        return self.node.with_attr("padding", "SAME")
 
 
 @lite_op("CONV_2D")

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 
 import numpy as np
 
-from shapestep.dims import Dim, format_shape
+from shapestep.dims import Dim, Real, format_shape
 from shapestep.ops.core.op import Op
 from shapestep.ops.core.operands import Broken
 from shapestep.ops.core.run_context import RunContext
@@ -23,6 +23,8 @@ class Resize(Op):
     rule = "Each resized axis gets the size that is listed, or its own size times a scale, rounded down."
     tie_width = 0.0
     """How close to the middle between two elements a position must be for `nearest_mode` to decide."""
+    multiplies_by_step = False
+    """Whether a position is `index * (length / size)`. It rounds otherwise than `index / (size / length)`."""
 
     @property
     def mode(self) -> str:
@@ -40,6 +42,14 @@ class Resize(Op):
         raise NotImplementedError
 
     @property
+    def align_corners(self) -> bool:
+        return self.coordinate_mode == "align_corners"
+
+    @property
+    def half_pixel(self) -> bool:
+        return "half_pixel" in self.coordinate_mode
+
+    @property
     def antialias(self) -> bool:
         return bool(self.attr("antialias", 0))
 
@@ -50,6 +60,18 @@ class Resize(Op):
 
     def resized_axes(self, at: ShapeContext) -> tuple[int, ...]:
         """The axes that the node may change. It leaves all others as they are."""
+        raise NotImplementedError
+
+    @property
+    def keeps_aspect_ratio(self) -> bool:
+        return bool(self.attr("keep_aspect_ratio_policy", "stretch") != "stretch")
+
+    def scale_factors(self, at: ShapeContext) -> Mapping[int, Real | None]:
+        """The scale of each axis, None where data decides it. Empty if the node lists sizes instead."""
+        return {}
+
+    def size_operand(self, at: ShapeContext, axis: int) -> tuple[int, int]:
+        """The input that lists an axis's new size, and the size's place in that list."""
         raise NotImplementedError
 
     def stretches(self, at: RunContext) -> Mapping[int, Stretch]:

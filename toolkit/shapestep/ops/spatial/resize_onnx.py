@@ -111,6 +111,12 @@ class OnnxResize(Resize):
             sorted(axis for axis, target in self.targets(at).items() if not is_kept(shape[axis], *target))
         )
 
+    def scale_factors(self, at: ShapeContext) -> Mapping[int, Real | None]:
+        return {axis: target.scale for axis, target in self.targets(at).items()} if self.scales(at) else {}
+
+    def size_operand(self, at: ShapeContext, axis: int) -> tuple[int, int]:
+        return self.sizes_input, self.listed_axes(at).index(axis)
+
     def explain(self, at: ShapeContext) -> str:
         targets = self.targets(at)
         sizes = {axis: size for axis in self.resized_axes(at) if (size := targets[axis].size) is not None}
