@@ -83,4 +83,4 @@ def test_the_api_page_has_every_public_name():
 
 def test_the_command_line_page_has_every_command():
     listed = re.findall(r"^\| `([a-z]+)[ `]", (ROOT / "docs/cli.md").read_text(), re.MULTILINE)
-    assert listed == [command.callback.__name__ for command in app.registered_commands]
+    assert sorted(listed) == sorted(each.name or each.callback.__name__ for each in app.registered_commands)
