@@ -11,6 +11,10 @@ _POWER_OF_TWO = np.dtype(ml_dtypes.float8_e8m0fnu)
 _POWER_OF_TWO_BIAS = 127
 
 
+class NotANumber(ValueError):
+    """A string cannot be cast to a number."""
+
+
 def is_integer(dtype: DType) -> bool:
     """True for the 2- and 4-bit integers too, which NumPy does not know as such."""
     return dtype.kind in "iu" or (dtype.kind == "V" and "int" in dtype.name)
@@ -53,9 +57,12 @@ def reinterpret(x: Array, dtype: DType) -> Array:
 def _parsed(text: Array, dtype: DType) -> Array:
     if dtype.kind in "OUS":
         return text
-    if is_integer(dtype):
-        return np.asarray(np.frompyfunc(_whole_number, 1, 1)(text)).astype(np.uint64)
-    return text.astype(np.float64)
+    try:
+        if is_integer(dtype):
+            return np.asarray(np.frompyfunc(_whole_number, 1, 1)(text)).astype(np.uint64)
+        return text.astype(np.float64)
+    except (ValueError, OverflowError) as error:
+        raise NotANumber(f"each string must spell a number ({error})") from error
 
 
 def _whole_number(text: str) -> int:

@@ -6,7 +6,7 @@ import pytest
 
 import shapestep
 from shapestep.errors import ShapeError
-from shapestep.ops import Basis, resolve
+from shapestep.ops import Basis, OpTable
 from support.checks import assert_same, assert_shapes_hold
 from support.exported import PROGRAMS, cases_of, path_of
 
@@ -56,7 +56,9 @@ def test_passes_keep_torchs_answers_and_make_only_aten_ops(program):
     optimized = loaded(program).optimize().model
     assert_gives_torchs_answers(optimized, program)
     for node in optimized.module.graph.all_nodes():
-        assert node.dialect == "aten" and resolve(node, optimized.module).basis is Basis.PROVED
+        assert (
+            node.dialect == "aten" and OpTable.current.resolve(node, optimized.module).basis is Basis.PROVED
+        )
 
 
 @pytest.mark.parametrize("program", ["convnet", "convnet.core"])

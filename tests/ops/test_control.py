@@ -6,7 +6,7 @@ from onnxruntime.capi.onnxruntime_pybind11_state import Fail, InvalidArgument, R
 
 import shapestep
 from shapestep.infer.walk import Walk
-from shapestep.ops import resolve
+from shapestep.ops import OpTable
 from support.checks import assert_same, assert_shapes_hold, is_allowed
 from support.onnx_ops import model_from_text, noise, onnxruntime_session
 
@@ -154,7 +154,7 @@ def test_shapes_requirements_and_results_match_onnxruntime(name):
         assert assert_shapes_hold(model, feeds, outputs) == is_formula
         assert_same(list(model.run(feeds, fallback=False).outputs.values()), outputs)
     assert ran
-    assert "turn" not in str([facts["tensors"], [r["condition"] for r in facts["requires"]]])
+    assert "iteration" not in str([facts["tensors"], [r["condition"] for r in facts["requires"]]])
     assert "trial" not in str(facts)
 
 
@@ -180,11 +180,11 @@ def test_the_bounds_of_a_size_inside_a_branch_hide_no_requirement():
     assert allowed == [False, True, True]
 
 
-def test_the_one_walk_of_a_body_holds_at_every_turn():
+def test_the_one_walk_of_a_body_holds_at_every_iteration():
     step = last_step(shapestep.load(graph(loop(GROW))))
     (trace,) = step.inner
     rows = str(trace.fact(trace.graph.inputs[2]).shape[0])
-    assert [eval(rows, {"n": 3, "turn": turn}) for turn in range(3)] == [3, 6, 9]
+    assert [eval(rows, {"n": 3, "iteration": i}) for i in range(3)] == [3, 6, 9]
 
 
 def nested_loops(depth):
@@ -222,7 +222,7 @@ def test_a_function_is_inferred_for_each_call():
 )
 def test_a_node_has_the_traits_of_what_is_inside(inside, traits):
     module = shapestep.load(graph(branch("flag", f"a = {inside}", "b = Abs(x)"))).module
-    op = resolve(module.graph.nodes[-1], module)
+    op = OpTable.current.resolve(module.graph.nodes[-1], module)
     assert (op.is_pure, op.has_effects, op.can_run) == traits
 
 

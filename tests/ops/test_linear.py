@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import shapestep
-from shapestep.ops import resolve
+from shapestep.ops import OpTable
 from support.accepted_sizes import assert_accepts_what_onnxruntime_does
 from support.checks import assert_agrees
 from support.onnx_ops import Const, assert_matches_onnxruntime, noise, one_node_model
@@ -148,4 +148,4 @@ def test_matmul_nbits_unpacks_blocks_with_a_short_last_one(bits, zeros):
 )
 def test_a_product_costs_a_multiply_and_an_add_for_each_triple(op, shapes, attrs):
     module = shapestep.load(one_node_model(op, *(noise(*shape) for shape in shapes), **attrs)[0]).module
-    assert resolve(module.graph.nodes[0], module).flops(shapes, [(2, 5)]) == 2 * (2 * 3 * 5)
+    assert OpTable.current.resolve(module.graph.nodes[0], module).flops(shapes, [(2, 5)]) == 2 * (2 * 3 * 5)

@@ -1,6 +1,7 @@
 """The errors shapestep raises on purpose. Each message names the cause and a way out."""
 
 import difflib
+import traceback
 from collections.abc import Iterable
 
 
@@ -38,6 +39,20 @@ class PassError(ShapestepError):
 
 class Cancelled(ShapestepError):
     """Long work was stopped on request."""
+
+
+class InternalError(Exception):
+    """A bug of ours at one node. It is no ShapestepError, so nothing mistakes it for a fault of the model."""
+
+    def __init__(self, place: str, cause: Exception) -> None:
+        said = f"{type(cause).__name__}: {cause}".rstrip(". ")
+        super().__init__(f"Internal error in {place}: {said}. This is a bug in shapestep. Please report it.")
+        self.__cause__ = cause
+
+    @property
+    def report(self) -> str:
+        """The message and then the traceback, for a step or a diagnostic."""
+        return f"{self}\n{''.join(traceback.format_exception(self.__cause__)).rstrip()}"
 
 
 def unknown_name(kind: str, name: str, known: Iterable[str], *, most: int = 12) -> UsageError:

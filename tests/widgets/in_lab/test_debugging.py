@@ -82,7 +82,7 @@ def test_loops_are_entered_and_breakpoints_stop(lab):
     widget = debug(lab, save(looping(), lab.folder / "loop.onnx"), "s.feed([[1.0, 2.0]]); s.go('run', 1)")
     press(widget, "Step into the subgraph")
     press(widget, "Step over the turn")
-    expect(widget.locator(".sd-crumbs")).to_contain_text("turn 1")
+    expect(widget.locator(".sd-crumbs")).to_contain_text("iteration 1")
     press(widget, "Step forward")
     open_tab(widget, "Tensors")
     expect(widget.locator(".ss-tensor dl")).to_contain_text(re.compile(r"min\s*4\s*max\s*8"))

@@ -8,8 +8,9 @@ from functools import cached_property
 from typing import Literal
 
 from shapestep.dims import Cond, Dim, Shape, Solver, all_of, implies, sizes_where, symbol, symbols_of
+from shapestep.errors import InternalError
 from shapestep.ir import Graph, Node, Value
-from shapestep.ops import Fact, Op, Precondition
+from shapestep.ops import Fact, Op, OpTable, Precondition
 
 
 @dataclass(frozen=True, slots=True)
@@ -95,6 +96,8 @@ class Inferred:
     warnings: Sequence[str] = ()
     failure: str | None = None
     """The rule's words for the requirement that is false here."""
+    crash: InternalError | None = None
+    """Set if the failure is a bug in the rule, and not a fault of the model."""
     lacking: str | None = None
     """What the rule would have had to know to give a rank."""
     blocked_by: Node | None = None
@@ -117,6 +120,12 @@ class Trace:
     outer: Trace | None = None
     facts: dict[Value, Fact] = field(default_factory=dict)
     steps: list[Inferred] = field(default_factory=list)
+    ops: OpTable = field(default_factory=lambda: OpTable.current)
+    """The op definitions. A trace inside another has those of the outer one."""
+
+    def __post_init__(self) -> None:
+        if self.outer is not None:
+            self.ops = self.outer.ops
 
     def fact(self, value: Value) -> Fact:
         """What is known of any value that this graph can see."""

@@ -1,4 +1,4 @@
-"""The inference walk: ask each node's rule in turn, and keep what it finds."""
+"""The inference walk: apply each node's shape rule in order, and keep what it finds."""
 
 from __future__ import annotations
 
@@ -10,13 +10,14 @@ from functools import partial
 import numpy as np
 
 from shapestep.dims import Cond, Dim, Expr, complexity, identifier, implies, negate, symbol
-from shapestep.errors import LoadError, ShapestepError
+from shapestep.errors import InternalError, LoadError, ShapestepError
 from shapestep.infer.cases import by_cases
 from shapestep.infer.trace import DataSymbol, Inferred, Trace
 from shapestep.ir import Graph, Module, Node, Value
-from shapestep.ops import MALFORMED, Basis, Broken, Fact, Op, RunContext, ShapeContext, Unknown, resolve
+from shapestep.ops import Basis, Broken, Fact, Op, RunContext, ShapeContext, Unknown
 from shapestep.ops.core.claims import claimed_outputs
 from shapestep.ops.core.shape_context import PerIteration
+from shapestep.ops.signatures import check_signature
 from shapestep.progress import Progress, unwatched
 
 LARGEST_FORMULA = 400
@@ -54,7 +55,7 @@ class SymbolTable:
 
 
 class Walk:
-    """Infers the nodes of one graph. It is the `Scope` of their sites."""
+    """Infers the nodes of one graph. It is the `InferenceScope` of their shape contexts."""
 
     def __init__(self, module: Module, trace: Trace, symbols: SymbolTable, *, learns: bool = True) -> None:
         self.module = module
@@ -89,7 +90,7 @@ class Walk:
 
     def infer_node(self, node: Node) -> Inferred:
         """Apply one node's rule to the facts so far. A failure is a result, not an exception."""
-        op, context = resolve(node, self.module), ShapeContext(node, self)
+        op, context = self.trace.ops.resolve(node, self.module), ShapeContext(node, self)
         basis = op.basis if self._all_proved else max(op.basis, self._basis_of(node.reads))
         if basis is Basis.UNVERIFIED:  # What rests on a guess must not become a requirement.
             context.solver = self.solver.fork()
@@ -102,8 +103,11 @@ class Walk:
             facts, step.lacking = [], str(lacking)
         except Broken as failure:
             facts, step.failure = [], str(failure)
-        except MALFORMED as error:
-            facts, step.failure = [], f"its inputs or attributes are malformed ({error})"
+        except ShapestepError:
+            raise
+        except Exception as error:
+            step.crash = _as_internal(error, f"the shape rule of {node.label}")
+            facts, step.failure = [], str(step.crash)
         facts.extend(_without_shape(op, context, index) for index in range(len(facts), len(node.outputs)))
         if basis is Basis.UNVERIFIED and _file_knows_more(node, facts):
             facts, step.lacking = claimed_outputs(context, self.module), None
@@ -113,7 +117,7 @@ class Walk:
         if basis:
             self._all_proved = False
             facts = [replace(fact, basis=max(basis, fact.basis)) for fact in facts]
-        if basis is Basis.UNVERIFIED:
+        if basis is Basis.UNVERIFIED and not step.crash:
             context.needs.clear()
             if step.failure:
                 context.warn(f"If the shapes stored in the file are right, it fails: {step.failure}.")
@@ -124,6 +128,7 @@ class Walk:
         return step
 
     def _applied(self, op: Op, context: ShapeContext) -> list[Fact]:
+        check_signature(op, context)
         return [self._tidied(context, fact) for fact in self._folded(op, context, op.infer(context))]
 
     def fact(self, value: Value) -> Fact:
@@ -161,9 +166,12 @@ class Walk:
         walk.trials, walk.claimed = self.trials + trial, dict(self.claimed)
         outputs = walk.run(inputs)
         failed = next((step for step in trace.steps if step.failure), None)
+        if not trial:
+            self._inner.append(trace)
+        if crash := next((step.crash for step in trace.steps if step.crash), None):
+            raise crash  # A bug of ours says nothing about the sizes at which the graph can run.
         if trial:
             return None if failed else outputs
-        self._inner.append(trace)
         if when is not None:
             _lift_needs(context, trace, when, each)
         if failed is None:
@@ -188,7 +196,7 @@ class Walk:
 
     def _unreached(self, node: Node, cause: Node) -> Inferred:
         """What follows a failure never runs, so anything said of its shapes would be noise."""
-        op, context = resolve(node, self.module), ShapeContext(node, self)
+        op, context = self.trace.ops.resolve(node, self.module), ShapeContext(node, self)
         return Inferred(
             op, [_without_shape(op, context, i) for i in range(len(node.outputs))], blocked_by=cause
         )
@@ -209,7 +217,12 @@ class Walk:
             results = op.evaluate(
                 RunContext(op.node, [fact and fact.data and fact.data.array for fact in context.facts])
             )
-        except (Unknown, ShapestepError, *MALFORMED):
+        except (Unknown, ShapestepError):
+            return facts
+        except Broken:
+            raise
+        except Exception as error:  # The shapes are right without the contents, so inference goes on.
+            context.warn(_as_internal(error, "its kernel").report)
             return facts
         return [Fact.of(data) if isinstance(data, np.ndarray) else fact for fact, data in zip(facts, results)]
 
@@ -235,6 +248,10 @@ class Walk:
         return context.fresh("long", why, at_least=max(least or 0, 0), at_most=most)
 
 
+def _as_internal(error: Exception, place: str) -> InternalError:
+    return error if isinstance(error, InternalError) else InternalError(place, error)
+
+
 def _file_knows_more(node: Node, facts: Sequence[Fact]) -> bool:
     """Whether the file declares a shape for a node of whose results we know not even a rank."""
     is_lost = all(fact.shape is None and fact.sequence is None and fact.choice is None for fact in facts)
@@ -251,5 +268,5 @@ def _lift_needs(context: ShapeContext, trace: Trace, when: Cond, each: PerIterat
 def _without_shape(op: Op, context: ShapeContext, output: int) -> Fact:
     try:
         return Fact(op.dtype(context, output))
-    except (Unknown, Broken, ShapestepError, *MALFORMED):
+    except Exception:  # The step has already reported what is wrong with this node, or with one before it.
         return Fact()

@@ -43,6 +43,8 @@ class Inlinable(FunctionCall):
 class LocalFunction(Inlinable):
     """A call of one of the model's own functions."""
 
+    follows_schema = False
+
     @cached_property
     def body(self) -> Graph:
         return self.module.functions[self.node.dialect, self.node.op].instantiate(self.node)

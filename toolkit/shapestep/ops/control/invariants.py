@@ -1,9 +1,9 @@
-"""Facts that hold at every turn of a loop, found by guessing and proved by induction.
+"""Loop invariants: guess how each carried size grows, then prove the guess by induction.
 
-Each number in the carried state is a formula of `turn`, the count of turns so far. A trial walk of the
-body checks the step from `turn` to `turn + 1`. A guess that fails gives way to the next one: it stays as
-it is; it grows by a fixed step; it changes only once; it alternates; it is anything, and so a symbol for
-this turn alone.
+Each number in the carried state is guessed as a formula of the symbol `iteration`, which counts from 0.
+A trial walk of the body checks the step from `iteration` to `iteration + 1`. The guesses, in order: the
+number is constant; it grows by a fixed step; it changes only once; it alternates. If all of them fail, it
+gets a fresh symbol that holds for one iteration only.
 """
 
 from collections.abc import Iterator
@@ -27,64 +27,64 @@ from shapestep.ops.core.shape_context import PerIteration, ShapeContext
 
 
 class Iteration:
-    """The symbols that hold for one turn only: `turn`, and every symbol made after it."""
+    """One iteration of a loop. Its `index`, and every symbol made after that, mean nothing outside it."""
 
     def __init__(self, at: ShapeContext) -> None:
         self.at = at
-        self.turn = at.fresh("turn", "inside the loop, the number of turns so far")
-        self._name = str(self.turn)
+        self.index = at.fresh("iteration", "inside the loop, the number of iterations so far")
+        self._name = str(self.index)
 
-    def is_fixed(self, value: Scalar) -> bool:
-        """Whether a formula has the same value at every turn."""
-        return self._name not in symbols_of(value) and self.follows_turn(value)
+    def is_invariant(self, value: Scalar) -> bool:
+        """Whether a formula has the same value at every iteration."""
+        return self._name not in symbols_of(value) and self.follows_index(value)
 
-    def follows_turn(self, value: Scalar) -> bool:
-        """Whether a formula changes with nothing but `turn`."""
+    def follows_index(self, value: Scalar) -> bool:
+        """Whether a formula depends on the iteration through `index` alone."""
         return not any(self.at.scope.is_newer(name, self._name) for name in symbols_of(value))
 
-    def size_at(self, size: Dim, turn: Dim) -> Dim | None:
-        """A formula's value at one turn, in symbols that mean something outside the loop."""
+    def size_at(self, size: Dim, index: Dim) -> Dim | None:
+        """A formula's value at one iteration, in symbols that mean something outside the loop."""
         try:
-            return substitute(size, {self._name: turn}) if self.follows_turn(size) else None
+            return substitute(size, {self._name: index}) if self.follows_index(size) else None
         except ZeroDivisionError:
             return None
 
-    def condition_at(self, condition: Cond | None, turn: Dim) -> Cond | None:
-        if condition is None or not self.follows_turn(condition):
+    def condition_at(self, condition: Cond | None, index: Dim) -> Cond | None:
+        if condition is None or not self.follows_index(condition):
             return None
         try:
-            return substitute(condition, {self._name: turn})
+            return substitute(condition, {self._name: index})
         except ZeroDivisionError:
             return None
 
     def each(self, given: Cond, last: Dim | None) -> PerIteration:
-        """What a graph needs at every turn, it needs at the first and at the last."""
+        """State a body's requirements outside the loop, for its first and its last iteration."""
 
         def lifted(need: Cond) -> Cond:
-            ends = (self.condition_at(need, turn) for turn in (0, last) if turn is not None)
+            ends = (self.condition_at(need, index) for index in (0, last) if index is not None)
             return all_of(*(end for end in ends if end is not None))
 
         return PerIteration(given, lifted)
 
 
 class Carried:
-    """One value of a loop's state. `fact` is the guess at what it is as each turn starts."""
+    """One value of a loop's state. `fact` is the guess at what it is as each iteration starts."""
 
-    def __init__(self, turns: Iteration, start: Fact, name: str) -> None:
-        self.turns = turns
+    def __init__(self, iteration: Iteration, start: Fact, name: str) -> None:
+        self.iteration = iteration
         self.start = self.fact = start
         self.name = name
         self.free: set[str] = set()
         """The parts that follow no formula."""
         self._guesses: dict[str, Iterator[Dim]] = {}
-        self._solver = turns.at.solver
+        self._solver = iteration.at.solver
         self._has_changed = False
 
     def survives(self, found: Fact, given: Cond) -> bool:
-        """Whether a turn that ends with `found` bears the guess out. If not, it becomes a weaker guess."""
+        """The induction step: whether the guess still holds for `found`. If not, the guess is weakened."""
         if found is self.fact is self.start:
             return True
-        self._solver = self.turns.at.solver.fork()
+        self._solver = self.iteration.at.solver.fork()
         self._solver.assume(given)
         before, self._has_changed = _outline(self.fact), False
         if self.fact.present is False and found.present is not False:
@@ -112,28 +112,28 @@ class Carried:
         return first if first == second else None
 
     def shared(self, first: Dim, second: Dim) -> Dim | None:
-        return first if self.turns.is_fixed(first) and self._solver.equal(first, second) else None
+        return first if self.iteration.is_invariant(first) and self._solver.equal(first, second) else None
 
     def _checked(self, part: str, guess: Dim, found: Dim) -> Dim | None:
-        expected = self.turns.size_at(guess, self.turns.turn + 1)
+        expected = self.iteration.size_at(guess, self.iteration.index + 1)
         if expected is not None and self._solver.equal(found, expected):
             return guess
         self._has_changed = True
         return next(self._guesses.setdefault(part, self._weaker(guess, found)), None)
 
     def _weaker(self, start: Dim, found: Dim) -> Iterator[Dim]:
-        turn, second = self.turns.turn, self.turns.size_at(found, 0)
+        index, second = self.iteration.index, self.iteration.size_at(found, 0)
         if second is not None:
-            yield start + turn * (second - start)
-            yield select(eq(turn, 0), start, second)
-            yield select(eq(turn % 2, 0), start, second)
+            yield start + index * (second - start)
+            yield select(eq(index, 0), start, second)
+            yield select(eq(index % 2, 0), start, second)
 
     def _anything(self, part: str) -> Dim:
         self.free.add(part)
-        return self.turns.at.fresh("carried", f"{part} of {self.name!r}, as one turn starts")
+        return self.iteration.at.fresh("carried", f"{part} of {self.name!r}, as one iteration starts")
 
     def after(self, found: Fact, trips: TripCount) -> Fact:
-        """The fact once the loop has ended, given what a turn ends with."""
+        """The fact once the loop has ended, given what an iteration ends with."""
         if self.fact is self.start:
             return self.start
         return merged(self.fact, self.fact, _Ended(self, found, trips))
@@ -141,34 +141,34 @@ class Carried:
 
 @dataclass
 class _Ended:
-    """Rewrites each number of a proved guess for the moment after the last turn."""
+    """Rewrites each number of a proved guess for the moment after the last iteration."""
 
     carried: Carried
     found: Fact
     trips: TripCount
 
     def size(self, part: str, first: Dim, second: Dim) -> Dim:
-        turns = self.carried.turns
-        if turns.is_fixed(first):
+        iteration = self.carried.iteration
+        if iteration.is_invariant(first):
             return first
         if part not in self.carried.free:
-            size = turns.size_at(first, self.trips.count)
+            size = iteration.size_at(first, self.trips.count)
         else:
             start, last = _sizes(self.carried.start).get(part), _sizes(self.found).get(part)
-            if last is not None and turns.follows_turn(last):
-                last = turns.size_at(last, self.trips.count - 1)
+            if last is not None and iteration.follows_index(last):
+                last = iteration.size_at(last, self.trips.count - 1)
                 size = None if start is None or last is None else select(self.trips.count > 0, last, start)
             else:
                 size = None
         if size is None:
-            return turns.at.fresh("final", f"{part} of {self.carried.name!r} after the last turn")
+            return iteration.at.fresh("final", f"{part} of {self.carried.name!r} after the last iteration")
         return size
 
     def element(self, part: str, first: Scalar, second: Scalar) -> Scalar | None:
-        turns, exact = self.carried.turns, self.trips.exact
-        if turns.is_fixed(first):
+        iteration, exact = self.carried.iteration, self.trips.exact
+        if iteration.is_invariant(first):
             return first
-        return turns.size_at(first, exact) if exact is not None and isinstance(first, Expr) else None
+        return iteration.size_at(first, exact) if exact is not None and isinstance(first, Expr) else None
 
     def shared(self, first: Dim, second: Dim) -> Dim | None:
         return first

@@ -1,4 +1,4 @@
-"""One fact that covers two, as after the branches of an If or the turns of a loop."""
+"""One fact that covers two, as after the branches of an If or the iterations of a loop."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace

@@ -10,7 +10,6 @@ from shapestep.ir import Graph
 from shapestep.ops.core.fact import Fact
 from shapestep.ops.core.op import Op
 from shapestep.ops.core.operands import Broken
-from shapestep.ops.core.registry import resolve
 from shapestep.ops.core.run_context import Datum, Outputs, RunContext
 from shapestep.ops.core.shape_context import ShapeContext
 from shapestep_kernels.arrays import Array, DType
@@ -27,7 +26,7 @@ class Nesting(Op):
     @cached_property
     def inner_ops(self) -> list[Op]:
         """The ops directly inside."""
-        return [resolve(node, self.module) for graph in self.graphs() for node in graph.nodes]
+        return [self.resolve(node, self.module) for graph in self.graphs() for node in graph.nodes]
 
     @property
     def is_pure(self) -> bool:

@@ -23,7 +23,7 @@ class Optional(SequenceOp):
 
     @property
     def is_pure(self) -> bool:
-        return False  # Folding would turn it into a tensor, which is another type.
+        return False  # Folding would make it a tensor, which is another type.
 
     def run(self, at: RunContext) -> Outputs:
         return (at.inputs[0] if at.has(0) else None,)

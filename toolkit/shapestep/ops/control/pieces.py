@@ -132,14 +132,16 @@ class SequenceMap(Nesting):
         length = reduce(lambda first, second: at.same(first, second, self._SAME_LENGTH), lengths)
         if length == 0:
             return [Fact(value.declared.dtype, sequence=sequence_of([])) for value in self.body.outputs]
-        turns = Iteration(at)
+        iteration = Iteration(at)
         operands = [
             any_item(at, i, sequences[i]) if i in sequences else at.fact(i) for i in range(len(at.facts))
         ]
-        results = at.infer_graph(self.body, operands, "body", when=length > 0, each=turns.each(True, None))
+        results = at.infer_graph(
+            self.body, operands, "body", when=length > 0, each=iteration.each(True, None)
+        )
 
         def mapped(item: Fact) -> Fact:
-            common = tuple(dim if turns.is_fixed(dim) else None for dim in item.shape or ())
+            common = tuple(dim if iteration.is_invariant(dim) else None for dim in item.shape or ())
             return Fact(
                 item.dtype, sequence=SequenceFact(length, common=None if item.shape is None else common)
             )

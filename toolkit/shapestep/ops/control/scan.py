@@ -25,7 +25,7 @@ _NOT_EMPTY = "there must be at least one slice to scan"
 
 @onnx_op("Scan", since=9)
 class Scan(Loop):
-    rule = "Takes one turn for each slice of the scanned inputs, and stacks what each turn gives."
+    rule = "Takes one iteration for each slice of the scanned inputs, and stacks what each gives."
     first_operand = 0
     input_directions = "scan_input_directions"
 
@@ -61,32 +61,32 @@ class Scan(Loop):
         at.require(self._length(at) >= 1, _NOT_EMPTY)
         return facts_from(at, self.first_operand)[: -len(self.scanned)]
 
-    def operands(self, turns: Iteration, state: list[Fact]) -> list[Fact]:
-        at = turns.at
+    def operands(self, iteration: Iteration, state: list[Fact]) -> list[Fact]:
+        at = iteration.at
         slices = (
             Fact(at.fact(i).dtype, self._slice_shape(at, i), basis=at.fact(i).basis) for i in self.scanned
         )
         return [*state, *slices]
 
-    def guard(self, turns: Iteration, state: list[Fact]) -> Cond | None:
-        return turns.turn < self._length(turns.at)
+    def guard(self, iteration: Iteration, state: list[Fact]) -> Cond | None:
+        return iteration.index < self._length(iteration.at)
 
     def trips(
-        self, turns: Iteration, state: list[Fact], guard: Cond | None, results: list[Fact] | None
+        self, iteration: Iteration, state: list[Fact], guard: Cond | None, results: list[Fact] | None
     ) -> TripCount:
-        return TripCount.of(turns.at, self._length(turns.at))
+        return TripCount.of(iteration.at, self._length(iteration.at))
 
-    def stacked(self, turns: Iteration, trips: TripCount, index: int, item: Fact) -> Fact:
-        fact = super().stacked(turns, trips, index, item)
+    def stacked(self, iteration: Iteration, trips: TripCount, index: int, item: Fact) -> Fact:
+        fact = super().stacked(iteration, trips, index, item)
         if fact.shape is None:
             return fact
         count, *sizes = fact.shape
         position = index - (self.scanned.start - self.first_operand)
-        sizes.insert(turns.at.axis(self._listed("scan_output_axes", position), len(fact.shape)), count)
+        sizes.insert(iteration.at.axis(self._listed("scan_output_axes", position), len(fact.shape)), count)
         return replace(fact, shape=tuple(sizes))
 
     def explain(self, at: ShapeContext) -> str:
-        return f"Takes {self._length(at)} turns, one for each slice, and stacks what each gives."
+        return f"Takes {self._length(at)} iterations, one for each slice, and stacks what each gives."
 
     def run(self, at: RunContext) -> Outputs:
         scanned = [np.moveaxis(at.array(index), self._axis(at, index), 0) for index in self.scanned]
@@ -98,9 +98,9 @@ class Scan(Loop):
         body = self.body
         scanned = [x[::-1] if self._listed(self.input_directions, i) else x for i, x in enumerate(scanned)]
         given: list[list[Datum]] = []
-        for turn in range(len(scanned[0])):
-            operands = [*state, *(array[turn, ...] for array in scanned)]
-            results = at.machine.run_graph(body, operands, f"{prefix}turn {turn}")
+        for iteration in range(len(scanned[0])):
+            operands = [*state, *(array[iteration, ...] for array in scanned)]
+            results = at.machine.run_graph(body, operands, f"{prefix}iteration {iteration}")
             state = results[: len(state)]
             given.append(results[len(state) :])
         stacks: list[Datum] = []

@@ -1,4 +1,4 @@
-"""How many turns a loop takes."""
+"""How many iterations a loop takes."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -12,9 +12,9 @@ from shapestep.ops.core.shape_context import ShapeContext
 class TripCount:
     at: ShapeContext
     exact: Dim | None
-    """The number of turns, unless data decides it."""
+    """The number of iterations, unless data decides it."""
     starts: Cond | None
-    """At which sizes there is a first turn, unless data decides it."""
+    """At which sizes there is a first iteration, unless data decides it."""
     at_most: Dim | None = None
 
     @classmethod
@@ -24,40 +24,40 @@ class TripCount:
 
     @cached_property
     def count(self) -> Dim:
-        """The number of turns. It gets a symbol only if some shape depends on it."""
+        """The number of iterations. It gets a symbol only if some shape depends on it."""
         if self.exact is not None:
             return self.exact
         at_least = int(self.starts is not None and self.at.proves(self.starts))
-        return self.at.fresh("trips", "the number of turns", at_least=at_least, at_most=self.at_most)
+        return self.at.fresh("trips", "the number of iterations", at_least=at_least, at_most=self.at_most)
 
 
-def first_failure(at: ShapeContext, condition: Cond, turn: Expr, limit: Dim | None = None) -> Dim | None:
-    """The least `turn` at which a condition such as `turn < n` is false, or `limit` if that is less."""
+def first_failure(at: ShapeContext, condition: Cond, index: Expr, limit: Dim | None = None) -> Dim | None:
+    """The least `index` at which a condition such as `index < n` is false, or `limit` if that is less."""
     is_conjunction = isinstance(condition, Junction) and condition.op == "and"
     parts = condition.parts if isinstance(condition, Junction) and is_conjunction else (condition,)
-    counting = [part for part in parts if str(turn) in symbols_of(part)]
+    counting = [part for part in parts if str(index) in symbols_of(part)]
     fixed = all_of(*(part for part in parts if part not in counting))
     if fixed is False:
         return 0
-    ends = [_end_of(at, part, turn) for part in counting] + ([] if limit is None else [limit])
+    ends = [_end_of(at, part, index) for part in counting] + ([] if limit is None else [limit])
     known = [end for end in ends if end is not None]
     return select(fixed, minimum(*known), 0) if known and len(known) == len(ends) else None
 
 
-def _end_of(at: ShapeContext, condition: Cond, turn: Expr) -> Dim | None:
+def _end_of(at: ShapeContext, condition: Cond, index: Expr) -> Dim | None:
     if not isinstance(condition, Relation):
         return None
     try:
-        start = substitute(condition.expr, {str(turn): 0})
-        step = start - substitute(condition.expr, {str(turn): 1})
+        start = substitute(condition.expr, {str(index): 0})
+        step = start - substitute(condition.expr, {str(index): 1})
     except ZeroDivisionError:
         return None
-    if condition.expr != start - step * turn:
+    if condition.expr != start - step * index:
         return None
     if condition.op == ">=":
         return maximum(start // step + 1, 0) if at.proves(step > 0) else None
     if step not in (1, -1):
         return None
     if condition.op == "==":
-        return select(substitute(condition, {str(turn): 0}), 1, 0)
+        return select(substitute(condition, {str(index): 0}), 1, 0)
     return start * step if at.proves(start * step >= 0) else None

@@ -15,9 +15,9 @@ from shapestep.ops.core.claims import claimed_outputs
 from shapestep.ops.core.fact import Basis, Fact
 from shapestep.ops.core.op import Op
 from shapestep.ops.core.operands import Broken
-from shapestep.ops.core.registry import override
 from shapestep.ops.core.run_context import Datum, RunContext
 from shapestep.ops.core.shape_context import ShapeContext
+from shapestep.ops.table import OpTable
 from shapestep_kernels.arrays import DType
 
 Function = Callable[..., Any]
@@ -37,6 +37,7 @@ def register_op(
     `domain` is an ONNX domain ("ai.onnx" for the default one), "lite.custom" for a TFLite custom op, or
     "lite" for a builtin. Without it, the name matches in every domain. What is left out stays as it was:
     a built-in op keeps its own rule or kernel, and any other keeps the shapes that the file claims.
+    An inference or a session that already exists keeps the ops that it was made with.
     """
     if not isinstance(name, str) or not name:
         raise UsageError(f"An op's name must be a string such as 'MyGelu', not {name!r}.")
@@ -45,12 +46,13 @@ def register_op(
     for role, function in (("shape", shape), ("run", run)):
         if function is not None and not callable(function):
             raise UsageError(f"{role}= must be a function, not {function!r}.")
-    override(_dialect(domain), name, partial(CustomOp, shape=shape, run=run))
+    wrap = partial(CustomOp, shape=shape, run=run)
+    OpTable.current = OpTable.current.with_custom(_dialect(domain), name, wrap)
 
 
 def unregister_op(name: str, *, domain: str = "") -> None:
     """Take back what `register_op` gave an op, if anything."""
-    override(_dialect(domain), name, None)
+    OpTable.current = OpTable.current.with_custom(_dialect(domain), name, None)
 
 
 def _dialect(domain: str) -> str | None:
@@ -59,6 +61,8 @@ def _dialect(domain: str) -> str | None:
 
 class CustomOp(Op):
     """It belongs to no kind and is never pure, so no pass assumes anything about it."""
+
+    follows_schema = False
 
     def __init__(self, replaced: Op, *, shape: Function | None, run: Function | None) -> None:
         super().__init__(replaced.node, replaced.module)

@@ -1,6 +1,6 @@
 """The base of every op definition."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from functools import cached_property
 from typing import Any, ClassVar
 
@@ -33,6 +33,12 @@ class Op:
     """Whether it turns a few sizes into a tensor that may be large."""
     basis: Basis = Basis.PROVED
     """Whose shape rule this is."""
+    follows_schema: ClassVar[bool] = True
+    """Whether the node must fit the schema that ONNX has for an op of its name, if there is one."""
+    scalar_inputs: ClassVar[Sequence[int]] = ()
+    """The inputs that must hold exactly one element, if they are given."""
+    resolve: Callable[[Node, Module], "Op"]
+    """Gives the op for a node inside this one, from the table that this one came from."""
 
     def __init__(self, node: Node, module: Module) -> None:
         self.node = node
@@ -48,6 +54,13 @@ class Op:
         value = self.node.attrs.get(name, default)
         if value is ...:
             raise Broken(f"the attribute {name!r} is missing")
+        return value
+
+    def choice(self, name: str, *options: str) -> str:
+        """An attribute that names one of some options. The first is the default."""
+        value: str = self.attr(name, options[0])
+        if value not in options:
+            raise Broken(f"{name} must be {' or '.join(options)}, not {value!r}")
         return value
 
     @property
@@ -124,7 +137,7 @@ class Op:
 
     @cached_property
     def memo(self) -> dict[Hashable, Any]:
-        """Where `Call.prepared` keeps repacked weights between runs."""
+        """Where `RunContext.prepared` keeps repacked weights between runs."""
         return {}
 
     def evaluate(self, at: RunContext) -> list[Datum]:

@@ -24,10 +24,6 @@ class Broken(Exception):
     """A requirement is false. The message is the rule's own words for it."""
 
 
-MALFORMED = (ValueError, LookupError, TypeError, AttributeError, ArithmeticError, MemoryError)
-"""What a rule or a kernel raises on operands that no valid file has, such as the wrong number of them."""
-
-
 class Operands(ABC):
     """Lets an op read its axes, paddings or window once, for inference and execution alike.
 

@@ -1,4 +1,4 @@
-"""Which definition serves which node."""
+"""The built-in op definitions, by dialect, name and version."""
 
 import functools
 import importlib
@@ -8,13 +8,12 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TypeVar
 
-from shapestep.ir import Module, Node
+from shapestep.ir import Node
 from shapestep.ops.core.op import Op
 
 OpType = TypeVar("OpType", bound=type[Op])
 
 _definitions: dict[tuple[str, str], dict[int, type[Op]]] = {}
-_overrides: dict[tuple[str | None, str], Callable[[Op], Op]] = {}
 
 
 def register(dialect: str, *names: str, since: int = 0) -> Callable[[OpType], OpType]:
@@ -34,34 +33,10 @@ microsoft_op = functools.partial(register, "com.microsoft")
 lite_op = functools.partial(register, "lite")
 
 
-def resolve(node: Node, module: Module) -> Op:
-    """The meaning of a node. There always is one, if only that of an op we know nothing about."""
-    op = _built_in(node, module)
-    if _overrides and (wrap := _overrides.get((node.dialect, node.op)) or _overrides.get((None, node.op))):
-        return wrap(op)
-    return op
-
-
-def override(dialect: str | None, name: str, wrap: Callable[[Op], Op] | None) -> None:
-    """Let `wrap` replace an op's meaning, in one dialect or in all. None takes that back."""
-    if wrap is None:
-        _overrides.pop((dialect, name), None)
-    else:
-        _overrides[dialect, name] = wrap
-
-
-def overrides() -> tuple[Callable[[Op], Op], ...]:
-    """The users' definitions now in force. Whatever keeps resolved ops is stale once this differs."""
-    return tuple(_overrides.values())
-
-
-def _built_in(node: Node, module: Module) -> Op:
+def definition_of(node: Node) -> type[Op] | None:
+    """The built-in definition of a node's op at its version."""
     definition = _lookup(node.dialect, node.op, node.version)
-    if definition is None or (node.dialect, node.op) in module.functions:
-        from shapestep.ops.fallback import fallback_for
-
-        return fallback_for(node, module)
-    return definition.serving(node)(node, module)
+    return definition and definition.serving(node)
 
 
 def definition_of(node: Node) -> type[Op] | None:

@@ -1,4 +1,4 @@
-"""The call of a node during execution: all that a kernel binding may ask."""
+"""A node's context during execution: all that a kernel binding may ask."""
 
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, Protocol, TypeAlias, TypeVar
@@ -23,7 +23,7 @@ _SETTLED = object()
 
 
 class Machine(Protocol):
-    """What a call needs from the run that it is part of."""
+    """What a run context needs from the run that it is part of."""
 
     rng: np.random.Generator
     resources: dict[Hashable, Any]

@@ -1,4 +1,4 @@
-"""The site of a node during inference: all that a shape rule may ask and may state."""
+"""A node's context during inference: all that a shape rule may ask and may state."""
 
 from collections.abc import Callable, Sequence
 from typing import NamedTuple, Protocol
@@ -36,16 +36,16 @@ class Precondition(NamedTuple):
 
 
 class PerIteration(NamedTuple):
-    """How a graph that runs many times, with symbols that hold for one turn, relates to its node."""
+    """How a graph that runs many times, with symbols that hold for one iteration, relates to its node."""
 
     given: Cond
-    """What holds of those symbols at every turn."""
+    """What holds of those symbols at every iteration."""
     lifted: Callable[[Cond], Cond]
     """What a need inside demands of the sizes outside."""
 
 
 class InferenceScope(Protocol):
-    """What a site needs from the walk that it is part of."""
+    """What a shape context needs from the walk that it is part of."""
 
     solver: Solver
     learns: bool

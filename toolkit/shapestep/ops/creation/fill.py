@@ -63,6 +63,7 @@ class Fill(Op):
 class OnnxConstantOfShape(Fill):
     def value(self, at: Operands) -> Array:
         weights: Weights | None = self.attr("value", None)
+        at.require(weights is None or weights.size == 1, "its value must be one number")
         return np.zeros((), np.float32) if weights is None else weights.array.reshape(())
 
     def dtype(self, at: ShapeContext, output: int) -> DType:
@@ -71,6 +72,8 @@ class OnnxConstantOfShape(Fill):
 
 @lite_op("FILL")
 class LiteFill(Fill):
+    scalar_inputs = (1,)
+
     def value(self, at: Operands) -> Array:
         return at.array(1).reshape(())
 

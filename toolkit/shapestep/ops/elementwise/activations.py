@@ -77,6 +77,7 @@ class OnnxClipByAttributes(Clip):
 @onnx_op("Clip", since=11)
 class OnnxClip(Clip):
     operand_names = ("input", "min", "max")
+    scalar_inputs = (1, 2)
 
     def limits(self, at: Operands) -> tuple[float | None, float | None]:
         low, high = (at.array(index).item() if at.has(index) else None for index in (1, 2))

@@ -10,7 +10,7 @@ from shapestep.formats.onnx.dtypes import dtype_from_code
 from shapestep.ops.core.fact import Extent, Fact
 from shapestep.ops.core.fused import output_dtype
 from shapestep.ops.core.op import Op
-from shapestep.ops.core.operands import Operands, Unknown
+from shapestep.ops.core.operands import Broken, Operands, Unknown
 from shapestep.ops.core.registry import lite_op, onnx_op
 from shapestep.ops.core.run_context import Outputs, RunContext
 from shapestep.ops.core.shape_context import ShapeContext
@@ -57,7 +57,10 @@ class Cast(Unary):
 
     def run(self, at: RunContext) -> Outputs:
         saturate, round_mode = bool(self.attr("saturate", 1)), self.attr("round_mode", "up")
-        return casts.cast(at.array(0), self.target(at), saturate=saturate, round_mode=round_mode)
+        try:
+            return casts.cast(at.array(0), self.target(at), saturate=saturate, round_mode=round_mode)
+        except casts.NotANumber as error:
+            raise Broken(str(error)) from error
 
     def run_quantized(self, at: RunContext) -> Outputs:
         return self.run(at)
@@ -148,6 +151,7 @@ class Dropout(Op):
     """Passes its input on, unless it is in training mode. Its second output says which elements it kept."""
 
     rule = "The output and the mask have the shape of the input."
+    scalar_inputs = (1, 2)
 
     @property
     def may_train(self) -> bool:

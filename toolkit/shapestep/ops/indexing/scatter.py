@@ -149,6 +149,7 @@ class WriteCache(Rearrange):
         if self.attr("mode", "linear") == "circular":
             positions %= cache.shape[axis]
         at.require(int(positions.min(initial=0)) >= 0, "a write index cannot be negative")
+        at.require(int(positions.max(initial=-1)) < cache.shape[axis], "the new steps must fit in the cache")
         return indexing.write_steps(cache, update, positions, axis, out=at.spare(0))
 
 

@@ -37,7 +37,10 @@ class Pad(Rearrange):
 
     def fill(self, at: Operands) -> Array | None:
         """The scalar that the constant mode adds, as it is stored; None for a plain zero."""
-        return at.array(2).reshape(()) if at.has(2) and at.shape(2) != (0,) else zero_point(self)
+        if not at.has(2) or at.shape(2) == (0,):
+            return zero_point(self)
+        at.require(at.array(2).size == 1, "the value to pad with must be one number")
+        return at.array(2).reshape(())
 
     def padded_sizes(self, at: Operands) -> Sizes:
         sizes: list[Dim | None] = []

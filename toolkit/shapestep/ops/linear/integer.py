@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from shapestep.ops import RunContext, ShapeContext, microsoft_op, onnx_op
+from shapestep.ops import Broken, RunContext, ShapeContext, microsoft_op, onnx_op
 from shapestep.ops.linear.dense import GemmProduct
 from shapestep.ops.linear.matmul import MatrixProduct
 from shapestep_kernels import matmul as kernels
@@ -24,6 +24,14 @@ def _per_column(parameter: Array) -> Array:
     return widened(parameter.reshape(()) if parameter.size == 1 else parameter)
 
 
+def _fitted(parameter: Array, side: Array) -> Array:
+    """A scale or a zero point that must broadcast to the tensor that it belongs to."""
+    pairs = zip(parameter.shape[::-1], side.shape[::-1])
+    if parameter.ndim > side.ndim or any(size not in (1, wanted) for size, wanted in pairs):
+        raise Broken("each scale and zero point must be one number, or one for each row or column")
+    return parameter
+
+
 class IntegerProduct(MatrixProduct):
     """Sums exact products of two quantized sides."""
 
@@ -32,13 +40,14 @@ class IntegerProduct(MatrixProduct):
 
     def left_steps(self, at: RunContext) -> Array:
         index = self.zero_points[0]
-        return kernels.centered(self.operand(at, 0), _per_row(at.array(index)) if at.has(index) else 0)
+        left = self.operand(at, 0)
+        return kernels.centered(left, _fitted(_per_row(at.array(index)), left) if at.has(index) else 0)
 
     def sums(self, at: RunContext, left_steps: Array) -> Array:
         index = self.zero_points[1]
 
         def right() -> kernels.IntegerMatrix:
-            zero = _per_column(at.array(index)) if at.has(index) else 0
+            zero = _fitted(_per_column(at.array(index)), self.operand(at, 1)) if at.has(index) else 0
             return kernels.IntegerMatrix.of(self.operand(at, 1), zero)
 
         return kernels.integer_matmul(left_steps, at.prepared("right", [self.sides[1], index], right))
@@ -46,7 +55,7 @@ class IntegerProduct(MatrixProduct):
 
 def _scaled(sums: Array, scale: Array, bias: Array | None = None) -> Array:
     result = sums.astype(np.float32, copy=False)
-    result *= scale
+    result *= _fitted(np.asarray(scale), result)
     if bias is not None:
         result += widened(bias)
     return result
@@ -54,7 +63,7 @@ def _scaled(sums: Array, scale: Array, bias: Array | None = None) -> Array:
 
 def _requantized(sums: Array, scale: Array, zero_point: Array) -> Array:
     limits = np.iinfo(zero_point.dtype)
-    steps = np.rint(_scaled(sums, scale)) + _per_row(zero_point)
+    steps = np.rint(_scaled(sums, scale)) + _fitted(_per_row(zero_point), sums)
     return np.asarray(np.clip(steps, limits.min, limits.max)).astype(zero_point.dtype)
 
 

@@ -27,6 +27,10 @@ class NegativeLogLikelihoodLoss(Op):
 
     def loss(self, log_probabilities: Array, at: RunContext) -> Array:
         ignored, reduction = self.attr("ignore_index", None), self.attr("reduction", "mean")
+        labels, classes = at.array(1), log_probabilities.shape[1]
+        is_valid = (labels >= -classes) & (labels < classes) | (labels == ignored)
+        at.require(bool(is_valid.all()), f"each label must be one of the {classes} classes")
+        at.require(not at.has(2) or at.shape(2) == (classes,), "there must be one weight for each class")
         return negative_log_likelihood(log_probabilities, at.array(1), at.optional(2), ignored, reduction)
 
 

@@ -15,6 +15,7 @@ from shapestep_kernels.arrays import Array, DType
 @onnx_op("NonMaxSuppression")
 class OnnxNonMaxSuppression(Op):
     rule = "Has a row of (image, class, box) for each box that is kept; data decides how many those are."
+    scalar_inputs = (2, 3, 4)
 
     def dtype(self, at: ShapeContext, output: int) -> DType:
         return np.dtype(np.int64)

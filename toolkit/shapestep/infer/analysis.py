@@ -1,0 +1,210 @@
+"""What inference finds out about a model: its shapes, its requirements and its errors."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Generic, Self, TypeVar
+
+from shapestep.dims import (
+    Abbreviations,
+    Cond,
+    Dim,
+    Shape,
+    Solver,
+)
+from shapestep.errors import ShapeError, unknown_name
+from shapestep.heap import collector_paused
+from shapestep.infer.claims import disputed_claims
+from shapestep.infer.failures import SymbolicView, explained_failure, failure_headline, sizes_text, way_out
+from shapestep.infer.inputs import Inputs
+from shapestep.infer.requirements import declared_requirements, freezing, likely_ties, plain_requirements
+from shapestep.infer.shorthand import shorthand
+from shapestep.infer.trace import DataSymbol, Diagnostic, Requirement, Trace
+from shapestep.infer.walk import SymbolTable, Walk
+from shapestep.ir import Module, Value
+from shapestep.ops import Fact, OpTable
+from shapestep.progress import Progress, unwatched
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ShapeAnalysis:
+    """Every formula here holds at every size that meets `requirements` and the user's assumptions."""
+
+    module: Module
+    inputs: Inputs
+    trace: Trace
+    symbol_table: SymbolTable
+    _shared: _SharedSymbolic[Self]
+
+    @classmethod
+    @collector_paused()
+    def of(
+        cls,
+        inputs: Inputs,
+        ops: OpTable,
+        progress: Progress = unwatched,
+        shared: _SharedSymbolic[Self] | None = None,
+    ) -> Self:
+        """Walk the graph. A model that is invalid at these sizes gives diagnostics, not an exception."""
+        module, solver = inputs.module, Solver()
+        for condition in (*inputs.conditions, *(r.condition for r in declared_requirements(inputs))):
+            if solver.decide(condition) is not False:  # A false one is reported, and would prove anything.
+                solver.assume(condition)
+        walk = Walk(module, Trace(module.graph, solver, ops=ops), SymbolTable(inputs.symbols))
+        walk.run([inputs.fact(value) for value in module.graph.inputs], progress)
+        return cls(module, inputs, walk.trace, walk.symbols, shared or _SharedSymbolic())
+
+    @property
+    def ops(self) -> OpTable:
+        """The op definitions that this was made with. All that derives from it uses the same."""
+        return self.trace.ops
+
+    @property
+    def symbolic(self) -> Self:
+        """The same model with the sizes that the user set to numbers made symbols again."""
+        if not self.inputs.sizes:
+            return self
+        if self._shared.analysis is None:
+            self._shared.analysis = self.of(self.inputs.symbolic(), self.ops)
+        return self._shared.analysis
+
+    def at(self, inputs: Inputs, progress: Progress = unwatched) -> Self:
+        """Infer other inputs, or a rewritten model, with the same ops."""
+        if not self.inputs.symbolic().same_as(inputs.symbolic()):
+            return self.of(inputs, self.ops, progress)
+        shared = self._shared if self.inputs.sizes else _SharedSymbolic(self)
+        if not inputs.sizes and shared.analysis is not None:
+            return shared.analysis
+        return self.of(inputs, self.ops, progress, shared)
+
+    def fact(self, tensor: str | Value) -> Fact:
+        """All that is known of a tensor."""
+        return self.trace.settled(self.value(tensor))
+
+    def shape(self, tensor: str | Value) -> Shape | None:
+        """A tensor's dims as ints and formulas; None if its rank cannot be known."""
+        return self.fact(tensor).shape
+
+    def formulas(self, tensor: str | Value) -> Shape | None:
+        """A tensor's dims in symbols, also where those are set. They hold even at sizes that are invalid."""
+        shape = self.symbolic.trace.fact(self.value(tensor)).shape
+        return shape and tuple(map(self._view.solver.simplify, shape))
+
+    def value(self, tensor: str | Value) -> Value:
+        if isinstance(tensor, Value):
+            return tensor
+        module, values = self.module, self.module.graph.values
+        found = values.get(tensor) or values.get(
+            {**module.output_aliases, **module.aliases}.get(tensor, tensor)
+        )
+        if found is None:
+            raise unknown_name("tensor", tensor, [*map(module.alias_of, module.graph.outputs), *values])
+        return found
+
+    @property
+    def data_symbols(self) -> Mapping[str, DataSymbol]:
+        """The sizes that depend on data, each with its origin and bounds."""
+        return self.symbol_table.made
+
+    @cached_property
+    def requirements(self) -> list[Requirement]:
+        """What the sizes must meet for the model to run, stated plainly and with nothing implied."""
+        bounds = [condition for made in self.data_symbols.values() for condition in made.bounds]
+        assumed = [condition for condition in self.inputs.conditions if condition is not False]
+        return plain_requirements(self.trace, self.inputs, [*assumed, *bounds])
+
+    @property
+    def conditions(self) -> list[Cond]:
+        """The requirements and the user's assumptions together."""
+        return [*(requirement.condition for requirement in self.requirements), *self.inputs.conditions]
+
+    @cached_property
+    def ties(self) -> dict[str, Dim]:
+        """Input dims that are probably equal, ready for `override(dims=...)`. They are never assumed."""
+        return likely_ties(self.trace, self.inputs)
+
+    @cached_property
+    def abbreviations(self) -> Abbreviations:
+        """Short names for the long subformulas that many shapes share."""
+        return shorthand(self.trace, [*self.inputs.symbols, *self.data_symbols])
+
+    @cached_property
+    def errors(self) -> list[Diagnostic]:
+        failed = [step for step in self.trace.steps if step.failure and not step.crash]
+        errors = [
+            Diagnostic("error", step.node, step.crash.report) for step in self.trace.steps if step.crash
+        ]
+        errors.extend(self._broken_assumptions())
+        if failed:
+            errors.append(explained_failure(self.trace, failed[0], self._view))
+            later = (
+                (step.node, failure_headline(self.trace, step, self.inputs.sizes)) for step in failed[1:]
+            )
+            errors.extend(Diagnostic("error", *pair) for pair in later)
+        elif impossible := next((r for r in self.requirements if r.condition is False), None):
+            advice, nearest = way_out(self._view)
+            place = impossible.node.label if impossible.node else "The model"
+            where = f"at {sizes_text(self.inputs.sizes)}" if self.inputs.sizes else "at any size"
+            message = f"{place} cannot run {where}: {impossible.why}.\n{advice}".strip()
+            errors.append(Diagnostic("error", impossible.node, message, nearest))
+        return errors
+
+    @cached_property
+    def diagnostics(self) -> list[Diagnostic]:
+        """The errors, then the warnings."""
+        steps = (step for _, step in self.trace.all_steps() if step.warnings)
+        warnings = [
+            Diagnostic("warning", step.node, f"{step.node.label}: {message}")
+            for step in steps
+            for message in step.warnings
+        ]
+        return [*self.errors, *warnings, *disputed_claims(self.trace, self.inputs)]
+
+    def raise_if_invalid(self) -> None:
+        if self.errors:
+            raise self.exception_for(self.errors[0])
+
+    def exception_for(self, error: Diagnostic) -> Exception:
+        """A ShapeError, unless the diagnostic reports a bug of ours."""
+        step = self.trace.step_of.get(error.node) if error.node else None
+        return step.crash if step and step.crash else ShapeError(error.message)
+
+    def raise_if_frozen(self) -> None:
+        """Refuse a dim that the file has static, that the user made symbolic, and that a node pins."""
+        for name in self.inputs.freed_symbols:
+            if frozen := list(freezing(self.trace, name)):
+                others = f" {len(frozen) - 1} more nodes pin it too." if frozen[1:] else ""
+                raise ShapeError(
+                    f"{name} cannot be dynamic: the model needs {frozen[0]!r}.{others} "
+                    "Export the model again with that axis dynamic."
+                )
+
+    @cached_property
+    def _view(self) -> SymbolicView:
+        free = self.symbolic
+        return SymbolicView(
+            self.module, free.trace, free.requirements, free.inputs.conditions, self.inputs.sizes
+        )
+
+    def _broken_assumptions(self) -> Iterator[Diagnostic]:
+        solver = Solver()
+        for stated, condition in zip(self.inputs.assumptions, self.inputs.conditions):
+            if solver.decide(condition) is False:
+                where = (
+                    f"at {sizes_text(self.inputs.sizes)}" if self.inputs.sizes else "together with the others"
+                )
+                yield Diagnostic("error", None, f"The assumption {stated} is false {where}.")
+            else:
+                solver.assume(condition)
+
+
+Analysis = TypeVar("Analysis", bound=ShapeAnalysis)
+
+
+@dataclass
+class _SharedSymbolic(Generic[Analysis]):
+    """The analysis with no size set. Those that differ only in their sizes share it, so it is made once."""
+
+    analysis: Analysis | None = None
