@@ -24,7 +24,7 @@ from shapestep.infer.typed_listing import typed_listing
 from shapestep.ir import Module
 from shapestep.ir.listing import ListingText
 from shapestep.markup import notebook_html
-from shapestep.ops.core.registry import overrides
+from shapestep.ops import OpTable
 from shapestep.passes import PassChoice, choose_passes
 from shapestep.progress import Progress, unwatched
 from shapestep.reduce.criteria import choose_criterion
@@ -318,13 +318,13 @@ class Model:
     @property
     def _runner(self) -> Runner:
         """Kept from run to run, until the user registers an op."""
-        if (registered := overrides()) not in self._runners:
+        if (registered := OpTable.current) not in self._runners:
             self._runners.clear()
             self._runners[registered] = Runner(infer(self.module, self.inputs))
         return self._runners[registered]
 
     @cached_property
-    def _runners(self) -> dict[object, Runner]:
+    def _runners(self) -> dict[OpTable, Runner]:
         return {}
 
 

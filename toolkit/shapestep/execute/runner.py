@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from shapestep.dims import substitute
-from shapestep.errors import ShapeError, UsageError
+from shapestep.errors import UsageError
 from shapestep.execute.cost import MemoryModel, NodeCost
 from shapestep.execute.inputs.feeds import Feeds, FeedsLike, gather_feeds, sizes_from
 from shapestep.execute.inputs.generate import generate_input, pick_sizes
@@ -20,7 +20,7 @@ from shapestep.execute.readiness import check_kernels, check_memory
 from shapestep.execute.walk import Frame, Plan, Run, Watcher
 from shapestep.execute.watchers import NumberCheck, Profile, ProgressReport, ShapeCheck
 from shapestep.heap import keep_freed_pages
-from shapestep.infer import Diagnostic, Inference, infer
+from shapestep.infer import Diagnostic, Inference
 from shapestep.infer.parameters import check_sized, initial_weights
 from shapestep.ir import Value
 from shapestep.ops import Datum, Op
@@ -104,7 +104,7 @@ class Runner:
 
     @cached_property
     def plan(self) -> Plan:
-        return Plan(self.inference.module, self.inference.module.graph)
+        return Plan(self.inference.module, self.inference.module.graph, self.inference.ops)
 
     @cached_property
     def memory(self) -> MemoryModel:
@@ -121,7 +121,7 @@ class Runner:
         shapes = {**defaults, **feeds.shapes}
         sizes = sizes_from(inputs, shapes)
         if sizes is None or any(inputs.shapes[name] is None for name in shapes) or self._breaks(sizes):
-            inference, sizes = infer(inputs.module, inputs.override(shapes=shapes)), {}
+            inference, sizes = inference.at(inputs.override(shapes=shapes)), {}
         if not sizes.keys() >= set(inference.inputs.free_symbols):
             check_sized(inference.inputs, sizes)
             # An invalid model still gets sizes, so that a debugger can run up to the failing node.
@@ -186,13 +186,13 @@ class Runner:
             return self.plan
         module = self.inference.module
         wanted = module.graph.outputs if only is None else [self.inference.value(name) for name in only]
-        return Plan(module, part_for(module.graph, wanted, supplied))
+        return Plan(module, part_for(module.graph, wanted, supplied), self.inference.ops)
 
     def _check(self, plan: Plan, setting: Setting, fallback: bool, memory_limit: int | None) -> Sequence[Op]:
         inference, is_whole = setting.inference, plan is self.plan
         for error in inference.errors:
             if error.node is None or any(node.id == error.node.id for node in plan.graph.nodes):
-                raise ShapeError(error.message)
+                raise inference.exception_for(error)
         is_usual = is_whole and inference is self.inference
         memory = (
             self.memory if is_usual else MemoryModel(inference.trace, plan.graph.nodes, plan.graph.outputs)

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from shapestep.errors import Cancelled, RunError, ShapestepError
+from shapestep.errors import Cancelled, InternalError, RunError, ShapestepError
 from shapestep.execute.cost import NodeCost
 from shapestep.execute.runner import Setting
 from shapestep.execute.walk import Frame, Plan, Run, arrays_in
@@ -78,8 +78,8 @@ class Stepper:
                 self.costs.append(self._first_run(op))
             except Cancelled:
                 raise
-            except ShapestepError as error:
-                self.failure = str(error)
+            except (ShapestepError, InternalError) as error:
+                self.failure = error.report if isinstance(error, InternalError) else str(error)
                 return
             for value in self.plan.dying[op.node]:
                 self._retire(value)
@@ -126,7 +126,7 @@ class Stepper:
         run.watchers = [record]
         frame = Frame(self.plan, [], run)
         frame.values.update({value: self.datum(value) for value in node.reads})
-        with suppress(_LimitReached, RunError), np.errstate(all="ignore"):
+        with suppress(_LimitReached, RunError, InternalError), np.errstate(all="ignore"):
             frame.execute(self.plan.ops[self._index[node]])
         return levels[0]
 

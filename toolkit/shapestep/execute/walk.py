@@ -9,9 +9,10 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from shapestep.errors import RunError
+from shapestep.errors import RunError, ShapestepError
+from shapestep.execute.blame import kernel_error
 from shapestep.ir import Graph, Module, Node, Value
-from shapestep.ops import MALFORMED, Broken, Datum, Op, RunContext, Unknown, resolve
+from shapestep.ops import Datum, Op, OpTable, RunContext
 from shapestep_kernels.arrays import Array
 
 _SMALLEST_REUSED_BYTES = 1 << 15
@@ -23,10 +24,11 @@ Watcher: TypeAlias = Callable[["Frame", Op, float], None]
 class Plan:
     """What is computed once for all runs of a graph: each node's op, and the liveness of its values."""
 
-    def __init__(self, module: Module, graph: Graph) -> None:
+    def __init__(self, module: Module, graph: Graph, table: OpTable) -> None:
+        self.table = table
         self.module = module
         self.graph = graph
-        self.ops = [resolve(node, module) for node in graph.nodes]
+        self.ops = [table.resolve(node, module) for node in graph.nodes]
         last_use = {value: node for node in graph.nodes for value in (*node.results, *node.reads)}
         self.dying: dict[Node, list[Value]] = {node: [] for node in graph.nodes}
         """For each node, the values whose last use it is."""
@@ -36,7 +38,7 @@ class Plan:
 
     def inner(self, graph: Graph) -> Plan:
         if graph not in self._inner:
-            self._inner[graph] = Plan(self.module, graph)
+            self._inner[graph] = Plan(self.module, graph, self.table)
         return self._inner[graph]
 
 
@@ -83,10 +85,10 @@ class Frame:
         start = time.perf_counter()
         try:
             results = op.evaluate(RunContext(node, inputs, self, op.memo))
-        except (Broken, Unknown, *MALFORMED) as error:
-            shapes = " and ".join(str(list(x.shape)) for x in inputs if isinstance(x, np.ndarray))
-            place = f" in {self.label}" if self.label else ""
-            raise RunError(f"{node.label}{place} failed on {shapes}: {str(error).rstrip('. ')}.") from error
+        except ShapestepError:
+            raise
+        except Exception as error:
+            raise kernel_error(error, op, inputs, self.plan.table, self.label) from error
         seconds = time.perf_counter() - start
         if len(results) < len(node.outputs) and any(node.outputs[len(results) :]):
             raise RunError(

@@ -15,6 +15,8 @@ from shapestep.ops import Basis, Broken, ShapeContext, Unknown
 
 def reason_for(module: Module, trace: Trace, step: Inferred, names: Abbreviations) -> str:
     """One line on why a node's outputs have the shapes they have, with long formulas under their names."""
+    if step.crash:
+        return step.crash.report
     if step.failure:
         return f"It fails here: {step.failure}."
     if step.blocked_by:

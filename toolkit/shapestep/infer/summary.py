@@ -3,16 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from shapestep.dims import Dim, Shape, Solver, symbols_of
+from shapestep.dims import Abbreviations, Dim, Shape, Solver, symbols_of
 from shapestep.dims.abbreviating import mentioned
+from shapestep.infer.analysis import ShapeAnalysis
 from shapestep.ir import Value
 from shapestep.ops import Basis, Fact
-
-if TYPE_CHECKING:
-    from shapestep.dims import Abbreviations
-    from shapestep.infer.inference import Inference
 
 Row = tuple[str, str]
 Section = tuple[str, list[Row]]
@@ -20,7 +17,7 @@ Section = tuple[str, list[Row]]
 _MOST_LISTED = 4
 
 
-def as_dict(inference: Inference) -> dict[str, Any]:
+def as_dict(inference: ShapeAnalysis) -> dict[str, Any]:
     graph, trace = inference.module.graph, inference.trace
     printed = _ShapePrinter(trace.solver)
 
@@ -88,7 +85,7 @@ def fact_text(fact: Fact, names: Abbreviations) -> str:
     return f"{fact.dtype_name or '?'}[{', '.join(map(names.show, fact.shape))}]{mark}"
 
 
-def sections(inference: Inference, full: bool = False) -> Iterator[Section]:
+def sections(inference: ShapeAnalysis, full: bool = False) -> Iterator[Section]:
     """The overview of a model: titled lists of terms and what they are. Empty ones are left out.
 
     Unless it is `full`, what concerns only the inside of the model is cut short.
@@ -145,7 +142,7 @@ def sections(inference: Inference, full: bool = False) -> Iterator[Section]:
     return ((title, items) for title, items in rows.items() if items)
 
 
-def _other_data_sizes(inference: Inference, listed: set[str]) -> list[Row]:
+def _other_data_sizes(inference: ShapeAnalysis, listed: set[str]) -> list[Row]:
     """One row for the data-dependent sizes of the main graph's tensors that are not listed."""
     made = inference.data_symbols
     if not made.keys() - listed:
@@ -158,7 +155,7 @@ def _other_data_sizes(inference: Inference, listed: set[str]) -> list[Row]:
     return [(f"{len(others)} inner sizes", f"made by {ops}; no output's shape depends on them")]
 
 
-def as_text(inference: Inference, full: bool = False) -> str:
+def as_text(inference: ShapeAnalysis, full: bool = False) -> str:
     lines = []
     for title, items in sections(inference, full):
         width = min(max(len(term) for term, _ in items), 40)

@@ -2,14 +2,14 @@
 
 from shapestep.ops.core.fact import Basis, Extent, Fact, SequenceFact
 from shapestep.ops.core.op import Op, Rearrange
-from shapestep.ops.core.operands import MALFORMED, Broken, Operands, Unknown
-from shapestep.ops.core.registry import lite_op, microsoft_op, onnx_op, register, registered, resolve
+from shapestep.ops.core.operands import Broken, Operands, Unknown
+from shapestep.ops.core.registry import lite_op, microsoft_op, onnx_op, register, registered
 from shapestep.ops.core.run_context import Datum, Machine, Outputs, RunContext
 from shapestep.ops.core.shape_context import InferenceScope, Precondition, ShapeContext
 from shapestep.ops.core.taxonomy import kind_of, operand_name
+from shapestep.ops.table import OpTable
 
 __all__ = [
-    "MALFORMED",
     "Basis",
     "Broken",
     "Datum",
@@ -18,6 +18,7 @@ __all__ = [
     "InferenceScope",
     "Machine",
     "Op",
+    "OpTable",
     "Operands",
     "Outputs",
     "Precondition",
@@ -33,5 +34,4 @@ __all__ = [
     "operand_name",
     "register",
     "registered",
-    "resolve",
 ]

@@ -6,7 +6,7 @@ import numpy as np
 
 from shapestep.errors import ShapestepError
 from shapestep.ir import Patch
-from shapestep.ops import MALFORMED, Broken, Op, RunContext, Unknown
+from shapestep.ops import Broken, Op, RunContext, Unknown
 from shapestep.passes.shared.proofs import unpacks_weights
 from shapestep.rewriting import Declined, Facts, Pass, rewrite
 
@@ -35,7 +35,7 @@ def run_on_constants(op: Op, facts: Facts) -> Patch | Declined:
     try:
         with np.errstate(all="ignore"):
             results = op.evaluate(RunContext(node, [facts.constant(value) for value in node.inputs]))
-    except (Broken, Unknown, ShapestepError, *MALFORMED) as error:
+    except (Broken, Unknown, ShapestepError) as error:
         return Declined(f"its kernel refuses these constants: {error}")
     arrays = [result for result in results if isinstance(result, np.ndarray)]
     if len(arrays) < len(results):

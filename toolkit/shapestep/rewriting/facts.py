@@ -33,7 +33,9 @@ class Facts:
         self.outer = outer
         self.editor = Editor(trace.graph)
         self.solver = trace.solver.fork()
-        self.trace: Trace = Trace(trace.graph, self.solver, trace.label, outer.trace if outer else None)
+        self.trace: Trace = Trace(
+            trace.graph, self.solver, trace.label, outer.trace if outer else None, ops=trace.ops
+        )
         self.trace.facts.update({value: proved(fact) for value, fact in trace.facts.items()})
         self._analyses: dict[Hashable, object] = {}
         self._steps = dict(trace.step_of)

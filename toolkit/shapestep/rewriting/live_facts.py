@@ -11,7 +11,7 @@ from shapestep.dims import eq
 from shapestep.errors import PassError
 from shapestep.infer import Inferred, Trace
 from shapestep.ir import Change, Node, Patch, Value
-from shapestep.ops import Fact, resolve
+from shapestep.ops import Fact
 from shapestep.rewriting.facts import Facts, proved
 
 
@@ -63,7 +63,9 @@ class LiveFacts(Facts):
             # A node that was only pointed at an equal value gives what it gave.
             is_same = is_plain and node.id not in made and not node.subgraphs
             if is_same or not infers:
-                self._steps[node] = Inferred(resolve(node, self.module), self._steps[edited[node.id]].outputs)
+                self._steps[node] = Inferred(
+                    self.trace.ops.resolve(node, self.module), self._steps[edited[node.id]].outputs
+                )
             else:
                 stale.append(node)
         self.refresh(stale)
@@ -108,6 +110,8 @@ class LiveFacts(Facts):
         """Infer one node, and return the outputs of which we now know something else."""
         symbols_before = len(self._walk.symbols.made)
         step = self._steps[node] = self._walk.infer_node(node)
+        if step.crash:
+            raise step.crash
         if step.failure:
             raise PassError(f"{node.label} can no longer take {self._operands(step)}: {step.failure}")
         # A size that depends on data is the same size as before, and already has a name.

@@ -6,7 +6,6 @@ from collections import Counter
 from contextlib import suppress
 
 from shapestep.errors import ShapeError
-from shapestep.infer import infer
 from shapestep.ir import Node, Value
 from shapestep.rewriting import Pass, Rewrite, ask_passes
 from shapestep.session import SessionView
@@ -88,7 +87,7 @@ def _left_alone(view_state: ViewState, wanted: Pass) -> list[Json]:
     session = view_state.now
     log, module = session.log, session.log.module_after()
     final = view_state.memo(
-        "final", log, lambda: infer(module, session.inputs.settled(module), view_state.progress)
+        "final", log, lambda: session.inference.at(session.inputs.settled(module), view_state.progress)
     )
     steps = (step for step in final.trace.steps if any(rule.applies_to(step.op) for rule in wanted.rules))
     rows: dict[str, Json] = {}

@@ -16,11 +16,11 @@ if TYPE_CHECKING:
 
 
 def schema_of(node: Node) -> OpSchema | None:
-    return _schema(node.dialect, node.op, node.version)
+    return schema_named(node.dialect, node.op, node.version)
 
 
 @functools.lru_cache(maxsize=1024)
-def _schema(dialect: str, op: str, version: int) -> OpSchema | None:
+def schema_named(dialect: str, op: str, version: int) -> OpSchema | None:
     from onnx import defs
 
     from shapestep.formats.onnx.names import domain_of
@@ -29,6 +29,13 @@ def _schema(dialect: str, op: str, version: int) -> OpSchema | None:
         return defs.get_schema(op, version, domain_of(dialect))
     except (defs.SchemaError, TypeError):  # The latter for a version that is no 32-bit number.
         return None
+
+
+def is_known_opset(dialect: str, version: int) -> bool:
+    """False for an opset newer than the installed onnx, whose schemas may then be out of date."""
+    from onnx import defs
+
+    return dialect != "onnx" or version <= defs.onnx_opset_version()
 
 
 def has_body(schema: Any) -> bool:

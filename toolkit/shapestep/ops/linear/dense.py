@@ -16,7 +16,6 @@ from shapestep.ops import (
     lite_op,
     microsoft_op,
     onnx_op,
-    resolve,
 )
 from shapestep.ops.core.fitting import ranked, require_broadcasts_to
 from shapestep.ops.core.fused import activated, quantization_of, saturated, scale_and_zero
@@ -119,7 +118,7 @@ class FusedGemm(GemmProduct):
         prefix, attrs = "activation_", self.node.attrs
         options = {name.removeprefix(prefix): attrs[name] for name in attrs if name.startswith(prefix)}
         node = Node(self.attr("activation"), self.node.outputs, self.node.outputs, options, version=13)
-        return resolve(node, self.module).run(RunContext(node, [super().run(at)]))
+        return self.resolve(node, self.module).run(RunContext(node, [super().run(at)]))
 
 
 @lite_op("FULLY_CONNECTED")

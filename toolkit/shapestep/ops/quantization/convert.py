@@ -70,6 +70,7 @@ class _ScaledByInputs(Conversion):
     def spread(self, at: RunContext) -> tuple[Array, Array]:
         """The scale and the zero point, shaped to broadcast against input 0."""
         q, shape = self.quantization(at), at.shape(0)
+        at.require(q.zero_point.size in (1, q.scale.size), "there must be one zero point for each scale")
         scale, zero_point = (affine.spread(x, shape, q.axis, q.block_size) for x in (q.scale, q.zero_point))
         return scale, zero_point
 

@@ -55,6 +55,7 @@ class PackCodes(_Packing):
 @onnx_op("Unpack")
 class UnpackCodes(_Packing):
     rule = "One axis grows from a number of words to the given number of codes."
+    scalar_inputs = (1,)
 
     def dtype(self, at: ShapeContext, output: int) -> DType:
         return np.dtype(np.uint8)

@@ -136,7 +136,7 @@ class Stft(Fourier):
     def run(self, at: RunContext) -> Array:
         x, (frame, step) = at.array(0), self.framing(at)
         assert isinstance(frame, int) and isinstance(step, int)
-        window = at.array(2) if at.has(2) else np.ones(frame)
+        window = at.array(2).ravel() if at.has(2) else np.ones(frame)
         return spectral.stft(
             x if x.ndim == 3 else x[..., None], window, step, onesided=self.attr("onesided", 1)
         )

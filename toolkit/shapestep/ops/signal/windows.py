@@ -57,6 +57,7 @@ class HammingWindow(CosineWindow):
 @onnx_op("MelWeightMatrix")
 class MelWeightMatrix(_Generated):
     rule = "Has a row for each of the dft_length // 2 + 1 bins, and a column for each mel band."
+    scalar_inputs = (2, 3, 4)
 
     def shape(self, at: ShapeContext) -> Shape:
         return count(at, 1, "dft_length") // 2 + 1, count(at, 0, "bands")

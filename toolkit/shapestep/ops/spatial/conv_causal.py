@@ -6,6 +6,7 @@ import numpy as np
 
 from shapestep.dims import Dim, Shape, eq, product
 from shapestep.ops.core.fact import Fact
+from shapestep.ops.core.fitting import require_shape
 from shapestep.ops.core.op import Op
 from shapestep.ops.core.operands import Operands
 from shapestep.ops.core.registry import onnx_op
@@ -34,8 +35,9 @@ class CausalConvWithState(Op):
     def _state_shape(self, at: Operands) -> Shape:
         shape = (*at.shape(0)[:2], self._window(at).span - 1)
         if at.has(3):
-            for given, needed in zip(at.shape(3), shape, strict=True):
-                at.require(eq(given, needed), "the past state must have the shape of the present one")
+            require_shape(at, at.shape(3), shape, "the past state must have the shape of the present one")
+        if at.has(2):
+            require_shape(at, at.shape(2), shape[1:2], "each channel must have one bias")
         return shape
 
     def infer(self, at: ShapeContext) -> Sequence[Fact]:
@@ -53,7 +55,6 @@ class CausalConvWithState(Op):
         y = conv_channels_first(widened(stream), widened(at.array(1)), slides, max(channels, 1))
         if at.has(2):
             y += at.array(2)[:, None]
-        activation = self.attr("activation", "none")
-        at.require(activation in ("none", "silu", "swish"), f"there is no activation {activation!r}")
+        activation = self.choice("activation", "none", "silu", "swish")
         y = y if activation == "none" else swish(y, alpha=1)
         return y.astype(x.dtype, copy=False), stream[..., length:]

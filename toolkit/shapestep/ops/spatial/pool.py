@@ -83,6 +83,7 @@ class AveragePool(Pool):
 
 class LpPool(Pool):
     def pooled(self, at: RunContext, x: Array) -> Array:
+        at.require(self.attr("p", 2) != 0, "p cannot be 0")
         return pooling.lp_pool(x, self.slides(at), self.first_spatial_axis, self.attr("p", 2))
 
 

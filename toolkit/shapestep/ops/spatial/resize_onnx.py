@@ -29,6 +29,16 @@ from shapestep_kernels import resize
 from shapestep_kernels.arrays import Array
 from shapestep_kernels.resize import Stretch
 
+_COORDINATE_MODES = (
+    "half_pixel",
+    "half_pixel_symmetric",
+    "pytorch_half_pixel",
+    "align_corners",
+    "asymmetric",
+    "tf_half_pixel_for_nn",
+    "tf_crop_and_resize",
+)
+
 
 class Target(NamedTuple):
     """What one axis becomes. The size is None if it depends on data, the scale if the sizes give it."""
@@ -50,11 +60,11 @@ class OnnxResize(Resize):
 
     @property
     def coordinate_mode(self) -> str:
-        return str(self.attr("coordinate_transformation_mode", "half_pixel"))
+        return self.choice("coordinate_transformation_mode", *_COORDINATE_MODES)
 
     @property
     def nearest_mode(self) -> str:
-        return str(self.attr("nearest_mode", "round_prefer_floor"))
+        return self.choice("nearest_mode", "round_prefer_floor", "round_prefer_ceil", "floor", "ceil")
 
     @property
     def _crops(self) -> bool:
@@ -124,6 +134,10 @@ class OnnxResize(Resize):
 
     def stretches(self, at: RunContext) -> Mapping[int, Stretch]:
         targets, shape, stretches = self.targets(at), at.shape(0), {}
+        if self._crops:
+            at.require(
+                at.array(1).size == 2 * len(targets), "the region needs a start and an end for each axis"
+            )
         regions = at.array(1).reshape(2, len(targets)).T.tolist() if self._crops else [(0, 1)] * len(targets)
         for (axis, (size, scale)), (first, last) in zip(targets.items(), regions):
             assert isinstance(size, int)

@@ -5,10 +5,12 @@ from typing import ClassVar
 import numpy as np
 
 from shapestep.dims import Dim, Shape, eq, product
+from shapestep.ops.core.fitting import ranked
 from shapestep.ops.core.op import Op
 from shapestep.ops.core.registry import onnx_op
 from shapestep.ops.core.run_context import RunContext
 from shapestep.ops.core.shape_context import ShapeContext
+from shapestep.ops.indexing.bounds import require_inside
 from shapestep.ops.spatial.conv import OnnxConvolution
 from shapestep_kernels import regions, sampling
 from shapestep_kernels.arrays import Array
@@ -31,8 +33,8 @@ class GridSample(Op):
         y = sampling.grid_sample(
             x.astype(np.result_type(x.dtype, np.float32), copy=False),
             widened(grid),
-            mode=self.attr("mode", "linear").removeprefix("bi"),
-            padding=self.attr("padding_mode", "zeros"),
+            mode=self.choice("mode", "linear", "bilinear", "nearest", "cubic", "bicubic").removeprefix("bi"),
+            padding=self.choice("padding_mode", "zeros", "border", "reflection"),
             align_corners=bool(self.attr("align_corners", 0)),
         )
         return y.astype(x.dtype, copy=False)
@@ -43,7 +45,7 @@ class AffineGrid(Op):
     rule = "One point, with a coordinate for each spatial axis, for each position of the listed size."
 
     def shape(self, at: ShapeContext) -> Shape:
-        batch, rows, columns = at.shape(0)
+        batch, rows, columns = ranked(at, 0, "the matrices", 3)
         listed = at.dims(1)
         rank = len(listed) - 2
         at.require(eq(rows, rank), "the matrices need a row for each spatial axis")
@@ -90,6 +92,7 @@ class RoiAlign(RegionPool):
         return self.attr("output_height", 1), self.attr("output_width", 1)
 
     def box_count(self, at: ShapeContext) -> Dim:
+        require_inside(at, 2, at.shape(0)[0], wraps=True)
         return at.same(super().box_count(at), product(at.shape(2)), "each box must have a batch index")
 
     def run(self, at: RunContext) -> Array:

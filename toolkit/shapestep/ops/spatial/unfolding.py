@@ -3,11 +3,13 @@
 import math
 
 from shapestep.dims import Dim, Shape, eq, product
+from shapestep.ops.core.fitting import ranked
 from shapestep.ops.core.op import Op
 from shapestep.ops.core.operands import Operands
 from shapestep.ops.core.registry import onnx_op
 from shapestep.ops.core.run_context import RunContext
 from shapestep.ops.core.shape_context import ShapeContext
+from shapestep.ops.indexing.bounds import require_inside
 from shapestep.ops.layout.sizes import numbers
 from shapestep.ops.spatial.window import MUST_FIT, onnx_windows
 from shapestep_kernels.arrays import Array
@@ -29,7 +31,8 @@ class Col2Im(Op):
         return places
 
     def shape(self, at: ShapeContext) -> Shape:
-        (batch, rows, columns), image, block = at.shape(0), at.sizes(1), at.sizes(2, "block")
+        batch, rows, columns = ranked(at, 0, "the input", 3)
+        image, block = at.sizes(1), at.sizes(2, "block")
         if None in at.dims(2):
             return (batch, at.fresh("channels", "the rows over the block's size", at_most=rows), *image)
         at.require(eq(rows % product(block), 0), "the rows must make whole blocks")
@@ -63,7 +66,10 @@ class MaxUnpool(Op):
         at.require(at.rank(0) == at.rank(1), "each element must have an index")
         for pair in zip(at.shape(0), at.shape(1)):
             at.same(*pair, "each element must have an index")
-        return at.sizes(2) if at.has(2) else self._least_shape(at)
+        shape = at.sizes(2) if at.has(2) else self._least_shape(at)
+        if at.extent(1) is not None:
+            require_inside(at, 1, product(shape), wraps=True)
+        return shape
 
     def run(self, at: RunContext) -> Array:
         shape = at.ints(2) if at.has(2) else numbers(self._least_shape(at))
