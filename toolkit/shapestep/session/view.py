@@ -10,7 +10,7 @@ from typing import Concatenate, ParamSpec, TypeVar
 
 from shapestep.errors import RunError, ShapeError, unknown_name
 from shapestep.execute import Stepper
-from shapestep.infer import Inference, Inputs, infer
+from shapestep.infer import Inference, Inputs
 from shapestep.ir import Module, Node, Value
 from shapestep.ops import Datum
 from shapestep.passes import PassChoice, choose_passes
@@ -186,7 +186,7 @@ class SessionView:
         inference, wanted = self.inference, self.node(node)
         if self.rewrites_done:
             module = self.log.module_after(self.rewrites_done)
-            inference = infer(module, self.inputs.settled(module), self._report)
+            inference = inference.at(self.inputs.settled(module), self._report)
         current = next((each for each in inference.module.graph.all_nodes() if each.id == wanted.id), wanted)
         chosen = self.pass_options.passes if passes is None else choose_passes(passes)
         return list(ask_passes(inference, current, chosen))
