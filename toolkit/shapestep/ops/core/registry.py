@@ -33,15 +33,11 @@ microsoft_op = functools.partial(register, "com.microsoft")
 lite_op = functools.partial(register, "lite")
 
 
-def definition_of(node: Node) -> type[Op] | None:
-    """The built-in definition of a node's op at its version."""
+def definition_of(node: Node, *, any_version: bool = False) -> type[Op] | None:
+    """The built-in definition of a node's op. `any_version` takes the newest for an opset too old to run."""
     definition = _lookup(node.dialect, node.op, node.version)
-    return definition and definition.serving(node)
-
-
-def definition_of(node: Node) -> type[Op] | None:
-    """The built-in definition that describes a node. For an opset that is too old to run, the newest one."""
-    definition = _lookup(node.dialect, node.op, node.version) or _lookup(node.dialect, node.op, sys.maxsize)
+    if definition is None and any_version:
+        definition = _lookup(node.dialect, node.op, sys.maxsize)
     return definition and definition.serving(node)
 
 
