@@ -7,7 +7,7 @@ from shapestep.ops.core.registry import definition_of
 
 def kind_of(node: Node) -> type[Op]:
     """The class that defines a node, or plain `Op` if we have no definition for it."""
-    return definition_of(node) or Op
+    return definition_of(node, any_version=True) or Op
 
 
 def operand_name(node: Node, index: int) -> str:
