@@ -15,11 +15,13 @@ from shapestep.formats.pt2.mutation import Memory, is_in_place, short_name
 from shapestep.formats.pt2.records import Record, checked, variant
 from shapestep.formats.pt2.symbols import Symbols
 from shapestep.ir import Declared, Graph, Node, Value
+from shapestep.ir.source import Source, source_of
 from shapestep_kernels.arrays import DType
 from shapestep_kernels.casts import is_narrow_float
 
 _DEEPEST_NESTING = 32
 _MOST_ADDED_NODES = 500_000
+_LONGEST_MODULE_ENTRY = 2000
 _NUMBERS = {"sym_int_values": np.int64, "sym_float_values": np.float64, "sym_bool_values": np.bool_}
 _GRAD_MODE, _AUTOCAST = "higher_order.wrap_with_set_grad_enabled", "higher_order.wrap_with_autocast"
 _LOOP = "higher_order.while_loop"
@@ -27,6 +29,8 @@ _UNNAMED_ARGUMENTS = {
     "higher_order.cond": ("pred", "then_branch", "else_branch", "operands"),
     _LOOP: ("cond", "body", "carried", "additional"),
 }
+_FIELD = re.compile(r"(?:^|(?<=,))((?:[^,(]|\([^()]*\))*),")
+"""Text up to a comma. One in parentheses does not count: a path may hold `slice(None, 2, None)`."""
 _AUTOCAST_DOWN = re.compile(r"linear|matmul|b?mm|(add|baddb)mm|_?conv.*|einsum|prelu|scaled_dot_product.*")
 _NEVER_AUTOCAST = re.compile(r"to|_to_copy|type_as|copy|new_.*|.*_like|.*_as")
 
@@ -56,7 +60,7 @@ class Pt2GraphReader:
         self._nodes: list[Node] = []
         self._memory = Memory(self._emit)
         self._added = 0
-        self._scope = ""
+        self._source: Source | None = None
         self._autocasts = False
 
     def graph(self, inputs: Sequence[Value], results: Sequence[Value], name: str) -> Graph:
@@ -118,7 +122,7 @@ class Pt2GraphReader:
         values: Mapping[str, Value],
         outputs: Sequence[Value | None],
     ) -> None:
-        self._scope = _scope_of(call)
+        self._source = _source_of(call)
         name = checked(str, call.get("name") or next((value.name for value in outputs if value), op))
         arguments = ArgumentReader(lambda used: self._current(values, used), self._subgraph)
         known = dict(enumerate(_UNNAMED_ARGUMENTS.get(op, ())))
@@ -134,9 +138,21 @@ class Pt2GraphReader:
             inputs, attrs = self._closed_loop(call, attrs, values)
         if self._autocasts and outputs and outputs[0]:
             inputs = [value and self._autocast(op, value, outputs[0].declared.dtype) for value in inputs]
-        node = Node(op, tuple(inputs), tuple(outputs), attrs, self._scope + name, "aten")
-        self._nodes.append(node)
+        node = self._add(op, inputs, outputs, attrs, name)
         self._memory.record(node)
+
+    def _add(
+        self,
+        op: str,
+        inputs: Sequence[Value | None],
+        outputs: Sequence[Value | None],
+        attrs: Mapping[str, Any],
+        name: str,
+    ) -> Node:
+        """The node's name starts with its module's path, as in `layers.0/attention/add`."""
+        path = "/".join([*(self._source.scope if self._source else ()), name])
+        self._nodes.append(Node(op, tuple(inputs), tuple(outputs), attrs, path, "aten", source=self._source))
+        return self._nodes[-1]
 
     def _closed_loop(
         self, call: Record, attrs: Mapping[str, Any], values: Mapping[str, Value]
@@ -157,7 +173,7 @@ class Pt2GraphReader:
                 "The model has too many writes in place. Call run_decompositions() before saving it."
             )
         result = Value(self.names.unique(re.sub(r"\.\d+$", "", like.name)), like.declared)
-        self._nodes.append(Node(op, tuple(inputs), (result,), attrs, self._scope + result.name, "aten"))
+        self._add(op, inputs, (result,), attrs, result.name)
         return result
 
     def _subgraph(self, argument: Record) -> Graph:
@@ -205,12 +221,14 @@ def _result_names(op: str, call: Record) -> list[str | None]:
     return names
 
 
-def _scope_of(call: Record) -> str:
-    """The path of the torch module that made a call, as in `layers.0/attention/`."""
-    stack = checked(str, (call.get("metadata") or {}).get("nn_module_stack", ""))
-    innermost = stack.rpartition(";")[2].split(",")
-    path = innermost[1] if len(innermost) == 3 and not innermost[1].startswith("_empty_nn_module") else ""
-    return path and re.sub(r"\.(?!\d)", "/", path) + "/"
+def _source_of(call: Record) -> Source | None:
+    """`nn_module_stack` has a `key,path,class` for each enclosing module, joined by semicolons."""
+    notes = call.get("metadata") or {}
+    stack = checked(str, notes.get("nn_module_stack", ""))
+    entries = (_FIELD.findall(entry[:_LONGEST_MODULE_ENTRY]) for entry in stack.split(";"))
+    paths = [fields[1] for fields in entries if len(fields) == 2]
+    innermost = next((path for path in reversed(paths) if not path.startswith("_empty_nn_module")), "")
+    return source_of(checked(str, notes.get("stack_trace", "")), innermost)
 
 
 def _is_row_major(meta: Record) -> bool:
