@@ -130,7 +130,7 @@ def _stop(part: Part) -> int:
 
 def _paths(nodes: Sequence[Node]) -> list[Path]:
     """Each node's scope. Nodes with none, which an exporter slipped in, join the scope around them."""
-    paths = [_scope(node.known_as) for node in nodes]
+    paths = [node.source.scope[:DEEPEST] if node.source else _scope(node.known_as) for node in nodes]
     for before, after in itertools.pairwise([index for index, path in enumerate(paths) if path]):
         if after - before > 1:
             shared = itertools.takewhile(lambda pair: pair[0] == pair[1], zip(paths[before], paths[after]))

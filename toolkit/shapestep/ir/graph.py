@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
+from shapestep.ir.source import Source
 from shapestep.ir.value import Value
 
 
@@ -34,6 +35,8 @@ class Node:
     """The format's own record, so that fields we do not model survive a save."""
     id: int = field(default_factory=itertools.count().__next__)
     """Shared by a node and its edited copies, which is how a diff tells changed from replaced."""
+    source: Source | None = None
+    """The line of Python that the node was traced from, if the exporter recorded it."""
 
     @property
     def label(self) -> str:
@@ -88,6 +91,7 @@ class Node:
             self.made_by,
             self.native,
             self.id,
+            self.source,
         )
 
     def __repr__(self) -> str:

@@ -55,7 +55,16 @@ def _inlined(op: Op, body: Graph, arguments: Sequence[Value | None], facts: Fact
 def _copy(node: Node, prefix: str) -> Node:
     name = node.name and f"{prefix}/{node.name}"
     return Node(
-        node.op, node.inputs, node.outputs, node.attrs, name, node.dialect, node.version, "", node.native
+        node.op,
+        node.inputs,
+        node.outputs,
+        node.attrs,
+        name,
+        node.dialect,
+        node.version,
+        "",
+        node.native,
+        source=node.source,
     )
 
 

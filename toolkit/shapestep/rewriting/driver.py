@@ -194,7 +194,8 @@ class _Driver:
         self._check_convergence(rule, node)
         if patch.add:
             edited = {old.id for old in patch.remove}
-            signed = (new if new.id in edited else _signed(new, rule, number) for new in patch.add)
+            origin = next((old for old in (node, *patch.remove) if old.source), node)
+            signed = (new if new.id in edited else _signed(new, rule, number, origin) for new in patch.add)
             patch = replace(patch, add=tuple(signed))
         change = scope.facts.apply(patch)
         if scope.start:
@@ -219,8 +220,9 @@ class _Driver:
             )
 
 
-def _signed(node: Node, rule: Rule, number: int) -> Node:
-    return replace(node, made_by=rule.name, name=node.name or f"{rule.name}_{number}_{node.op}")
+def _signed(node: Node, rule: Rule, number: int, origin: Node) -> Node:
+    name = node.name or f"{rule.name}_{number}_{node.op}"
+    return replace(node, made_by=rule.name, name=name, source=node.source or origin.source)
 
 
 def _describe(error: Exception) -> str:

@@ -12,6 +12,7 @@ from shapestep.errors import LoadError
 from shapestep.formats.onnx.declared import declared_from_proto
 from shapestep.formats.onnx.external import WeightFiles
 from shapestep.formats.onnx.names import Namespace, dialect_of, text
+from shapestep.formats.onnx.sources import read_source
 from shapestep.formats.onnx.tensors import decode, weights_from_proto, weights_from_sparse
 from shapestep.ir import CycleError, Declared, Graph, Node, Value, Weights, in_dependency_order
 
@@ -180,7 +181,8 @@ class OnnxGraphReader:
                 ) from None
             attrs = self._attributes(listed, scope) if (listed := proto.attribute[:]) else {}
             version = self._opsets.get(dialect, 0)
-            node = Node(op, inputs, outputs, attrs, name, dialect, version, "", NodeRecord(proto, name))
+            record, source = NodeRecord(proto, name), read_source(proto) if proto.metadata_props else None
+            node = Node(op, inputs, outputs, attrs, name, dialect, version, "", record, source=source)
             is_sorted = is_sorted and to_come.isdisjoint(node.reads if attrs else inputs)
             to_come.difference_update(outputs)
             nodes.append(node)

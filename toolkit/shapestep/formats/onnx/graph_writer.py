@@ -10,6 +10,7 @@ from shapestep.formats.onnx.attribute_writer import write_attribute
 from shapestep.formats.onnx.declared import write_declared
 from shapestep.formats.onnx.graph_reader import GraphRecord, NodeRecord
 from shapestep.formats.onnx.names import Namespace, dialect_of, domain_of, text
+from shapestep.formats.onnx.sources import write_source
 from shapestep.formats.onnx.tensor_writer import TensorWriter
 from shapestep.formats.onnx.tensors import DenseRecord, SparseRecord
 from shapestep.ir import Declared, Graph, Node, Value, Weights
@@ -93,6 +94,8 @@ class GraphWriter:
         # A name that we made up on reading is not saved. Runtimes refuse two nodes of one name.
         if not (record and node.name == record.name != text(record.proto.name)):
             proto.name = node.name and names.claim(node.name)
+        if node.source and not record:
+            write_source(node.source, proto)
         proto.op_type = node.op
         if proto.domain != domain_of(node.dialect):
             proto.domain = domain_of(node.dialect)
