@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Generic, Self, TypeVar
+from typing import Any, Generic, Self, TypeVar
 
 from shapestep.dims import (
     Abbreviations,
@@ -36,7 +36,7 @@ class ShapeAnalysis:
     inputs: Inputs
     trace: Trace
     symbol_table: SymbolTable
-    _shared: _SharedSymbolic[Self]
+    _shared: _SharedSymbolic[Any]
 
     @classmethod
     @collector_paused()
@@ -68,13 +68,14 @@ class ShapeAnalysis:
             return self
         if self._shared.analysis is None:
             self._shared.analysis = self.of(self.inputs.symbolic(), self.ops)
-        return self._shared.analysis
+        analysis: Self = self._shared.analysis
+        return analysis
 
     def at(self, inputs: Inputs, progress: Progress = unwatched) -> Self:
         """Infer other inputs, or a rewritten model, with the same ops."""
         if not self.inputs.symbolic().same_as(inputs.symbolic()):
             return self.of(inputs, self.ops, progress)
-        shared = self._shared if self.inputs.sizes else _SharedSymbolic(self)
+        shared: _SharedSymbolic[Self] = self._shared if self.inputs.sizes else _SharedSymbolic(self)
         if not inputs.sizes and shared.analysis is not None:
             return shared.analysis
         return self.of(inputs, self.ops, progress, shared)

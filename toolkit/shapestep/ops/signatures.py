@@ -57,9 +57,26 @@ def check_signature(op: Op, at: ShapeContext) -> None:
     """Raise Broken if a node's operands or attributes are not of the form that its op takes."""
     if op.follows_schema and op.node.dialect in op.module.opsets:
         _check_schema(op.node, at)
+    elif op.node.dialect.startswith("lite"):
+        _check_without_schema(op, at)
     for index in op.scalar_inputs:
         if at.has(index) and (shape := at.fact(index).shape):
             at.require(eq(product(shape), 1), f"input {index} must hold exactly one number")
+
+
+def _check_without_schema(op: Op, at: ShapeContext) -> None:
+    node = op.node
+    at.require(
+        bool(node.outputs) or op.has_effects or bool(node.subgraphs) or not op.follows_schema,
+        "it has no output",
+    )
+    for index in filter(at.has, op.integer_inputs):
+        if (dtype := at.fact(index).dtype) is not None and dtype.kind in "bf":
+            raise Broken(f"input {index} is {dtype_name(dtype)}, and must be integers")
+    for index in filter(at.has, op.real_inputs):
+        dtype = at.fact(index).dtype
+        if dtype is not None and dtype.kind in "biu" and node.input(index).quantization is None:
+            raise Broken(f"input {index} is {dtype_name(dtype)}, and must be floats or quantized")
 
 
 def _check_schema(node: Node, at: ShapeContext) -> None:
@@ -150,7 +167,7 @@ def _element_types() -> dict[str, DType]:
 
 @functools.lru_cache(maxsize=1024)
 def _attribute_types(dialect: str, name: str, version: int) -> dict[str, AttributeType]:
-    schema = schema_named(dialect, name, version)
+    schema: Any = schema_named(dialect, name, version)  # The stubs lack the names of the types.
     kinds = {} if schema is None else {key: formal.type.name for key, formal in schema.attributes.items()}
     return {
         key: AttributeType(*_ATTRIBUTE_TYPES[kind.removesuffix("S")], is_list=kind.endswith("S"))

@@ -37,6 +37,10 @@ class Op:
     """Whether the node must fit the schema that ONNX has for an op of its name, if there is one."""
     scalar_inputs: ClassVar[Sequence[int]] = ()
     """The inputs that must hold exactly one element, if they are given."""
+    integer_inputs: ClassVar[Sequence[int]] = ()
+    """The inputs that must be integers, for an op without a schema to say so."""
+    real_inputs: ClassVar[Sequence[int]] = ()
+    """Likewise, those that must be floats or quantized."""
     resolve: Callable[[Node, Module], "Op"]
     """Gives the op for a node inside this one, from the table that this one came from."""
 

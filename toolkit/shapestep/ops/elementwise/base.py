@@ -70,6 +70,7 @@ class Elementwise(Op):
         return super().dtype(at, output) if self.result_dtype is None else self.result_dtype
 
     def shape(self, at: ShapeContext) -> Shape:
+        at.require(bool(self.operands), "it has no input")
         return at.broadcast(*[at.shape(index) for index in self.operands])
 
     def explain(self, at: ShapeContext) -> str:

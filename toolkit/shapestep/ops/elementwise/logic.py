@@ -178,6 +178,8 @@ class BitwiseXor(Binary):
 class BitShift(Binary):
     """A shift to the right keeps the sign."""
 
+    integer_inputs = (0, 1)
+
     @property
     def is_leftward(self) -> bool:
         return bool(self.attr("direction") == "LEFT")

@@ -96,6 +96,7 @@ class ScatterIntoZeros(Op):
 class SparseToDense(Rearrange):
     """The inputs are indices, the output's shape, the values, and what the other elements are."""
 
+    integer_inputs = (0, 1)
     rule = "Writes values into a filled tensor of the listed shape."
 
     def sources(self) -> Sequence[int]:

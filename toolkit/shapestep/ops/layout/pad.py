@@ -178,6 +178,7 @@ class CenterCropPad(Pad):
 
 @lite_op("DILATE")
 class Dilate(Rearrange):
+    scalar_inputs = (2,)
     rule = "Moves neighbours a listed distance apart, so that n becomes (n - 1) * distance + 1."
 
     def sources(self) -> Sequence[int]:

@@ -92,5 +92,7 @@ class OnnxReverseSequence(ReverseSequence):
 
 @lite_op("REVERSE_SEQUENCE")
 class LiteReverseSequence(ReverseSequence):
+    integer_inputs = (1,)
+
     def listed_axes(self) -> tuple[int, int]:
         return self.attr("batch_dim", 0), self.attr("seq_dim", 0)

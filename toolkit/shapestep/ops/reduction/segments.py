@@ -28,6 +28,7 @@ _ON_SIZES = {"SUM": total, "PROD": product}
 class Segments(Op):
     """Input 1 says which segment each slice of input 0 belongs to."""
 
+    integer_inputs = (1,)
     rule = "The axes that the ids cover become one axis, with an entry for each segment."
 
     def segment_count(self, at: ShapeContext) -> Dim:

@@ -13,6 +13,7 @@ from shapestep_kernels.arrays import Array, DType
 class DetectionPostProcess(Op):
     """Takes box offsets, class scores and anchors. Gives boxes, classes, scores and how many are real."""
 
+    real_inputs = (0, 1, 2)
     rule = "Is padded with zeros to max_detections × max_classes_per_detection entries."
 
     @property

@@ -54,6 +54,7 @@ class OnnxNonMaxSuppression(Op):
 class LiteNonMaxSuppression(Op):
     """The outputs are the kept boxes' places, in V5 their scores, and how many of those are real."""
 
+    real_inputs = (0, 1)
     rule = "Is padded with zeros to the greatest number of boxes asked for."
 
     def infer(self, at: ShapeContext) -> Sequence[Fact]:
