@@ -82,13 +82,14 @@ class Frame:
     def execute(self, op: Op) -> None:
         node, values = op.node, self.values
         inputs = [values[value] if value in values else value and self.datum(value) for value in node.inputs]
+        context = RunContext(node, inputs, self, op.memo)
         start = time.perf_counter()
         try:
-            results = op.evaluate(RunContext(node, inputs, self, op.memo))
+            results = op.evaluate(context)
         except ShapestepError:
             raise
         except Exception as error:
-            raise kernel_error(error, op, inputs, self.plan.table, self.label) from error
+            raise kernel_error(error, op, context.inputs, self.plan.table, self.label) from error
         seconds = time.perf_counter() - start
         if len(results) < len(node.outputs) and any(node.outputs[len(results) :]):
             raise RunError(

@@ -133,6 +133,6 @@ class Rope(Rotary):
 
     def run(self, at: RunContext) -> Array:
         self.shape(at)
-        x, sin, cos = at.inputs
+        x, sin, cos = map(at.array, range(3))
         interleaved = self.attr("mode", "GPT_NEOX") == "GPT_J"
         return kernels.rotate(x, cos, sin, interleaved=interleaved, width=x.shape[-1])

@@ -12,6 +12,8 @@ from shapestep_kernels.arrays import Array
 class BlockIndexing(StableHlo):
     """Input 1 lists the corners of blocks of input 0."""
 
+    integer_inputs = (1,)
+
     def batch_shape(self, at: Operands) -> Shape:
         """One block for each place in this shape."""
         shape, axis = at.shape(1), self.attr("index_vector_dim", 0)

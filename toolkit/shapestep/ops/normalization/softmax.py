@@ -67,6 +67,8 @@ class Softmax(SoftmaxLike):
 @lite_op("LOG_SOFTMAX")
 @onnx_op("LogSoftmax")
 class LogSoftmax(SoftmaxLike):
+    real_inputs = (0,)
+
     def kernel(self, x: Array, axis: int, out: Array | None) -> Array:
         return kernels.log_softmax(x, axis, out=out)
 

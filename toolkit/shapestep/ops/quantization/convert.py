@@ -166,6 +166,7 @@ class FakeQuantize(Op):
     rule = "Rounds each element to a grid, so the shape stays."
 
     def run(self, at: RunContext) -> Outputs:
+        at.require(self.attr("num_bits") >= 1, "num_bits must be at least 1")
         levels = int(self.attr("narrow_range", False)), (1 << self.attr("num_bits")) - 1
         return linear_quantization.fake_quantize(at.array(0), self.attr("min"), self.attr("max"), *levels)
 

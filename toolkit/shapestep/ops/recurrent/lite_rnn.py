@@ -55,6 +55,7 @@ class Svdf(LiteRecurrent):
 
     def checked_shape(self, at: Operands) -> Shape:
         at.require(at.rank(0) == 2, "its input must be [batch, features]")
+        at.require(at.rank(1) == at.rank(2) == 2, "its weights must be matrices")
         (batch, features), (filters, steps), rank = at.shape(0), at.shape(2), self.attr("rank")
         at.require(eq(features, at.shape(1)[1]), "the input's features must fit the weights")
         at.require(rank >= 1 and eq(filters % rank, 0), "the rank must divide the number of filters")

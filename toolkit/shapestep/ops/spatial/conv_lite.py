@@ -81,6 +81,8 @@ class LiteConvolution(Convolution):
 
 
 class LiteConv(LiteConvolution, Conv):
+    real_inputs = (0,)
+
     def windows(self, at: Operands) -> Sequence[Window]:
         return lite_windows(self, self.kernel_shape(at), self.lengths(at))
 

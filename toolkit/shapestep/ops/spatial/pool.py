@@ -65,6 +65,8 @@ class MaxPool(Pool):
 
 
 class AveragePool(Pool):
+    real_inputs = (0,)
+
     @property
     def counts_padding(self) -> bool:
         """Whether the padding's zeros are part of the mean."""
@@ -218,6 +220,8 @@ class LiteAveragePool(LitePool, AveragePool):
 @lite_op("L2_POOL_2D")
 class LiteL2Pool(LitePool):
     """A root mean square, where ONNX's LpPool is a norm."""
+
+    real_inputs = (0,)
 
     def pooled(self, at: RunContext, x: Array) -> Array:
         return np.sqrt(LiteAveragePool(self.node, self.module).pooled(at, np.square(x)))
