@@ -9,7 +9,7 @@ from typer.testing import CliRunner
 import shapestep
 from shapestep import Patch, rewrite
 from shapestep.cli.app import app
-from shapestep.compare.trials import trial_sizes
+from shapestep.compare.sizing import SizePlan
 from shapestep.ir import Value
 from shapestep.ops.layout import Reshape, Transpose
 from shapestep.passes import PASSES, choose_passes
@@ -142,14 +142,14 @@ def test_an_error_beside_an_attention_mask_is_not_taken_for_rounding():
 
 
 def test_a_model_that_cannot_run_is_not_called_verified():
-    model = load("g (float[n] x, int64[2] target) => (float[] y) { y = Reshape(x, target) }")
+    model = load("g (float[n] x, float[9] z) => (float[] y) { at = NonZero(z)\n y = Gather(x, at) }")
     with pytest.raises(shapestep.RunError, match="Cannot verify"):
         model.override(dims={"n": 7}).optimize().verify()
 
 
 def test_trial_sizes_are_valid_and_tell_symbols_apart():
     model = load("g (float[a,b,c] x) => (float[] y) { y = Relu(x) }").override(assume="c % 4 == 0")
-    trials = trial_sizes(model.infer(), empty=True)
+    trials = [trial.sizes for trial in SizePlan(model.infer(), empty=True).trials]
     assert trials[0] == {"a": 1, "b": 1, "c": 4}
     assert all(sizes["c"] % 4 == 0 for sizes in trials)
     assert any(len({1, *sizes.values()}) == 4 and sizes["a"] % 2 and sizes["b"] % 2 for sizes in trials)

@@ -1,35 +1,26 @@
-"""Our kernels against a runtime, and the node at which the two start to differ."""
+"""Our kernels against a runtime or a compiler."""
 
 from __future__ import annotations
 
-import functools
-from bisect import bisect_left
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
+from shapestep.compare.breakdown import breakdown
 from shapestep.compare.case import Case
-from shapestep.compare.criterion import Criterion, Failing, finding_at
-from shapestep.compare.cutting import Cutter
+from shapestep.compare.criterion import Criterion, Failing, finding_at, lifted
 from shapestep.compare.difference import Difference
-from shapestep.compare.finding import Finding, Kind, at_sizes, generalized
+from shapestep.compare.finding import Finding, at_sizes
+from shapestep.compare.locate_on_peer import PeerLocator, following
 from shapestep.compare.peer import NoResult, Peer
-from shapestep.compare.tolerance import ROUNDING, Tolerance
-from shapestep.errors import RunError, ShapeError, UnsupportedError, UsageError
-from shapestep.ir import Graph, Node, Value
+from shapestep.compare.subgraphs import body_cases, inlined
+from shapestep.compare.tolerance import Tolerance
+from shapestep.compare.trials import Trials
+from shapestep.errors import ShapestepError
+from shapestep.ir import Node, Value
 from shapestep.ops import Datum
 from shapestep.progress import Progress
 
-_JITTER = 8
-"""In rounding errors: how far results are nudged to see whether the model amplifies that."""
-_EXPLAINED_SHARE = 0.1
-_FAULT = (
-    "The first node to diverge is {}: on identical inputs, its result {}.\n"
-    "It differs when it runs alone too, so this is no amplified rounding."
-)
-_IN_CONTEXT = "Alone it agrees, so the cause is something that {} does across nodes, such as a fusion."
+_MOST_ITERATIONS = 8
 
 
 class AgainstRuntime(Criterion):
@@ -38,7 +29,7 @@ class AgainstRuntime(Criterion):
     def __init__(self, peer: Peer, tolerance: Tolerance) -> None:
         self.name = peer.name
         self.clean_bill = f"The model computes the same on {self.name} as on our kernels"
-        self._tolerance = tolerance
+        self._tolerance = replace(tolerance, coarse_ops=True)
         self._peer = peer
 
     def settings(self) -> dict[str, Any]:
@@ -46,6 +37,9 @@ class AgainstRuntime(Criterion):
 
     def close(self) -> None:
         self._peer.close()
+
+    def trials(self, case: Case) -> Trials | None:
+        return None if case.inference.errors else Trials(case, extreme=True)
 
     def notes(self, case: Case, found: Failing | None, progress: Progress) -> list[str]:
         if not (found and found.finding.kind == "divergence" and (plain := self._peer.unoptimized())):
@@ -56,35 +50,51 @@ class AgainstRuntime(Criterion):
         verb = "differs too" if again and again.kind == "divergence" else "agrees"
         return [f"With its optimizations off, as {plain.name}, it {verb}."]
 
-    def observe(self, case: Case) -> Finding | None:
-        case.inference.raise_if_invalid()
-        ours = case.outputs
+    def failure(self, case: Case) -> Difference | NoResult | None:
+        """What is wrong in one run, with no attempt to locate it."""
         try:
-            theirs = self._peer.run(case, [*case.graph.outputs, *case.draws] if case.draws else None)
+            wrong = self._mismatch(case)
         except NoResult as lost:
-            return self._breakdown(case, lost)
-        if case.draws:
-            followed = case.traced(lambda value, datum: theirs[value] if value in case.draws else datum)
+            return lost
+        return wrong and wrong[1]
+
+    def observe(self, case: Case) -> Finding | None:
+        try:
+            wrong = self._mismatch(case)
+        except NoResult as lost:
+            return self._inside_branches(case) or breakdown(self._peer, case, lost)
+        if wrong is None:
+            return None
+        if (flat := inlined(case)) and (inner := self._observe_derived(flat)):
+            return lifted(inner, case)
+        if flat and len(flat.unspecified) > len(case.unspecified):
+            return None  # A random op in a branch, which could not be shared until now.
+        return self._divergence(case, *wrong)
+
+    def _mismatch(self, case: Case) -> tuple[Value, Difference, dict[Value, Datum]] | None:
+        ours, unspecified = case.outputs, case.unspecified
+        theirs = self._peer.run(case, [*case.graph.outputs, *unspecified] if unspecified else None)
+        if unspecified:
+            followed = case.traced(lambda value, datum: following(case, value, datum, theirs))
             ours = {value: followed[value] for value in ours if value in followed}
         wrong = self._tolerance.first_difference(case, ours, theirs)
-        return wrong and self._divergence(case, *wrong, theirs)
+        return wrong and (*wrong, theirs)
 
-    def _breakdown(self, case: Case, lost: NoResult) -> Finding:
-        cause = f"{lost.kind}: {generalized(str(lost))}"
-        # Each probe of a hang would take the whole timeout.
-        node = None if lost.kind == "timeout" or not case.graph.nodes else self._first_to_break(case, lost)
-        seen = f"{self.name} {str(lost).rstrip('. ')}."
-        lines = [f"Our kernels run the model {at_sizes(case.sizes)}, but {seen}"]
-        lines += [f"It runs the nodes before {node.label}, and not that one."] if node else []
-        return finding_at(
-            case, node, "divergence", cause, "\n".join(lines), expected=f"{self.name} runs it.", seen=seen
-        )
+    def _inside_branches(self, case: Case) -> Finding | None:
+        inner = (flat := inlined(case)) and self._observe_derived(flat)
+        return lifted(inner, case) if inner and inner.kind == "divergence" else None
+
+    def _observe_derived(self, case: Case) -> Finding | None:
+        try:
+            return self.observe(case) if case.runs else None
+        except ShapestepError:  # Not every subgraph can be written as a model of its own.
+            return None
 
     def _divergence(
-        self, case: Case, output: Value, wrong: Difference, untouched: Mapping[Value, Datum]
+        self, case: Case, output: Value, wrong: Difference, untouched: dict[Value, Datum]
     ) -> Finding:
-        kind, node, words = self._explain(case, output, wrong, untouched)
-        return finding_at(
+        kind, node, words = PeerLocator(self._peer, self._tolerance, case).explain(output, wrong, untouched)
+        finding = finding_at(
             case,
             node,
             kind,
@@ -93,127 +103,15 @@ class AgainstRuntime(Criterion):
             expected=f"{self.name} computes what the reference kernels do.",
             seen=f"The output {wrong}.",
         )
+        return self._inside_body(case, node, finding) if node and kind == "divergence" else finding
 
-    def _explain(
-        self, case: Case, output: Value, wrong: Difference, untouched: Mapping[Value, Datum]
-    ) -> tuple[Kind, Node | None, str]:
-        suspects = _exposable(case, [v for node in case.graph.ancestors([output]) for v in node.results])
-        try:
-            exposed = self._peer.run(case, [*case.graph.outputs, *suspects])
-        except NoResult:
-            return self._in_context(case, output)
-        for tolerance in self._tolerance.for_single_nodes:
-            if fault := _first_fault(case, _of(exposed, suspects), tolerance):
-                if self._agrees_alone(case, fault[0], exposed, tolerance):
-                    return self._in_context(case, output)
-                return "divergence", fault[0], _FAULT.format(fault[0].label, fault[1].detail)
-        is_fused = self._tolerance.difference(case, output, exposed[output], untouched[output]) is not None
-        if is_fused and not self._rounding_explains(case, output, wrong):
-            return self._in_context(case, output)
-        drifted = self._tolerance.first_difference(case, _of(case.tensors, suspects), exposed)
-        amplifier = drifted and case.graph.producers[drifted[0]]
-        where = f" It first passes the tolerance at {amplifier.label}." if amplifier else ""
-        return "rounding", amplifier, ROUNDING + where
-
-    def _agrees_alone(
-        self, case: Case, node: Node, given: Mapping[Value, Datum], tolerance: Tolerance
-    ) -> bool:
-        cutter = Cutter(case, {**case.data, **given})
-        with suppress(NoResult, RunError, ShapeError, UnsupportedError, UsageError):
-            part = cutter.part(cutter.closed([node]), node.results)
-            return tolerance.first_difference(part, part.outputs, self._peer.run(part)) is None
-        return False
-
-    def _in_context(self, case: Case, output: Value) -> tuple[Kind, Node | None, str]:
-        """Where exposing every tensor changes what the runtime does, ask for one at a time."""
-        graph = case.graph
-
-        @functools.cache
-        def is_wrong(value: Value) -> bool:
-            if not _exposable(case, [value]) or value not in graph.producers:
-                return False
-            with suppress(NoResult):
-                theirs = self._peer.run(case, [value], graph.nodes.index(graph.producers[value]) + 1)
-                return self._tolerance.first_difference(case, _of(case.tensors, [value]), theirs) is not None
-            return False
-
-        node, suspect = None, output if output in graph.producers else None
-        while suspect is not None:
-            earlier = _exposable(case, [v for each in graph.ancestors([suspect])[:-1] for v in each.results])
-            node = graph.producers[[*earlier, suspect][bisect_left(earlier, True, key=is_wrong)]]
-            # Bisection finds some node that is wrong after one that is right, which may be on another branch.
-            suspect = next(filter(is_wrong, node.reads), None)
-        if node is None:
-            return "divergence", None, ""
-        is_sound = self._agrees_alone(case, node, case.tensors, self._tolerance)
-        words = _IN_CONTEXT.format(self.name) if is_sound else "It differs when it runs alone too."
-        return "divergence", node, f"The first node to diverge is {node.label}. {words}"
-
-    def _first_to_break(self, case: Case, lost: NoResult) -> Node:
-        graph = case.graph
-
-        def breaks(index: int) -> bool:
-            try:
-                if ends := _exposable(case, _alive_after(graph, index + 1)):
-                    self._peer.run(case, ends, index + 1)
-            except NoResult as again:
-                return again.kind == lost.kind
-            return False
-
-        return graph.nodes[bisect_left(range(len(graph.nodes) - 1), True, key=breaks)]
-
-    def _rounding_explains(self, case: Case, output: Value, wrong: Difference) -> bool:
-        """Whether our own result moves about as much when each node rounds a little differently."""
-        rng = np.random.default_rng(case.seed)
-
-        def jittered(value: Value, datum: Datum) -> Datum:
-            if not isinstance(datum, np.ndarray) or datum.dtype.char not in "efd":
-                return datum
-            if case.inference.fact(value).has_elements:  # It may decide a shape.
-                return datum
-            error = rng.uniform(-_JITTER, _JITTER, datum.shape) * float(np.finfo(datum.dtype).eps)
-            return np.asarray(datum * (1 + error), datum.dtype)
-
-        moved = self._tolerance.first_difference(case, {output: case.outputs[output]}, case.traced(jittered))
-        error = moved and moved[1].error
-        return bool(error and wrong.error and error >= _EXPLAINED_SHARE * wrong.error)
-
-
-def _first_fault(
-    case: Case, theirs: Mapping[Value, Datum], tolerance: Tolerance
-) -> tuple[Node, Difference] | None:
-    """Run each of our nodes on the runtime's own tensors, so that no error carries over."""
-    faults: list[tuple[Node, Difference]] = []
-
-    def adopt(value: Value, datum: Datum) -> Datum:
-        if faults or value not in theirs:
-            return datum
-        if value not in case.draws and (found := tolerance.difference(case, value, datum, theirs[value])):
-            faults.append((case.graph.producers[value], found))
-            return datum
-        return theirs[value]
-
-    case.traced(adopt)
-    return next(iter(faults), None)
-
-
-def _exposable(case: Case, values: Sequence[Value]) -> list[Value]:
-    """Those that a runtime can hand back as plain arrays."""
-
-    def is_plain(datum: Datum) -> bool:
-        return isinstance(datum, np.ndarray) and datum.dtype.kind in "biufc" and datum.dtype.isbuiltin == 1
-
-    return [
-        value for value in values if value.declared.kind == "tensor" and is_plain(case.tensors.get(value))
-    ]
-
-
-def _alive_after(graph: Graph, count: int) -> list[Value]:
-    """What the first `count` nodes make and do not use up themselves."""
-    needed = {*graph.outputs, *(value for node in graph.nodes[count:] for value in node.reads)}
-    made = (value for node in graph.nodes[:count] for value in node.results)
-    return [value for value in made if value in needed or value not in graph.consumers]
-
-
-def _of(tensors: Mapping[Value, Datum], values: Sequence[Value]) -> dict[Value, Datum]:
-    return {value: tensors[value] for value in values}
+    def _inside_body(self, case: Case, node: Node, finding: Finding) -> Finding:
+        """Blame the node in a loop's or a function's body that differs when the body runs by itself."""
+        bodies = body_cases(case, node, case.tensors) if node.subgraphs else ()
+        for _, (label, body) in zip(range(_MOST_ITERATIONS), bodies):
+            inner = self._observe_derived(body)
+            if inner and inner.kind == "divergence" and inner.cause in ("values", "nonfinite", "shape"):
+                lines = [finding.message.splitlines()[0], f"The cause is inside {node.label}, in {label}."]
+                message = "\n".join([*lines, *inner.message.splitlines()[1:]])
+                return replace(finding, node=inner.node, op=inner.op, message=message)
+        return finding

@@ -3,29 +3,37 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from shapestep.compare.case import Case
+from shapestep.compare.coverage import Coverage
 from shapestep.compare.criterion import Criterion, Failing
-from shapestep.compare.finding import Finding, at_sizes
+from shapestep.compare.finding import Finding
 from shapestep.compare.shrinking import shrink_sizes
+from shapestep.execute.inputs.generate import USUAL
 from shapestep.markup import element, notebook_html
 from shapestep.progress import Progress, unwatched
 
 
 @dataclass(frozen=True, repr=False)
 class Comparison:
-    """Evidence, not proof: it speaks of these sizes and of one set of inputs at each."""
+    """Evidence, not proof: it speaks of these sizes and of generated inputs."""
 
     subject: str
     against: str
     """The runtime's name, or the second model's."""
-    sizes: Sequence[Mapping[str, int]]
-    """Where the two were compared, up to the first difference."""
+    coverage: Coverage
     finding: Finding | None
     """The first divergence, at the smallest sizes found to show it; or else any amplified rounding."""
     notes: Sequence[str] = ()
+    feeds: Mapping[str, Any] = field(default_factory=dict)
+    """The inputs that show the finding, beside those made from the seed."""
+
+    @property
+    def sizes(self) -> Sequence[Mapping[str, int]]:
+        """Where the two were compared, up to the first difference."""
+        return self.coverage.sizes
 
     @property
     def ok(self) -> bool:
@@ -37,7 +45,7 @@ class Comparison:
             "ok": self.ok,
             "model": self.subject,
             "against": self.against,
-            "sizes": [dict(sizes) for sizes in self.sizes],
+            **(self.coverage if self.ok else Coverage(self.sizes)).to_dict(),
             "finding": self.finding and self.finding.to_dict(),
             "notes": list(self.notes),
         }
@@ -53,12 +61,12 @@ class Comparison:
     @property
     def _headline(self) -> str:
         verdict = "agree" if self.finding is None else "agree but for rounding" if self.ok else "differ"
-        return f"{self.subject} and {self.against} {verdict}."
+        return f"{self.subject} and {self.against} {verdict}{self.coverage.caveat if self.ok else ''}."
 
     @property
     def _details(self) -> list[str]:
         said = self.finding.message.splitlines() if self.finding else []
-        tried = [f"Compared {at_sizes(sizes)}." for sizes in self.sizes] if self.ok else []
+        tried = [f"Compared {self.coverage.where}.", *self.coverage.gaps] if self.ok else []
         return [*said, *tried, *self.notes]
 
 
@@ -66,18 +74,32 @@ def compare(case: Case, criterion: Criterion, progress: Progress = unwatched) ->
     """See `Model.compare`."""
     case.inference.raise_if_invalid()
     with criterion:
-        trials, found = criterion.search(case, progress)
+        coverage, found = criterion.search(case, progress)
         if found and found.finding.kind == "divergence":
-            found = _at_smallest_sizes(criterion, found, case.inputs.free_symbols, progress)
-    sizes, notes = [trial.sizes for trial in trials], criterion.notes(case, found, progress)
-    return Comparison(case.module.name, criterion.name, sizes, found and found.finding, notes)
+            passed = coverage.sizes if coverage and found.case.spread == USUAL else ()
+            found = _at_smallest_sizes(criterion, found, case.inputs.free_symbols, passed, progress)
+    notes, feeds = (
+        criterion.notes(case, found, progress),
+        found.case.with_usual_spread().feeds if found else {},
+    )
+    if found and feeds.keys() - case.feeds.keys():
+        notes.insert(
+            0, f"It shows on inputs with {found.case.spread.words}, which the result holds as `feeds`."
+        )
+    return Comparison(
+        case.module.name, criterion.name, coverage or Coverage(), found and found.finding, notes, feeds
+    )
 
 
 def _at_smallest_sizes(
-    criterion: Criterion, found: Failing, names: Sequence[str], progress: Progress
+    criterion: Criterion,
+    found: Failing,
+    names: Sequence[str],
+    passed: Sequence[Mapping[str, int]],
+    progress: Progress,
 ) -> Failing:
     if not names or found.finding.cause.startswith("timeout"):
         return found
-    case, finding = [found, *shrink_sizes(criterion, *found, names, progress)][-1]
+    case, finding = [found, *shrink_sizes(criterion, *found, names, progress, passed)][-1]
     message = f"{finding.message}\nThese are the smallest sizes found to show it."
     return Failing(case, replace(finding, message=message))

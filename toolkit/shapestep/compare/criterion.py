@@ -8,8 +8,10 @@ from dataclasses import replace
 from typing import Any, ClassVar, NamedTuple, Self
 
 from shapestep.compare.case import Case
+from shapestep.compare.coverage import Coverage
 from shapestep.compare.finding import Finding, Kind, at_sizes
-from shapestep.compare.trials import trial_cases
+from shapestep.compare.subgraphs import enclosing
+from shapestep.compare.trials import Trials
 from shapestep.errors import Cancelled, ShapestepError
 from shapestep.ir import Node
 from shapestep.progress import Progress
@@ -32,12 +34,9 @@ class Criterion(ABC):
     def observe(self, case: Case) -> Finding | None:
         """The failure of a case just as it is."""
 
-    def trials(self, case: Case) -> list[Case]:
-        """The case at each of the sizes worth trying, small ones first."""
-        if case.inference.errors:
-            return [case]
-        trials = trial_cases(case)
-        return [trial for trial in trials if trial.runs] or trials
+    def trials(self, case: Case) -> Trials | None:
+        """The variations of the case that are worth trying. None to judge it just as it is."""
+        return None if case.inference.errors else Trials(case)
 
     def completer(self, whole: Case) -> Callable[[Case], Case | None]:
         """A function that adds to a part of `whole` whatever else is needed to judge it."""
@@ -54,20 +53,22 @@ class Criterion(ABC):
     def close(self) -> None:  # noqa: B027 (most have nothing to end)
         """End any child process. It starts again when it is needed."""
 
-    def search(self, case: Case, progress: Progress) -> tuple[list[Case], Failing | None]:
-        """The trials that were made, and the first failure. Rounding counts only if there is no other."""
-        trials, rounding = self.trials(case), None
-        for done, trial in enumerate(trials):
-            progress(f"Trying {at_sizes(trial.sizes)}", done, len(trials))
-            if (finding := self.observe(trial)) is None:
-                continue
-            if finding.kind != "rounding":
-                return trials[: done + 1], Failing(trial, finding)
-            rounding = rounding or Failing(trial, finding)
-        return trials, rounding
+    def search(self, case: Case, progress: Progress) -> tuple[Coverage | None, Failing | None]:
+        """What was tried, and the first failure. Rounding counts only if there is no other."""
+        trials, found = self.trials(case), None
+        for done, trial in enumerate([case] if trials is None else trials):
+            progress(f"Trying {at_sizes(trial.sizes)}", done, max(len(trials or ()), done + 1))
+            finding = self.observe(trial)
+            if finding and finding.kind != "rounding":
+                found = Failing(trial, finding)
+                break
+            if finding and not found:
+                found = Failing(trial, finding)
+        return None if trials is None else trials.coverage, found
 
     def first_failure(self, case: Case, progress: Progress) -> Failing | None:
-        return self.search(case, progress)[1]
+        found = self.search(case, progress)[1]
+        return found and Failing(found.case.with_usual_spread(), found.finding)
 
     def recurrence(self, case: Case, original: Finding) -> Finding | None:
         """The same failure in a case that we derived, and that may well be unfit to run."""
@@ -96,3 +97,10 @@ def finding_at(
     position = case.graph.nodes.index(node) + 1
     finding = replace(finding, node=node.name, op=node.op, anchor=node)
     return replace(finding, step=("shapes" if kind == "shape" else "run", position))
+
+
+def lifted(finding: Finding, case: Case) -> Finding:
+    """A finding in an inlined copy of the case. It names the inner node, and opens at the outer one."""
+    outer = finding.anchor and enclosing(case.graph, finding.anchor)
+    position = case.graph.nodes.index(outer) + 1 if outer else 0
+    return replace(finding, anchor=outer, step=("run", position) if outer else ("shapes", 0))

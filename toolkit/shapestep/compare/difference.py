@@ -14,9 +14,13 @@ from shapestep.ops import Datum
 from shapestep_kernels.arrays import Array, DType
 
 DEFAULT_TOLERANCE = 1e-3
-"""The error allowed in float32, as a share of the expected tensor's peak."""
+"""The error allowed in float32, as a share of the expected peak."""
 _ROUNDINGS = 8
 """A narrower float type is allowed this many of its own rounding errors."""
+NOISE = 4e-6
+"""A share of the tensor's peak that no channel is held to, since sums that cancel leave that much behind."""
+_CHANCE = 20
+"""A channel's peak counts as its scale if chance would make it that small in 1 of this many tensors."""
 
 
 @dataclass(frozen=True)
@@ -26,7 +30,7 @@ class Difference:
     kind: Literal["missing", "shape", "dtype", "nonfinite", "values"]
     detail: str
     error: float | None = None
-    """For `values` of numbers: the largest error, as a share of the peak."""
+    """For `values` of numbers: the largest error, as a share of the peak of the tensor or of its channel."""
     index: tuple[int, ...] | None = None
     """Where the worst element is."""
 
@@ -38,16 +42,26 @@ class Difference:
 
 
 def difference(
-    name: str, expected: Datum, actual: Datum, *, tolerance: float | None = None, quantized: bool = False
+    name: str,
+    expected: Datum,
+    actual: Datum,
+    *,
+    tolerance: float | None = None,
+    quantized: bool = False,
+    noise: float = NOISE,
+    slack: float = 0,
 ) -> Difference | None:
-    """Compare two tensors, sequences or optionals.
+    """Compare two tensors, sequences or optionals by their values, whatever types hold them.
 
-    Floats may be off by `tolerance` times the expected peak, and must have NaN and Inf in the same places.
-    Quantized integers may be off by one step. Everything else must be equal.
+    Floats may be off by `tolerance` times the peak of their channel, by `noise` times that of the tensor, and
+    by `slack`. They must have NaN and Inf in the same places. Quantized integers may be off by one step.
+    Everything else must be equal.
     """
     if isinstance(expected, list) and isinstance(actual, list) and len(expected) == len(actual):
         items = (
-            difference(f"{name}[{index}]", *pair, tolerance=tolerance, quantized=quantized)
+            difference(
+                f"{name}[{index}]", *pair, tolerance=tolerance, quantized=quantized, noise=noise, slack=slack
+            )
             for index, pair in enumerate(zip(expected, actual))
         )
         return next(filter(None, items), None)
@@ -58,25 +72,33 @@ def difference(
         return Difference(name, "shape", contrast)
     if expected.shape != actual.shape:
         return Difference(name, "shape", contrast)
-    if expected.dtype.kind in "OSU" and actual.dtype.kind in "OSU":
-        return _at_worst(name, expected, actual, np.asarray(expected != actual))
-    if expected.dtype != actual.dtype:
+    is_text = [array.dtype.kind in "OSU" for array in (expected, actual)]
+    if is_text[0] != is_text[1]:
         return Difference(name, "dtype", contrast)
     if np.array_equal(expected, actual):
         return None
-    if expected.dtype.kind == "b":
+    if is_text[0] or expected.dtype.kind == actual.dtype.kind == "b":
         return _at_worst(name, expected, actual, np.asarray(expected != actual))
     with np.errstate(all="ignore"):
-        if "int" in expected.dtype.name:
-            return _of_integers(name, expected, actual, quantized)
-        return _of_floats(name, expected, actual, tolerance_for(expected.dtype, tolerance))
+        if floats := [array.dtype for array in (expected, actual) if is_float(array.dtype)]:
+            share = max(tolerance_for(dtype, tolerance) for dtype in floats)
+            return _of_floats(name, expected, actual, share, noise, slack)
+        return _of_integers(name, expected, actual, quantized)
+
+
+def is_float(dtype: DType) -> bool:
+    return dtype.kind in "fc" or "float" in dtype.name
+
+
+def epsilon_of(dtype: DType) -> float:
+    return float(ml_dtypes.finfo(dtype).eps)
 
 
 def tolerance_for(dtype: DType, tolerance: float | None = None) -> float:
     """The given tolerance, or else the default, widened for float types that round more than it allows."""
     if tolerance is not None:
         return tolerance
-    return min(max(DEFAULT_TOLERANCE, _ROUNDINGS * float(ml_dtypes.finfo(dtype).eps)), 0.25)
+    return min(max(DEFAULT_TOLERANCE, _ROUNDINGS * epsilon_of(dtype)), 0.25)
 
 
 def _of_integers(name: str, expected: Array, actual: Array, quantized: bool) -> Difference | None:
@@ -87,20 +109,47 @@ def _of_integers(name: str, expected: Array, actual: Array, quantized: bool) -> 
     return found and replace(found, error=float(errors.max() / max(np.abs(wide).max(), 1)))
 
 
-def _of_floats(name: str, expected: Array, actual: Array, tolerance: float) -> Difference | None:
-    want, got = (array.astype(complex if array.dtype.kind == "c" else float) for array in (expected, actual))
-    finite = np.isfinite(want) & np.isfinite(got)
-    agree = finite | (want == got) | (np.isnan(want) & np.isnan(got))
-    if found := _at_worst(name, expected, actual, np.asarray(~agree)):
-        return replace(found, kind="nonfinite")
-    errors = np.where(finite, np.abs(got - want), 0)
+def _of_floats(
+    name: str, expected: Array, actual: Array, tolerance: float, noise: float, slack: float
+) -> Difference | None:
+    dtype = np.result_type(np.float32, *(x.dtype for x in (expected, actual) if x.dtype.kind in "fciu"))
+    want, got = expected.astype(dtype, copy=False), actual.astype(dtype, copy=False)
+    if not (finite := np.isfinite(want) & np.isfinite(got)).all():
+        agree = finite | (want == got) | (np.isnan(want) & np.isnan(got))
+        if found := _at_worst(name, expected, actual, np.asarray(~agree)):
+            return replace(found, kind="nonfinite")
+        want, got = np.where(finite, want, 0), np.where(finite, got, 0)
+    errors, magnitudes = np.asarray(np.abs(got - want)), np.asarray(np.abs(want))
     # Where all should be zero there is no peak to take a share of, and the tolerance is absolute.
-    peak = float(np.abs(want[finite]).max(initial=0)) or 1.0
-    found = _at_worst(name, expected, actual, errors, allowed=tolerance * peak)
-    if found is None:
+    peak, worst = float(magnitudes.max()) or 1.0, float(errors.max())
+    floor = max(min(noise, tolerance) * peak, slack)
+    if worst <= floor:
         return None
-    share = min(float(errors.max()) / peak, np.finfo(float).max.item())
-    return replace(found, error=share, detail=f"is off by {_percent(share)} of its peak: it {found.detail}")
+    if found := _at_worst(name, expected, actual, errors, allowed=max(tolerance * peak, floor)):
+        return _as_share(found, worst / peak, "its peak")
+    for axis in (axis for axis, length in enumerate(errors.shape) if length > 1):
+        peaks = magnitudes.max(axis=tuple(a for a in range(errors.ndim) if a != axis), keepdims=True)
+        allowed = np.maximum(tolerance * _channel_scales(peaks, errors.size // peaks.size, peak), floor)
+        if (errors > allowed).any():
+            found = _at_worst(name, expected, actual, errors / allowed, allowed=1)
+            if found and found.index is not None:
+                own = float(peaks.flat[found.index[axis]]) or peak
+                whose = f"the peak of its channel, index {found.index[axis]} of axis {axis}"
+                return _as_share(found, float(errors[found.index]) / own, whose)
+    return None
+
+
+def _channel_scales(peaks: Array, samples: int, peak: float) -> Array:
+    """The largest scale that each channel may have. A few samples can all be small by chance."""
+    scales = np.where(
+        peaks > 0, peaks.astype(float) * (_CHANCE * peaks.size) ** (1 / samples), peak / samples
+    )
+    return np.asarray(np.minimum(scales, peak))
+
+
+def _as_share(found: Difference, share: float, whose: str) -> Difference:
+    share = min(share, np.finfo(float).max.item())
+    return replace(found, error=share, detail=f"is off by {_percent(share)} of {whose}: it {found.detail}")
 
 
 def _at_worst(

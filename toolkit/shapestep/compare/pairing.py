@@ -4,22 +4,20 @@ from __future__ import annotations
 
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from operator import itemgetter
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from shapestep.compare.case import Case
 from shapestep.compare.difference import Difference
+from shapestep.compare.ports import converted, paired, paired_inputs
+from shapestep.compare.subgraphs import inlined
 from shapestep.compare.tolerance import Tolerance
-from shapestep.dims import Cond, Dim, Expr, eq, format_shape, substitute, symbols_of
-from shapestep.errors import UsageError
-from shapestep.infer import Inputs
-from shapestep.infer.requirements import declared_requirements
-from shapestep.ir import Module, Value
+from shapestep.ir import Value
 from shapestep.ir.diff import Diff, paired_ports
 from shapestep.ir.matching import match_graphs
 from shapestep.ops import Datum
@@ -27,52 +25,6 @@ from shapestep_kernels.arrays import Array
 
 _NEIGHBOURS = 2
 _SAMPLED = 1024
-
-
-def paired(
-    first: Module, ours: Sequence[Value], second: Module, theirs: Sequence[Value]
-) -> dict[Value, Value]:
-    """Inputs or outputs paired by name, be it the tensor's or the signature's, and the rest by position."""
-    named = {second.alias_of(value): value for value in theirs}
-    pairs = {value: named.pop(name) for value in ours if (name := first.alias_of(value)) in named}
-    rest = tuple(value for value in ours if value not in pairs and value.default is None)
-    return pairs | paired_ports(rest, tuple(value for value in named.values() if value.default is None))
-
-
-def paired_inputs(first: Module, second: Module) -> dict[Value, Value]:
-    pairs = paired(first, first.graph.inputs, second, second.graph.inputs)
-    fed = set(pairs.values())
-    if extra := [value for value in second.graph.inputs if value not in fed and value.default is None]:
-        raise UsageError(
-            f"{second.name!r} needs the input {second.alias_of(extra[0])!r}, which {first.name!r} lacks. "
-            "Compare two models that take the same inputs."
-        )
-    return pairs
-
-
-def shared_conditions(first: Inputs, second: Inputs) -> list[Cond]:
-    """What the first model's sizes must meet for the second to accept them as its inputs."""
-    ours_for: dict[str, Dim] = {}
-    pending: list[tuple[Dim, Dim]] = []
-    for ours, theirs in paired_inputs(first.module, second.module).items():
-        shape, other = first.shapes[ours.name], second.shapes[theirs.name]
-        if shape is None or other is None:
-            continue
-        if len(shape) != len(other) or any(eq(a, b) is False for a, b in zip(shape, other) if type(b) is int):
-            raise UsageError(
-                f"The input {first.module.alias_of(ours)!r} is {format_shape(shape)}, but it is "
-                f"{format_shape(other)} in {second.module.name!r}. Give both models the same input shapes."
-            )
-        for dim, their_dim in zip(shape, other):
-            pending.append((dim, their_dim))
-            if isinstance(their_dim, Expr) and their_dim.name:
-                ours_for.setdefault(their_dim.name, dim)
-    demands = [*second.conditions, *(need.condition for need in declared_requirements(second))]
-    conditions = [
-        *(eq(a, substitute(b, ours_for)) for a, b in pending if symbols_of(b) <= ours_for.keys()),
-        *(substitute(demand, ours_for) for demand in demands if symbols_of(demand) <= ours_for.keys()),
-    ]
-    return [condition for condition in dict.fromkeys(conditions) if not isinstance(condition, bool)]
 
 
 class Alignment(NamedTuple):
@@ -88,17 +40,31 @@ class Pair:
     ours: Case
     theirs: Case
     inputs: Mapping[Value, Value]
+    outputs: Mapping[Value, Value]
 
     @classmethod
-    def of(cls, case: Case, other: Inputs) -> Pair:
-        inputs = paired_inputs(case.module, other.module)
-        feeds: dict[str, Any] = {theirs.name: case.data[ours] for ours, theirs in inputs.items()}
-        return cls(case, Case.of(replace(other, assumptions=()), feeds, case.seed), inputs)
+    def of(cls, ours: Case, theirs: Case | None = None) -> Pair:
+        """A case and its second model, or else another that has been fed alike."""
+        theirs = theirs or ours.second
+        outputs = paired(ours.module, ours.graph.outputs, theirs.module, theirs.graph.outputs)
+        return cls(ours, theirs, paired_inputs(ours.module, theirs.module), outputs)
 
     @cached_property
-    def outputs(self) -> dict[Value, Value]:
-        ours, theirs = self.ours, self.theirs
-        return paired(ours.module, ours.graph.outputs, theirs.module, theirs.graph.outputs)
+    def inlined(self) -> Pair:
+        """Both with the branches that run in place of their Ifs, down to where they take different ones."""
+        taken, their_taken = dict(self.ours.branches), dict(self.theirs.branches)
+        if not (taken or their_taken):
+            return self
+        counterparts = self.diff.nodes.items()
+        if any(a in taken and b in their_taken and taken[a] != their_taken[b] for a, b in counterparts):
+            return self
+        ours, theirs = inlined(self.ours) or self.ours, inlined(self.theirs) or self.theirs
+        if ours is self.ours and theirs is self.theirs:
+            return self
+        now = dict(zip(self.ours.graph.outputs, ours.graph.outputs))
+        their_now = dict(zip(self.theirs.graph.outputs, theirs.graph.outputs))
+        outputs = {now[a]: their_now[b] for a, b in self.outputs.items()}
+        return Pair(ours, theirs, self.inputs, outputs).inlined
 
     @cached_property
     def diff(self) -> Diff:
@@ -129,21 +95,31 @@ class Pair:
 
     def first_difference(self, tolerance: Tolerance) -> tuple[Value, Difference] | None:
         """The first output of ours that they get wrong. Raises if they do not run."""
-        return tolerance.first_difference(self.ours, self.ours.outputs, self.results())
+        return next(self._wrong_outputs(self.results(), self.ours.outputs, tolerance), None)
+
+    def _wrong_outputs(
+        self, results: Mapping[Value, Datum], outputs: Iterable[Value], tolerance: Tolerance
+    ) -> Iterator[tuple[Value, Difference]]:
+        for ours in outputs:
+            found: Difference | None = Difference(self.ours.module.alias_of(ours), "missing", "is missing")
+            if ours in results:
+                types = self.theirs.operand_types(self.outputs[ours])
+                found = tolerance.difference(self.ours, ours, self.ours.outputs[ours], results[ours], types)
+            if found:
+                yield ours, found
 
     def beyond_rounding(self, tolerance: Tolerance) -> tuple[Value, Alignment] | None:
         """An output that is still wrong when no rounding carries over, with that run."""
-        expected, results = self.ours.outputs, self.results()
-        wrong = {v: x for v, x in expected.items() if tolerance.first_difference(self.ours, {v: x}, results)}
-        for each in tolerance.for_single_nodes:
+        wrong = [output for output, _ in self._wrong_outputs(self.results(), self.ours.outputs, tolerance)]
+        for each in tolerance.for_single_nodes if wrong else ():
             alignment = self.aligned(each)
-            if found := each.first_difference(self.ours, wrong, self.as_our_outputs(alignment.tensors)):
-                return found[0], alignment
+            for output, _ in self._wrong_outputs(self.as_our_outputs(alignment.tensors), wrong, each):
+                return output, alignment
         return None
 
     def as_our_outputs(self, tensors: Mapping[Value, Datum]) -> dict[Value, Datum]:
         found = {ours: tensors[theirs] for ours, theirs in self.outputs.items() if theirs in tensors}
-        return {value: self._retyped(datum, self.ours.outputs[value]) for value, datum in found.items()}
+        return {ours: converted(datum, self.outputs[ours], ours) for ours, datum in found.items()}
 
     def aligned(self, tolerance: Tolerance) -> Alignment:
         """Run theirs, going on from our tensor wherever a result equals it, so no error carries over."""
@@ -153,18 +129,19 @@ class Pair:
         def adopt(value: Value, datum: Datum) -> Datum:
             if ours := self._draws.get(value) or self._equal_of(value, datum, tolerance):
                 equals[value] = ours
-                return tensors[ours]
+                return _in_type_of(datum, tensors[ours])
             return datum
 
         return Alignment(tolerance, equals, self.theirs.traced(adopt))
 
+    def difference(self, ours: Value, theirs: Value, datum: Datum, tolerance: Tolerance) -> Difference | None:
+        """How what they computed differs from a tensor of ours."""
+        expected = self.ours.tensors[ours]
+        return tolerance.difference(self.ours, ours, expected, datum, self.theirs.operand_types(theirs))
+
     def _equal_of(self, value: Value, datum: Datum, tolerance: Tolerance) -> Value | None:
         case, linked = self.ours, self.links.get(value)
-        if (
-            linked in case.tensors
-            and linked
-            and not tolerance.difference(case, linked, case.tensors[linked], datum)
-        ):
+        if linked and linked in case.tensors and not self.difference(linked, value, datum, tolerance):
             return linked
         if not isinstance(datum, np.ndarray) or value in self.theirs.graph.outputs:
             return None
@@ -188,13 +165,11 @@ class Pair:
                 groups[datum.dtype, datum.shape].append((_magnitude(datum), value))
         return {kind: sorted(group, key=itemgetter(0)) for kind, group in groups.items()}
 
-    def _retyped(self, datum: Datum, expected: Datum) -> Datum:
-        """Converters between formats narrow int64 to int32, which is no difference in the numbers."""
-        if isinstance(datum, np.ndarray) and isinstance(expected, np.ndarray):
-            is_converted = self.ours.module.format != self.theirs.module.format
-            if is_converted and datum.dtype.kind == expected.dtype.kind == "i":
-                return datum.astype(expected.dtype) if datum.itemsize < expected.itemsize else datum
-        return datum
+
+def _in_type_of(model: Datum, datum: Datum) -> Datum:
+    if isinstance(model, np.ndarray) and isinstance(datum, np.ndarray):
+        return datum.astype(model.dtype, copy=False)
+    return datum
 
 
 def _magnitude(array: Array) -> float:

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Literal, Protocol
 
+import numpy as np
+
 from shapestep.compare.case import Case
 from shapestep.ir import Value
 from shapestep.ops import Datum
@@ -32,3 +34,14 @@ class Peer(Protocol):
 
     def close(self) -> None:
         """End any child process. It starts again when it is needed."""
+
+
+def exposable(case: Case, values: Sequence[Value]) -> list[Value]:
+    """Those that a peer can hand back as plain arrays."""
+
+    def is_plain(datum: Datum) -> bool:
+        return isinstance(datum, np.ndarray) and datum.dtype.kind in "biufc" and datum.dtype.isbuiltin == 1
+
+    return [
+        value for value in values if value.declared.kind == "tensor" and is_plain(case.tensors.get(value))
+    ]

@@ -1,6 +1,6 @@
 """The smallest sizes at which a failure still shows."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 
 from shapestep.compare.case import Case
 from shapestep.compare.criterion import Criterion, Failing
@@ -13,10 +13,15 @@ _TRIED_IN_TURN = 8
 
 
 def shrink_sizes(
-    criterion: Criterion, case: Case, finding: Finding, names: Collection[str], progress: Progress
+    criterion: Criterion,
+    case: Case,
+    finding: Finding,
+    names: Collection[str],
+    progress: Progress,
+    passed: Iterable[Mapping[str, int]] = (),
 ) -> Iterator[Failing]:
-    """Ever smaller cases with the same failure. Only the named symbols change."""
-    conditions = _conditions_met(case)
+    """Ever smaller cases that fail alike. Only the named symbols change, never to sizes that passed."""
+    conditions, seen = _conditions_met(case), list(passed)
     for done, name in enumerate(names):
         valid = sizes_where(conditions, name, {n: size for n, size in case.sizes.items() if n not in names})
         sound, tried = 0, 0
@@ -28,8 +33,12 @@ def shrink_sizes(
                 size = next(valid.descending((size + case.sizes[name] - 1) // 2), size)
             tried += 1
             sizes = _sizes_with(name, size, case.sizes, names, conditions)
-            progress(f"Trying {at_sizes(sizes or {name: size})}", done, len(names))
-            if sizes and (again := criterion.recurrence(smaller := case.at(sizes), finding)):
+            if not sizes or sizes in seen:
+                sound = size
+                continue
+            seen.append(sizes)
+            progress(f"Trying {at_sizes(sizes)}", done, len(names))
+            if again := criterion.recurrence(smaller := case.at(sizes), finding):
                 case, finding = smaller, again
                 yield Failing(case, finding)
             else:

@@ -3,21 +3,35 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
+from itertools import islice
 
 import numpy as np
 
 from shapestep.compare.case import Case
-from shapestep.compare.difference import Difference, difference, tolerance_for
+from shapestep.compare.difference import (
+    DEFAULT_TOLERANCE,
+    NOISE,
+    Difference,
+    difference,
+    epsilon_of,
+    is_float,
+    tolerance_for,
+)
+from shapestep.compare.latitude import COARSE_TOLERANCE, cancellation_error, may_round_coarsely, standardizes
 from shapestep.errors import UsageError
+from shapestep.execute.walk import arrays_in
 from shapestep.ir import Value
-from shapestep.ops import Datum
-from shapestep_kernels.arrays import Array
+from shapestep.ops import Datum, Op
+from shapestep_kernels.arrays import Array, DType
 
 ROUNDING = "Each node agrees when given identical inputs: this is rounding that the model amplifies."
 
 _STRICTNESS = 10
+_ABSOLUTE_FLOOR = 5e-7
+"""Runtimes approximate activations such as Sigmoid to about this, however small the result."""
 _SMALLEST_FILL = 5e3
 """Masks are filled with -10,000 or beyond."""
 QUANTIZING = re.compile("QuantizeLinear|^QLinear|^QGemm")
@@ -27,8 +41,10 @@ QUANTIZING = re.compile("QuantizeLinear|^QLinear|^QGemm")
 @dataclass(frozen=True)
 class Tolerance:
     share: float | None = None
-    """The error allowed in floats, as a share of their peak. By default it depends on the type."""
+    """The error allowed in floats, as a share of their channel's peak. By default it depends on the type."""
     is_strict: bool = False
+    coarse_ops: bool = False
+    """Whether the other side may round as coarsely as an op's attributes allow, unlike our kernels."""
 
     def __post_init__(self) -> None:
         if self.share is not None and not 0 <= self.share < np.inf:
@@ -39,18 +55,45 @@ class Tolerance:
         """Many small errors can hide one real fault, so each node is checked again at a tenth of this."""
         return self, replace(self, is_strict=True)
 
-    def difference(self, case: Case, value: Value, expected: Datum, actual: Datum) -> Difference | None:
-        tolerance, source = self.share, case.graph.producers.get(value)
-        if self.is_strict and isinstance(expected, np.ndarray) and expected.dtype in (np.float32, np.float64):
-            tolerance = tolerance_for(expected.dtype, tolerance) / _STRICTNESS
-        quantized = value.quantization is not None or bool(source and QUANTIZING.search(source.op))
-        name = case.module.alias_of(value)
-        found = difference(name, expected, actual, tolerance=tolerance, quantized=quantized)
-        if found is None and isinstance(actual, np.ndarray) and (fills := _fills(expected)) is not None:
-            zero = actual.dtype.type(0)
-            expected, actual = np.where(fills, zero, np.asarray(expected)), np.where(fills, zero, actual)
-            return difference(name, expected, actual, tolerance=tolerance)
+    def difference(
+        self, case: Case, value: Value, expected: Datum, actual: Datum, made_from: Iterable[DType] = ()
+    ) -> Difference | None:
+        """How a tensor of the case differs. The other side computed it from the types `made_from`."""
+        op = case.op_making(value)
+        types = [x.dtype for datum in (expected, actual) for x in islice(arrays_in(datum), 1)]
+        differs = partial(
+            difference,
+            case.module.alias_of(value),
+            quantized=value.quantization is not None or bool(op and QUANTIZING.search(op.node.op)),
+        )
+        if not any(map(is_float, types)):
+            return differs(expected, actual)
+        halves = (dtype for dtype in (*case.operand_types(value), *made_from) if dtype.itemsize == 2)
+        share, noise, slack = self._allowances(op, max(filter(is_float, (*types, *halves)), key=epsilon_of))
+        differs = partial(differs, tolerance=share, noise=noise, slack=slack)
+        found = differs(expected, actual)
+        if found and op and share and standardizes(op):
+            return differs(expected, actual, slack=max(slack, cancellation_error(op, case.tensors)))
+        if found is None and isinstance(actual, np.ndarray) and (fills := mask_fills(expected)) is not None:
+            return differs(*(np.where(fills, x.dtype.type(0), x) for x in (np.asarray(expected), actual)))
         return found
+
+    def _allowances(self, op: Op | None, coarsest: DType) -> tuple[float, float, float]:
+        """The error allowed as a share of a channel's peak, as one of the tensor's, and as a number."""
+        share, noise, category = tolerance_for(coarsest, self.share), NOISE, op and op.category
+        # A tiny tensor may be scaled up later, so the strict check keeps the floor for activations only.
+        has_floor = coarsest.itemsize <= 4 and (not self.is_strict or category == "activation")
+        slack = _ABSOLUTE_FLOOR * min(share / DEFAULT_TOLERANCE, 1) * has_floor
+        if self.is_strict and coarsest.itemsize >= 4:
+            share /= _STRICTNESS
+        if category in (
+            "layer",
+            "normalize",
+        ):  # A sum's error is of the size of its terms, not of its result.
+            noise = max(noise, 2 * epsilon_of(coarsest))
+        if op and self.coarse_ops and may_round_coarsely(op):
+            share = noise = max(share, COARSE_TOLERANCE)
+        return share, noise, slack
 
     def first_difference(
         self, case: Case, expected: Mapping[Value, Datum], actual: Mapping[Value, Datum]
@@ -63,7 +106,7 @@ class Tolerance:
         return None
 
 
-def _fills(datum: Datum) -> Array | None:
+def mask_fills(datum: Datum) -> Array | None:
     """Where masked scores hold their huge fill, against whose peak any error in the rest looks small."""
     if not isinstance(datum, np.ndarray) or datum.dtype.char not in "efd":
         return None

@@ -24,9 +24,8 @@ class UnderPasses(Criterion):
     def settings(self) -> dict[str, Any]:
         return {"passes": [each.name for each in self.passes], "tolerance": self._tolerance}
 
-    def trials(self, case: Case) -> list[Case]:
+    def trials(self, case: Case) -> None:
         """What a pass does depends on which dims are symbolic. Verification chooses sizes itself."""
-        return [case]
 
     def observe(self, case: Case) -> Finding | None:
         log = run_passes(case.inference, self.passes)

@@ -9,6 +9,7 @@ import numpy as np
 from shapestep.compare.case import Case
 from shapestep.compare.criterion import Criterion
 from shapestep.compare.finding import Finding, generalized
+from shapestep.compare.trials import Trials
 from shapestep.errors import Cancelled
 from shapestep.execute.inputs.npz import write_npz
 from shapestep.infer import Inputs
@@ -25,10 +26,10 @@ class UserCheck(Criterion):
         self._check = check
         self._timeout = timeout
 
-    def trials(self, case: Case) -> list[Case]:
+    def trials(self, case: Case) -> Trials | None:
         """A check that is given inputs is tried at several sizes. Any other sees the model as it is."""
         is_fed = isinstance(self._check, str) and "{inputs}" in self._check
-        return super().trials(case) if is_fed else [case]
+        return super().trials(case) if is_fed else None
 
     def observe(self, case: Case) -> Finding | None:
         check = self._check

@@ -3,17 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
+import numpy as np
+
 from shapestep.compare.case import Case
+from shapestep.compare.coverage import Coverage
 from shapestep.compare.difference import Difference
 from shapestep.compare.finding import at_sizes
 from shapestep.compare.pairing import Pair
 from shapestep.compare.tolerance import Tolerance
-from shapestep.compare.trials import trial_cases
+from shapestep.compare.trials import Trials
 from shapestep.errors import RunError, ShapeError, UnsupportedError, UsageError
-from shapestep.infer import Inputs, infer
+from shapestep.execute import describe_datum
+from shapestep.ir import Value
+from shapestep.ops.core.fact import dtype_name
 from shapestep.progress import Progress, unwatched
 from shapestep.rewriting.log import Rewrite, RewriteLog
 from shapestep.text import plural
@@ -30,6 +35,8 @@ class Fault:
     difference: Difference | None
     """The first output that changes; None if the model no longer runs."""
     detail: str
+    feeds: Mapping[str, Any] = field(default_factory=dict)
+    """The inputs that show it, beside those made from the seed."""
 
     @property
     def kind(self) -> Literal["invalid", "missing", "shape", "dtype", "nonfinite", "values"]:
@@ -56,7 +63,7 @@ class Fault:
         effect = "changes a result" if self.difference else "keeps the model from running"
         return (
             f"Rewrite #{rewrite.number}, {rewrite.rule.name} at {rewrite.node.label}, "
-            f"{effect} at {_described(self.sizes)}:\n  {self.detail}\n"
+            f"{effect} {at_sizes(self.sizes)}:\n  {self.detail}\n"
             f"The reason it gave: {rewrite.reason}\n"
             f"To leave it out, skip rewrite {rewrite.number}, or the pass {rewrite.pass_name}."
         )
@@ -67,13 +74,20 @@ class Verification:
     """Evidence, not proof: it speaks of these sizes and of inputs made from one seed."""
 
     rewrite_count: int
-    sizes: Sequence[Mapping[str, int]]
-    """Where the model was run."""
-    untried: Sequence[tuple[Mapping[str, int], str]]
-    """Sizes at which the original did not run on made-up inputs, each with its error."""
+    coverage: Coverage
     amplified: Sequence[tuple[Mapping[str, int], Difference]]
     """Outputs that differ only because the model amplifies a change of rounding."""
     fault: Fault | None
+
+    @property
+    def sizes(self) -> Sequence[Mapping[str, int]]:
+        """Where the model was run."""
+        return self.coverage.sizes
+
+    @property
+    def untried(self) -> Sequence[tuple[Mapping[str, int], str]]:
+        """Sizes at which the original fails on generated inputs or costs too much, each with the reason."""
+        return self.coverage.untried
 
     @property
     def ok(self) -> bool:
@@ -82,8 +96,7 @@ class Verification:
     def to_dict(self) -> dict[str, Any]:
         return {
             "ok": self.ok,
-            "sizes": [dict(sizes) for sizes in self.sizes],
-            "untried": [{"sizes": dict(sizes), "error": error} for sizes, error in self.untried],
+            **self.coverage.to_dict(),
             "amplified": [{"sizes": dict(sizes), **found.to_dict()} for sizes, found in self.amplified],
             "fault": self.fault and self.fault.to_dict(),
         }
@@ -93,14 +106,11 @@ class Verification:
             return repr(self.fault)
         count = f"{self.rewrite_count} {plural('rewrite', self.rewrite_count)}"
         verdict = "differ only by rounding" if self.amplified else "are the same"
-        places = [_described(sizes) for sizes in self.sizes]
-        where = f" {places[0]}." if len(places) == 1 else "\n  ".join([":", *places])
-        lines = [f"The outputs {verdict} before and after {count}, at{where}" if places else "Nothing ran."]
-        lines += [
-            f"Not tried at {_described(sizes)}, where the original fails: {e}" for sizes, e in self.untried
+        lines = [
+            f"The outputs {verdict} before and after {count}, {self.coverage.where}{self.coverage.caveat}."
         ]
-        lines += [f"At {_described(at)} the model amplifies it: {found}." for at, found in self.amplified]
-        return "\n".join(lines)
+        lines += [f"The model amplifies it {at_sizes(at)}: {found}." for at, found in self.amplified[:1]]
+        return "\n".join([*lines, *self.coverage.gaps])
 
 
 def verify(
@@ -118,65 +128,80 @@ class _Verifier:
 
     def verify(self, original: Case) -> Verification:
         count = len(self.log.rewrites)
-        final = self._version(count)
-        trials = trial_cases(original, empty=True, rewritten=infer(final.module, final))
-        untried = [(trial.sizes, trial.error) for trial in trials if trial.error]
-        if len(untried) == len(trials):
-            if isinstance(error := untried[0][1], UnsupportedError):
-                raise error
-            raise RunError(f"Cannot verify, since the original fails on made-up inputs. {error}")
-        trials = [trial for trial in trials if trial.runs]
+        original = replace(original, other=self._version(count).inputs)
+        trials, version = Trials(original, empty=True), None
         amplified: list[tuple[Mapping[str, int], Difference]] = []
         fault = None
         for done, trial in enumerate(trials):
-            self.progress("verify", done, len(trials))
-            found = self._check(trial, count)
+            self.progress("verify", done, max(len(trials), done + 1))
+            if isinstance(trial.error, UnsupportedError):
+                raise trial.error
+            if trial.error:
+                raise RunError(f"Cannot verify, since the original fails on made-up inputs. {trial.error}")
+            found = self._check(trial, count, version)
             if isinstance(found, Difference):
                 amplified.append((self._free(trial.sizes), found))
             elif found:
                 # Other sizes may expose a still earlier rewrite, so they go on from the version before it.
                 fault = self._bisect(trial, found)
-                count = fault.index
-        errors = [(self._free(sizes), str(error)) for sizes, error in untried]
-        return Verification(
-            len(self.log.rewrites), [self._free(t.sizes) for t in trials], errors, amplified, fault
-        )
+                count, version = fault.index, self._version(fault.index)
+        coverage = trials.coverage
+        untried = [(self._free(sizes), why) for sizes, why in coverage.untried]
+        coverage = replace(coverage, sizes=[*map(self._free, coverage.sizes)], untried=untried)
+        return Verification(len(self.log.rewrites), coverage, amplified, fault)
 
     def _free(self, sizes: Mapping[str, int]) -> dict[str, int]:
         """Without the sizes that the user fixed, for which the rewrites were made."""
         return {name: sizes[name] for name in self.log.inference.inputs.free_symbols}
 
-    def _version(self, count: int) -> Inputs:
-        return self.log.inference.inputs.settled(self.log.module_after(count))
+    def _version(self, count: int) -> Case:
+        return Case(self.log.inference.inputs.settled(self.log.module_after(count)))
 
-    def _check(self, trial: Case, count: int) -> Fault | Difference | None:
-        """What is wrong after `count` rewrites, blamed on the last. A bare difference is only rounding."""
+    def _check(self, trial: Case, count: int, version: Case | None) -> Fault | Difference | None:
+        """What is wrong after `count` rewrites, blamed on the last. A bare difference is only rounding.
+
+        `version` is the model after those rewrites, unless that is the trial's own second model.
+        """
         if not count:
             return None
         rewrite, sizes = self.log.rewrites[count - 1], self._free(trial.sizes)
         try:
-            pair = Pair.of(trial, self._version(count))
-            found = pair.first_difference(self.tolerance)
+            pair = Pair.of(trial, version and trial.feeding(version))
+            found = _retyped_output(pair) or pair.first_difference(self.tolerance)
         except (RunError, ShapeError, UnsupportedError, UsageError) as error:
             return Fault(rewrite, count - 1, sizes, None, str(error).splitlines()[0])
         if found is None:
             return None
         difference = found[1]
-        if self.tolerance.share is None and not pair.beyond_rounding(self.tolerance):
+        may_be_rounding = self.tolerance.share is None and difference.kind not in ("dtype", "missing")
+        if may_be_rounding and not pair.inlined.beyond_rounding(self.tolerance):
             return difference
-        return Fault(rewrite, count - 1, sizes, difference, f"The output {difference}.")
+        feeds = trial.with_usual_spread().feeds
+        detail = f"{f'On inputs with {trial.spread.words}, the' if feeds else 'The'} output {difference}."
+        return Fault(rewrite, count - 1, sizes, difference, detail, feeds)
 
     def _bisect(self, trial: Case, fault: Fault) -> Fault:
         sound = 0
         while sound < fault.index:
             self.progress("bisect", len(self.log.rewrites) - (fault.index - sound), len(self.log.rewrites))
             middle = (sound + fault.index + 1) // 2
-            if isinstance(earlier := self._check(trial, middle), Fault):
+            if isinstance(earlier := self._check(trial, middle, self._version(middle)), Fault):
                 fault = earlier
             else:
                 sound = middle
         return fault
 
 
-def _described(sizes: Mapping[str, int]) -> str:
-    return at_sizes(sizes).removeprefix("at ")
+def _retyped_output(pair: Pair) -> tuple[Value, Difference] | None:
+    """Between two models a type is no difference, but a rewrite must keep what the model's callers get."""
+    for ours, theirs in pair.outputs.items():
+        was, now = pair.ours.outputs[ours], pair.theirs.outputs[theirs]
+        if (
+            isinstance(was, np.ndarray)
+            and isinstance(now, np.ndarray)
+            and dtype_name(was.dtype) != dtype_name(now.dtype)
+        ):
+            return ours, Difference(
+                ours.name, "dtype", f"is {describe_datum(now)}, not {describe_datum(was)}"
+            )
+    return None

@@ -1,23 +1,46 @@
 """Inputs made up from a seed, and valid for the model."""
 
+import math
 import re
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
 from typing import Literal
 
 import ml_dtypes
 import numpy as np
 
-from shapestep.dims import choose_sizes, evaluate, substitute
+from shapestep.dims import Dim, choose_sizes, evaluate, substitute
 from shapestep.errors import RunError, ShapeError, UsageError
-from shapestep.infer import Inference, SymbolTable, Trace, Walk
+from shapestep.execute.inputs.integer_uses import IntegerUses, integer_uses
+from shapestep.infer import Inference
 from shapestep.ir import Value
-from shapestep.ops import Broken, Datum, Rearrange, ShapeContext, Unknown
-from shapestep.ops.elementwise import Cast, Identity
-from shapestep.ops.indexing import Lookup
+from shapestep.ops import Datum
 from shapestep_kernels.arrays import Array, DType
 
 _USUAL_SIZES = {r"samples$": 16000, r"(?i)(^h|height)$": 32, r"(?i)(^w|width)$": 48}
+_USUAL_BITS = 10
+"""Integers that are computed with reach 1,024, so that a product of three still fits an int32."""
+_EXTREME_BITS = {4: 26, 8: 40}
+"""By item size: past what a float32 holds exactly, and for int64 past what an int32 holds."""
+
+
+@dataclass(frozen=True)
+class Spread:
+    """How generated numbers are distributed. By default they are like a model's usual inputs."""
+
+    words: str = ""
+    scale: float = 1
+    """Of floats."""
+    sign: Literal[-1, 0, 1] = 0
+    """Of all numbers that may have either; 0 for both."""
+    padded: bool = False
+    """Whether masks and lengths leave the end of some rows unused."""
+    extreme: bool = False
+    """Whether integers that cannot overflow are huge."""
+
+
+USUAL = Spread()
 
 
 def pick_sizes(
@@ -37,13 +60,19 @@ def pick_sizes(
     }
     sizes = choose_sizes(inference.conditions, names, style=style, fixed=fixed, hints=hints, seed=seed)
     if sizes is None:
-        needs = " and ".join(f"({condition})" for condition in inference.conditions)
-        raise ShapeError(f"Found no sizes that meet {needs}. Give the input shapes yourself.")
+        raise no_sizes(inference)
     return sizes
 
 
-def generate_input(inference: Inference, value: Value, sizes: Mapping[str, int], seed: int) -> Datum:
-    """Token ids stay within their table, masks are ones, and everything else is noise."""
+def no_sizes(inference: Inference) -> ShapeError:
+    needs = " and ".join(f"({condition})" for condition in inference.conditions)
+    return ShapeError(f"Found no sizes that meet {needs}. Give the input shapes yourself.")
+
+
+def generate_input(
+    inference: Inference, value: Value, sizes: Mapping[str, int], seed: int, spread: Spread = USUAL
+) -> Datum:
+    """Indices stay within their table, masks are ones, and everything else is noise."""
     inputs, dtype = inference.inputs, value.declared.dtype
     name, pattern = inputs.module.alias_of(value), inputs.shapes[value.name]
     if pattern is None or dtype is None or value.declared.kind == "other":
@@ -54,24 +83,53 @@ def generate_input(inference: Inference, value: Value, sizes: Mapping[str, int],
     rng = np.random.default_rng([seed, zlib.crc32(value.name.encode(errors="replace"))])
 
     def draw() -> Array:
-        if "mask" in name.lower() or dtype.kind == "b":
-            return np.ones(shape, dtype)
+        is_static = all(isinstance(dim, int) for dim in pattern)
+        if "mask" in name.lower():
+            return _mask(shape, spread.padded)
+        if dtype.kind == "b":
+            is_flag = is_static and math.prod(shape) == 1
+            return (
+                np.full(shape, spread.sign >= 0 and not spread.padded)
+                if is_flag or spread.sign
+                else rng.random(shape) < 0.7
+            )
         if dtype.kind == "O":
             return rng.choice(np.array(["the", "quick", "fox"], object), shape)
         if "int" in dtype.name:
-            return _integers(inference, value, shape, dtype, sizes, rng).astype(dtype)
+            return _integers(inference, value, shape, dtype, sizes, rng, spread)
         # A few lone numbers are usually scales or thresholds, which make no sense below zero.
-        is_setting = len(shape) <= 1 and np.prod(shape) <= 4 and all(isinstance(dim, int) for dim in pattern)
-        return np.asarray(rng.uniform(0.5, 1, shape) if is_setting else rng.standard_normal(shape)).astype(
-            dtype
-        )
+        if is_static and len(shape) <= 1 and math.prod(shape) <= 4:
+            return np.asarray(rng.uniform(0.5, 1, shape) * (spread.scale * spread.sign if spread.sign else 1))
+        # Scaled up, narrow floats would overflow where runtimes quietly compute in float32.
+        scale = spread.scale if dtype.itemsize >= 4 else min(spread.scale, 1)
+        return _signed(np.asarray(rng.standard_normal(shape) * scale), spread)
 
     try:
-        return [draw(), draw()] if value.declared.kind.endswith("sequence") else np.asarray(draw(), dtype)
+        arrays = [
+            np.asarray(draw()).astype(dtype) for _ in range(1 + value.declared.kind.endswith("sequence"))
+        ]
     except (ValueError, MemoryError):
         raise RunError(
             f"Cannot make up input {name!r}: no array can be {list(shape)}. Use smaller sizes."
         ) from None
+    return arrays if arrays[1:] else arrays[0]
+
+
+def _signed(numbers: Array, spread: Spread) -> Array:
+    return np.asarray(np.abs(numbers) * spread.sign) if spread.sign else numbers
+
+
+def _mask(shape: tuple[int, ...], padded: bool) -> Array:
+    if not padded or not shape:
+        return np.ones(shape, bool)
+    filled = _lengths(shape[0] if shape[1:] else 1, shape[-1])
+    return np.broadcast_to(np.arange(shape[-1]) < filled.reshape(-1, *[1] * (len(shape) - 1)), shape)
+
+
+def _lengths(rows: int, most: int) -> Array:
+    """Lengths that fall from row to row. The first of several rows is full, and none is empty."""
+    falling = np.linspace(most, most // 2, max(rows, 2))[-rows:][:rows]
+    return np.asarray(np.maximum(falling.astype(np.int64), min(most, 1)))
 
 
 def _integers(
@@ -81,40 +139,57 @@ def _integers(
     dtype: DType,
     sizes: Mapping[str, int],
     rng: np.random.Generator,
+    spread: Spread,
 ) -> Array:
-    name, limits = value.name.lower(), ml_dtypes.iinfo(dtype)
-    table = min(_table_sizes(inference, value, sizes), default=None)
-    if "pos" in name and shape:
-        return np.broadcast_to(np.arange(shape[-1]) % (table or shape[-1] or 1), shape)
-    if table is not None:
-        return np.asarray(rng.integers(0, min(max(table, 1), int(limits.max)), shape))
+    name, limits, uses = value.name.lower(), ml_dtypes.iinfo(dtype), integer_uses(inference, value)
+    table = _smallest_table(uses, shape, sizes, int(limits.max))
+    if "pos" in name and shape and (table or uses.may_overflow or uses.must_be_small) and not table[1:]:
+        return np.broadcast_to(np.arange(shape[-1]) % (min(table, default=shape[-1]) or 1), shape)
+    if table:
+        return _indices(table, shape, rng, distinct=uses.scatters)
+    lengths = _numbers(uses.lengths, sizes)
+    if not lengths and "len" in name:
+        dims = (dims[1] for dims in inference.inputs.shapes.values() if dims and len(dims) > 1)
+        lengths = _numbers((dim for dim in dims if not isinstance(dim, int)), sizes)[:1]
+    if lengths:
+        most = min(lengths)
+        return _lengths(shape[0], most) if spread.padded and len(shape) == 1 else np.full(shape, most)
     if value.quantization is not None or dtype.itemsize == 1:
-        return np.asarray(rng.integers(int(limits.min), int(limits.max), shape, endpoint=True))
-    lengths = (dims[1] for dims in inference.inputs.shapes.values() if dims and len(dims) > 1)
-    if (
-        "len" in name
-        and (length := next((dim for dim in lengths if not isinstance(dim, int)), None)) is not None
-    ):
-        return np.full(shape, evaluate(length, sizes))
-    return np.asarray(rng.integers(2, 5, shape))
+        numbers = np.asarray(rng.integers(int(limits.min), int(limits.max), shape, endpoint=True))
+    elif uses.must_be_small:
+        return np.asarray(rng.integers(2, 5, shape))
+    else:
+        is_extreme = spread.extreme and not uses.may_overflow and dtype.itemsize in _EXTREME_BITS
+        bits = _EXTREME_BITS[dtype.itemsize] if is_extreme else min(_USUAL_BITS, 3 * dtype.itemsize)
+        # Every order of magnitude is as likely, so that 0 and ±1 occur beside the large numbers.
+        numbers = np.asarray(rng.integers(0, np.int64(1) << rng.integers(1, bits, shape, endpoint=True)))
+        if limits.min < 0 and not uses.must_be_positive:
+            numbers = _signed(numbers * rng.choice([-1, 1], shape), spread)
+    return np.where(numbers == 0, 1, numbers) if uses.divides or uses.must_be_positive else numbers
 
 
-def _table_sizes(inference: Inference, start: Value, sizes: Mapping[str, int]) -> Iterator[int]:
-    """The size of each table that an input's elements index, however they were moved on the way."""
-    trace, pending, seen = inference.trace, [start], {start}
-    scratch = Walk(
-        inference.module, Trace(trace.graph, trace.solver, outer=trace), SymbolTable(()), learns=False
-    )
-    while pending:
-        value = pending.pop()
-        for node in trace.graph.consumers.get(value, ()):
-            op = trace.step_of[node].op
-            if isinstance(op, Lookup) and node.inputs[op.indices] is value:
-                try:
-                    limits = [substitute(limit, sizes) for limit in op.limits(ShapeContext(node, scratch))]
-                except (Unknown, Broken):
-                    continue
-                yield from (limit for limit in limits if isinstance(limit, int))
-            elif isinstance(op, Rearrange | Cast | Identity):
-                pending += [result for result in node.results if result not in seen]
-                seen.update(node.results)
+def _numbers(dims: Iterable[Dim], sizes: Mapping[str, int]) -> list[int]:
+    """The dims that do not depend on data, at these sizes."""
+    return [size for dim in dims if isinstance(size := substitute(dim, sizes), int)]
+
+
+def _smallest_table(
+    uses: IntegerUses, shape: tuple[int, ...], sizes: Mapping[str, int], most: int
+) -> list[int]:
+    """What indices must stay below: one number, or one for each index of the input's last axis."""
+    tables = [known for table in uses.tables if len(known := _numbers(table, sizes)) == len(table)]
+    width = shape[-1] if shape and any(len(table) == shape[-1] for table in tables) else 1
+    columns = zip(*(table if len(table) == width else [min(table)] * width for table in tables))
+    return [min(max(min(column), 1), most) for column in columns]
+
+
+def _indices(table: list[int], shape: tuple[int, ...], rng: np.random.Generator, *, distinct: bool) -> Array:
+    if not distinct:
+        return np.asarray(rng.integers(0, table if table[1:] else table[0], shape))
+    places, count = math.prod(table), math.prod(shape) // len(table)
+    if count <= places:
+        chosen = rng.choice(places, count, replace=False)
+        return np.stack(np.unravel_index(chosen, table), axis=-1).reshape(shape)
+    # Too few places for all to differ. These still differ along any one axis that fits in the table.
+    diagonals = np.indices(shape).sum(axis=0) + rng.integers(places)
+    return np.asarray(diagonals % (table if table[1:] else table[0]))
