@@ -14,7 +14,8 @@ from shapestep.dims import substitute
 from shapestep.errors import UsageError
 from shapestep.execute.cost import MemoryModel, NodeCost
 from shapestep.execute.inputs.feeds import Feeds, FeedsLike, gather_feeds, sizes_from
-from shapestep.execute.inputs.generate import generate_input, pick_sizes
+from shapestep.execute.inputs.generate import USUAL, Spread, generate_input, pick_sizes
+from shapestep.execute.inputs.steering import valid_steering
 from shapestep.execute.pruning import part_for
 from shapestep.execute.readiness import check_kernels, check_memory
 from shapestep.execute.walk import Frame, Plan, Run, Watcher
@@ -79,7 +80,7 @@ class Setting:
     sizes: dict[str, int]
     feeds: Feeds
 
-    def inputs(self, seed: int) -> list[Datum]:
+    def inputs(self, seed: int, spread: Spread = USUAL) -> list[Datum]:
         """Each input of the model: the caller's, else the file's default, else one made from the seed."""
 
         def datum(value: Value) -> Datum:
@@ -89,9 +90,13 @@ class Setting:
                 return value.default.array
             if value.initialize is not None:
                 return initial_weights(self.inference.inputs, value, self.sizes)
-            return generate_input(self.inference, value, self.sizes, seed)
+            return generated[value]
 
-        return [datum(value) for value in self.inference.module.graph.inputs]
+        inputs = self.inference.module.graph.inputs
+        missing = (v for v in inputs if v not in self.feeds.data and not (v.default or v.initialize))
+        generated = {v: generate_input(self.inference, v, self.sizes, seed, spread) for v in missing}
+        generated |= valid_steering(self.inference, generated, self.sizes)
+        return [datum(value) for value in inputs]
 
 
 class Runner:

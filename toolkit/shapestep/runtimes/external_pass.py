@@ -13,7 +13,7 @@ from weakref import WeakKeyDictionary
 
 from shapestep import formats
 from shapestep.compare.case import Case
-from shapestep.compare.pairing import paired
+from shapestep.compare.ports import paired
 from shapestep.errors import LoadError, PassError, UsageError
 from shapestep.infer import Inputs
 from shapestep.ir import Graph, Module, Node, Patch, Value
