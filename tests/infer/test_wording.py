@@ -15,7 +15,7 @@ def yamnet():
 def test_why_defines_the_names_that_it_uses(yamnet):
     *chain, last = repr(yamnet.infer().why("scores", 0)).splitlines()
     assert chain[-1].endswith(" count")
-    assert last == f"where count = {yamnet.infer().shape('scores')[0]}"
+    assert last == "where count = ceil((max(samples, 15600) - 15600) / 7680) + 1"
 
 
 def test_a_step_gives_its_reason_with_short_names_and_defines_them(yamnet):

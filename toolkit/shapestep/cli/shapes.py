@@ -15,6 +15,9 @@ def shapes(
     *,
     overrides: options.Overrides,
     every: Annotated[bool, typer.Option("--all", help="List every tensor.")] = False,
+    exact: Annotated[
+        bool, typer.Option("--exact", help="Keep sizes of 0 and float32 rounding, and fold no names.")
+    ] = False,
     why: Annotated[
         str | None, typer.Option(metavar="TENSOR:AXIS", help="Trace one dim back to the inputs.")
     ] = None,
@@ -37,7 +40,7 @@ def shapes(
     else:
         if every:
             _say_tensors(inference)
-        say(inference.to_text(full=every))
+        say(inference.to_text(full=every or exact))
         for key, answer in answers.items():
             title = f"Why {why}" if key == "why" else f"Sizes that give {solve}"
             say("\n  ".join([title, *str(answer).splitlines()]))

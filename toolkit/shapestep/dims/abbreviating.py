@@ -8,10 +8,11 @@ from itertools import chain, count
 from shapestep.dims.names import identifier, symbol
 from shapestep.dims.nodes import Dim, Expr, ExprNode, Monomial, Scalar, order
 from shapestep.dims.polynomial import cofactor, exact_quotient, from_atom, split_affine
-from shapestep.dims.printing import Piece, Printer, Text
+from shapestep.dims.printing import Piece, Printer, Text, remainders
 from shapestep.dims.rewriting import complexity, walk
 
 _LONG = 30  # characters
+_COUNTED_OF_A_NAME = 7
 _WORD = re.compile(r"\w+")
 
 
@@ -30,18 +31,24 @@ class Abbreviations(Printer):
         self.formulas[name] = formula
         self._texts.clear()
 
+    def show_dim(self, dim: Dim) -> str:
+        """A dim of a tensor. A subclass may simplify it by what it knows of the sizes."""
+        return self.show(dim)
+
     def used_in(self, *texts: str) -> list[tuple[str, str]]:
         """The definitions that these texts use, themselves or through a later definition."""
         return mentioned(self.definitions, texts)
 
     def text(self, value: ExprNode | float) -> Text:
-        if not isinstance(value, ExprNode) or not self.formulas:
+        if not isinstance(value, ExprNode):
             return super().text(value)
         if value not in self._texts:
             self._texts[value] = self.compose(value)
         return self._texts[value]
 
     def pieces(self, dim: Dim) -> tuple[list[Piece], int]:
+        if isinstance(dim, Expr) and dim not in self.formulas.values() and any(remainders(dim)):
+            return super().pieces(dim)  # `rows % 16` reads better than `rows - 16 * (rows // 16)`.
         for name, formula in reversed(self.formulas.items()):
             if isinstance(dim, Expr) and formula.symbols <= dim.symbols:
                 monomial, factor = _longest_term(formula)
@@ -71,6 +78,8 @@ def abbreviate(
     formulas: Iterable[Scalar],
     names: Iterable[str] | None = None,
     name_for: Callable[[Expr], str | None] | None = None,
+    *,
+    into: Abbreviations | None = None,
 ) -> Abbreviations:
     """Name the long parts that these formulas share. A formula that is given twice counts twice.
 
@@ -79,13 +88,18 @@ def abbreviate(
     given: Counter[ExprNode] = Counter(formula for formula in formulas if isinstance(formula, ExprNode))
     taken = {name for formula in given for name in formula.symbols}
     spare = chain(names or (), (f"d{number}" for number in count(1)))
-    result = Abbreviations()
+    result = into or Abbreviations()
     for formula in _shared_parts(given):
-        if len(result.show(split_affine(formula)[1])) >= _LONG:
+        if _is_long(result.show(split_affine(formula)[1])):
             name = identifier((name_for and name_for(formula)) or next(spare), taken)
             taken.add(name)
             result.define(name, formula)
     return result
+
+
+def _is_long(text: str) -> bool:
+    """Long names alone do not make a formula hard to read, so only the start of each is counted."""
+    return len(_WORD.sub(lambda word: word[0][:_COUNTED_OF_A_NAME], text)) >= _LONG
 
 
 def _shared_parts(given: Counter[ExprNode]) -> list[Expr]:

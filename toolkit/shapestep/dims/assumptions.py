@@ -8,7 +8,7 @@ from shapestep.dims.conditions import all_of, negate
 from shapestep.dims.intervals import RangeAnalysis
 from shapestep.dims.names import symbol
 from shapestep.dims.nodes import SIZE_LIMIT, Cond, Condition, Dim, Expr, Relation
-from shapestep.dims.prover import definition, known_ranges, refutes
+from shapestep.dims.prover import definition, has_too_many_cases, known_ranges, refutes
 from shapestep.dims.rewriting import holds_at, value_at
 from shapestep.dims.scanning import never_holds
 from shapestep.dims.witnesses import has_witness_near
@@ -54,7 +54,9 @@ class Assumptions:
             return cond
         if (answer := self._answers.get(cond)) is None:
             answer = self._ranges.decide(cond)
-            if answer is None:
+            if answer is None and has_too_many_cases(cond):
+                answer = False
+            elif answer is None:
                 plausible = all(holds_at(cond, sizes) for sizes in self.examples)
                 answer = plausible and self._refutes(negate(cond))
             self._answers[cond] = answer
@@ -117,6 +119,8 @@ class AssumptionIndex:
 
     def add(self, fact: Condition) -> None:
         """To bound the cost, a symbol with very many facts keeps only its oldest and newest."""
+        if has_too_many_cases(fact):
+            return
         for name in fact.symbols:
             facts = (*self._by_symbol.get(name, ()), fact)
             if len(facts) > 4 * _MAX_FACTS:

@@ -6,11 +6,11 @@ from collections.abc import Iterable, Iterator, Mapping
 from itertools import chain, islice
 from typing import Literal
 
-from shapestep.dims.conditions import all_of, parts_of
+from shapestep.dims.conditions import all_of, eq, parts_of
 from shapestep.dims.names import symbol
-from shapestep.dims.nodes import Cond, Condition, Relation
+from shapestep.dims.nodes import Cond, Condition, Dim, Relation
 from shapestep.dims.prover import definition
-from shapestep.dims.rewriting import holds_at, substitute
+from shapestep.dims.rewriting import holds_at, substitute, symbols_of
 from shapestep.dims.sizes import SizeSet, sizes_where
 from shapestep.dims.solver import Solver
 
@@ -29,11 +29,13 @@ def choose_sizes(
     fixed: Mapping[str, int] | None = None,
     hints: Mapping[str, int] | None = None,
     seed: int = 0,
+    ties: Mapping[str, Dim] | None = None,
 ) -> dict[str, int] | None:
     """A size for each of `names` that meets the conditions, or None if none was found.
 
     Conditions with other symbols are ignored. Sizes are at least 1 where possible, and close to their
     `hints`. "distinct" and "odd" sizes differ from each other and from 1 where that is allowed.
+    A symbol in `ties` equals its formula where that is allowed.
     """
     names, fixed, hints = list(names), fixed or {}, hints or {}
     free = [name for name in dict.fromkeys(names) if name not in fixed]
@@ -43,7 +45,10 @@ def choose_sizes(
     needs = [part for part in _parts(whole) if part.symbols <= set(free)]
     positive = [symbol(name) >= 1 for name in free if hints.get(name) != 0]
     plural = [symbol(name) >= 2 for name in free if name not in hints and style != "smallest"]
-    for preferences in ([*positive, *_ties(needs, hints), *plural], positive, []):
+    tied = [substitute(eq(symbol(name), dim), fixed) for name, dim in (ties or {}).items()]
+    tied = [tie for tie in tied if symbols_of(tie) <= set(free)]
+    hints = {name: size for name, size in hints.items() if name not in (ties or {})}
+    for preferences in ([*positive, *tied, *_ties(needs, hints), *plural], positive, []):
         solver, wanted = _with_preferences(needs, preferences)
         if solver.contradicted:
             return None

@@ -99,6 +99,8 @@ def is_zero(dim: Dim) -> Cond:
     if expr.constant in (0, -1) and (split := _split_size_factor(expr)):
         size, rest = split
         return all_of(eq(size, 1), eq(rest, 1)) if expr.constant else any_of(is_zero(size), is_zero(rest))
+    if isinstance(expr.atom, Quotient) and isinstance(expr.atom.bottom, int) and span(expr)[0] == 0:
+        return nonnegative(-expr)  # `n // 4 == 0` is `n <= 3`
     if remainder := as_remainder(expr):
         sign, top, modulus, shift = remainder
         if offset := constant_of(top):

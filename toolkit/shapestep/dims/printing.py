@@ -10,6 +10,7 @@ from shapestep.dims.intervals import round_to_float32
 from shapestep.dims.nodes import (
     Application,
     Atom,
+    Cond,
     Converted,
     Dim,
     Expr,
@@ -30,6 +31,7 @@ from shapestep.dims.polynomial import (
     content,
     exact_quotient,
     from_atom,
+    split_affine,
     terms_of,
 )
 
@@ -78,12 +80,13 @@ def _factors(expr: Expr) -> tuple[Dim, Dim] | None:
     return None
 
 
-def _between(first: Expr, second: Expr) -> str | None:
-    """Print `n - 1 >= 0 and 4 - n >= 0` as `1 <= n <= 4`, given the two left sides."""
-    for low, high in ((first, second), (second, first)):
-        size = low - low.constant
-        if isinstance(size, Expr) and size.name and high + size == high.constant:
-            return f"{-low.constant} <= {size.name} <= {high.constant}"
+def between(first: Cond, second: Cond) -> tuple[int, Expr, int] | None:
+    """`(1, n, 4)` if these two conditions are `n >= 1` and `n <= 4`, in either order."""
+    if isinstance(first, Relation) and isinstance(second, Relation) and first.op == second.op == ">=":
+        for low, high in ((first.expr, second.expr), (second.expr, first.expr)):
+            scale, core, shift = split_affine(low)
+            if scale == 1 and high + core == high.constant:
+                return -shift, core, high.constant
     return None
 
 
@@ -108,7 +111,7 @@ def _sum(pieces: list[Piece], constant: int) -> Text:
     return text, SUM
 
 
-def _remainders(expr: Expr) -> Iterator[tuple[Dim, Dim, Dim, Dim]]:
+def remainders(expr: Expr) -> Iterator[tuple[Dim, Dim, Dim, Dim]]:
     """The ways to write `expr` as `scale * (top % bottom) + rest` with fewer terms."""
     for atom in reversed(dict.fromkeys(expr.children)):
         if not isinstance(atom, Quotient):
@@ -158,10 +161,9 @@ class Printer:
                 return self._infix(node.right, node.op.replace("<", ">"), node.left, COMPARISON)
             case RealComparison():
                 return self._infix(node.left, node.op, node.right, COMPARISON)
-            case Junction(op="and", parts=(Relation(op=">=") as one, Relation(op=">=") as other)) if (
-                between := _between(one.expr, other.expr)
-            ):
-                return between, COMPARISON
+            case Junction(op="and", parts=(one, other)) if limits := between(one, other):
+                low, core, high = limits
+                return f"{low} <= {_within(self.text(core), SUM)} <= {high}", COMPARISON
             case Junction():
                 parts = (_within(self.text(part), COMPARISON) for part in node.parts)
                 return f" {node.op} ".join(parts), AND if node.op == "and" else OR
@@ -171,6 +173,8 @@ class Printer:
                 return "-" + _within(self.text(node.operands[0]), ATOM), NEGATIVE
             case RealOperation(op="sqrt"):
                 return _within(self.text(node.operands[0]), ATOM) + " ** 0.5", NEGATIVE
+            case RealOperation(op="/", operands=(left, float(right))) if right.is_integer():
+                return self._infix(left, "/", int(right), PRODUCT)
             case RealOperation(op="+" | "-" | "*" | "/", operands=(left, right)):
                 return self._infix(left, node.op, right, SUM if node.op in "+-" else PRODUCT)
         assert isinstance(node, RealOperation)
@@ -180,7 +184,7 @@ class Printer:
         """The terms to print, and the constant that is left."""
         if not isinstance(dim, Expr):
             return [], dim
-        for scale, top, bottom, rest in _remainders(dim):
+        for scale, top, bottom, rest in remainders(dim):
             ((monomial, factor),) = terms_of(scale)
             piece = Piece(factor, (*map(self.text, monomial), self._infix(top, "%", bottom, PRODUCT)))
             others, constant = self.pieces(rest)

@@ -26,6 +26,14 @@ from shapestep.dims.rewriting import Replacer, call, complexity, symbols_of, wal
 MAX_CASES = 48
 _MAX_COMPLEXITY = 2_000
 _MAX_VARIABLES = 60
+_MAX_BROADCAST = 5
+
+
+@memoized
+def has_too_many_cases(cond: Condition) -> bool:
+    """Whether it has a broadcast of so many dims that a case split would run out of budget."""
+    broadcasts = (node for node in walk(cond) if isinstance(node, Application) and node.op == "broadcast")
+    return any(len(node.operands) > _MAX_BROADCAST for node in broadcasts)
 
 
 def known_ranges(conds: Iterable[Condition]) -> dict[Expr, Interval]:

@@ -18,6 +18,7 @@ from shapestep.dims.nodes import (
     ExprNode,
     Junction,
     Quotient,
+    Relation,
     Select,
     order,
 )
@@ -28,6 +29,7 @@ from shapestep.dims.polynomial import (
     exact_quotient,
     from_atom,
     linear_atoms,
+    product,
     terms_of,
     without,
 )
@@ -131,7 +133,23 @@ class Simplifier(Rewriter):
         result = super().rebuild_condition(cond)
         if isinstance(result, Junction) and len(result.parts) <= _MAX_OPERANDS and not result.partial:
             return self._irredundant(result)
-        return result
+        return self._as_divisibility(result) if isinstance(result, Relation) and result.op == "==" else result
+
+    def _as_divisibility(self, equality: Relation) -> Cond:
+        """For positive sizes, `H * W == 16 * (H // 4) * (W // 4)` means that both divisions are exact.
+
+        Each `4 * (H // 4)` is at most `H`, so the products are equal only if every factor is.
+        """
+        for monomial, factor in equality.expr.terms:
+            quotients = [atom for atom in monomial if isinstance(atom, Quotient)]
+            if not quotients or len(monomial) < 2 or not all(isinstance(q.bottom, int) for q in quotients):
+                continue
+            factors = [atom.top if isinstance(atom, Quotient) else from_atom(atom) for atom in monomial]
+            rest = equality.expr - factor * product(map(from_atom, monomial))
+            cancels = rest * product(q.bottom for q in quotients) + factor * product(factors) == 0
+            if cancels and all(self.facts.proves(each >= 1) for each in factors):
+                return all_of(*(eq(q.top % q.bottom, 0) for q in quotients))
+        return equality
 
     def _irredundant(self, junction: Junction) -> Cond:
         parts = list(junction.parts)

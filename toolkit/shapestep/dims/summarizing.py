@@ -101,7 +101,7 @@ def _pruned(kept: Blamed, known: list[Condition]) -> Blamed:
     for cond in sorted(kept, key=lambda cond: (cond.size, kept[cond]), reverse=True):
         index.remove(cond)
         plain = Simplifier(index.near(cond.symbols)).cond(cond)
-        if complexity(plain) > cond.size:
+        if isinstance(plain, Condition) and max(part.size for part in parts_of("and", plain)) > cond.size:
             plain = cond
         for part in _split([(plain, kept[cond])]):
             if not part.partial:

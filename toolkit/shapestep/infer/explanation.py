@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 from shapestep.dims import Abbreviations, Scalar, substitute
@@ -40,6 +40,8 @@ class Explanation:
     links: Sequence[Link]
     sizes: Mapping[str, int]
     names: Abbreviations
+    simplified: Callable[[Scalar], Scalar]
+    """How a formula is shortened for the screen."""
 
     def rows(self) -> list[tuple[str, str]]:
         """The place and the formula for each link that matters, then what the names in those stand for."""
@@ -67,7 +69,8 @@ class Explanation:
             value = substitute(formula, self.sizes)
         except ZeroDivisionError:
             value = formula
-        return self.names.show(formula) + ("" if value == formula else f" = {self.names.show(value)}")
+        texts = (self.names.show(self.simplified(each)) for each in (formula, value))
+        return " = ".join(dict.fromkeys(texts))
 
     def __repr__(self) -> str:
         rows = self.rows()

@@ -1,11 +1,17 @@
 """The words for a node that fails: the place, the numbers, the cause and a way out."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
-from shapestep.dims import Cond, Dim, Scalar, Solver, format_shape, sizes_where, substitute, symbols_of
+from shapestep.dims import Cond, Dim, Expr, Scalar, Solver, format_shape, substitute, symbol, symbols_of
+from shapestep.infer.inputs import Inputs
+from shapestep.infer.naming import invented_names, renamed
+from shapestep.infer.offers import Offer, OfferSearch, offers_text
+from shapestep.infer.plain import PlainView, labelled
 from shapestep.infer.provenance import Link, Slot, chain, slots_of
+from shapestep.infer.shorthand import PlainPrinter
 from shapestep.infer.trace import Diagnostic, Inferred, Requirement, Trace
 from shapestep.ir import Module, Node
 from shapestep.ops import Fact, Precondition
@@ -15,11 +21,25 @@ from shapestep.ops import Fact, Precondition
 class SymbolicView:
     """The symbolic inference beside the sizes that the user set, to explain a failure in formulas."""
 
-    module: Module
-    trace: Trace
+    inputs: Inputs
+    """With the user's sizes."""
+    free: PlainView
+    """Of the inference without them."""
     requirements: Sequence[Requirement]
-    assumptions: Sequence[Cond]
-    sizes: Mapping[str, int]
+    ties: Callable[[], Mapping[str, Dim]]
+    is_valid_at: Callable[[Offer], bool]
+
+    @property
+    def module(self) -> Module:
+        return self.inputs.module
+
+    @property
+    def trace(self) -> Trace:
+        return self.free.trace
+
+    @cached_property
+    def sizes(self) -> Mapping[str, int]:
+        return self.inputs.sizes
 
     def at_sizes(self, formula: Scalar) -> Scalar | None:
         try:
@@ -28,22 +48,103 @@ class SymbolicView:
             return None
 
     def is_broken(self, condition: Cond) -> bool:
-        return self.at_sizes(condition) is False
+        """Whether it is false at these sizes, or true only if the model's result is empty."""
+        return self._not_empty.decide(substitute(condition, self.sizes)) is False
+
+    @cached_property
+    def plain(self) -> PlainView:
+        """Takes a size as 1 or more only if the user made it so, or if the result would be empty without."""
+        nonzero = [name for name, size in self.sizes.items() if size and name in self.free.nonzero]
+        nonzero += [
+            name for name in essential_symbols(self.trace, self.free.nonzero) if name not in self.sizes
+        ]
+        return replace(self.free, nonzero=nonzero)
+
+    @cached_property
+    def broken(self) -> list[tuple[str, Requirement]]:
+        """The plain requirements that these sizes break. Those of a branch count if no branch can run."""
+        cases = [case for case in self.plain.cases if not self.is_broken(case.condition)]
+        found = [(label, need) for label, need in self.plain.requirements if self.is_broken(need.condition)]
+        labels = {case.label for case in cases}
+        labels = labels if labels <= {label for label, _ in found} else set()
+        return [(label, need) for label, need in found if not label or label in labels]
 
     @cached_property
     def solver(self) -> Solver:
         """Assumes only the requirements that these sizes meet: a broken one would simplify the fault away."""
-        conditions = [*(requirement.condition for requirement in self.requirements), *self.assumptions]
-        if not any(map(self.is_broken, conditions)):
-            return self.trace.solver
-        solver = Solver()
-        for condition in conditions:
-            if not self.is_broken(condition):
-                solver.assume(condition)
-        return solver
+        conditions = [*(requirement.condition for requirement in self.requirements), *self.free.assumptions]
+        return self._assuming(conditions) if any(map(self.is_broken, conditions)) else self.trace.solver
+
+    @cached_property
+    def printer(self) -> PlainPrinter:
+        return PlainPrinter(self.plain)
+
+    def simplified(self, formula: Scalar) -> Scalar:
+        """The plainest form that is still right at these sizes."""
+        return self._plain_solver.simplify(self.solver.simplify(formula))
 
     def chain(self, slot: Slot) -> list[Link]:
         return chain(self.module, self.trace, slot, self.solver)
+
+    @cached_property
+    def _plain_solver(self) -> Solver:
+        needs = (need.condition for label, need in self.plain.requirements if not label)
+        return self._assuming([*self.plain.premises, *needs])
+
+    def _assuming(self, conditions: Iterable[Cond]) -> Solver:
+        return _solver_of(condition for condition in conditions if not self.is_broken(condition))
+
+    @cached_property
+    def _not_empty(self) -> Solver:
+        return _solver_of(symbol(name) >= 1 for name in self.plain.nonzero if name not in self.sizes)
+
+
+class Failure(NamedTuple):
+    """A step that cannot run, in the main graph or inside another node."""
+
+    trace: Trace
+    step: Inferred
+    why: str
+    within: str = ""
+
+
+def _solver_of(conditions: Iterable[Cond]) -> Solver:
+    solver = Solver()
+    for condition in conditions:
+        solver.assume(condition)
+    return solver
+
+
+def essential_symbols(trace: Trace, names: Iterable[str]) -> list[str]:
+    """The sizes at whose 0 the first output is empty. A batch is one; the length of a cache is not."""
+    dims = [dim for value in trace.graph.outputs[:1] for dim in trace.fact(value).shape or ()]
+    return [name for name in names if any(dim != 0 and substitute(dim, {name: 0}) == 0 for dim in dims)]
+
+
+def failures_in(trace: Trace, nonzero: Iterable[str]) -> Iterator[Failure]:
+    """The nodes that fail, or the first that runs only if one of the `nonzero` sizes is 0."""
+    solver = _solver_of(symbol(name) >= 1 for name in nonzero)
+    has_failed = False
+    for step in trace.steps:
+        if step.failure and not step.crash:
+            has_failed = True
+            yield _innermost(Failure(trace, step, step.failure))
+        for need in () if has_failed else step.needs:
+            if need.is_new and solver.decide(need.condition) is False:
+                yield _innermost(Failure(trace, step, need.why))
+                return  # The rest was inferred for empty tensors, so its failures are only side effects.
+
+
+def _innermost(failure: Failure) -> Failure:
+    """The node inside a branch or a loop's body that makes the node around it fail."""
+    outer = failure.step
+    inside = [(trace, step) for trace in outer.inner for step in trace.steps if step.failure]
+    all_fail = len({trace for trace, _ in inside}) == len(outer.inner)
+    for trace, step in inside:
+        if step.failure and (all_fail or step.failure in failure.why):
+            within = f" in {trace.label} of {outer.node.label}"
+            return _innermost(Failure(trace, step, step.failure, within))
+    return failure
 
 
 def listing(items: Iterable[object]) -> str:
@@ -56,39 +157,51 @@ def sizes_text(sizes: Mapping[str, int]) -> str:
     return ", ".join(f"{name}={size}" for name, size in sizes.items())
 
 
-def failure_headline(trace: Trace, step: Inferred, sizes: Mapping[str, int]) -> str:
-    operands = [_operand_text(trace.fact(value)) for value in step.node.inputs if value is not None]
+def spelt_out(inputs: Inputs, text: str) -> str:
+    """A text about sizes, without the names that were made up for static dims."""
+    return renamed(text, invented_names(inputs.module, inputs.patterns))
+
+
+def failure_headline(failure: Failure, inputs: Inputs) -> str:
+    node = failure.step.node
+    operands = [_operand_text(failure.trace.fact(value)) for value in node.inputs if value is not None]
     shown = operands if len(operands) <= 6 else [*operands[:5], f"{len(operands) - 5} more"]
-    where = f" at {sizes_text(sizes)}" if sizes else ""
-    return f"{step.node.label} cannot take {listing(shown) or 'its attributes'}{where}: {step.failure}."
+    where = f" at {spelt_out(inputs, sizes_text(inputs.sizes))}" if inputs.sizes else ""
+    taken = listing(shown) or "its attributes"
+    return f"{node.label}{failure.within} cannot take {taken}{where}: {failure.why}."
 
 
-def explained_failure(trace: Trace, step: Inferred, view: SymbolicView) -> Diagnostic:
-    lines = [failure_headline(trace, step, view.sizes)]
-    needs = view.trace.step_of[step.node].needs
-    if need := next((need for need in needs if view.is_broken(need.condition)), None):
-        lines.append(_cause(view, step.node, need))
-    advice, nearest = way_out(view)
-    return Diagnostic("error", step.node, "\n".join(filter(None, [*lines, advice])), nearest)
+def explained_failure(failure: Failure, view: SymbolicView) -> Diagnostic:
+    node = failure.step.node
+    advice, offers = way_out(view)
+    needs = (need for _, step in view.trace.all_steps() if step.node is node for need in step.needs)
+    need = next((need for need in needs if view.is_broken(need.condition)), None)
+    cause, links = _cause(view, node, need) if need and node in view.trace.step_of else ("", [])
+    lines = [failure_headline(failure, view.inputs), spelt_out(view.inputs, cause), advice]
+    return Diagnostic("error", node, "\n".join(filter(None, lines)), offers, [k.slot.value for k in links])
 
 
-def way_out(view: SymbolicView) -> tuple[str, dict[str, list[int]]]:
+def way_out(view: SymbolicView) -> tuple[str, list[Offer]]:
     """The requirements that these sizes break, and the closest sizes that meet them all."""
-    broken = [r.condition for r in view.requirements if view.is_broken(r.condition)]
+    broken = [(label, need.condition) for label, need in view.broken if need.condition is not False]
     if not broken:
-        return "", {}
-    conditions = [*(r.condition for r in view.requirements), *view.assumptions]
-    nearest: dict[str, list[int]] = {}
-    for name, size in view.sizes.items():
-        if any(name in symbols_of(condition) for condition in broken):
-            own = [condition for condition in conditions if name in symbols_of(condition)]
-            others = {other: value for other, value in view.sizes.items() if other != name}
-            found = sizes_where(own, name, others).nearest(size)
-            if usable := [value for value in found if value > 0] or found:
-                nearest[name] = usable
-    advice = f"The model needs {listing(f'({c})' if ' or ' in str(c) and broken[1:] else c for c in broken)}."
-    options = [f"{name} = {' or '.join(map(str, values))}" for name, values in nearest.items()]
-    return advice + (f" Nearest sizes that work: {'; '.join(options)}." if options else ""), nearest
+        return "", []
+    plain = [need.condition for _, need in view.plain.requirements]
+    search = OfferSearch(
+        [*view.plain.premises, *(requirement.condition for requirement in view.plain.exact)],
+        {name: size for name, size in view.sizes.items() if name not in view.free.flags},
+        [name for name in (*view.free.nonzero, *view.free.flags) if name not in view.sizes],
+        [name for name, dim in view.ties().items() if isinstance(dim, Expr) and not dim.name],
+        view.is_valid_at,
+    )
+    first_case = next((label for label, _ in broken if label), "")
+    offers = search.offers([condition for label, condition in broken if label in ("", first_case)])
+    texts = [labelled(label, view.printer.show(condition)) for label, condition in broken]
+    enclosed = (f"({text})" if texts[1:] and (" or " in text or ":" in text) else text for text in texts)
+    advice = f"The model needs {listing(enclosed)}."
+    if offers:
+        advice += f" Nearest sizes that work: {offers_text(offers, [*plain, *view.free.assumptions])}."
+    return spelt_out(view.inputs, advice), offers
 
 
 def _operand_text(fact: Fact) -> str:
@@ -98,23 +211,23 @@ def _operand_text(fact: Fact) -> str:
     return format_shape(fact.shape) if fact.shape is not None else str(fact)
 
 
-def _cause(view: SymbolicView, node: Node, need: Precondition) -> str:
-    """Which formulas disagree, and the earlier node that made them so."""
+def _cause(view: SymbolicView, node: Node, need: Precondition) -> tuple[str, list[Link]]:
+    """Which formulas disagree and the earlier node that made them so, with the links that lead there."""
     slots = [slot for value in node.reads for slot in slots_of(value, view.trace.fact(value))]
     formulas = {slot: slot.within(view.trace.fact(slot.value)) for slot in slots}
     if need.sides is None:
-        names = symbols_of(need.condition)
+        names = symbols_of(view.simplified(need.condition)) & {
+            name for _, broken in view.broken for name in symbols_of(broken.condition)
+        }
         involved = [slot for slot, f in formulas.items() if f is not None and symbols_of(f) & names]
         links = [link for slot in involved[:1] for link in view.chain(slot)]
         culprit = next((link for link in reversed(links) if link.changes and link.node), None)
-        blame = _blame(view, culprit or next(iter(links), None))
-        is_said_next = any(requirement.condition == need.condition for requirement in view.requirements)
-        return blame if is_said_next else f"It needs {need.condition}. {blame}".strip()
+        return _blame(view, culprit or next(iter(links), None)), links
     sides = [_slot_holding(side, formulas) for side in need.sides]
     chains = [[] if slot is None else view.chain(slot) for slot in sides]
     first, second = (_with_value(view, side) for side in need.sides)
     blame = _blame(view, _first_divergence(*chains))
-    return f"It is {first} on one side and {second} on the other. {blame}".strip()
+    return f"It is {first} on one side and {second} on the other. {blame}".strip(), [*chains[0], *chains[1]]
 
 
 def _slot_holding(dim: Dim, formulas: Mapping[Slot, Scalar | None]) -> Slot | None:
@@ -141,5 +254,5 @@ def _blame(view: SymbolicView, link: Link | None) -> str:
 
 
 def _with_value(view: SymbolicView, formula: Scalar) -> str:
-    formula, value = view.solver.simplify(formula), view.at_sizes(formula)
-    return f"{formula} = {value}" if value is not None and value != formula else str(formula)
+    text, value = view.printer.show(view.simplified(formula)), view.at_sizes(formula)
+    return text if value is None or str(value) == text or symbols_of(value) else f"{text} = {value}"

@@ -1,8 +1,9 @@
 """Readable symbols for the dynamic dims of a model's inputs."""
 
 import re
+from collections.abc import Mapping
 
-from shapestep.dims import Dim, Shape, identifier, symbol
+from shapestep.dims import Dim, Expr, Shape, identifier, symbol
 from shapestep.formats import format_of
 from shapestep.formats.axes import axis_name
 from shapestep.ir import DeclaredDim, Module, Value
@@ -37,6 +38,21 @@ def declared_shapes(module: Module) -> dict[str, Shape | None]:
         else tuple(dim_of(value, axis, dim) for axis, dim in enumerate(value.declared.shape))
         for value in inputs
     }
+
+
+def invented_names(module: Module, patterns: Mapping[str, Shape | None]) -> dict[str, str]:
+    """Symbols such as `x_dim2`, made up when a static dim was given another size, as `x.shape[2]`."""
+    names = {}
+    for value in module.graph.inputs:
+        for axis, (declared, dim) in enumerate(zip(value.declared.shape or (), patterns[value.name] or ())):
+            name = dim.name if isinstance(dim, Expr) and isinstance(declared, int) and declared else None
+            if name and re.search(rf"_dim{axis}(_\d+)?$", name):
+                names[name] = f"{module.alias_of(value)}.shape[{axis}]"
+    return names
+
+
+def renamed(text: str, names: Mapping[str, str]) -> str:
+    return re.sub(r"\w+", lambda word: names.get(word[0], word[0]), text) if names else text
 
 
 def _is_nameless(dim: DeclaredDim, module: Module) -> bool:

@@ -4,8 +4,6 @@ from collections.abc import Iterator, Sequence
 
 from shapestep.dims import (
     Cond,
-    Dim,
-    Expr,
     SizeSet,
     parse_condition,
     sizes_where,
@@ -69,27 +67,3 @@ def _pinned_range(sizes: SizeSet) -> list[int]:
     """The first few sizes of a narrow set, whose largest is under twice its smallest. `n <= 512` is wide."""
     first = [size for size in sizes.first(3) if size > 0]
     return first if first and next(sizes.ascending(2 * first[0]), None) is None else []
-
-
-def likely_ties(trace: Trace, inputs: Inputs) -> dict[str, Dim]:
-    """Input dims that meet in a broadcast. They are probably equal, but either could be 1."""
-    free, ties = inputs.free_symbols, dict[str, Dim]()
-    meetings = (need.sides for step in trace.steps for need in step.needs if need.sides)
-    for sides in dict.fromkeys(meetings):
-        first, second = (_as_tied(side, ties) for side in sides)
-        if trace.solver.equal(first, second) or not symbols_of(first) | symbols_of(second) <= {*free}:
-            continue
-        options = [
-            (free.index(one.name), one.name, other)
-            for one, other in ((first, second), (second, first))
-            if isinstance(one, Expr) and one.name and isinstance(other, Expr)
-            if one.name not in symbols_of(other) and "broadcast" not in str(other)
-        ]
-        if options:
-            _, name, formula = max(options, key=lambda option: option[0])
-            ties = {tied: substitute(dim, {name: formula}) for tied, dim in ties.items()} | {name: formula}
-    return ties
-
-
-def _as_tied(dim: Dim, ties: dict[str, Dim]) -> Dim:
-    return substitute(dim, ties) if ties else dim

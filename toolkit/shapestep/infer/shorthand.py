@@ -3,6 +3,10 @@
 from collections.abc import Collection
 
 from shapestep.dims import Abbreviations, Dim, Expr, abbreviate, identifier
+from shapestep.dims.nodes import ExprNode, Rounded
+from shapestep.dims.printing import Text
+from shapestep.dims.rounding import unrounded
+from shapestep.infer.plain import PlainView
 from shapestep.infer.trace import Trace
 
 _WORD_FOR_OP = {
@@ -17,11 +21,27 @@ _WORD_FOR_OP = {
 }
 
 
-def shorthand(trace: Trace, symbols: Collection[str]) -> Abbreviations:
+class PlainPrinter(Abbreviations):
+    """Prints for the screen: dims as they are at sizes of 1 or more, and no float32 rounding."""
+
+    def __init__(self, view: PlainView) -> None:
+        super().__init__()
+        self._view = view
+
+    def show_dim(self, dim: Dim) -> str:
+        return self.show(self._view.dim(dim))
+
+    def compose(self, node: ExprNode) -> Text:
+        return super().compose(unrounded(node) if isinstance(node, Rounded) else node)
+
+
+def shorthand(trace: Trace, symbols: Collection[str], view: PlainView | None = None) -> Abbreviations:
+    """Without a `view`, the formulas are printed exactly."""
     dims: list[Dim] = []
     first_op: dict[Dim, str] = {}
     for value, node in trace.graph.producers.items():
-        for dim in trace.settled(value).shape or ():
+        for exact in trace.settled(value).shape or ():
+            dim = view.dim(exact) if view else exact
             if isinstance(dim, Expr) and dim.name is None:
                 dims.append(dim)
                 first_op.setdefault(dim, node.op.lower())
@@ -30,4 +50,4 @@ def shorthand(trace: Trace, symbols: Collection[str]) -> Abbreviations:
         op = first_op.get(formula, "")
         return identifier(next((word for part, word in _WORD_FOR_OP.items() if part in op), "n"), symbols)
 
-    return abbreviate(dims, name_for=name_for)
+    return abbreviate(dims, name_for=name_for, into=PlainPrinter(view) if view else None)

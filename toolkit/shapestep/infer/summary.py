@@ -2,19 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from typing import Any
 
-from shapestep.dims import Abbreviations, Dim, Shape, Solver, symbols_of
-from shapestep.dims.abbreviating import mentioned
+from shapestep.dims import Abbreviations, Dim, Shape, Solver
 from shapestep.infer.analysis import ShapeAnalysis
-from shapestep.ir import Value
 from shapestep.ops import Basis, Fact
-
-Row = tuple[str, str]
-Section = tuple[str, list[Row]]
-
-_MOST_LISTED = 4
 
 
 def as_dict(inference: ShapeAnalysis) -> dict[str, Any]:
@@ -82,83 +74,4 @@ def fact_text(fact: Fact, names: Abbreviations) -> str:
     mark = "" if fact.basis is Basis.PROVED else f" ({fact.basis.name.lower()})"
     if fact.shape is None:
         return f"{fact}{mark}"
-    return f"{fact.dtype_name or '?'}[{', '.join(map(names.show, fact.shape))}]{mark}"
-
-
-def sections(inference: ShapeAnalysis, full: bool = False) -> Iterator[Section]:
-    """The overview of a model: titled lists of terms and what they are. Empty ones are left out.
-
-    Unless it is `full`, what concerns only the inside of the model is cut short.
-    """
-    module, names = inference.module, inference.abbreviations
-    graph = module.graph
-    never = {
-        value
-        for step in inference.trace.steps
-        if step.failure or step.blocked_by
-        for value in step.node.results
-    }
-
-    def input_row(value: Value) -> tuple[str, str]:
-        return module.alias_of(value), fact_text(inference.fact(value), names)
-
-    def output_text(value: Value) -> str:
-        return "never computed" if value in never else fact_text(inference.fact(value), names)
-
-    made = inference.data_symbols
-    of_sizes: list[Row] = []
-    of_data: list[Row] = []
-    for needed in inference.requirements:
-        group = of_sizes if made.keys().isdisjoint(symbols_of(needed.condition)) else of_data
-        group.append((names.show(needed.condition), needed.source))
-    outputs = [(module.alias_of(v), output_text(v)) for v in graph.outputs]
-    where = [(name, f"= {formula}") for name, formula in names.definitions]
-    decided = [(name, symbol.description) for name, symbol in made.items()]
-    if not full:
-        if len(of_data) > _MOST_LISTED:
-            of_data = [
-                (f"{len(of_data)} conditions", "on sizes that data decides, checked as the model runs")
-            ]
-        shown = [*(text for _, text in outputs), *(term for term, _ in (*of_sizes, *of_data))]
-        where = mentioned(where, shown)
-        decided = mentioned(decided, [*shown, *(text for _, text in where)])
-        decided += _other_data_sizes(inference, {name for name, _ in decided})
-    signatures = [
-        (key, "shown here" if key == module.signature else "choose it with signature= or --signature")
-        for key in module.signatures
-    ]
-    rows: dict[str, list[Row]] = {
-        "Signatures": signatures if len(signatures) > 1 else [],
-        "Inputs": [input_row(v) for v in graph.inputs if not v.initialize],
-        "Parameters": [input_row(v) for v in graph.inputs if v.initialize],
-        "Outputs": outputs,
-        "Where": where,
-        "Decided by data": decided,
-        "Requires": of_sizes,
-        "Requires of the data": of_data,
-        "Probably equal": [(name, f"= {dim}") for name, dim in inference.ties.items()],
-        "Problems": [(d.severity, d.message) for d in inference.diagnostics],
-    }
-    return ((title, items) for title, items in rows.items() if items)
-
-
-def _other_data_sizes(inference: ShapeAnalysis, listed: set[str]) -> list[Row]:
-    """One row for the data-dependent sizes of the main graph's tensors that are not listed."""
-    made = inference.data_symbols
-    if not made.keys() - listed:
-        return []
-    dims = {dim for fact in inference.trace.facts.values() for dim in fact.shape or ()}
-    others = {name for dim in dims for name in symbols_of(dim) if name in made} - listed
-    if len(others) <= _MOST_LISTED:
-        return [(name, made[name].description) for name in made if name in others]
-    ops = ", ".join(sorted({made[name].node.op for name in others}))
-    return [(f"{len(others)} inner sizes", f"made by {ops}; no output's shape depends on them")]
-
-
-def as_text(inference: ShapeAnalysis, full: bool = False) -> str:
-    lines = []
-    for title, items in sections(inference, full):
-        width = min(max(len(term) for term, _ in items), 40)
-        indent = "\n" + " " * (width + 4)
-        lines += [title, *(f"  {term:{width}}  {indent.join(text.splitlines())}" for term, text in items)]
-    return "\n".join(lines)
+    return f"{fact.dtype_name or '?'}[{', '.join(map(names.show_dim, fact.shape))}]{mark}"

@@ -1,0 +1,217 @@
+"""The overview of a model: its inputs, outputs and requirements, as text and as HTML."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from markupsafe import Markup
+
+from shapestep.dims import Abbreviations, Dim, symbols_of
+from shapestep.dims.abbreviating import mentioned
+from shapestep.dims.rounding import first_difference, rounded_parts
+from shapestep.infer.analysis import ShapeAnalysis
+from shapestep.infer.plain import FlagCase, brief, labelled
+from shapestep.infer.shorthand import shorthand
+from shapestep.infer.summary import fact_text
+from shapestep.ir import Value
+from shapestep.ir.name_patterns import folded
+from shapestep.markup import details, sectioned_table
+from shapestep.text import counted
+
+Row = tuple[str, str]
+Section = tuple[str, list[Row]]
+
+_MOST_DATA_SIZES = 4
+_MOST_REQUIREMENTS = 12
+_WIDEST_TERM = 48
+_PREMISE = "Sizes are taken as 1 or more. For the exact form, use to_text(full=True) or --exact."
+
+
+def as_text(inference: ShapeAnalysis, full: bool = False) -> str:
+    overview = ExactOverview(inference) if full else PlainOverview(inference)
+    lines = []
+    for title, items in overview.sections():
+        width = max((len(term) for term, _ in items if len(term) <= _WIDEST_TERM), default=0)
+        indent = "\n" + " " * (width + 4)
+        lines += [title, *(f"  {term:{width}}  {indent.join(text.splitlines())}" for term, text in items)]
+    return "\n".join([*lines, _PREMISE] if overview.is_simplified else lines)
+
+
+def as_html(inference: ShapeAnalysis) -> Markup:
+    overview = PlainOverview(inference)
+    table = sectioned_table(overview.sections())
+    if not overview.is_simplified:
+        return table
+    exact = [section for section in ExactOverview(inference).sections() if section[0] != "Problems"]
+    return table + details("Sizes are taken as 1 or more. Show the exact form.", sectioned_table(exact))
+
+
+@dataclass
+class ExactOverview:
+    """Lists every tensor, symbol and requirement, each exactly."""
+
+    inference: ShapeAnalysis
+
+    @property
+    def is_simplified(self) -> bool:
+        return False
+
+    def sections(self) -> list[Section]:
+        """Titled lists of terms and what they are. Empty ones are left out."""
+        inference, module = self.inference, self.inference.module
+        signatures = [
+            (key, "shown here" if key == module.signature else "choose it with signature= or --signature")
+            for key in module.signatures
+        ]
+        rows: dict[str, list[Row]] = {
+            "Signatures": signatures if len(signatures) > 1 else [],
+            "Inputs": self.tensors(value for value in module.graph.inputs if not value.initialize),
+            "Parameters": self.tensors(value for value in module.graph.inputs if value.initialize),
+            "Outputs": self.outputs,
+            "Where": self.definitions,
+            "Decided by data": self.data_sizes,
+            "Requires": self.requirements,
+            "Requires of the data": self.data_requirements,
+            "Probably equal": self.listed((name, f"= {dim}") for name, dim in inference.ties.items()),
+            "Problems": [(d.severity, d.message) for d in inference.diagnostics],
+        }
+        return [(title, items) for title, items in rows.items() if items]
+
+    @cached_property
+    def names(self) -> Abbreviations:
+        inference = self.inference
+        return shorthand(inference.trace, [*inference.inputs.symbols, *inference.data_symbols])
+
+    def listed(self, rows: Iterable[Row]) -> list[Row]:
+        return list(rows)
+
+    def type_text(self, value: Value) -> str:
+        return fact_text(self.inference.fact(value), self.names)
+
+    def tensors(self, values: Iterable[Value]) -> list[Row]:
+        steps = (step for step in self.inference.trace.steps if step.failure or step.blocked_by)
+        never = {value for step in steps for value in step.node.results}
+        alias_of = self.inference.module.alias_of
+        return self.listed(
+            (alias_of(v), "never computed" if v in never else self.type_text(v)) for v in values
+        )
+
+    @cached_property
+    def outputs(self) -> list[Row]:
+        return self.tensors(self.inference.module.graph.outputs)
+
+    @cached_property
+    def definitions(self) -> list[Row]:
+        return [(name, f"= {formula}") for name, formula in self.names.definitions]
+
+    @cached_property
+    def data_sizes(self) -> list[Row]:
+        return [(name, symbol.description) for name, symbol in self.inference.data_symbols.items()]
+
+    @cached_property
+    def requirements(self) -> list[Row]:
+        return [(self.names.show(need.condition), need.source) for need in self.inference.plain.exact]
+
+    @cached_property
+    def data_requirements(self) -> list[Row]:
+        needs = (need for need in self.inference.requirements if need not in self.inference.plain.exact)
+        return [(self.names.show(need.condition), need.source) for need in needs]
+
+
+class PlainOverview(ExactOverview):
+    """Folds families of names, takes sizes as 1 or more, and leaves out what only the inside needs."""
+
+    @property
+    def is_simplified(self) -> bool:
+        plain = self.inference.plain
+        is_restated = [need.condition for _, need in plain.requirements] != [r.condition for r in plain.exact]
+        dims = [dim for v in self.inference.module.graph.outputs for dim in self.inference.shape(v) or ()]
+        return is_restated or any(self.names.show_dim(dim) != self.names.show(dim) for dim in dims)
+
+    @cached_property
+    def names(self) -> Abbreviations:
+        return self.inference.abbreviations
+
+    def listed(self, rows: Iterable[Row]) -> list[Row]:
+        texts = dict(rows)
+        alike: dict[str, list[str]] = {}
+        for term, text in texts.items():
+            alike.setdefault(text, []).append(term)
+        patterns = {
+            members[0]: pattern for terms in alike.values() for pattern, members in folded(terms).items()
+        }
+        return [(patterns[term], text) for term, text in texts.items() if term in patterns]
+
+    def type_text(self, value: Value) -> str:
+        """One line, or one for each setting of the flags if they matter."""
+        texts = {case.label: self._type_in(case, value) for case in self.inference.plain.cases}
+        if len({*texts.values()}) == 1:
+            return next(iter(texts.values()))
+        return "\n".join(labelled(*pair) for pair in texts.items())
+
+    def _type_in(self, case: FlagCase, value: Value) -> str:
+        plain, fact = self.inference.plain, self.inference.fact(value)
+        fact = fact.decided(plain.solver(case)) if fact.choice else fact
+        if fact.shape is not None:
+            fact = replace(fact, shape=tuple(plain.dim(dim, case) for dim in fact.shape))
+        return fact_text(fact, self.names)
+
+    @cached_property
+    def requirements(self) -> list[Row]:
+        rows = [
+            (labelled(label, self.names.show(need.condition)), replace(need, why=brief(need.why)).source)
+            for label, need in self.inference.plain.requirements
+        ]
+        if len(rows) <= _MOST_REQUIREMENTS:
+            return rows
+        shown = _MOST_REQUIREMENTS - 1
+        return [*rows[:shown], (f"{len(rows) - shown} more", "listed by to_text(full=True) and --exact")]
+
+    @cached_property
+    def data_requirements(self) -> list[Row]:
+        return []
+
+    @cached_property
+    def definitions(self) -> list[Row]:
+        rows = mentioned([(name, f"= {formula}") for name, formula in self.names.definitions], self._texts)
+        formulas = [self.names.formulas[name] for name, _ in rows]
+        outputs = self.inference.module.graph.outputs
+        formulas_shown = [*formulas, *(dim for value in outputs for dim in self.inference.shape(value) or ())]
+        return [*rows, *_rounding_note(formulas_shown)]
+
+    @cached_property
+    def data_sizes(self) -> list[Row]:
+        inference, made = self.inference, self.inference.data_symbols
+        shown = [*self._texts, *(text for _, text in self.definitions)]
+        rows = mentioned([(name, symbol.description) for name, symbol in made.items()], shown)
+        rows += self._inner_data_sizes({name for name, _ in rows})
+        if count := len(inference.requirements) - len(inference.plain.exact):
+            rows.append(
+                (counted(count, "condition"), "on sizes that data decides, checked as the model runs")
+            )
+        return rows
+
+    @property
+    def _texts(self) -> list[str]:
+        return [*(text for _, text in self.outputs), *(term for term, _ in self.requirements)]
+
+    def _inner_data_sizes(self, listed: set[str]) -> list[Row]:
+        """The data-dependent sizes of the main graph that no output has: in one row, if they are many."""
+        made = self.inference.data_symbols
+        if not made.keys() - listed:
+            return []
+        dims = {dim for fact in self.inference.trace.facts.values() for dim in fact.shape or ()}
+        others = {name for dim in dims for name in symbols_of(dim) if name in made} - listed
+        if len(others) <= _MOST_DATA_SIZES:
+            return [(name, made[name].description) for name in made if name in others]
+        ops = ", ".join(sorted({made[name].node.op for name in others}))
+        return [(f"{len(others)} inner sizes", f"made by {ops}; no output's shape depends on them")]
+
+
+def _rounding_note(formulas: list[Dim]) -> Iterator[Row]:
+    """Says that the float formulas above are shown without their rounding."""
+    if parts := rounded_parts(*formulas):
+        found = (f"{min(part.symbols)}={size:,}" for part in parts[:4] if (size := first_difference(part)))
+        example = next(found, None)
+        effect = f"makes this differ at sizes such as {example}" if example else "may make this differ by 1"
+        yield "note", f"The model computes in float32, which {effect}."
