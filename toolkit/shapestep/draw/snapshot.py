@@ -18,10 +18,10 @@ from shapestep.draw.svg import render
 from shapestep.draw.view import Describe, View
 from shapestep.errors import UsageError
 from shapestep.formats.atomic import atomic_write
-from shapestep.infer import Inference, summary
+from shapestep.infer import Inference, overview
 from shapestep.ir import Module
 from shapestep.ir.matching import match_graphs
-from shapestep.markup import details, element, notebook_html, sectioned_table, table
+from shapestep.markup import details, element, notebook_html, table
 from shapestep.rewriting import RewriteLog
 from shapestep.text import TOOLTIP, counted, shorten
 
@@ -89,7 +89,7 @@ def module_line(module: Module) -> str:
 
 
 def model_overview(inference: Inference) -> Markup:
-    return element("strong", module_line(inference.module)) + sectioned_table(summary.sections(inference))
+    return element("strong", module_line(inference.module)) + overview.as_html(inference)
 
 
 def optimization_html(log: RewriteLog) -> str:

@@ -196,7 +196,7 @@ class Runner:
     def _check(self, plan: Plan, setting: Setting, fallback: bool, memory_limit: int | None) -> Sequence[Op]:
         inference, is_whole = setting.inference, plan is self.plan
         for error in inference.errors:
-            if error.node is None or any(node.id == error.node.id for node in plan.graph.nodes):
+            if error.node is None or any(node.id == error.node.id for node in plan.graph.all_nodes()):
                 raise inference.exception_for(error)
         is_usual = is_whole and inference is self.inference
         memory = (

@@ -13,14 +13,27 @@ from shapestep.dims import (
     Dim,
     Shape,
     Solver,
+    symbols_of,
 )
 from shapestep.errors import ShapeError, unknown_name
 from shapestep.heap import collector_paused
 from shapestep.infer.claims import disputed_claims
-from shapestep.infer.failures import SymbolicView, explained_failure, failure_headline, sizes_text, way_out
+from shapestep.infer.failures import (
+    Failure,
+    SymbolicView,
+    essential_symbols,
+    explained_failure,
+    failure_headline,
+    failures_in,
+    sizes_text,
+    spelt_out,
+    way_out,
+)
 from shapestep.infer.inputs import Inputs
-from shapestep.infer.requirements import declared_requirements, freezing, likely_ties, plain_requirements
+from shapestep.infer.plain import PlainView
+from shapestep.infer.requirements import declared_requirements, freezing, plain_requirements
 from shapestep.infer.shorthand import shorthand
+from shapestep.infer.ties import likely_ties
 from shapestep.infer.trace import DataSymbol, Diagnostic, Requirement, Trace
 from shapestep.infer.walk import SymbolTable, Walk
 from shapestep.ir import Module, Value
@@ -124,32 +137,35 @@ class ShapeAnalysis:
     @cached_property
     def ties(self) -> dict[str, Dim]:
         """Input dims that are probably equal, ready for `override(dims=...)`. They are never assumed."""
-        return likely_ties(self.trace, self.inputs)
+        return likely_ties(self.trace, self.inputs, self.conditions)
+
+    @cached_property
+    def plain(self) -> PlainView:
+        """The requirements and dims as the screen shows them."""
+        exact = [r for r in self.requirements if self.data_symbols.keys().isdisjoint(symbols_of(r.condition))]
+        return PlainView(self.trace, exact, self.inputs.conditions, self.inputs.free_symbols, {})
 
     @cached_property
     def abbreviations(self) -> Abbreviations:
         """Short names for the long subformulas that many shapes share."""
-        return shorthand(self.trace, [*self.inputs.symbols, *self.data_symbols])
+        return shorthand(self.trace, [*self.inputs.symbols, *self.data_symbols], self.plain)
 
     @cached_property
     def errors(self) -> list[Diagnostic]:
-        failed = [step for step in self.trace.steps if step.failure and not step.crash]
+        failed = self._failures
         errors = [
             Diagnostic("error", step.node, step.crash.report) for step in self.trace.steps if step.crash
         ]
         errors.extend(self._broken_assumptions())
         if failed:
-            errors.append(explained_failure(self.trace, failed[0], self._view))
-            later = (
-                (step.node, failure_headline(self.trace, step, self.inputs.sizes)) for step in failed[1:]
-            )
-            errors.extend(Diagnostic("error", *pair) for pair in later)
+            errors.append(explained_failure(failed[0], self._view))
+            errors += [Diagnostic("error", f.step.node, failure_headline(f, self.inputs)) for f in failed[1:]]
         elif impossible := next((r for r in self.requirements if r.condition is False), None):
-            advice, nearest = way_out(self._view)
+            advice, offers = way_out(self._view)
             place = impossible.node.label if impossible.node else "The model"
-            where = f"at {sizes_text(self.inputs.sizes)}" if self.inputs.sizes else "at any size"
-            message = f"{place} cannot run {where}: {impossible.why}.\n{advice}".strip()
-            errors.append(Diagnostic("error", impossible.node, message, nearest))
+            sizes = spelt_out(self.inputs, sizes_text(self.inputs.sizes)) or "any size"
+            message = f"{place} cannot run at {sizes}: {impossible.why}.\n{advice}".strip()
+            errors.append(Diagnostic("error", impossible.node, message, offers))
         return errors
 
     @cached_property
@@ -185,9 +201,21 @@ class ShapeAnalysis:
     @cached_property
     def _view(self) -> SymbolicView:
         free = self.symbolic
-        return SymbolicView(
-            self.module, free.trace, free.requirements, free.inputs.conditions, self.inputs.sizes
-        )
+        return SymbolicView(self.inputs, free.plain, free.requirements, lambda: free.ties, self._is_valid_at)
+
+    @cached_property
+    def _failures(self) -> list[Failure]:
+        """Sizes that work only if the result is empty are a failure too, if the user chose any."""
+        has_failed = any(step.failure for step in self.trace.steps)
+        names = self.inputs.free_symbols if self.inputs.sizes else ()
+        nonzero = names and essential_symbols((self.symbolic if has_failed else self).trace, names)
+        return list(failures_in(self.trace, nonzero)) if nonzero or has_failed else []
+
+    def _is_valid_at(self, sizes: Mapping[str, int]) -> bool:
+        """The same as having no errors there, without the cost of explaining them."""
+        other = self.at(self.inputs.override(dims=sizes))
+        is_impossible = any(requirement.condition is False for requirement in other.requirements)
+        return not (other._failures or is_impossible or any(other._broken_assumptions()))
 
     def _broken_assumptions(self) -> Iterator[Diagnostic]:
         solver = Solver()

@@ -13,7 +13,7 @@ from shapestep.dims import (
     symbols_of,
 )
 from shapestep.errors import UsageError, unknown_name
-from shapestep.infer import summary
+from shapestep.infer import overview, summary
 from shapestep.infer.analysis import ShapeAnalysis
 from shapestep.infer.explanation import Explanation
 from shapestep.infer.inputs import Inputs
@@ -21,7 +21,7 @@ from shapestep.infer.provenance import Slot
 from shapestep.infer.requirements import freezing
 from shapestep.infer.trace import Requirement
 from shapestep.ir import Module, Value
-from shapestep.markup import notebook_html, sectioned_table
+from shapestep.markup import notebook_html
 from shapestep.ops import OpTable
 from shapestep.progress import Progress, unwatched
 
@@ -42,7 +42,7 @@ class Inference(ShapeAnalysis):
         slot = self._slot(tensor, axis)
         symbolic = self.symbolic
         links = self._view.chain(slot)
-        return Explanation(links, self.inputs.sizes, symbolic.abbreviations)
+        return Explanation(links, self.inputs.sizes, symbolic.abbreviations, self._view.simplified)
 
     def valid_sizes(self, name: str) -> SizeSet:
         """The values of one symbol at which the model runs, the others staying as they are."""
@@ -72,14 +72,14 @@ class Inference(ShapeAnalysis):
         return summary.as_dict(self)
 
     def to_text(self, *, full: bool = False) -> str:
-        """The overview. If `full`, it lists every name, data-dependent size and requirement."""
-        return summary.as_text(self, full)
+        """The overview. If `full`, it is exact and leaves nothing out."""
+        return overview.as_text(self, full)
 
     def __repr__(self) -> str:
         return self.to_text()
 
     def _repr_html_(self) -> str:
-        return notebook_html(sectioned_table(summary.sections(self)))
+        return notebook_html(overview.as_html(self))
 
     def _slot(self, tensor: str | Value, axis: int) -> Slot:
         value = self.value(tensor)

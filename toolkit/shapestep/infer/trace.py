@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Literal
+from typing import Any, Literal
 
 from shapestep.dims import Cond, Dim, Shape, Solver, all_of, implies, sizes_where, symbol, symbols_of
 from shapestep.errors import InternalError
@@ -18,18 +18,26 @@ class Diagnostic:
     severity: Literal["error", "warning", "note"]
     node: Node | None
     message: str
-    nearest: Mapping[str, Sequence[int]] = field(default_factory=dict)
-    """For an error at given sizes: the closest values of each symbol at which the model works."""
+    offers: Sequence[Mapping[str, int]] = ()
+    """Ways out, each ready for `override(dims=...)`. The model was inferred at each without an error."""
+    cause: Sequence[Value] = ()
+    """The tensors through which the sizes at fault came here from the inputs."""
+
+    @property
+    def nearest(self) -> dict[str, list[int]]:
+        """The sizes that the offers give each symbol."""
+        names = dict.fromkeys(name for offer in self.offers for name in offer)
+        return {name: sorted({offer[name] for offer in self.offers if name in offer}) for name in names}
 
     def __repr__(self) -> str:
         return f"{self.severity}: {self.message}"
 
-    def to_dict(self) -> dict[str, str | None]:
+    def to_dict(self) -> dict[str, Any]:
         return {
             "severity": self.severity,
             "node": self.node.name if self.node else None,
             "message": self.message,
-        }
+        } | ({"offers": [*map(dict, self.offers)]} if self.offers else {})
 
 
 @dataclass(frozen=True, slots=True)

@@ -32,9 +32,7 @@ def describe(view_state: ViewState) -> Json:
 
 
 def fixes_for(problem: Diagnostic) -> list[dict[str, int]]:
-    """The nearest sizes below and above, each for all the symbols that are wrong."""
-    lower, upper = ({name: sizes[end] for name, sizes in problem.nearest.items()} for end in (0, -1))
-    return [] if not lower else [lower] if lower == upper else [lower, upper]
+    return [dict(offer) for offer in problem.offers]
 
 
 def _problems(session: SessionView) -> Iterator[tuple[Phase, Diagnostic]]:
