@@ -2,7 +2,7 @@
 
 from shapestep.session.breakpoints import Breakpoint, BreakpointKind
 from shapestep.session.run_steps import ExecutionStep
-from shapestep.session.script import as_code, source_of
+from shapestep.session.script import as_code, model_lines, source_of
 from shapestep.session.session import Session
 from shapestep.session.steps import PHASES, InferStep, Landmark, PassStep, Phase, RewriteStep, Step
 from shapestep.session.view import SessionView
@@ -21,5 +21,6 @@ __all__ = [
     "SessionView",
     "Step",
     "as_code",
+    "model_lines",
     "source_of",
 ]

@@ -3,14 +3,16 @@
 from dataclasses import dataclass
 from typing import Literal, TypeAlias, get_args
 
+import numpy as np
+
 from shapestep.dims import symbols_of
 from shapestep.errors import UsageError, unknown_name
-from shapestep.execute import bad_number
+from shapestep.execute.walk import arrays_in
 from shapestep.ir import Node
 from shapestep.session.run_steps import ExecutionStep
 from shapestep.session.steps import InferStep, RewriteStep, Step
 
-BreakpointKind: TypeAlias = Literal["node", "op", "pass", "error", "nan", "lost", "changed"]
+BreakpointKind: TypeAlias = Literal["node", "op", "pass", "error", "nan", "inf", "lost", "changed"]
 KINDS: tuple[BreakpointKind, ...] = get_args(BreakpointKind)
 _NEEDING_A_TARGET = ("node", "op", "pass")
 
@@ -19,8 +21,8 @@ _NEEDING_A_TARGET = ("node", "op", "pass")
 class Breakpoint:
     """Stops at a node, an op type or a pass (named by `target`), or wherever something happens:
 
-    "error", a failure; "nan", a NaN or an Inf in a result; "lost", a shape that stops being a formula
-    of the inputs; "changed", a result whose shape is not that of the node's first input.
+    "error", a failure; "nan", a NaN in a result; "inf", an infinity in one; "lost", a shape that stops being
+    a formula of the inputs; "changed", a result whose shape is not that of the node's first input.
     """
 
     kind: BreakpointKind
@@ -44,8 +46,10 @@ class Breakpoint:
                 return isinstance(step, RewriteStep) and step.pass_name == self.target
             case "error":
                 return step.failure is not None
-            case "nan":
-                return isinstance(step, ExecutionStep) and _makes_bad_number(step)
+            case "nan" | "inf":
+                return isinstance(step, ExecutionStep) and _makes(
+                    step, np.isnan if self.kind == "nan" else np.isinf
+                )
             case "lost":
                 return isinstance(step, InferStep) and _loses_shape(step)
             case "changed":
@@ -58,10 +62,11 @@ class Breakpoint:
         return self.kind if self.target is None else f"{self.kind} {self.target}"
 
 
-def _makes_bad_number(step: ExecutionStep) -> bool:
+def _makes(step: ExecutionStep, test: np.ufunc) -> bool:
     if step.node is None or step.cost is None:
         return False
-    return any(bad_number(step.datum(value), "nonfinite") for value in step.node.results)
+    arrays = (array for value in step.node.results for array in arrays_in(step.datum(value)))
+    return any(test(a).any() for a in arrays if a.dtype.kind in "fc" or "float" in a.dtype.name)
 
 
 def _loses_shape(step: InferStep) -> bool:

@@ -1,11 +1,14 @@
 """A session's state as Python code that gets there again."""
 
+from collections.abc import Collection, Sequence
 from typing import Any
 
 from shapestep import examples
+from shapestep.infer import Inputs
 from shapestep.ir import Module
 from shapestep.passes import DEFAULT_PASSES, PASSES
 from shapestep.session.breakpoints import Breakpoint
+from shapestep.session.timelines import PassesTimeline
 from shapestep.session.view import SessionView
 
 
@@ -16,9 +19,10 @@ def source_of(module: Module) -> str | None:
     return examples.PREFIX + name if name else str(module.path.absolute()) if module.path else None
 
 
-def notebook_of(session: SessionView, source: str | None = None) -> dict[str, Any]:
+def notebook_of(session: SessionView, source: str | None = None, then: Sequence[str] = ()) -> dict[str, Any]:
     """A notebook whose one cell opens the debugger where this session is."""
-    cell = {"cell_type": "code", "id": "debug", "execution_count": None, "source": as_code(session, source)}
+    code = as_code(session, source, then=then)
+    cell = {"cell_type": "code", "id": "debug", "execution_count": None, "source": code}
     kernel = {"name": "python3", "display_name": "Python 3", "language": "python"}
     return {
         "nbformat": 4,
@@ -28,20 +32,24 @@ def notebook_of(session: SessionView, source: str | None = None) -> dict[str, An
     }
 
 
-def as_code(session: SessionView, source: str | None = None) -> str:
-    """Text from the model goes in as Python literals only. What code cannot hold is named in a comment."""
-    module = session.module
-    signature = f", signature={module.signature!r}" if len(module.signatures) > 1 else ""
-    source = source or source_of(module)
-    load = f"shapestep.load({source!r}{signature})" if source else "model  # It did not come from a file."
-    lines = ["import shapestep", "", f"model = {load}"]
-    if overrides := session.inputs.as_overrides():
-        lines.append(f"model = model.override({_keywords(overrides)})")
+def as_code(
+    session: SessionView,
+    source: str | None = None,
+    *,
+    uploads: Collection[str] = (),
+    then: Sequence[str] = (),
+) -> str:
+    """Text from the model goes in as Python literals only. What code cannot hold is named in a comment.
+
+    `uploads` names the models and feeds that are in no file here. `then` has more lines for the debugger.
+    """
+    lines = ["import shapestep", "", *model_lines("model", session.inputs, source, uploads)]
     lines += [
         "debugger = model.debug()",
         "session = debugger.session",
+        *_run_lines(session, uploads),
         *_pass_lines(session),
-        *_run_lines(session),
+        *(["session.run_optimized()"] if session.runs_optimized else []),
     ]
     if Breakpoint("error") not in session.breakpoints:
         lines.append("session.set_breakpoints([])")
@@ -53,7 +61,25 @@ def as_code(session: SessionView, source: str | None = None) -> str:
     if (session.phase, session.path) != ("shapes", (0,)):
         place = session.position if len(session.path) == 1 else [*session.path]
         lines.append(f"session.go({session.phase!r}, {place})")
-    return "\n".join([*lines, "debugger"])
+    return "\n".join([*lines, *then, "debugger"])
+
+
+def model_lines(
+    variable: str, inputs: Inputs, source: str | None = None, uploads: Collection[str] = ()
+) -> list[str]:
+    """Code that leaves a model, at these sizes, in a variable."""
+    module = inputs.module
+    signature = f", signature={module.signature!r}" if len(module.signatures) > 1 else ""
+    if source := source or source_of(module):
+        lines = [f"{variable} = shapestep.load({source!r}{signature})"]
+    elif module.name in uploads:
+        missing = "# Missing: this model is in no file that the kernel knows. Save it, and put its path here."
+        lines = [missing, f"{variable} = shapestep.load({module.name!r}{signature})"]
+    else:
+        lines = [f"# Missing: this model did not come from a file as it is. Set `{variable}` to it first."]
+    if overrides := inputs.as_overrides():
+        lines.append(f"{variable} = {variable}.override({_keywords(overrides)})")
+    return lines
 
 
 def _pass_lines(session: SessionView) -> list[str]:
@@ -67,23 +93,39 @@ def _pass_lines(session: SessionView) -> list[str]:
         ]
         arguments.append(f"[{', '.join(names)}]")
     if options.skip:
-        arguments.append(f"skip={sorted(options.skip)}")
+        arguments.append(f"skip={_skips(session)}")
     if options.stop_after is not None:
         arguments.append(f"stop_after={options.stop_after}")
     return [f"session.set_passes({', '.join(arguments)})"] if arguments else []
 
 
-def _run_lines(session: SessionView) -> list[str]:
+def _skips(session: SessionView) -> list[object]:
+    """By number, except those that match no rewrite under these passes and so have only their keys."""
+    timeline = session.timeline("passes") if session.has_worked_on("passes") else None
+    numbers = timeline.log.skipped if isinstance(timeline, PassesTimeline) else {}
+    skips = {each if isinstance(each, int) else numbers.get(each, each) for each in session.pass_options.skip}
+    keys = sorted(tuple(each) for each in skips if not isinstance(each, int))
+    return [*sorted(each for each in skips if isinstance(each, int)), *keys]
+
+
+def _run_lines(session: SessionView, uploads: Collection[str]) -> list[str]:
     options, alias_of = session.run_options, session.module.alias_of
-    files = {alias_of(value): name for value, name in options.feeds.files.items()}
+    feeds = options.all_feeds
+    paths = {value: name for value, name in feeds.files.items() if name not in uploads}
+    files = {alias_of(value): name for value, name in paths.items()}
     arguments = [*([repr(files)] if files else []), *([f"seed={options.seed}"] if options.seed else [])]
     lines = [f"session.feed({', '.join(arguments)})"] if arguments else []
-    if arrays := [alias_of(value) for value in options.feeds.data if value not in options.feeds.files]:
-        lines.append(f"# Also feed your arrays for {arrays!r} with session.feed.")
-    if options.supplied:
-        lines.append(
-            f"# Also pass {[value.name for value in options.supplied]!r} to session.replace_tensors."
-        )
+    for value in (value for value in feeds.data if value not in paths):
+        what = "your array" if value not in feeds.files else "an uploaded file"
+        given = repr(feeds.files[value]) if value in feeds.files else "..."
+        lines.append(f"# Missing: {what}. Add session.feed({{{alias_of(value)!r}: {given}}}).")
+    if (
+        any(session.inputs.shapes[name] != shape for name, shape in feeds.shapes.items())
+        or options.set_aside.data
+    ):
+        lines.append("session.set_inputs(model.inputs)  # A feed sets the sizes to its own.")
+    if supplied := [value.name for value in options.supplied]:
+        lines.append(f"# Missing: pass {supplied!r} to session.replace_tensors.")
     return lines
 
 

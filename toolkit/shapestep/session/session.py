@@ -9,18 +9,20 @@ from itertools import chain
 
 from numpy.typing import ArrayLike
 
-from shapestep.errors import unknown_name
+from shapestep.errors import UsageError, unknown_name
 from shapestep.execute import Feeds, FeedsLike, gather_feeds, supplied_values
 from shapestep.infer import DimLike, Inference, Inputs, ShapeLike
 from shapestep.ir import Node
 from shapestep.passes import PASSES, PassChoice, choose_passes
-from shapestep.progress import Progress, unwatched
-from shapestep.rewriting import Rewrite, Verification, verify
+from shapestep.progress import unwatched
+from shapestep.rewriting import Rewrite, RewriteKey, Verification, verify
 from shapestep.session.breakpoints import Breakpoint, BreakpointKind
 from shapestep.session.cursor import Cursor
-from shapestep.session.steps import PHASES, PassStep, Phase, RewriteStep, Step
+from shapestep.session.places import same_place
+from shapestep.session.runs import RunOptions
+from shapestep.session.steps import PHASES, Phase, RewriteStep, Step
 from shapestep.session.view import SessionState, SessionView, locked
-from shapestep.session.work import PassOptions, RunOptions, Work
+from shapestep.session.work import PassOptions, Work
 
 
 class Session(SessionView):
@@ -66,7 +68,12 @@ class Session(SessionView):
             here = self.path[0] if self.phase == phase else 0
             return self.go(phase, here if first is None else self._position_of(first))
         start = self._cursor_in(self._work, phase, [0])
-        holder = next((n for n in self.module.graph.nodes if n is node or node in _nodes_inside(n)), node)
+        if (graph := start.step.graph) is not self.module.graph:
+            wanted = node
+            if (copy := next((n for n in graph.all_nodes() if n.id == wanted.id), None)) is None:
+                raise UsageError(f"The passes remove {node.label}. Run the loaded model to reach it.")
+            node = copy
+        holder = next((n for n in graph.nodes if n is node or node in _nodes_inside(n)), node)
         position = start.timeline.position_of(holder) or 0
         if holder is node:
             return self._land(start.moved_to(position))
@@ -121,7 +128,7 @@ class Session(SessionView):
 
     @locked
     def break_on(self, kind: BreakpointKind, target: str | None = None) -> Breakpoint:
-        """Stop at a named "node", "op" or "pass", or at any "error", "nan", "lost" or "changed" shape."""
+        """Stop at a named "node", "op" or "pass", or at any "error", "nan", "inf", "lost" or "changed"."""
         point = Breakpoint(kind, target)
         if kind == "node":
             point = Breakpoint(kind, self.node(target or "").known_as)
@@ -152,9 +159,8 @@ class Session(SessionView):
 
     @locked
     def set_inputs(self, inputs: Inputs) -> Step:
-        """Look at other sizes. Feeds and replaced tensors that no longer fit are dropped."""
-        options = replace(self.run_options, feeds=self._feeds_that_fit(inputs), supplied={})
-        return self._switch(self._work.with_inputs(inputs, options, self._report))
+        """Look at other sizes. Feeds that do not fit them are set aside, and replaced tensors dropped."""
+        return self._switch(self._work.with_inputs(inputs, self.run_options.fitted_to(inputs), self._report))
 
     @locked
     def feed(
@@ -163,9 +169,9 @@ class Session(SessionView):
         """Run on these arrays or files, at their shapes. Without any, go back to generated inputs."""
         new = gather_feeds(replace(self.inputs, values={}), feeds, sample_rate)
         inputs = self.inputs.override(shapes=new.shapes) if new.shapes else self.inputs
-        kept = Feeds() if feeds is None else self._feeds_that_fit(inputs)
+        kept = Feeds() if feeds is None else self.run_options.all_feeds
         seed = self.run_options.seed if seed is None else seed
-        options = RunOptions(kept.updated(new), seed, budget=self.run_options.budget)
+        options = RunOptions(kept.updated(new), seed, budget=self.run_options.budget).fitted_to(inputs)
         if inputs.shapes == self.inputs.shapes and inputs.values.keys() == self.inputs.values.keys():
             return self._switch(self._work.with_run_options(options))
         return self._switch(self._work.with_inputs(inputs, options, self._report))
@@ -177,6 +183,11 @@ class Session(SessionView):
         return self._switch(self._work.with_run_options(options))
 
     @locked
+    def run_optimized(self, optimized: bool = True) -> Step:
+        """Make the run execute the result of the passes, or the loaded model again, on the same inputs."""
+        return self._switch(self._work.running(optimized=optimized))
+
+    @locked
     def set_memory_budget(self, budget: int) -> Step:
         """The bytes of tensors kept for stepping back. Beyond them, tensors are recomputed."""
         return self._switch(self._work.with_run_options(replace(self.run_options, budget=budget)))
@@ -186,10 +197,10 @@ class Session(SessionView):
         self,
         passes: PassChoice = None,
         *,
-        skip: Iterable[int] = (),
+        skip: Iterable[int | RewriteKey] = (),
         stop_after: int | None = None,
     ) -> Step:
-        """Choose and order the passes, as for `Model.optimize`."""
+        """Choose and order the passes, as for `Model.optimize`. A skip then follows its rewrite."""
         options = PassOptions(tuple(choose_passes(passes)), frozenset(skip), stop_after)
         return self._switch(self._work.with_pass_options(options))
 
@@ -206,10 +217,6 @@ class Session(SessionView):
     def _cursor_in(self, work: Work, phase: Phase, path: Sequence[int]) -> Cursor:
         timeline = work.timeline(phase, self._report)
         return Cursor.at(phase, timeline, [path[0] + len(timeline) * (path[0] < 0), *path[1:]])
-
-    def _feeds_that_fit(self, inputs: Inputs) -> Feeds:
-        feeds, before, after = self.run_options.feeds, self.inputs.shapes, inputs.shapes
-        return feeds.only([value for value in feeds.data if after[value.name] == before[value.name]])
 
     def _position_of(self, rewrite: Rewrite) -> int:
         steps = enumerate(self.timeline("passes"))
@@ -233,7 +240,8 @@ class Session(SessionView):
         place = detour[1] if detour and detour[0] is self._cursor else self._cursor
         failing = next(iter(work.inference.errors), None) if work.inference is not self.inference else None
         if failing is None:
-            cursor, detour = self._cursor_in(work, place.phase, _same_place(place, work, self._report)), None
+            path = same_place(place, work.timeline(place.phase, self._report))
+            cursor, detour = self._cursor_in(work, place.phase, path), None
         else:
             position = failing.node and work.timeline("shapes", self._report).position_of(failing.node)
             cursor = self._cursor_in(work, "shapes", [position if isinstance(position, int) else 0])
@@ -249,17 +257,6 @@ class Session(SessionView):
         for observer in list(self._observers):
             observer()
         return state.cursor.step
-
-
-def _same_place(place: Cursor, work: Work, progress: Progress) -> Sequence[int]:
-    """Nodes keep their positions. Rewrites do not, so look for the same pass, best at the same node."""
-    step = place.step
-    if not isinstance(step, RewriteStep | PassStep):
-        return place.path
-    steps = enumerate(work.timeline("passes", progress))
-    in_pass = [(at, s) for at, s in steps if isinstance(s, type(step)) and s.pass_name == step.pass_name]
-    same_node = (at for at, other in in_pass if other.node and step.node and other.node.id == step.node.id)
-    return [next(same_node, in_pass[0][0] if in_pass else place.path[0])]
 
 
 def _nodes_inside(node: Node | None) -> Iterator[Node]:

@@ -7,8 +7,10 @@ from shapestep.execute import Stepper
 from shapestep.infer import Inference
 from shapestep.infer.failures import sizes_text
 from shapestep.ir import Node
+from shapestep.progress import Progress
 from shapestep.rewriting import RewriteLog, Sweep
 from shapestep.session.run_steps import RunStep
+from shapestep.session.runs import RunOptions
 from shapestep.session.steps import InferStep, Landmark, PassStep, RewriteStep, Step
 from shapestep.text import plural
 
@@ -58,6 +60,16 @@ class PassesTimeline(Timeline):
         self._entries: list[int | Sweep] = [
             entry for sweep in log.sweeps for entry in (*range(sweep.start, sweep.stop), sweep)
         ]
+        self._inferences: dict[int, Inference] = {}
+
+    def inference_after(self, count: int, progress: Progress) -> Inference:
+        """The model after this many rewrites. The final one is kept, and those around the last asked for."""
+        loaded, final = self.log.inference, len(self.log.rewrites)
+        if count and count not in self._inferences:
+            inference = loaded.at(loaded.inputs.settled(self.log.module_after(count)), progress)
+            kept = {at: old for at, old in self._inferences.items() if at == final or abs(at - count) <= 1}
+            self._inferences = {**kept, count: inference}
+        return self._inferences[count] if count else loaded
 
     def __len__(self) -> int:
         return 1 + len(self._entries) + (self.log.failure is not None)
@@ -81,8 +93,12 @@ class PassesTimeline(Timeline):
 
 
 class RunTimeline(Timeline):
-    def __init__(self, stepper: Stepper) -> None:
-        self.stepper = stepper
+    def __init__(
+        self, stepper: Stepper, inference: Inference, loaded: Inference, options: RunOptions
+    ) -> None:
+        """`inference` is what runs: the `loaded` model, or the optimized one."""
+        self.stepper, self.inference = stepper, inference
+        self._loaded, self._feeds = loaded, options.feeds
 
     def __len__(self) -> int:
         return 1 + len(self.stepper.plan.ops)
@@ -91,12 +107,16 @@ class RunTimeline(Timeline):
         if position:
             return RunStep(self.stepper, position - 1)
         setting, graph = self.stepper.setting, self.stepper.plan.graph
-        sizes = {**setting.inference.inputs.sizes, **setting.sizes}
-        is_generated = any(value not in setting.feeds.data and not value.default for value in graph.inputs)
+        sizes = {**self._loaded.inputs.sizes, **setting.inference.inputs.sizes, **setting.sizes}
+        is_generated = any(
+            not (value in self._feeds.data or value.default or value.name in self._loaded.inputs.values)
+            for value in self._loaded.module.graph.inputs
+        )
         sentences = [
             f"Running at {sizes_text(sizes)}." if sizes else "Ready to run.",
+            *([] if self.inference is self._loaded else ["This is the optimized model, on the same inputs."]),
             *(["Inputs that were not fed are generated from the seed."] if is_generated else []),
-            *setting.feeds.notes.values(),
+            *self._feeds.notes.values(),
             *self.stepper.warnings,
         ]
         return Landmark("Inputs", " ".join(sentences), graph, setting.inference.trace.settled)

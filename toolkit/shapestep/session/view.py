@@ -15,13 +15,14 @@ from shapestep.ir import Module, Node, Value
 from shapestep.ops import Datum
 from shapestep.passes import PassChoice, choose_passes
 from shapestep.progress import Progress
-from shapestep.rewriting import Rewrite, RewriteLog, RuleOutcome, ask_passes
+from shapestep.rewriting import Rewrite, RewriteKey, RewriteLog, RuleOutcome, ask_passes
 from shapestep.session.breakpoints import Breakpoint
 from shapestep.session.cursor import Cursor
 from shapestep.session.run_steps import ExecutionStep
+from shapestep.session.runs import RunOptions
 from shapestep.session.steps import PassStep, Phase, RewriteStep, Step
 from shapestep.session.timelines import PassesTimeline, RunTimeline, Timeline
-from shapestep.session.work import PassOptions, RunOptions, Work
+from shapestep.session.work import PassOptions, Work
 
 Self = TypeVar("Self", bound="SessionView")
 Arguments = ParamSpec("Arguments")
@@ -80,6 +81,20 @@ class SessionView:
     @property
     def run_options(self) -> RunOptions:
         return self._work.run_options
+
+    @property
+    def runs_optimized(self) -> bool:
+        return self._work.runs_optimized
+
+    @property
+    def notices(self) -> list[str]:
+        """What the user should know about feeds that do not fit the sizes."""
+        return [text for _, text in self.run_options.notices(self.inputs)]
+
+    @locked
+    def skips(self) -> frozenset[int | RewriteKey]:
+        """What to give `set_passes` to skip the same rewrites under other passes."""
+        return self._work.lasting_skips(self._report)
 
     @property
     def phase(self) -> Phase:
@@ -151,11 +166,22 @@ class SessionView:
     @locked
     def tensor(self, name: str | Value) -> Datum:
         """The contents of any tensor in this session's run. It runs as far as that takes."""
-        step = self.step
+        step, inference = self.step, self.stepper.setting.inference
         if isinstance(step, ExecutionStep):
             local = step.graph.values.get(name) if isinstance(name, str) else name
-            return step.datum(local or self.inference.value(name))
-        return self.stepper.datum(self.inference.value(name))
+            return step.datum(local or inference.value(name))
+        return self.stepper.datum(inference.value(name))
+
+    @locked
+    def tensor_in(self, inference: Inference, value: Value) -> Datum:
+        """The contents of a tensor of any model, such as a rewritten one, on this session's inputs."""
+        return self._work.run_of(inference, self._report).datum(value)
+
+    @locked
+    def inference_after(self, count: int | None = None) -> Inference:
+        """The model after this many rewrites; by default after all."""
+        timeline = self._passes
+        return timeline.inference_after(len(timeline.log.rewrites) if count is None else count, self._report)
 
     @locked
     def run_all(self) -> None:
@@ -171,10 +197,14 @@ class SessionView:
 
     @property
     def log(self) -> RewriteLog:
+        return self._passes.log
+
+    @property
+    def _passes(self) -> PassesTimeline:
         timeline = self.timeline("passes")
         if not isinstance(timeline, PassesTimeline):
             raise ShapeError(timeline.step(0).reason)
-        return timeline.log
+        return timeline
 
     def story_of(self, node: str | Node) -> list[tuple[str, Rewrite]]:
         """The rewrites that "made", "changed" or "removed" a node."""
@@ -183,10 +213,8 @@ class SessionView:
     @locked
     def why_not(self, node: str | Node, passes: PassChoice = None) -> list[RuleOutcome]:
         """What each rule makes of a node, in the graph as it is at this step."""
-        inference, wanted = self.inference, self.node(node)
-        if self.rewrites_done:
-            module = self.log.module_after(self.rewrites_done)
-            inference = inference.at(self.inputs.settled(module), self._report)
+        inference = self.inference_after(self.rewrites_done) if self.rewrites_done else self.inference
+        wanted = self.node(node)
         current = next((each for each in inference.module.graph.all_nodes() if each.id == wanted.id), wanted)
         chosen = self.pass_options.passes if passes is None else choose_passes(passes)
         return list(ask_passes(inference, current, chosen))
