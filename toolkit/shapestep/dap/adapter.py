@@ -256,6 +256,8 @@ class Adapter:
         # that event directly. So the response goes between the two.
         self._client.event("continued", threadId=THREAD, allThreadsContinued=False)
         self._pending = partial(self._report, "step")
+        for notice in self.session.notices:
+            self._say(notice)
 
     def _set_variable(self, given: SetVariableArguments) -> Json:
         if self.stop.variable(given.variables_reference).name != SYMBOLS:

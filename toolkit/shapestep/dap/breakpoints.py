@@ -13,7 +13,8 @@ from shapestep.session import Breakpoint, BreakpointKind, Session, Step
 
 FILTERS: dict[BreakpointKind, tuple[str, str]] = {
     "error": ("Shape errors", "A node that cannot work at these sizes, or a pass or a kernel that fails."),
-    "nan": ("NaN or Inf", "A node whose result holds one, in the run."),
+    "nan": ("NaN", "A node whose result holds one, in the run."),
+    "inf": ("Inf", "A node whose result holds an infinity, in the run."),
     "lost": ("Lost shapes", "A shape that stops being a formula of the input sizes."),
     "changed": ("Changed shapes", "A result whose shape is not that of the node's first input."),
 }

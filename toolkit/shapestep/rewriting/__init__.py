@@ -5,7 +5,7 @@ from shapestep.rewriting.declining import CannotRewrite, Declined
 from shapestep.rewriting.driver import run_passes
 from shapestep.rewriting.emit import Emitter
 from shapestep.rewriting.facts import Facts
-from shapestep.rewriting.log import Failure, Nested, Rewrite, RewriteLog, Sweep
+from shapestep.rewriting.log import Failure, Nested, Rewrite, RewriteKey, RewriteLog, Sweep
 from shapestep.rewriting.rule import Pass, Rule, rewrite
 from shapestep.rewriting.verification import Fault, Verification, verify
 from shapestep.rewriting.why_not import RuleOutcome, ask_passes
@@ -20,6 +20,7 @@ __all__ = [
     "Nested",
     "Pass",
     "Rewrite",
+    "RewriteKey",
     "RewriteLog",
     "Rule",
     "RuleOutcome",

@@ -18,7 +18,7 @@ from shapestep.ops.control import Nesting
 from shapestep.ops.core.registry import registered
 from shapestep.progress import Progress, unwatched
 from shapestep.rewriting.live_facts import LiveFacts
-from shapestep.rewriting.log import Failure, Nested, Rewrite, RewriteLog
+from shapestep.rewriting.log import Failure, Nested, Rewrite, RewriteKey, RewriteLog
 from shapestep.rewriting.rule import Pass, Rule
 
 _MOST_REWRITES_OF_ONE_VALUE = 50
@@ -50,17 +50,18 @@ def run_passes(
     inference: Inference,
     passes: Sequence[Pass],
     *,
-    skip: Collection[int] = (),
+    skip: Collection[int | RewriteKey] = (),
     stop_after: int | None = None,
     progress: Progress = unwatched,
 ) -> RewriteLog:
     """Rewrite a valid model. If a rule fails, the log ends there and holds everything before it.
 
-    `skip` lists rewrites by their numbers, and `stop_after` is the most that are applied.
+    `skip` lists rewrites by their numbers or keys, and `stop_after` is the most that are applied.
     """
     if stop_after is not None and stop_after < 0:
         raise UsageError(f"stop_after counts rewrites, so it cannot be {stop_after}.")
-    if wrong := [number for number in skip if not isinstance(number, int) or number < 1]:
+    numbers = (each for each in skip if not (isinstance(each, tuple) and len(each) == 3))
+    if wrong := [number for number in numbers if not isinstance(number, int) or number < 1]:
         raise UsageError(
             f'skip takes the numbers of rewrites, from 1 on, not {wrong[0]!r}. To drop a pass, list "-name".'
         )
@@ -86,7 +87,7 @@ class _Driver:
         self,
         inference: Inference,
         passes: Sequence[Pass],
-        skip: Collection[int],
+        skip: Collection[int | RewriteKey],
         stop_after: int | None,
         progress: Progress,
     ) -> None:
@@ -96,6 +97,7 @@ class _Driver:
         self.round = 0
         self._numbers = itertools.count(1)
         self._skipped: set[tuple[Rule, int]] = set()
+        self._matches: Counter[tuple[str, str]] = Counter()
         self._repeats: Counter[tuple[Rule, Value | int]] = Counter()
         # Steps, not nodes: one call of a function may become thousands of them.
         self._budget = 1000 + _MOST_REWRITES_PER_NODE * sum(1 for _ in inference.trace.all_steps())
@@ -187,8 +189,9 @@ class _Driver:
     def _apply(self, current: Pass, rule: Rule, node: Node, patch: Patch, scope: _Scope) -> bool:
         if len(self.log.rewrites) == self.stop_after:
             raise _Stop
-        number = next(self._numbers)
-        if number in self.skip:
+        number, key = next(self._numbers), self._key(rule, node, scope)
+        if number in self.skip or key in self.skip:
+            self.log.skipped[key] = number
             self._skipped.add((rule, node.id))
             return False
         self._check_convergence(rule, node)
@@ -203,9 +206,15 @@ class _Driver:
             change = Change((), (), {}, self.facts.editor.outputs)
         reason = patch.reason or rule.description
         self.log.rewrites.append(
-            Rewrite(number, current.name, self.round, rule, node, reason, change, scope.now)
+            Rewrite(number, current.name, self.round, rule, node, reason, change, scope.now, key)
         )
         return True
+
+    def _key(self, rule: Rule, node: Node, scope: _Scope) -> RewriteKey:
+        result = next((value.name for value in node.results), node.name)
+        match = rule.name, " › ".join([*(scope.start.path if scope.start else ()), result])
+        self._matches[match] += 1
+        return RewriteKey(*match, self._matches[match] - 1)
 
     def _check_convergence(self, rule: Rule, node: Node) -> None:
         key = (rule, next(iter(node.results), node.id))

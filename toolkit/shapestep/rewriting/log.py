@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from shapestep.errors import PassError, UsageError
 from shapestep.infer import Inference
@@ -51,6 +51,16 @@ class Nested:
         return self.outer.placed(around, main) if self.outer else around
 
 
+class RewriteKey(NamedTuple):
+    """Finds a rewrite again after the passes, the skips or the sizes have changed its number."""
+
+    rule: str
+    tensor: str
+    """The matched node's result, after the subgraphs that hold it."""
+    occurrence: int
+    """How often the rule has matched there before."""
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Rewrite:
     number: int
@@ -64,6 +74,7 @@ class Rewrite:
     change: Change
     """What it did to the main graph. Of a run of rewrites in a subgraph, the last does it for all."""
     nested: Nested | None = None
+    key: RewriteKey | None = None
 
     @property
     def local_change(self) -> Change:
@@ -112,6 +123,8 @@ class RewriteLog:
     """The proved facts about the values of every version of the graph."""
     rewrites: list[Rewrite] = field(default_factory=list)
     failure: Failure | None = None
+    skipped: dict[RewriteKey, int] = field(default_factory=dict)
+    """The number of each rewrite that was left out."""
 
     def graph_after(self, count: int | None = None) -> Graph:
         """The main graph after this many rewrites; by default after all."""
