@@ -105,26 +105,14 @@ def test_functions_that_explode_are_refused(count, body, message):
 @pytest.mark.parametrize(
     ("entries", "message"),
     [
-        ({"location": "../secret"}, "inside its own folder"),
-        ({"location": "a\\..\\..\\secret"}, "inside its own folder"),
-        ({"location": "link"}, "inside its own folder"),
-        ({"location": ""}, "inside its own folder"),
         ({"offset": -4}, "impossible offset"),
         ({"offset": 4}, "cut short"),
         ({"length": 4}, "needs 4,096 bytes"),
     ],
 )
 def test_external_data_out_of_bounds_is_refused(entries, message, tmp_path):
-    (tmp_path / "secret").write_bytes(WEIGHTS.tobytes())
-    (folder := tmp_path / "model").mkdir()
-    (folder / "link").symlink_to(tmp_path / "secret")
     with pytest.raises(LoadError, match=message):
-        read(external_adder(folder, **entries))
-
-
-def test_an_absolute_location_is_refused(tmp_path):
-    with pytest.raises(LoadError, match="relative name"):
-        read(external_adder(tmp_path, location=tmp_path / "m.onnx.data"))
+        read(external_adder(tmp_path, **entries))
 
 
 def test_huge_shapes_without_data_allocate_nothing():

@@ -220,5 +220,5 @@ def external_weights(folder, location):
 def test_external_buffers_are_read_only_from_the_models_folder(tmp_path):
     np.float32([0, 5, 6]).tofile(tmp_path / "weights.bin")
     assert external_weights(tmp_path, "weights.bin").array.tolist() == [5, 6]
-    with pytest.raises(LoadError, match="not a file in the model's folder"):
+    with pytest.raises(LoadError, match="not a file inside its own folder"):
         _ = external_weights(tmp_path / "inner", "../weights.bin").array

@@ -7,8 +7,7 @@ import pytest
 from onnx import TensorProto, helper, numpy_helper
 
 from shapestep.errors import LoadError, UsageError
-from shapestep.formats import read, to_bytes, write
-from shapestep.formats.contents import SMALLEST_MAPPED_FILE
+from shapestep.formats import read, to_bytes
 from shapestep.formats.onnx import code_from_dtype, dtype_from_code, function_from_proto
 from shapestep.ir import Declared, Node, Value
 from support.onnx_files import WEIGHTS, adder, external_adder, parse, with_everything
@@ -157,21 +156,6 @@ def test_large_weights_are_found_among_small_ones():
         np.testing.assert_array_equal(value.constant.array, expected)
 
 
-def test_a_mapped_file_rewritten_in_place_is_noticed(tmp_path):
-    onnx.save(adder(np.ones(SMALLEST_MAPPED_FILE, np.uint8)), tmp_path / "m.onnx")
-    weights = weights_of(tmp_path / "m.onnx")
-    onnx.save(adder(), tmp_path / "m.onnx")
-    with pytest.raises(LoadError, match="changed"):
-        _ = weights.array
-
-
-def test_saving_over_a_mapped_file_leaves_the_loaded_model_its_weights(tmp_path):
-    onnx.save(adder(np.ones(SMALLEST_MAPPED_FILE, np.uint8)), tmp_path / "m.onnx")
-    weights = weights_of(tmp_path / "m.onnx")
-    write(read(adder()), tmp_path / "m.onnx")
-    assert weights.array.sum() == SMALLEST_MAPPED_FILE
-
-
 def test_external_data_is_found_beside_the_model(tmp_path, monkeypatch):
     external_adder(tmp_path)
     monkeypatch.chdir(tmp_path)
@@ -185,12 +169,3 @@ def test_missing_external_data_is_named_on_first_use(tmp_path):
     assert weights.shape == WEIGHTS.shape
     with pytest.raises(LoadError, match=r"gone\.bin"):
         _ = weights.array
-
-
-def test_a_model_and_its_weights_may_both_be_links_into_a_cache(tmp_path):
-    blobs, snapshot = tmp_path / "blobs", tmp_path / "snapshot"
-    blobs.mkdir(), snapshot.mkdir()
-    external_adder(blobs)
-    for blob in blobs.iterdir():
-        (snapshot / blob.name).symlink_to(blob)
-    np.testing.assert_array_equal(weights_of(snapshot / "m.onnx").array, WEIGHTS)

@@ -147,6 +147,7 @@ def test_a_table_of_four_bits_gives_eight():
         ("RESHAPE", [None, None], [[0, -1]]),
         ("SLICE", [None, None], [[1, 1], [2, 1]]),
         ("MIRROR_PAD", [None], [[[2, 1]]]),
+        ("MIRROR_PAD", [None, None], [[[0, 0], [1, 2]]]),
         ("BROADCAST_TO", [None, 1], [[3, 2]]),
         ("SPACE_TO_BATCH_ND", [1, None, 2], [[3], [[1, 0]]]),
         ("BATCH_TO_SPACE_ND", [None, 2, 1], [[2], [[1, 0]]]),

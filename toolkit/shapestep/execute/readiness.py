@@ -1,14 +1,12 @@
 """Reasons to refuse a run before it starts."""
 
-import os
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
-from pathlib import Path
 
 from shapestep.dims import format_shape, substitute
 from shapestep.errors import RunError, UnsupportedError
 from shapestep.execute.cost import Peak, bytes_text
 from shapestep.execute.walk import Plan
+from shapestep.heap import available_memory
 from shapestep.infer import Trace
 from shapestep.ops import Op
 
@@ -53,17 +51,3 @@ def check_memory(peak: Peak, trace: Trace, sizes: Mapping[str, int], limit: int 
             f"The largest tensor is {peak.largest.name!r}, {fact.dtype_name}{shape}. "
             "Use smaller sizes, or raise memory_limit."
         )
-
-
-def available_memory() -> int | None:
-    """The least of the machine's memory and the caps on it; None where the system does not say."""
-    limits = []
-    with suppress(AttributeError, ValueError, OSError):
-        limits.append(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
-    with suppress(OSError, ValueError):
-        limits.append(int(Path("/sys/fs/cgroup/memory.max").read_text()))
-    with suppress(ImportError):
-        import resource
-
-        limits += [resource.getrlimit(cap)[0] for cap in (resource.RLIMIT_AS, resource.RLIMIT_DATA)]
-    return min((limit for limit in limits if limit > 0), default=None)

@@ -26,6 +26,7 @@ from shapestep.infer.parameters import check_sized, initial_weights
 from shapestep.ir import Value
 from shapestep.ops import Datum, Op
 from shapestep.progress import Progress
+from shapestep.text import printable_lines
 
 
 class Outputs(dict[str, Any]):
@@ -63,7 +64,7 @@ class RunResult:
 
     def __repr__(self) -> str:
         lines = [f"{name}: {describe_datum(datum)}" for name, datum in self.outputs.by_alias().items()]
-        return "\n".join([*lines, *map(str, self.diagnostics)])
+        return printable_lines("\n".join([*lines, *map(str, self.diagnostics)]))
 
 
 def describe_datum(datum: Datum) -> str:

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from shapestep.errors import Cancelled, InternalError, RunError, ShapestepError
+from shapestep.errors import Cancelled, FileChangedError, InternalError, RunError, ShapestepError
 from shapestep.execute.cost import NodeCost
 from shapestep.execute.runner import Setting
 from shapestep.execute.walk import Frame, Plan, Run, arrays_in
@@ -76,7 +76,7 @@ class Stepper:
             self.progress("Running", len(self.costs), len(self.plan.ops))
             try:
                 self.costs.append(self._first_run(op))
-            except Cancelled:
+            except (Cancelled, FileChangedError):
                 raise
             except (ShapestepError, InternalError) as error:
                 self.failure = error.report if isinstance(error, InternalError) else str(error)

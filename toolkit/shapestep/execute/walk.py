@@ -12,6 +12,7 @@ import numpy as np
 from shapestep.errors import RunError, ShapestepError
 from shapestep.execute.blame import kernel_error
 from shapestep.ir import Graph, Module, Node, Value
+from shapestep.ir.weight_cache import CACHE
 from shapestep.ops import Datum, Op, OpTable, RunContext
 from shapestep_kernels.arrays import Array
 
@@ -34,6 +35,9 @@ class Plan:
         """For each node, the values whose last use it is."""
         for value in graph.producers.keys() - set(graph.outputs):
             self.dying[last_use[value]].append(value)
+        weights = {value.constant for value in graph.consumers if value.constant}
+        self.caches_weights = sum(each.nbytes for each in weights) <= CACHE.budget
+        """Weights beyond the budget would only evict each other, so each run then streams them."""
         self._inner: dict[Graph, Plan] = {}
 
     def inner(self, graph: Graph) -> Plan:
@@ -103,7 +107,7 @@ class Frame:
 
     def datum(self, value: Value) -> Datum:
         if value.constant is not None:
-            return value.constant.array
+            return value.constant.array if self.plan.caches_weights else value.constant.transient()
         if value.is_state and value not in self.values:
             self.values[value] = _read_only(_initial_state(value))
         return self.values[value]

@@ -86,6 +86,8 @@ class NumberCheck:
 
 def measured_cost(frame: Frame, op: Op, seconds: float) -> NodeCost:
     def shape_of(value: Value | None) -> tuple[int, ...] | None:
+        if value and value.constant:
+            return value.constant.shape
         datum = None if value is None else frame.datum(value)
         return datum.shape if isinstance(datum, np.ndarray) else None
 

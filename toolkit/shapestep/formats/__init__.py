@@ -6,24 +6,37 @@ import os
 import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias
 
 from shapestep import examples
-from shapestep.errors import LoadError, SaveError, UnsupportedError, UsageError
+from shapestep.errors import FileChangedError, LoadError, SaveError, UnsupportedError, UsageError
 from shapestep.formats.base import Format, Types
-from shapestep.formats.contents import Contents, names_in
+from shapestep.formats.contents import Contents, Stamp, as_path, names_in
 from shapestep.formats.lite.format import CIRCLE, TFLITE
 from shapestep.formats.onnx.format import ONNX
 from shapestep.formats.pt2.format import PT2
 from shapestep.formats.sniff import not_a_model
 from shapestep.heap import collector_paused
 from shapestep.ir import Module
+from shapestep.ir.module import Origin
 
 if TYPE_CHECKING:
     from onnx import ModelProto
 
-__all__ = ["FORMATS", "SUFFIXES", "Format", "Source", "files_of", "format_of", "read", "to_bytes", "write"]
+__all__ = [
+    "FORMATS",
+    "SUFFIXES",
+    "Format",
+    "Source",
+    "files_of",
+    "format_of",
+    "has_changed",
+    "read",
+    "to_bytes",
+    "write",
+]
 
 Source: TypeAlias = "str | os.PathLike[str] | bytes | bytearray | memoryview | ModelProto"
 
@@ -45,13 +58,21 @@ def read(source: Source, signature: str | None = None) -> Module:
         raise LoadError(f"{contents.label} is empty. Download or export the model again.")
     for format in FORMATS.values():
         if format.recognizes(contents):
-            return format.read(contents, signature)
+            module = format.read(contents, signature)
+            stamps = {path: Stamp.at(path) for path in files_of(module)}
+            return replace(module, origin=Origin(module.graph, stamps)) if stamps else module
     raise not_a_model(contents)
 
 
 def files_of(module: Module) -> list[Path]:
     """The file that a model was read from, and those that hold its weights."""
     return [module.path, *format_of(module).weight_files(module)] if module.path else []
+
+
+def has_changed(module: Module) -> bool:
+    """Whether any of a model's files is no longer the one that was read."""
+    stamps = module.origin.stamps if module.origin else {}
+    return any(Stamp.at(path) != stamp for path, stamp in stamps.items())
 
 
 def write(
@@ -67,7 +88,7 @@ def write(
     go in a file beside the model; by default they do if they came from one or do not fit in 2 GB.
     """
     with _saving(module):
-        format_of(module).write(module, Path(os.path.expanduser(path)), declared or {}, external_data)
+        format_of(module).write(module, as_path(path), declared or {}, external_data)
 
 
 def to_bytes(module: Module, declared: Types | None = None, *, metadata: bool = True) -> bytes:
@@ -81,6 +102,8 @@ def to_bytes(module: Module, declared: Types | None = None, *, metadata: bool = 
 def _saving(module: Module) -> Iterator[None]:
     try:
         yield
+    except FileChangedError:
+        raise
     except (LoadError, UnsupportedError) as error:
         raise SaveError(f"Cannot save {module.name!r}. {error}") from None
 
@@ -89,7 +112,7 @@ def _contents_of(source: Source) -> Contents:
     if isinstance(source, str) and source.startswith(examples.PREFIX):
         return Contents.of_file(examples.example_path(source))
     if isinstance(source, str | os.PathLike):
-        path = Path(os.path.expanduser(source))
+        path = as_path(source)
         if os.path.isdir(path):
             raise LoadError(f"{str(path)!r} is a folder, not a model file. {_advice_on_folder(path)}")
         return Contents.of_file(path)

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from shapestep.errors import SaveError
+from shapestep.formats.contents import as_path, preserve
 
 _ADVICE = {
     errno.ENOENT: "Create the folder first.",
@@ -24,15 +25,16 @@ _ADVICE = {
 def atomic_write(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
     """A binary file that takes the place of `path` if the block ends well, and vanishes if it does not.
 
-    The old file is never written to, so whoever has it mapped keeps its bytes. OSError becomes SaveError.
+    Models that were loaded from the old file keep their weights. OSError becomes SaveError.
     """
-    target = Path(path)
+    target = as_path(path)
     with staged(target) as temporary:
         with temporary.open("xb") as file:
             yield file
             flush_to_disk(file)
         with suppress(OSError):
             shutil.copymode(target, temporary)
+        preserve(target)
         os.replace(temporary, target)
 
 

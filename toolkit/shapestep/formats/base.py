@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import TypeAlias
@@ -11,10 +11,11 @@ from typing import TypeAlias
 from shapestep.errors import UsageError
 from shapestep.formats.atomic import atomic_write
 from shapestep.formats.contents import Contents
-from shapestep.ir import Declared, Module, Value
+from shapestep.ir import Declared, Module, Node, Value
 
 Types: TypeAlias = Mapping[Value, Declared]
 """The types to write for some values, in place of those that the file had."""
+TypeOf: TypeAlias = Callable[[Value], Declared]
 
 
 class Format(ABC):
@@ -54,6 +55,10 @@ class Format(ABC):
     def weight_files(self, module: Module) -> list[Path]:
         """The files beside the model's own that hold its weights."""
         return []
+
+    def incompatibility(self, module: Module, node: Node, type_of: TypeOf) -> str | None:
+        """Why a new or changed node would keep the file from loading wherever it does now."""
+        return None
 
     def parse(self, data: bytes) -> object:
         """A serialized model as the object that this format's own Python tools take."""

@@ -1,37 +1,174 @@
-"""The bytes of a model or of its weights, mapped and not read when they come from a large file."""
+"""The bytes of a model or of its weights. A small file is read whole, and a large one on demand.
+
+People export again over a file that they have loaded. So a file is never mapped, which would show the new
+bytes or crash on the missing ones, and never kept open, which on Windows would block the writer. Each read
+opens it, and checks that it is still the file that was loaded.
+"""
 
 from __future__ import annotations
 
 import difflib
-import mmap
+import io
 import os
+import shutil
 import stat
-from contextlib import suppress
+import tempfile
+import threading
+import weakref
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple, TypeAlias
 
-from shapestep.errors import LoadError
+import numpy as np
 
-# A mapping holds a file descriptor and shows later changes to the file. A small copy costs less.
-SMALLEST_MAPPED_FILE = 1 << 22
+from shapestep.errors import FileChangedError, LoadError, UsageError
+
+SMALLEST_LAZY_FILE = 1 << 22
+_SMALLEST_LAZY_SPAN = 1025
+"""Shapes depend on small constants, so those are read at once and outlive any change to the file."""
+
+_loaded: weakref.WeakSet[LazyFile] = weakref.WeakSet()
+
+
+class Stamp(NamedTuple):
+    """What tells one version of a file from the next. Unlike `modified`, `changed` cannot be set back."""
+
+    size: int
+    modified: int
+    changed: int
+    inode: int
+
+    @classmethod
+    def of(cls, file: io.BufferedIOBase) -> Stamp:
+        return cls._from(os.fstat(file.fileno()))
+
+    @classmethod
+    def at(cls, path: Path) -> Stamp | None:
+        try:
+            return cls._from(path.stat())
+        except OSError:
+            return None
+
+    @classmethod
+    def _from(cls, status: os.stat_result) -> Stamp:
+        return cls(status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino)
+
+
+class LazyFile:
+    """One version of a file on disk."""
+
+    def __init__(self, path: Path, stamp: Stamp) -> None:
+        self.name = path.name
+        self.path = Path(os.path.realpath(path))
+        self.stamp = stamp
+        self._preserved: io.BufferedIOBase | None = None
+        self._lock = threading.RLock()
+        _loaded.add(self)
+
+    @contextmanager
+    def open(self) -> Iterator[io.BufferedIOBase]:
+        """Raises FileChangedError unless the file is the same from the start of the block to its end."""
+        with self._lock:
+            try:
+                file = self._preserved or self.path.open("rb")
+            except (FileNotFoundError, NotADirectoryError, IsADirectoryError):
+                raise self._changed("is gone") from None
+            except OSError as error:
+                raise LoadError(f"Cannot read {self.name!r}: {error.strerror}.") from None
+            try:
+                self._check(file)
+                try:
+                    yield file
+                finally:
+                    self._check(file)  # A change also explains whatever damage the block found.
+            finally:
+                if file is not self._preserved:
+                    file.close()
+
+    def read(self, start: int, stop: int) -> memoryview:
+        try:
+            data = np.empty(stop - start, np.uint8).data  # Aligned, as BLAS needs it.
+            with self.open() as file:
+                file.seek(start)
+                return data[: file.readinto(data)].toreadonly()
+        except MemoryError:
+            raise LoadError(f"{stop - start:,} bytes of {self.name!r} do not fit in memory.") from None
+        except OSError as error:
+            raise LoadError(f"Cannot read {self.name!r}: {error.strerror}.") from None
+
+    def preserve(self) -> None:
+        """Keep this version readable once its path has been replaced or removed."""
+        with self.open() as file:
+            if self._preserved:
+                return
+            kept: io.BufferedIOBase
+            if os.name == "posix":  # An open file outlives its name.
+                kept = os.fdopen(os.dup(file.fileno()), "rb")
+            else:
+                kept = tempfile.TemporaryFile()  # noqa: SIM115
+                shutil.copyfileobj(file, kept)
+                kept.flush()
+        weakref.finalize(self, kept.close)
+        self._preserved, self.stamp = kept, Stamp.of(kept)
+
+    def _check(self, file: io.BufferedIOBase) -> None:
+        fields = 2 if self._preserved else None  # Losing its name counts as a change of status.
+        if Stamp.of(file)[:fields] != self.stamp[:fields]:
+            raise self._changed("has changed")
+
+    def _changed(self, what: str) -> FileChangedError:
+        return FileChangedError(f"{self.name!r} {what} since it was loaded. Load the model again.")
+
+
+def preserve(path: Path) -> None:
+    """Call before replacing or removing a file or a folder, so that models loaded from it stay usable."""
+    real = Path(os.path.realpath(path.parent), path.name)
+    for file in list(_loaded):
+        if file.path.is_relative_to(real):
+            with suppress(LoadError):
+                file.preserve()
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Span:
+    """Bytes that are still in their file. Slicing reads them."""
+
+    file: LazyFile
+    start: int
+    stop: int
+
+    def __len__(self) -> int:
+        return self.stop - self.start
+
+    def __getitem__(self, part: slice) -> memoryview:
+        wanted = range(self.start, self.stop)[part]
+        return self.file.read(wanted.start, wanted.start + len(wanted))
+
+
+Bytes: TypeAlias = memoryview | Span
+"""Bytes in memory or in a file. Either way `len(data)` is free, and `data[:]` is a memoryview."""
 
 
 @dataclass(frozen=True, eq=False)
 class Contents:
-    data: memoryview
+    data: Bytes
     path: Path | None = None
-    status: os.stat_result | None = None
-    """The file as it was when it was opened."""
 
     @classmethod
-    def of_file(cls, path: Path) -> Contents:
+    def of_file(cls, path: Path, smallest_lazy: int = SMALLEST_LAZY_FILE) -> Contents:
         try:
-            status = path.stat()
-            if stat.S_ISDIR(status.st_mode):
+            mode = path.stat().st_mode
+            if stat.S_ISDIR(mode):
                 raise LoadError(f"{str(path)!r} is a folder. Give the path of a file.")
-            if not stat.S_ISREG(status.st_mode):
+            if not stat.S_ISREG(mode):
                 raise LoadError(f"{str(path)!r} is a pipe or a device. Save the model to a file first.")
-            return cls(_bytes_of(path, status.st_size), path.absolute(), status)
+            with path.open("rb") as file:
+                stamp = Stamp.of(file)
+                if stamp.size < smallest_lazy:
+                    return cls(memoryview(file.read()), path.absolute())
+            return cls(Span(LazyFile(path, stamp), 0, stamp.size), path.absolute())
         except FileNotFoundError:
             raise LoadError(f"There is no file {str(path)!r}. {_advice_on_missing(path)}") from None
         except (OSError, ValueError) as error:
@@ -48,29 +185,31 @@ class Contents:
         """How a message opens when it is about these bytes."""
         return repr(self.path.name) if self.path else "The data"
 
-    def span(self, start: int, stop: int) -> memoryview:
-        """Some of the bytes, unless the file was rewritten in place, which shows through a mapping."""
-        if self.path and self.status and isinstance(self.data.obj, mmap.mmap):
-            with suppress(OSError):
-                now = self.path.stat()
-                if os.path.samestat(now, self.status) and not is_unchanged(self.status, now):
-                    raise LoadError(f"{self.label} has changed since it was loaded. Load the model again.")
+    @contextmanager
+    def open(self) -> Iterator[io.BufferedIOBase]:
+        """The bytes as a file, for a parser that makes many small reads."""
+        if isinstance(self.data, Span):
+            with self.data.file.open() as file:
+                yield file
+        else:
+            yield io.BytesIO(self.data.obj)  # This shares the bytes.
+
+    def read(self, start: int, stop: int) -> memoryview:
+        return self.data[start:stop]
+
+    def span(self, start: int, stop: int) -> Bytes:
+        """Some of the bytes, left in the file if they are many."""
+        stop = min(stop, len(self.data))
+        if isinstance(self.data, Span) and stop - start >= _SMALLEST_LAZY_SPAN:
+            return Span(self.data.file, start, stop)
         return self.data[start:stop]
 
 
-def is_unchanged(before: os.stat_result, now: os.stat_result) -> bool:
-    return (before.st_size, before.st_mtime_ns) == (now.st_size, now.st_mtime_ns)
-
-
-def _bytes_of(path: Path, size: int) -> memoryview:
-    with path.open("rb") as file:
-        if size >= SMALLEST_MAPPED_FILE:
-            with suppress(OSError):  # Some network and FUSE file systems cannot map.
-                return memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
-        try:
-            return memoryview(file.read())
-        except MemoryError:
-            raise LoadError(f"{path.name!r} can be neither mapped nor held in memory.") from None
+def as_path(path: str | os.PathLike[str]) -> Path:
+    """A path that a user gave, with `~` expanded."""
+    if not isinstance(path, str | os.PathLike):
+        raise UsageError(f"Expected the path of a file, as a str or a Path, and got {type(path).__name__}.")
+    return Path(os.path.expanduser(os.fsdecode(path)))
 
 
 def names_in(folder: Path) -> list[str]:

@@ -10,6 +10,7 @@ from typing import Any
 
 from shapestep.ir.source import Source
 from shapestep.ir.value import Value
+from shapestep.text import printable
 
 
 @dataclass(frozen=True, slots=True, eq=False, repr=False)
@@ -41,7 +42,7 @@ class Node:
     @property
     def label(self) -> str:
         """How messages name this node."""
-        return f"{self.op} {self.name!r}" if self.name else self.op
+        return f"{printable(self.op)} {self.name!r}" if self.name else printable(self.op)
 
     @property
     def known_as(self) -> str:

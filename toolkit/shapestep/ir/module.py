@@ -20,6 +20,15 @@ class Function:
     native: object = None
 
 
+@dataclass(frozen=True, eq=False)
+class Origin:
+    """What a module was when it was read from a path."""
+
+    graph: Graph
+    stamps: Mapping[Path, object]
+    """Tells the version of each of its files."""
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Module:
     """What a reader returns and a writer takes."""
@@ -42,6 +51,12 @@ class Module:
     """What the file itself demands of its input dims, as formulas over their names."""
     path: Path | None = None
     native: object = None
+    origin: Origin | None = None
+
+    @property
+    def is_as_read(self) -> bool:
+        """Whether loading `path` gave this very graph, and not one that was since rewritten."""
+        return self.path is not None and self.origin is not None and self.origin.graph is self.graph
 
     def with_graph(self, graph: Graph) -> Module:
         return replace(self, graph=graph)

@@ -10,6 +10,7 @@ from typing import Literal, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
+from shapestep.ir.weight_cache import CacheSlot
 from shapestep_kernels.arrays import Array, DType
 
 DeclaredDim: TypeAlias = int | str | None
@@ -29,9 +30,9 @@ class Declared:
 
 
 class Weights:
-    """Constant data, read on first use and shared by every version of a graph."""
+    """Constant data, read on demand into the weight cache, and shared by every version of a graph."""
 
-    __slots__ = ("_array", "_read", "dtype", "is_sparse", "native", "shape")
+    __slots__ = ("_cache", "_read", "dtype", "is_sparse", "native", "shape")
 
     def __init__(
         self,
@@ -49,12 +50,14 @@ class Weights:
         self.native = native
         """The format's own record of this data, so that a writer can copy it unread."""
         self._read = read
-        self._array: Array | None = None
+        self._cache: CacheSlot[Array] = CacheSlot()
 
     @classmethod
     def of(cls, data: ArrayLike, dtype: DTypeLike | None = None) -> Weights:
         array = np.asarray(data, dtype)
-        return cls(array.dtype, array.shape, lambda: array)
+        weights = cls(array.dtype, array.shape, lambda: array)
+        weights._cache.item = _read_only(array)  # Evicting it would free nothing, so it is not counted.
+        return weights
 
     @property
     def size(self) -> int:
@@ -66,19 +69,28 @@ class Weights:
 
     @property
     def array(self) -> Array:
-        """The data, read-only. Raises LoadError if it lives in a file that is missing or cut short."""
-        if self._array is None:
-            view = self._read().view()
-            view.flags.writeable = False
-            self._array = view
-        return self._array
+        """The data, read-only. Raises LoadError if its file is missing, cut short or has changed."""
+        array = self._cache.item
+        return self._cache.keep(_read_only(self._read())) if array is None else array
+
+    @property
+    def cached(self) -> Array | None:
+        """The data, if it is in memory."""
+        return self._cache.item
 
     def transient(self) -> Array:
-        """The data, without keeping it in memory if it is not there yet."""
-        return self._read() if self._array is None else self._array
+        """As `array`, without adding to the weight cache."""
+        array = self._cache.item
+        return _read_only(self._read()) if array is None else array
 
     def __repr__(self) -> str:
         return f"Weights({self.dtype}{list(self.shape)})"
+
+
+def _read_only(array: Array) -> Array:
+    view = array.view()
+    view.setflags(write=False)
+    return view
 
 
 @dataclass(frozen=True, slots=True, eq=False)

@@ -4,13 +4,13 @@ import io
 import os
 import zipfile
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 
 from shapestep.dims import Shape, format_shape
 from shapestep.errors import LoadError, UsageError
 from shapestep.execute.inputs.wav import Audio, is_wav, read_wav
+from shapestep.formats.contents import as_path
 from shapestep_kernels.arrays import Array, DType
 
 _DAMAGED = (ValueError, EOFError, OSError, zipfile.BadZipFile, MemoryError, NotImplementedError, SyntaxError)
@@ -26,7 +26,7 @@ class InputFile:
     @classmethod
     def at(cls, path: str | os.PathLike[str]) -> "InputFile":
         try:
-            return cls(os.fspath(path), Path(path).expanduser().read_bytes())
+            return cls(os.fspath(path), as_path(path).read_bytes())
         except OSError as error:
             raise LoadError(f"Cannot read the input file {os.fspath(path)!r}: {error.strerror}.") from None
 

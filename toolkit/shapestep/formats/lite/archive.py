@@ -4,17 +4,22 @@ import io
 import zipfile
 
 from shapestep.errors import SaveError
+from shapestep.formats.contents import Contents
 from shapestep.formats.limits import ZIP_DAMAGE
 
 MAX_UNPACKED_BYTES = 512 << 20
 
 
-def moved_archive(data: memoryview, position: int) -> bytes:
-    """The archive at the end of `data`, if there is one, rebuilt to start at `position`.
+def moved_archive(contents: Contents, position: int) -> bytes:
+    """The archive at the end of a file, if there is one, rebuilt to start at `position`.
 
     Its offsets count from the start of the model, so its bytes cannot just be copied.
     """
-    source, target = _View(data), _Tail(position)
+    with contents.open() as source:
+        return _repacked(source, _Tail(position))
+
+
+def _repacked(source: io.BufferedIOBase, target: io.BytesIO) -> bytes:
     try:
         if not zipfile.is_zipfile(source):
             return b""
@@ -30,32 +35,6 @@ def moved_archive(data: memoryview, position: int) -> bytes:
     except ZIP_DAMAGE as error:
         raise SaveError(f"The ZIP appended to the model is damaged ({error}). Download it again.") from None
     return target.getvalue()
-
-
-class _View(io.RawIOBase):
-    """A memoryview as a file. BytesIO would copy it."""
-
-    def __init__(self, data: memoryview) -> None:
-        self._data = data
-        self._position = 0
-
-    def readable(self) -> bool:
-        return True
-
-    def seekable(self) -> bool:
-        return True
-
-    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
-        position = offset + (0, self._position, len(self._data))[whence]
-        if position < 0:
-            raise OSError("seek before the start of the file")
-        self._position = position
-        return position
-
-    def read(self, size: int = -1) -> bytes:
-        chunk = bytes(self._data[self._position :][: None if size < 0 else size])
-        self._position += len(chunk)
-        return chunk
 
 
 class _Tail(io.BytesIO):

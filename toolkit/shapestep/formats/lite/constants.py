@@ -4,8 +4,6 @@ import math
 from collections.abc import Callable
 from functools import partial
 
-import numpy as np
-
 from shapestep.errors import LoadError, UnsupportedError
 from shapestep.formats.lite import dtypes
 from shapestep.formats.lite.decode import Malformed
@@ -26,20 +24,26 @@ def read_weights(file: File, tensor: Record, dtype: DType, name: str) -> Weights
         raise Malformed(f"the constant {name!r} has an impossible shape")
     stored = StoredData(file, file.buffer(tensor["buffer"]), tensor)
     is_external = bool(tensor.get("external_buffer"))
+    needed = dtypes.stored_size(dtype, math.prod(shape))
     read: Callable[[], Array]
     if coding := _unsupported_coding(file, tensor):
         read = partial(_refuse, name, coding)
     elif is_external:
-        read = partial(_read_external, file, tensor["external_buffer"], dtype, shape)
+        read = partial(
+            _decoded,
+            _external(file, tensor["external_buffer"], needed),
+            dtype,
+            shape,
+        )
     elif tensor["sparsity"]:
         read = partial(_read_sparse, stored, dtype, shape)
-    elif len(stored.buffer.data) < (needed := dtypes.stored_size(dtype, math.prod(shape))):
+    elif len(stored.buffer.data) < needed:
         raise Malformed(
             f"the constant {name!r} has {len(stored.buffer.data):,} bytes, "
             f"where {dtype}{list(shape)} needs {needed:,}"
         )
     else:
-        read = partial(dtypes.from_bytes, stored.buffer.data, dtype, shape)
+        read = partial(_decoded, lambda: stored.buffer.data[:], dtype, shape)
     native, is_sparse = None if is_external else stored, bool(stored.tensor["sparsity"])
     return Weights(dtype, shape, partial(_checked, read, file, name), native, is_sparse=is_sparse)
 
@@ -69,29 +73,27 @@ def _checked(read: Callable[[], Array], file: File, name: str) -> Array:
 def _read_sparse(stored: StoredData, dtype: DType, shape: tuple[int, ...]) -> Array:
     if dtype.kind == "O":
         raise Malformed("strings cannot be sparse")
-    data = stored.buffer.data
+    data = stored.buffer.data[:]
     elements = dtypes.from_bytes(data, dtype, (dtypes.capacity(dtype, len(data)),))
     return densify(elements, shape, stored.tensor["sparsity"])
 
 
-def _read_external(file: File, key: int, dtype: DType, shape: tuple[int, ...]) -> Array:
-    """Map a constant that TFLite keeps in another file, which must be in the model's folder."""
+def _decoded(read: Callable[[], memoryview], dtype: DType, shape: tuple[int, ...]) -> Array:
+    return dtypes.from_bytes(read(), dtype, shape)
+
+
+def _external(file: File, key: int, size: int) -> Callable[[], memoryview]:
+    """How to read a constant that TFLite keeps in another file."""
     buffer = file.external_buffers.get(key)
     if buffer is None:
         raise Malformed(f"there is no external buffer {key}")
-    if text(buffer["packing"]) not in ("", "unpacked"):
-        raise Malformed(f"it is packed as {text(buffer['packing'])!r}, which only its own runtime can read")
+    if (packing := text(buffer["packing"])) not in ("", "unpacked"):
+        return partial(_refuse_packing, packing)
     location = text(item(file.model["external_buffer_groups"], buffer["group"], "buffer group")["name"])
-    if file.path is None:
-        raise Malformed(f"it is in the file {location!r}, so load the model by its path")
-    if buffer["length"] < dtypes.stored_size(dtype, math.prod(shape)):
-        raise Malformed(f"its part of {location!r} is too short for its shape")
-    try:
-        folder = file.path.parent.resolve()
-        path = (folder / location).resolve()
-        if not path.is_relative_to(folder) or not path.is_file():
-            raise Malformed(f"it is in {location!r}, which is not a file in the model's folder")
-        data = np.memmap(path, np.uint8, "r", buffer["offset"], (buffer["length"],))
-    except (OSError, ValueError, OverflowError) as error:
-        raise Malformed(f"{location!r} is unreadable or cut short ({error})") from None
-    return dtypes.from_bytes(data.data, dtype, shape)
+    if buffer["length"] < size:
+        raise Malformed(f"a constant's part of {location!r} is too short for its shape")
+    return file.weight_files.locate(location, buffer["offset"], buffer["length"])
+
+
+def _refuse_packing(packing: str) -> memoryview:
+    raise Malformed(f"it is packed as {packing!r}, which only its own runtime can read")

@@ -3,10 +3,12 @@
 The generated bindings check nothing, so a few hostile bytes can keep them busy for hours.
 """
 
+import io
 import struct
 
 import numpy as np
 
+from shapestep.formats.contents import Contents
 from shapestep.formats.lite.layout import (
     OFFSET,
     UNKNOWN,
@@ -31,38 +33,39 @@ class Malformed(Exception):
     """The file breaks its format's rules. The reader turns this into a LoadError that names the file."""
 
 
-def decode(data: memoryview, root: Table) -> Record:
+def decode(contents: Contents, root: Table) -> Record:
     try:
-        return _Decoder(data).table(root, OFFSET.unpack_from(data)[0])
+        with contents.open() as file:
+            return _Decoder(contents, file).table(root, OFFSET.unpack(contents.data[:4])[0])
     except struct.error:
         raise Malformed(_CUT_SHORT) from None
 
 
 class _Decoder:
-    def __init__(self, data: memoryview) -> None:
-        self._data = data
+    def __init__(self, contents: Contents, file: io.BufferedIOBase) -> None:
+        self._contents, self._file, data = contents, file, contents.data
         self._vtables: dict[tuple[Table, int], tuple[int, ...]] = {}
         # Offsets may share a target, so a small file can describe a huge tree.
         self._tables_left = min(len(data) // 4, MAX_TABLES)
-        self._bytes_left = min(16 * len(data), MAX_COPIED_BYTES)
+        self._bytes_left = min(16 * len(data), MAX_COPIED_BYTES + len(data) // 2)
         self._views_left = 16 * len(data)
 
     def table(self, layout: Table, position: int) -> Record:
-        data, offsets = self._data, self._vtable(layout, position)
+        offsets = self._vtable(layout, position)
+        data = self._read(position, max(offsets) + 8)
         record = dict(layout.defaults)
         for name, (slot, kind) in layout.fields.items():
-            if not offsets[slot]:
+            if not (at := offsets[slot]):
                 continue
-            at = position + offsets[slot]
             if isinstance(kind, Scalar):
                 record[name] = kind.format.unpack_from(data, at)[0]
-            elif not isinstance(kind, Union):
-                record[name] = self._object(kind, self._follow(at))
-            elif offsets[slot - 1] and (
-                tag := struct.unpack_from("B", data, position + offsets[slot - 1])[0]
-            ):
+                continue
+            target = position + at + OFFSET.unpack_from(data, at)[0]
+            if not isinstance(kind, Union):
+                record[name] = self._object(kind, target)
+            elif offsets[slot - 1] and (tag := struct.unpack_from("B", data, offsets[slot - 1])[0]):
                 if member := kind.members.get(tag):
-                    record[name] = (member.name, self.table(member, self._follow(at)))
+                    record[name] = (member.name, self.table(member, target))
                 else:
                     record[UNKNOWN] = True
         if offsets[-1]:
@@ -71,47 +74,43 @@ class _Decoder:
 
     def _vtable(self, layout: Table, position: int) -> tuple[int, ...]:
         """Where each known slot's field is, and lastly whether any other slot is in use."""
-        start = position - _VTABLE_DISTANCE.unpack_from(self._data, position)[0]
+        start = position - _VTABLE_DISTANCE.unpack(self._read(position, 4))[0]
         if (layout, start) not in self._vtables:
             if start < 0:
                 raise Malformed(f"a {layout.name} table points before the start of the file")
-            count = max(struct.unpack_from("<H", self._data, start)[0] // 2 - 2, 0)
+            count = max(struct.unpack("<H", self._read(start, 2))[0] // 2 - 2, 0)
             self._spend(size=2 * count)
-            offsets = struct.unpack_from(f"<{count}H", self._data, start + 4) + (0,) * layout.slot_count
+            offsets = struct.unpack(f"<{count}H", self._read(start + 4, 2 * count)) + (0,) * layout.slot_count
             known, others = offsets[: layout.slot_count], offsets[layout.slot_count :]
             self._vtables[layout, start] = (*known, any(others))
         return self._vtables[layout, start]
 
-    def _follow(self, position: int) -> int:
-        distance: int = OFFSET.unpack_from(self._data, position)[0]
-        return position + distance
-
     def _object(self, kind: Kind, position: int) -> object:
         if isinstance(kind, Table):
             return self.table(kind, position)
-        if isinstance(kind, Tables):
-            size = len(self._vector(position, 4))
-            self._spend(tables=size // 4)
-            return [self.table(kind.item, self._follow(position + 4 + at)) for at in range(0, size, 4)]
-        if isinstance(kind, Numbers):
-            width = struct.calcsize(kind.code)
-            content = self._vector(position, width)
-            if kind.mapped:
-                return np.frombuffer(content, "<" + kind.code)
-            self._spend(size=8 * len(content) // width)
-            return struct.unpack(f"<{len(content) // width}{kind.code}", content)
-        content = self._vector(position, 1)
-        if isinstance(kind, Blob):
-            return content
-        self._spend(size=len(content))
-        return bytes(content)
-
-    def _vector(self, position: int, width: int) -> memoryview:
-        end = position + 4 + width * OFFSET.unpack_from(self._data, position)[0]
-        if end > len(self._data):
+        count, start = OFFSET.unpack(self._read(position, 4))[0], position + 4
+        size = count * _item_bytes(kind)
+        if start + size > len(self._contents.data):
             raise Malformed(_CUT_SHORT)
-        self._spend(viewed=end - position)
-        return self._data[position + 4 : end]
+        self._spend(viewed=size + 4)
+        if isinstance(kind, Blob):
+            return self._contents.span(start, start + size)
+        if isinstance(kind, Tables):
+            self._spend(tables=count)
+            distances = enumerate(struct.unpack(f"<{count}I", self._read(start, size)))
+            return [self.table(kind.item, start + 4 * index + distance) for index, distance in distances]
+        if not isinstance(kind, Numbers):
+            self._spend(size=size)
+            return self._read(start, size)
+        if kind.is_long:
+            self._spend(size=size)
+            return np.frombuffer(self._read(start, size), "<" + kind.code)
+        self._spend(size=8 * count)
+        return struct.unpack(f"<{count}{kind.code}", self._read(start, size))
+
+    def _read(self, position: int, size: int) -> bytes:
+        self._file.seek(position)
+        return self._file.read(size)
 
     def _spend(self, *, tables: int = 0, size: int = 0, viewed: int = 0) -> None:
         self._tables_left -= tables
@@ -119,3 +118,9 @@ class _Decoder:
         self._views_left -= viewed
         if self._tables_left < 0 or self._bytes_left < 0 or self._views_left < 0:
             raise Malformed("it lists far more tensors, ops or names than a real model of its size")
+
+
+def _item_bytes(vector: Kind) -> int:
+    if isinstance(vector, Numbers):
+        return struct.calcsize(vector.code)
+    return OFFSET.size if isinstance(vector, Tables) else 1

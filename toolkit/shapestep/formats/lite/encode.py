@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from shapestep.errors import SaveError
+from shapestep.formats.contents import Bytes, Span
 from shapestep.formats.lite.layout import (
     OFFSET,
     UNKNOWN,
@@ -36,7 +37,7 @@ _TAG = Scalar("B")
 class Outside:
     """As the value of a 64-bit field: data that follows the flatbuffer. The field gets its position."""
 
-    data: memoryview
+    data: Bytes
 
 
 def encode(record: Record, root: Table, identifier: bytes = b"\0\0\0\0") -> Iterator[bytes | memoryview]:
@@ -55,8 +56,8 @@ class _Encoder:
     def __init__(self, identifier: bytes) -> None:
         self.head = bytearray(bytes(4) + identifier)
         self._vtables: dict[tuple[int, ...], int] = {}
-        self._blobs: list[tuple[int, memoryview]] = []
-        self._outside: list[tuple[int, memoryview]] = []
+        self._blobs: list[tuple[int, Bytes]] = []
+        self._outside: list[tuple[int, Bytes]] = []
 
     def link(self, field: int, target: int) -> None:
         OFFSET.pack_into(self.head, field, target - field)
@@ -74,7 +75,7 @@ class _Encoder:
             self._field(position + offsets[slot], kind, value)
         return position
 
-    def place_data(self) -> list[tuple[bytes, memoryview]]:
+    def place_data(self) -> list[tuple[bytes, Bytes]]:
         """Decide where blobs and outside data go. Returns each with the bytes that lead up to it."""
         tail, end = [], len(self.head)
         for field, data in self._blobs:
@@ -104,7 +105,7 @@ class _Encoder:
         elif isinstance(kind, Scalar):
             kind.format.pack_into(self.head, at, value)
         elif isinstance(kind, Blob):
-            self._blobs.append((at, memoryview(value)))
+            self._blobs.append((at, value if isinstance(value, Span) else memoryview(value)))
         elif isinstance(kind, Table):
             self.link(at, self.table(kind, value))
         elif isinstance(kind, Tables):
@@ -153,6 +154,6 @@ def _width(kind: Kind) -> int:
 
 
 def _packed(kind: Numbers, values: Any) -> bytes:
-    if kind.mapped:
+    if kind.is_long:
         return np.asarray(values, "<" + kind.code).tobytes()
     return struct.pack(f"<{len(values)}{kind.code}", *values)

@@ -2,10 +2,11 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from pathlib import Path
 
-from shapestep.formats.base import Format, Types
+from shapestep.formats.base import Format, TypeOf, Types
 from shapestep.formats.contents import Contents
-from shapestep.ir import Module
+from shapestep.ir import Module, Node
 
 
 @dataclass(frozen=True)
@@ -14,6 +15,7 @@ class LiteFormat(Format):
     identifier: bytes
     """Bytes 4 to 8 of a file."""
     schema_version: int
+    has_op_versions: bool
 
     dialect = "lite"
     channels_last = True
@@ -31,6 +33,16 @@ class LiteFormat(Format):
 
         return writer.serialize(module, self, types)
 
+    def weight_files(self, module: Module) -> list[Path]:
+        from shapestep.formats.lite.source import StoredModel
+
+        return module.native.file.weight_files.paths if isinstance(module.native, StoredModel) else []
+
+    def incompatibility(self, module: Module, node: Node, type_of: TypeOf) -> str | None:
+        from shapestep.formats.lite import opcodes
+
+        return opcodes.why_too_new(module, node, type_of) if self.has_op_versions else None
+
     def adopt(self, module: Module) -> Module:
         if module.format == self.name:
             return module
@@ -39,5 +51,5 @@ class LiteFormat(Format):
         return replace(module, graph=replace(module.graph, nodes=nodes), format=self.name, native=None)
 
 
-TFLITE = LiteFormat("tflite", b"TFL3", schema_version=3)
-CIRCLE = LiteFormat("circle", b"CIR0", schema_version=0)
+TFLITE = LiteFormat("tflite", b"TFL3", schema_version=3, has_op_versions=True)
+CIRCLE = LiteFormat("circle", b"CIR0", schema_version=0, has_op_versions=False)

@@ -27,10 +27,10 @@ class Scalar:
 
 @dataclass(frozen=True)
 class Numbers:
-    """A vector of numbers: a tuple or, if it may be long, an array that views the file."""
+    """A vector of numbers: a tuple or, if it may be long, an array."""
 
     code: str
-    mapped: bool = False
+    is_long: bool = False
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ class String:
 
 @dataclass(frozen=True)
 class Blob:
-    """A vector of bytes, held as a view of the file and written on a 16-byte boundary."""
+    """A vector of bytes, held as `Bytes` and written on a 16-byte boundary."""
 
 
 @dataclass(frozen=True, eq=False)

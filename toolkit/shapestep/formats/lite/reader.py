@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 from shapestep.errors import LoadError, unknown_name
 from shapestep.formats.base import Format
-from shapestep.formats.contents import Contents
+from shapestep.formats.contents import Bytes, Contents
 from shapestep.formats.lite.calls import Calls
 from shapestep.formats.lite.custom import read_custom_options
 from shapestep.formats.lite.decode import Malformed, decode
@@ -15,6 +15,7 @@ from shapestep.formats.lite.options import called_subgraphs, read_options
 from shapestep.formats.lite.read_tensors import read_tensors
 from shapestep.formats.lite.schema import model_table
 from shapestep.formats.lite.source import File, StoredModel, StoredOperator, StoredSubgraph, item, text
+from shapestep.formats.weight_files import WeightFiles
 from shapestep.ir import CycleError, Graph, Module, Node, Value, in_dependency_order
 
 ABSENT = -1
@@ -22,11 +23,13 @@ ABSENT = -1
 
 
 def read(contents: Contents, format: Format, signature: str | None) -> Module:
-    """Read the subgraph of one signature, or else subgraph 0. Constants stay views of the file's bytes."""
-    data, name, path = contents.data, contents.name, contents.path
+    """Read the subgraph of one signature, or else subgraph 0. Large constants stay in the file."""
+    name, path = contents.name, contents.path
     label = path.name if path else name
     with reporting_damage(label):
-        file = File(label, format.name, data, decode(data, model_table(format.name)), path)
+        file = File(
+            label, format.name, contents, decode(contents, model_table(format.name)), WeightFiles(path)
+        )
         calls = Calls(file)
         chosen = _chosen_signature(file, signature)
         index = chosen["subgraph"] if chosen else 0
@@ -152,9 +155,9 @@ class LiteGraphReader:
         if operator["large_custom_options_offset"] > 1:
             return self._file.span(
                 operator["large_custom_options_offset"], operator["large_custom_options_size"]
-            )
-        inline: memoryview | None = operator["custom_options"]
-        return inline
+            )[:]
+        inline: Bytes | None = operator["custom_options"]
+        return None if inline is None else inline[:]
 
 
 def _check_ssa(nodes: Sequence[Node], inputs: Sequence[Value], outputs: Sequence[Value]) -> None:

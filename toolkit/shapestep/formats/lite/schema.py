@@ -80,7 +80,7 @@ def _options(union: str) -> Union:
 
 
 _BOOL, _BYTE, _INT, _UINT, _ULONG = map(Scalar, "?biIQ")
-_INTS, _FLOATS = Numbers("i"), Numbers("f", mapped=True)
+_INTS, _FLOATS = Numbers("i"), Numbers("f", is_long=True)
 
 
 def _quantization(format: str) -> Table:
@@ -96,7 +96,7 @@ def _quantization(format: str) -> Table:
         min=_FLOATS,
         max=_FLOATS,
         scale=_FLOATS,
-        zero_point=Numbers("q", mapped=True),
+        zero_point=Numbers("q", is_long=True),
         details=Union(details),
         quantized_dimension=_INT,
     )

@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from pathlib import Path
 from typing import Any, TypeVar
 
+from shapestep.formats.contents import Bytes, Contents
 from shapestep.formats.lite.decode import Malformed
 from shapestep.formats.lite.layout import Record
+from shapestep.formats.weight_files import WeightFiles
 from shapestep.ir import Graph, Quantization, Value
 from shapestep_kernels.arrays import Array
 
@@ -33,9 +34,9 @@ class File:
 
     name: str
     format: str
-    data: memoryview
+    contents: Contents
     model: Record
-    path: Path | None = None
+    weight_files: WeightFiles = field(default_factory=WeightFiles)
     conversions: dict[tuple[object, ...], Array] = field(default_factory=dict)
     """Blockwise scales and zero points in the IR's dtypes, so that tensors which share them share these."""
 
@@ -65,20 +66,20 @@ class File:
             return Buffer(index, self.span(record["offset"], record["size"]), is_outside=True)
         return Buffer(index, record["data"] or memoryview(b""))
 
-    def span(self, offset: int, size: int) -> memoryview:
+    def span(self, offset: int, size: int) -> Bytes:
         """Data that is stored after the flatbuffer."""
-        if offset + size > len(self.data):
+        if offset + size > len(self.contents.data):
             raise Malformed(
-                f"it has data up to byte {offset + size:,} but ends at {len(self.data):,}, "
+                f"it has data up to byte {offset + size:,} but ends at {len(self.contents.data):,}, "
                 "so it may have been cut short"
             )
-        return self.data[offset : offset + size]
+        return self.contents.span(offset, offset + size)
 
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Buffer:
     index: int
-    data: memoryview
+    data: Bytes
     is_outside: bool = False
     """Whether it is an offset buffer, stored after the flatbuffer."""
 

@@ -7,12 +7,13 @@ from shapestep.errors import SaveError
 from shapestep.formats.lite import dtypes
 from shapestep.formats.lite.custom import write_custom_options
 from shapestep.formats.lite.encode import Outside, encode
+from shapestep.formats.lite.format import LiteFormat
 from shapestep.formats.lite.layout import Record
-from shapestep.formats.lite.opcodes import CUSTOM, operator_code, stored_operator
+from shapestep.formats.lite.opcodes import CUSTOM, is_unedited, operator_code, stored_operator, version_of
 from shapestep.formats.lite.options import UNIONS, renumber_subgraphs, write_options
 from shapestep.formats.lite.reader import ABSENT
 from shapestep.formats.lite.schema import subgraph_table
-from shapestep.formats.lite.source import Buffer, File, StoredData, StoredOperator, StoredSubgraph
+from shapestep.formats.lite.source import Buffer, File, StoredData, StoredSubgraph
 from shapestep.formats.lite.sparse import dense_layout
 from shapestep.formats.lite.write_tensors import Buffers, Tensors
 from shapestep.ir import Declared, Graph, Node, Value, Weights
@@ -32,12 +33,14 @@ class Written:
 class Subgraphs:
     """The subgraphs of the new file, with the operator codes and buffers that they need."""
 
-    def __init__(self, file: File, format: str, shared: set[int], *, keep_unused_tensors: bool) -> None:
+    def __init__(
+        self, file: File, format: LiteFormat, shared: set[int], *, keep_unused_tensors: bool
+    ) -> None:
         self.buffers = Buffers()
         self.codes: list[Record] = []
         self.written: list[Written] = []
         self._file = file
-        self._format = format
+        self._format, self._has_op_versions = format.name, format.has_op_versions
         self._shared = shared
         self._keep_unused_tensors = keep_unused_tensors
         self._code_indices: dict[tuple[object, ...], int] = {}
@@ -131,12 +134,12 @@ class Subgraphs:
 
         stored = stored_operator(node)
         record = dict(stored.record) if stored else {}
-        record["opcode_index"] = self._code_index(node)
+        record["opcode_index"] = self._code_index(node, tensors)
         record["inputs"], record["outputs"] = indices(node.inputs), indices(node.outputs)
         record["intermediates"] = indices(node.attrs.get("intermediates", ())) or None
         if len(record.get("mutating_variable_inputs") or ()) != len(node.inputs):
             record["mutating_variable_inputs"] = None
-        is_as_read = stored is not None and _same_attrs(node, stored)
+        is_as_read = is_unedited(node)
         if node.dialect != CUSTOM and (node.subgraphs or not is_as_read):
             record.update(write_options(node, record, self._format, callee))
         options = stored.custom_options if stored else None
@@ -145,8 +148,9 @@ class Subgraphs:
             options = write_custom_options({k: v for k, v in node.attrs.items() if k != "intermediates"})
         return record | _custom_options_fields(options, record.get("large_custom_options_offset", 0) > 1)
 
-    def _code_index(self, node: Node) -> int:
-        code = operator_code(node, self._format)
+    def _code_index(self, node: Node, tensors: Tensors) -> int:
+        version = version_of(node, tensors.type_of if self._has_op_versions else None)
+        code = operator_code(node, version, self._format)
         index = self._code_indices.setdefault(tuple(code.values()), len(self.codes))
         if index == len(self.codes):
             self.codes.append(code)
@@ -159,13 +163,6 @@ def _operands(node: Node) -> Iterator[Value]:
 
 def _is_sparse(weights: Weights) -> bool:
     return isinstance(weights.native, StoredData) and bool(weights.native.tensor["sparsity"])
-
-
-def _same_attrs(node: Node, stored: StoredOperator) -> bool:
-    """Compares by identity, since an attribute may hold anything. If unsure, the options are rewritten."""
-    return node.attrs.keys() == stored.attrs.keys() and all(
-        v is stored.attrs[k] for k, v in node.attrs.items()
-    )
 
 
 def _custom_options_fields(options: memoryview | None, is_outside: bool) -> Record:

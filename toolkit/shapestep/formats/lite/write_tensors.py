@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
 from shapestep.errors import SaveError
+from shapestep.formats.contents import Bytes
 from shapestep.formats.lite import dtypes
 from shapestep.formats.lite.encode import ALIGNMENT, MAX_FLATBUFFER_BYTES, Outside
 from shapestep.formats.lite.layout import Record
@@ -36,7 +37,7 @@ class Buffers:
         if isinstance(weights.native, StoredData):
             return self.add_stored(weights.native.file, weights.native.buffer)
         if weights not in self._indices:
-            self._indices[weights] = self._add(dtypes.to_bytes(weights.array))
+            self._indices[weights] = self._add(dtypes.to_bytes(weights.transient()))
         return self._indices[weights]
 
     def add_metadata(self, file: File, index: int) -> int:
@@ -55,7 +56,7 @@ class Buffers:
                 records.append({"data": buffer.data})
         return records
 
-    def _add(self, data: memoryview, is_outside: bool = False) -> int:
+    def _add(self, data: Bytes, is_outside: bool = False) -> int:
         if not data:
             return 0
         self._buffers.append(Buffer(len(self._buffers), data, is_outside))
@@ -91,7 +92,7 @@ class Tensors:
     def _record(self, value: Value) -> Record:
         stored = value.native if isinstance(value.native, StoredTensor) else None
         old = stored.record if stored else {}
-        declared, weights = self._type_of(value), value.constant or value.default
+        declared, weights = self.type_of(value), value.constant or value.default
         coding = weights.native.tensor if weights and isinstance(weights.native, StoredData) else {}
         return {
             **old,
@@ -108,7 +109,7 @@ class Tensors:
             "external_buffer": None,
         }
 
-    def _type_of(self, value: Value) -> Declared:
+    def type_of(self, value: Value) -> Declared:
         """A constant's type is that of its data; any other's is as inferred, or else as it was declared."""
         if value.constant:
             return Declared(value.constant.dtype, value.constant.shape)

@@ -5,14 +5,17 @@ from collections.abc import Iterator
 
 from shapestep.errors import SaveError
 from shapestep.formats.base import Types
+from shapestep.formats.contents import Contents
 from shapestep.formats.lite.archive import moved_archive
 from shapestep.formats.lite.calls import Calls
 from shapestep.formats.lite.encode import encode
 from shapestep.formats.lite.format import LiteFormat
 from shapestep.formats.lite.layout import Record
+from shapestep.formats.lite.opcodes import identify
 from shapestep.formats.lite.reader import LiteGraphReader, reporting_damage
 from shapestep.formats.lite.schema import model_table
 from shapestep.formats.lite.source import File, StoredModel, StoredSubgraph, StoredTensor
+from shapestep.formats.lite.versions import STATED_RELEASE, first_release, stated_release
 from shapestep.formats.lite.write_graphs import Subgraphs, Written
 from shapestep.ir import Graph, Module, Value
 
@@ -33,14 +36,14 @@ def serialize(module: Module, format: LiteFormat, declared: Types) -> Iterator[b
             yield chunk
     except (struct.error, OverflowError) as error:
         raise SaveError(f"An attribute does not fit its field in a {format.suffix} file: {error}.") from None
-    yield moved_archive(source.file.data, size)
+    yield moved_archive(source.file.contents, size)
 
 
 def _blank(module: Module, format: LiteFormat) -> StoredModel:
     """Stands in for the file of a module that was built in memory."""
     model = {**model_table(format.name).defaults, "version": format.schema_version}
     model["subgraphs"] = [{"tensors": None, "operators": None}]
-    return StoredModel(File(module.name, format.name, memoryview(b""), model), 0, module.graph)
+    return StoredModel(File(module.name, format.name, Contents(memoryview(b"")), model), 0, module.graph)
 
 
 def _model(module: Module, format: LiteFormat, source: StoredModel, declared: Types) -> Record:
@@ -48,7 +51,7 @@ def _model(module: Module, format: LiteFormat, source: StoredModel, declared: Ty
     metadata = file.model["metadata"] or []
     is_as_read = _is_as_read(module.graph, source.graph)
     is_indexed = is_as_read and any(entry["name"] in _POSITIONAL_METADATA for entry in metadata)
-    subgraphs = Subgraphs(file, format.name, calls.shared, keep_unused_tensors=is_indexed)
+    subgraphs = Subgraphs(file, format, calls.shared, keep_unused_tensors=is_indexed)
     places = {
         root: subgraphs.add(module.graph, declared)
         if root == source.index
@@ -62,6 +65,8 @@ def _model(module: Module, format: LiteFormat, source: StoredModel, declared: Ty
         record = _signature(signature, file, subgraphs.written[place])
         signatures.append({**record, "subgraph": numbers[place]})
     stale = _stale_metadata(subgraphs, is_as_read)
+    if format.has_op_versions and _outgrows_stated_release(subgraphs, file):
+        stale = stale | {STATED_RELEASE}
     buffers = subgraphs.buffers
     return {
         **file.model,
@@ -98,6 +103,14 @@ def _stale_metadata(subgraphs: Subgraphs, is_as_read: bool) -> set[bytes]:
             ):
                 return _MEMORY_PLANS
     return set()
+
+
+def _outgrows_stated_release(subgraphs: Subgraphs, file: File) -> bool:
+    """Passes never cause this, but an edit by hand may."""
+    stated, old = stated_release(file), file.model["operator_codes"] or ()
+    known = {(identify(code), code["version"]) for code in old}
+    added = {(identify(code), code["version"]) for code in subgraphs.codes} - known
+    return stated is not None and any(first_release(op, version) > stated for (_, op), version in added)
 
 
 def _signature(signature: Record, file: File, written: Written) -> Record:

@@ -9,9 +9,9 @@ from typing import TypeAlias
 from onnx import FunctionProto, ModelProto, NodeProto
 
 from shapestep.errors import LoadError
-from shapestep.formats.onnx.external import WeightFiles
 from shapestep.formats.onnx.graph_reader import NodeRecord, OnnxGraphReader
 from shapestep.formats.onnx.names import dialect_of, opsets_of, text
+from shapestep.formats.weight_files import WeightFiles
 from shapestep.ir import Function, Graph, Node
 
 MAX_CALL_DEPTH = 50

@@ -10,10 +10,10 @@ from onnx import AttributeProto, FunctionProto, GraphProto, NodeProto, ValueInfo
 
 from shapestep.errors import LoadError
 from shapestep.formats.onnx.declared import declared_from_proto
-from shapestep.formats.onnx.external import WeightFiles
 from shapestep.formats.onnx.names import Namespace, dialect_of, text
 from shapestep.formats.onnx.sources import read_source
 from shapestep.formats.onnx.tensors import decode, weights_from_proto, weights_from_sparse
+from shapestep.formats.weight_files import WeightFiles
 from shapestep.ir import CycleError, Declared, Graph, Node, Value, Weights, in_dependency_order
 
 MAX_NESTING = 30

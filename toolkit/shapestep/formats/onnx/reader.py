@@ -12,15 +12,15 @@ from google.protobuf import json_format, text_format
 from google.protobuf.message import DecodeError, EncodeError
 from onnx import ModelProto
 
-from shapestep.errors import LoadError
+from shapestep.errors import FileChangedError, LoadError
 from shapestep.formats.contents import Contents
-from shapestep.formats.onnx.external import WeightFiles
 from shapestep.formats.onnx.format import Syntax
 from shapestep.formats.onnx.functions import local_functions
 from shapestep.formats.onnx.graph_reader import MAX_NESTING, OnnxGraphReader
 from shapestep.formats.onnx.names import opsets_of
-from shapestep.formats.onnx.wire import CutShort, Span, skeleton_of
+from shapestep.formats.onnx.wire import ByteRange, CutShort, skeleton_of
 from shapestep.formats.sniff import not_a_model
+from shapestep.formats.weight_files import WeightFiles
 from shapestep.ir import Module
 
 FIRST_IR_WITH_DEFAULTS = 4
@@ -57,10 +57,12 @@ def read(contents: Contents, syntax: Syntax) -> Module:
         raise not_a_model(contents)
     opsets, files = _opsets(proto, contents), WeightFiles(contents.path)
     reader = OnnxGraphReader(opsets, files, has_defaults=proto.ir_version >= FIRST_IR_WITH_DEFAULTS)
-    raw_data = {index: partial(contents.span, *span) for index, span in spans.items()}
+    raw_data = {index: partial(contents.read, *span) for index, span in spans.items()}
     try:
         graph = reader.graph(proto.graph, raw_data=raw_data)
         functions = local_functions(proto, opsets, files)
+    except FileChangedError:
+        raise
     except LoadError as error:
         raise LoadError(f"{contents.label} cannot be loaded. {error}") from None
     record = ModelRecord(proto, files)
@@ -80,10 +82,11 @@ def _opsets(proto: ModelProto, contents: Contents) -> dict[str, int]:
     )
 
 
-def _parse_binary(contents: Contents) -> tuple[ModelProto, dict[int, Span]]:
+def _parse_binary(contents: Contents) -> tuple[ModelProto, dict[int, ByteRange]]:
     data = contents.data
     try:
-        skeleton = skeleton_of(data)
+        with contents.open() as file:
+            skeleton = skeleton_of(file, len(data))
         return ModelProto.FromString(skeleton.serialized), skeleton.spans
     except (ValueError, DecodeError) as error:
         # Real files open with a small ir_version, and then the tag of a string or of the graph.
@@ -100,7 +103,7 @@ def _parse_binary(contents: Contents) -> tuple[ModelProto, dict[int, Span]]:
 
 def _parse_text(contents: Contents, syntax: Syntax) -> ModelProto:
     try:
-        source = str(contents.data, "utf-8-sig")
+        source = str(contents.data[:], "utf-8-sig")
         if syntax == "json":
             return json_format.Parse(source, ModelProto())
         if syntax == "textproto":

@@ -13,7 +13,8 @@ from onnx import SparseTensorProto, TensorProto, numpy_helper
 from shapestep.errors import LoadError
 from shapestep.formats.limits import MAX_DENSE_BYTES, MAX_RANK
 from shapestep.formats.onnx.dtypes import DTYPES, is_packed, stored_bytes
-from shapestep.formats.onnx.external import WeightFiles
+from shapestep.formats.onnx.names import text
+from shapestep.formats.weight_files import WeightFiles
 from shapestep.ir import Weights
 from shapestep_kernels.arrays import Array, DType
 
@@ -41,7 +42,7 @@ def weights_from_proto(
     if dtype is None:
         raise LoadError(f"The tensor {proto.name!r} has the unknown element type {proto.data_type}.")
     if proto.data_location == TensorProto.EXTERNAL:
-        raw = files.locate(proto, stored_bytes(dtype, math.prod(shape)))
+        raw = _external(proto, files, stored_bytes(dtype, math.prod(shape)))
     record = DenseRecord(proto, raw)
     return Weights(dtype, shape, partial(_read, record, dtype, shape), record)
 
@@ -59,6 +60,22 @@ def decode(data: bytes) -> str:
 
 def encode(string: str | bytes) -> bytes:
     return string if isinstance(string, bytes) else string.encode(errors="surrogateescape")
+
+
+def _external(proto: TensorProto, files: WeightFiles, size: int) -> Callable[[], memoryview]:
+    entries = {entry.key: text(entry.value) for entry in proto.external_data}
+
+    def number(key: str) -> int:
+        digits = entries.get(key, "").strip() or "0"
+        if not digits.isdecimal() or len(digits) > 20:
+            raise LoadError(f"The external data of {proto.name!r} has the impossible {key} {digits[:40]!r}.")
+        return int(digits)
+
+    offset, length = number("offset"), number("length") or size
+    if length < size:
+        raise LoadError(f"The tensor {proto.name!r} needs {size:,} bytes but is given {length:,}.")
+    read = files.locate(entries.get("location", ""), offset, length)
+    return lambda: read()[:size]
 
 
 def _shape(dims: list[int], name: str) -> tuple[int, ...]:
@@ -83,8 +100,7 @@ def _read(record: DenseRecord, dtype: DType, shape: tuple[int, ...]) -> Array:
             f"The data of the tensor {proto.name!r} does not make a {dtype}{list(shape)}. "
             "The file is damaged: download or export it again."
         ) from None
-    # BLAS needs alignment, and a model's own file is often exported over while it is still loaded.
-    return array if array.flags.aligned and proto.data_location == TensorProto.EXTERNAL else array.copy()
+    return array if array.flags.aligned else array.copy()  # BLAS needs alignment.
 
 
 def _densify(record: SparseRecord, shape: tuple[int, ...], name: str) -> Array:

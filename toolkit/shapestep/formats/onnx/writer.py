@@ -12,13 +12,13 @@ from onnx import FunctionProto, ModelProto, TensorProto, defs, helper, serializa
 
 from shapestep.errors import SaveError
 from shapestep.formats.atomic import atomic_write
-from shapestep.formats.onnx.external import WeightFiles
 from shapestep.formats.onnx.functions import called_from, nested_nodes
 from shapestep.formats.onnx.graph_writer import GraphWriter
 from shapestep.formats.onnx.names import dialect_of, domain_of
 from shapestep.formats.onnx.reader import FIRST_IR_WITH_DEFAULTS, ModelRecord
 from shapestep.formats.onnx.tensor_writer import TensorWriter
 from shapestep.formats.onnx.tensors import weights_from_proto
+from shapestep.formats.weight_files import WeightFiles
 from shapestep.ir import Declared, Module, Value
 
 MAX_INLINE_BYTES = (1 << 31) - (1 << 20)
