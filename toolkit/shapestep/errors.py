@@ -4,13 +4,22 @@ import difflib
 import traceback
 from collections.abc import Iterable
 
+from shapestep.text import printable_lines
+
 
 class ShapestepError(Exception):
     """Base of every error that is the input's fault and not a bug of ours."""
 
+    def __str__(self) -> str:
+        return printable_lines(super().__str__())  # A message may quote a model, and go to a terminal.
+
 
 class LoadError(ShapestepError):
     """A file is missing, damaged, or no model that we read."""
+
+
+class FileChangedError(LoadError):
+    """A loaded model needs more of its file, which has since changed or gone. Load it again."""
 
 
 class SaveError(ShapestepError):

@@ -13,6 +13,7 @@ from shapestep.checking.checklist import Checklist, read_baseline
 from shapestep.checking.stages import STAGE_TIMEOUT, STAGES, StageOutcome, check_model, with_prerequisites
 from shapestep.errors import UsageError, unknown_name
 from shapestep.formats import SUFFIXES
+from shapestep.formats.contents import as_path
 from shapestep.progress import Progress, unwatched
 from shapestep.runtimes.commands import check_timeout
 from shapestep.runtimes.runtime import RUNTIMES
@@ -75,7 +76,7 @@ def _outcomes(future: Future[dict[str, StageOutcome]]) -> dict[str, StageOutcome
 def _models(paths: Iterable[PathLike]) -> dict[str, str]:
     """The path of each model, by its name in a baseline, which is relative to the working folder."""
     models = {}
-    for given in (os.fspath(path) for path in paths):
+    for given in (path if isinstance(path, str) else str(as_path(path)) for path in paths):
         if given.startswith(examples.PREFIX):
             models[given] = given
             continue

@@ -13,6 +13,7 @@ from typing import Any
 from shapestep.checking.stages import STAGES, StageOutcome, Status
 from shapestep.errors import LoadError, unknown_name
 from shapestep.formats.atomic import atomic_write
+from shapestep.formats.contents import as_path
 from shapestep.markup import element, notebook_html, table
 from shapestep.report.documents import json_bytes, read_document
 from shapestep.text import counted, printable, shorten
@@ -69,7 +70,7 @@ class Checklist:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the result as a baseline for later checks."""
-        with atomic_write(Path(path).expanduser()) as file:
+        with atomic_write(as_path(path)) as file:
             file.write(json_bytes(self.to_dict()))
 
     def to_markdown(self) -> str:
@@ -146,7 +147,7 @@ class StoredBaseline:
 
 def read_baseline(path: str | os.PathLike[str]) -> Statuses:
     try:
-        text = Path(path).expanduser().read_bytes()
+        text = as_path(path).read_bytes()
     except OSError as error:
         raise LoadError(
             f"Cannot read the baseline {os.fspath(path)!r}: {error.strerror}. "

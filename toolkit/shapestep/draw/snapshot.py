@@ -6,7 +6,6 @@ import base64
 import os
 from collections import defaultdict
 from dataclasses import dataclass
-from pathlib import Path
 
 from markupsafe import Markup
 
@@ -18,6 +17,7 @@ from shapestep.draw.svg import render
 from shapestep.draw.view import Describe, View
 from shapestep.errors import UsageError
 from shapestep.formats.atomic import atomic_write
+from shapestep.formats.contents import as_path
 from shapestep.infer import Inference, overview
 from shapestep.ir import Module
 from shapestep.ir.matching import match_graphs
@@ -42,7 +42,7 @@ class Picture:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write SVG, or a page around it if the name ends in .html."""
-        target = Path(path).expanduser()
+        target = as_path(path)
         if target.suffix.lower() in (".png", ".jpg", ".jpeg", ".gif", ".pdf", ".dot", ".gv"):
             raise UsageError(f"A picture cannot be saved as {target.suffix}. End its name in .svg or .html.")
         is_page = target.suffix.lower() in (".html", ".htm")

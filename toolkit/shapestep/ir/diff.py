@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from shapestep.errors import LoadError
+from shapestep.errors import FileChangedError, LoadError
 from shapestep.ir.editor import Change
 from shapestep.ir.graph import Graph, Node
 from shapestep.ir.literals import literal_text
@@ -136,6 +136,8 @@ def same_literal(a: object, b: object) -> bool:
     if isinstance(a, Weights) and isinstance(b, Weights):
         try:
             return (a.dtype, a.shape) == (b.dtype, b.shape) and _same_contents(a, b)
+        except FileChangedError:
+            raise
         except LoadError:
             return True
     if isinstance(a, Graph) and isinstance(b, Graph):
@@ -146,9 +148,10 @@ def same_literal(a: object, b: object) -> bool:
 
 
 def _same_contents(a: Weights, b: Weights) -> bool:
+    ours, theirs = a.transient(), b.transient()
     if a.dtype.kind in "OUST":
-        return bool(np.array_equal(a.array, b.array))
-    return bool(np.array_equal(np.ravel(a.array).view(np.uint8), np.ravel(b.array).view(np.uint8)))
+        return bool(np.array_equal(ours, theirs))
+    return bool(np.array_equal(np.ravel(ours).view(np.uint8), np.ravel(theirs).view(np.uint8)))
 
 
 def _same_subgraph(a: Graph, b: Graph) -> bool:

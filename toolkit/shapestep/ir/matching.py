@@ -137,7 +137,7 @@ def _signature(node: Node) -> Hashable:
 def _fingerprint(item: object) -> Hashable:
     if isinstance(item, Weights):
         try:
-            sample = item.array.flat[:: max(1, item.size // SAMPLED)]
+            sample = item.transient().flat[:: max(1, item.size // SAMPLED)]
         except LoadError:
             return item.dtype, item.shape
         return item.dtype, item.shape, repr(sample.tolist()) if item.dtype.kind in "OT" else sample.tobytes()

@@ -42,7 +42,7 @@ def read_archive(path: Path) -> dict[str, bytes]:
     data, label = Contents.of_file(path).data, repr(path.name)
     if len(data) > MOST_BYTES + (1 << 20):
         raise _oversized(label)
-    with opened(bytes(data), label) as archive:
+    with opened(bytes(data[:]), label) as archive:
         for name in archive.namelist():
             if re.search(r"^[/\\]|^\w:|(^|[/\\])\.\.([/\\]|$)", name):
                 raise LoadError(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import textwrap
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -37,7 +38,7 @@ _TITLES = {
     "pass": "Faulty pass",
     "check": "Failed check",
 }
-_PRIVATE = "Weights, inputs and names are scrambled. The failure was confirmed after that."
+_PRIVATE = "Weights, inputs and names are scrambled. The failure was confirmed after that. Kept:"
 
 
 def picture_of_case(case: Case, finding: Finding | None) -> Picture:
@@ -96,6 +97,10 @@ class Pages:
         return "\n".join(lines)
 
     @property
+    def _kept(self) -> str:
+        return "\n".join(textwrap.fill(line, 110, subsequent_indent="  ") for line in self.manifest["kept"])
+
+    @property
     def _replay(self) -> str:
         own = " --check 'COMMAND {}'" if self.manifest["test"]["kind"] == "check" else ""
         return f"shapestep replay REPORT.zip{own}"
@@ -104,7 +109,7 @@ class Pages:
         parts = [f"### {self._title}", _fenced(self._message)]
         parts.append(_fenced("\n".join(f"{title:9} {text}" for title, text in self._facts)))
         parts += ["The graph:", _fenced(self._listing)] if self._listing else []
-        parts += [_PRIVATE] if self.manifest["private"] else []
+        parts += [_PRIVATE, _fenced(self._kept)] if self.manifest["private"] else []
         parts += ["To see it again, with the attached file:", _fenced(self._replay)]
         return "\n\n".join(parts) + "\n"
 
@@ -116,7 +121,7 @@ class Pages:
             picture = picture_of_case(self.case, self.finding)
         body = [element("pre", self._message), table(["", ""], self._facts), figure(picture.svg)]
         body += [details("The nodes", element("pre", self._listing))] if self._listing else []
-        body += [element("p", _PRIVATE)] if self.manifest["private"] else []
+        body += [element("p", _PRIVATE), element("pre", self._kept)] if self.manifest["private"] else []
         return html_page(self._title, *body, element("p", f"To see it again: {self._replay}"))
 
     def notebook(self, session: Session, inputs: bytes | None) -> dict[str, Any]:

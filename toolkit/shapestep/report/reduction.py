@@ -13,6 +13,7 @@ from shapestep.compare.criterion import Criterion
 from shapestep.compare.finding import Finding
 from shapestep.execute.inputs.npz import write_npz
 from shapestep.formats.atomic import atomic_write
+from shapestep.formats.contents import as_path
 from shapestep.infer import Inputs
 from shapestep.infer.failures import listing
 from shapestep.markup import element, notebook_html
@@ -46,7 +47,7 @@ class Reduction(Generic[ModelT]):
 
     def save(self, path: str | os.PathLike[str]) -> list[Path]:
         """Write the model, its dims symbolic, and beside it any second model and inputs. Lists the files."""
-        case, target = self._case, Path(path).expanduser()
+        case, target = self._case, as_path(path)
         case.save(target)
         written = [target]
         if case.other is not None:

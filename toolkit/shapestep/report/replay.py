@@ -5,11 +5,11 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Any, Generic, TypeVar
 
 from shapestep.compare.finding import Finding
 from shapestep.errors import UsageError
+from shapestep.formats.contents import as_path
 from shapestep.infer import Inputs
 from shapestep.infer.failures import listing
 from shapestep.markup import element, notebook_html
@@ -87,7 +87,7 @@ def replay(
     progress: Progress = unwatched,
 ) -> Replay[ModelT]:
     """See `shapestep.replay`. `wrap` makes the model that users hold."""
-    source = Path(path).expanduser()
+    source = as_path(path)
     report, case = read_report(read_archive(source), repr(source.name))
     if (report.test.kind == "check") != (check is not None):
         raise UsageError(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import os
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -11,6 +12,7 @@ from shapestep.compare.case import Case
 from shapestep.compare.criterion import Criterion
 from shapestep.compare.finding import Finding
 from shapestep.errors import Cancelled, SaveError, ShapestepError
+from shapestep.formats.contents import as_path
 from shapestep.markup import element, notebook_html
 from shapestep.progress import Progress, unwatched
 from shapestep.reduce.under_passes import UnderPasses
@@ -18,12 +20,11 @@ from shapestep.report import manifest
 from shapestep.report.archive import write_archive
 from shapestep.report.documents import json_bytes
 from shapestep.report.pages import Pages
-from shapestep.report.privacy import scrambled, without_local_details
+from shapestep.report.privacy import without_local_details
+from shapestep.report.scrambling import Scrambled, scramble
 from shapestep.session import Phase, Session
+from shapestep.text import printable_lines, shorten
 from shapestep.validation import validated
-
-_SCRAMBLES = 3
-"""How often to scramble a private report: a failure may show with one draw of random weights only."""
 
 
 @dataclass(frozen=True, repr=False)
@@ -47,7 +48,9 @@ class Report:
 
     @property
     def _summary(self) -> str:
-        return self.finding.message if self.finding else "It records that nothing fails."
+        summary = self.finding.message if self.finding else "It records that nothing fails."
+        kept = "".join(f"\n  {shorten(line, 110)}" for line in self._manifest.get("kept", ()))
+        return printable_lines(f"{summary}\nKept from the original:{kept}" if kept else summary)
 
 
 @dataclass(frozen=True)
@@ -57,6 +60,7 @@ class _Packed:
     case: Case
     """The case as it reads back from the fields and files."""
     finding: Finding | None
+    kept: list[str]
 
 
 def write_report(
@@ -69,6 +73,7 @@ def write_report(
     progress: Progress = unwatched,
 ) -> Report:
     """See `Model.report`."""
+    target = as_path(path)
     with criterion:
         case, original = criterion.first_failure(case, progress) or (case, None)
         packed = _surviving(case, original, criterion, private, progress)
@@ -87,9 +92,9 @@ def write_report(
         "step": {"phase": session.phase, "position": session.position},
         "finding": finding and finding.to_dict(),
         "private": private,
+        **({"kept": packed.kept} if private else {}),
         "versions": manifest.versions(settings.get("runtime")),
     }
-    target = Path(path).expanduser()
     pages = Pages(packed.case, finding, criterion.clean_bill, record)
     files = {
         manifest.MANIFEST: json_bytes(record),
@@ -113,19 +118,24 @@ def _surviving(
     case: Case, original: Finding | None, criterion: Criterion, private: bool, progress: Progress
 ) -> _Packed:
     """Pack the case, and check that the packed copy fails in the same way."""
-    attempts = _SCRAMBLES if private else 1
-    for attempt in range(attempts):
-        progress("Checking that the report reproduces", attempt, attempts)
-        fields, files = manifest.packed_case(scrambled(case) if private else case)
+    attempts = itertools.count()
+
+    def check(candidate: Scrambled) -> _Packed | None:
+        progress("Checking that the report reproduces", attempt := next(attempts), attempt + 1)
+        fields, files = manifest.packed_case(candidate.case)
         copy = manifest.unpacked_case(validated(fields, manifest.StoredCase), files, "The report")
         try:
             found = criterion.first_failure(copy, progress)
         except Cancelled:
             raise
         except ShapestepError:
-            continue
-        if _outline(found and found.finding) == _outline(original):
-            return _Packed(fields, files, copy, found and found.finding)
+            return None
+        finding = found.finding if found else None
+        is_same = _outline(finding) == _outline(original)
+        return _Packed(fields, files, copy, finding, candidate.kept) if is_same else None
+
+    if packed := scramble(case, check) if private else check(Scrambled(case, [])):
+        return packed
     if private:
         raise SaveError(
             "The failure does not survive scrambling, so it depends on the weights, the inputs or the names. "

@@ -10,7 +10,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NoReturn
 
-from shapestep.errors import Cancelled, PassError, UsageError
+from shapestep.errors import Cancelled, FileChangedError, PassError, UsageError
 from shapestep.infer import Inference, Trace
 from shapestep.ir import Change, History, Module, Node, Patch, Value
 from shapestep.ops import Op
@@ -176,7 +176,7 @@ class _Driver:
                 proposal = rule.propose(op, scope.facts)
                 if isinstance(proposal, Patch) and self._apply(current, rule, node, proposal, scope):
                     return True
-            except (_Stop, Cancelled):
+            except (_Stop, Cancelled, FileChangedError):
                 raise
             except Exception as error:  # A rule may be the user's, and its failure is a step like any other.
                 self._fail(current, rule, node, error)

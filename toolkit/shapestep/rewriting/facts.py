@@ -7,7 +7,7 @@ from functools import cached_property, partial
 from typing import TypeAlias, TypeVar, overload
 
 from shapestep.dims import Cond, Dim, Scalar, Shape, format_shape
-from shapestep.errors import LoadError
+from shapestep.errors import FileChangedError, LoadError
 from shapestep.infer import SymbolTable, Trace, Walk
 from shapestep.ir import Editor, Module, Node, Value
 from shapestep.ops import Basis, Fact, Op, ShapeContext, Unknown
@@ -68,6 +68,8 @@ class Facts:
         data = None if value is None else self.fact(value).data
         try:
             return None if data is None else data.array
+        except FileChangedError:
+            raise
         except LoadError:
             raise Unknown(f"the data of {value and value.name!r}, whose file is missing,") from None
 

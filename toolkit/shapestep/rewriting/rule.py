@@ -8,7 +8,8 @@ from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 from shapestep.errors import UsageError
-from shapestep.ir import Patch
+from shapestep.formats import format_of
+from shapestep.ir import Declared, Patch, Value
 from shapestep.ops import Broken, Op, Unknown
 from shapestep.rewriting.declining import CannotRewrite, Declined
 from shapestep.rewriting.facts import Facts
@@ -45,8 +46,22 @@ class Rule:
             return _NO_MATCH
         if not isinstance(proposal, Patch):
             raise TypeError(f"a rule returns a Patch, a Declined or None, not {type(proposal).__name__}")
-        obstacle = facts.editor.obstacle(proposal)
+        obstacle = facts.editor.obstacle(proposal) or _incompatibility(proposal, facts)
         return Declined(obstacle) if obstacle else proposal
+
+
+def _incompatibility(patch: Patch, facts: Facts) -> str | None:
+    """A rewritten file must load wherever its original did."""
+
+    def type_of(value: Value) -> Declared:
+        fact = facts.fact(value)
+        if fact.shape is None:
+            return value.declared
+        return Declared(fact.dtype, tuple(dim if isinstance(dim, int) else str(dim) for dim in fact.shape))
+
+    format = format_of(facts.module)
+    reasons = (format.incompatibility(facts.module, node, type_of) for node in patch.add)
+    return next(filter(None, reasons), None)
 
 
 _NO_MATCH = Declined("its pattern is not there")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-import shlex
+import re
 import tempfile
 from collections.abc import Callable
 from dataclasses import replace
@@ -43,7 +43,8 @@ def external_pass(tool: str | Callable[[Any], Any], *, name: str | None = None, 
 
 def _name_of(tool: str | Callable[[Any], Any]) -> str:
     if isinstance(tool, str):
-        return Path(next(iter(shlex.split(tool.partition("{")[0].rstrip("'\""))), "external")).stem
+        program = re.match(r"""\s*("[^"]*"|'[^']*'|[^\s{]*)""", tool)
+        return Path(program[1].strip("'\"") if program else "").stem or "external"
     name: str = getattr(tool, "__name__", "")
     return name if name.isidentifier() else "external"
 

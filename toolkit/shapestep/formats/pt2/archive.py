@@ -1,15 +1,13 @@
-"""The members of a .pt2 file. It is a zip that torch does not compress, so they can be mapped."""
+"""The members of a .pt2 file. It is a zip that torch does not compress, so each can be read in part."""
 
-import io
 import json
-import mmap
 import struct
 import zipfile
 import zlib
 from typing import Any
 
 from shapestep.errors import LoadError
-from shapestep.formats.contents import Contents
+from shapestep.formats.contents import Bytes, Contents
 from shapestep.formats.limits import FREELY_EXPANDED_BYTES, MAX_EXPANSION, ZIP_DAMAGE
 
 LARGEST_JSON = 1 << 29
@@ -22,10 +20,8 @@ class Archive:
 
     def __init__(self, contents: Contents) -> None:
         self.contents = contents
-        source = contents.data.obj
-        file: Any = source if isinstance(source, mmap.mmap) else io.BytesIO(contents.data)
         try:
-            with zipfile.ZipFile(file) as listing:
+            with contents.open() as file, zipfile.ZipFile(file) as listing:
                 members = [member for member in listing.infolist() if not member.is_dir()]
         except ZIP_DAMAGE:
             raise self.damaged("its list of members is missing or unreadable") from None
@@ -53,14 +49,17 @@ class Archive:
         return self._member(name).file_size
 
     def read(self, name: str) -> memoryview:
+        return self.locate(name)[:]
+
+    def locate(self, name: str) -> Bytes:
         member = self._member(name)
-        header = self.contents.span(member.header_offset, member.header_offset + _LOCAL_HEADER.size)
+        header = self.contents.data[member.header_offset : member.header_offset + _LOCAL_HEADER.size]
         if member.header_offset < 0 or len(header) < _LOCAL_HEADER.size or bytes(header[:4]) != b"PK\x03\x04":
             raise self.damaged(f"{name!r} is not where the archive says")
         start = member.header_offset + len(header) + sum(_LOCAL_HEADER.unpack(header)[1:])
         data = self.contents.span(start, start + member.compress_size)
         if member.compress_type != zipfile.ZIP_STORED:
-            data = self._inflated(member, data)
+            data = self._inflated(member, data[:])
         if len(data) != member.file_size:
             raise self.damaged(f"{name!r} is cut short")
         return data

@@ -55,7 +55,8 @@ class Store:
 
         def read() -> Array:
             steps = [stride * dtype.itemsize * (size > 1) for size, stride in zip(shape, strides)]
-            return np.ndarray(shape, dtype, self.archive.read(member), offset * dtype.itemsize, steps)
+            data = self.archive.locate(member)[offset * dtype.itemsize : (last + 1) * dtype.itemsize]
+            return np.ndarray(shape, dtype, data, 0, steps)
 
         return self._views.setdefault((member, dtype, shape, strides, offset), Weights(dtype, shape, read))
 

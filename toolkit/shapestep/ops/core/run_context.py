@@ -7,6 +7,7 @@ import numpy as np
 
 from shapestep.dims import Cond
 from shapestep.ir import Graph, Node
+from shapestep.ir.weight_cache import CacheSlot
 from shapestep.ops.core.fact import SMALL
 from shapestep.ops.core.operands import Broken, Operands, Unknown
 from shapestep_kernels.arrays import Array, DType
@@ -91,13 +92,15 @@ class RunContext(Operands):
         return None
 
     def prepared(self, key: Hashable, indices: Sequence[int], prepare: Callable[[], T]) -> T:
-        """`prepare()`, remembered from run to run if the inputs it reads, at `indices`, are constants."""
+        """`prepare()`, kept in the weight cache if the inputs it reads, at `indices`, are constants."""
         if self._memo is None or not all(map(self._is_constant, indices)):
             return prepare()
-        if key not in self._memo:
-            self._memo[key] = prepare()
-        result: T = self._memo[key]
-        return result
+        slot: CacheSlot[T] = self._memo.get(key) or self._memo.setdefault(key, CacheSlot())
+        if (result := slot.item) is not None:
+            return result
+        result = prepare()
+        # Weights that needed no preparing are in the cache already.
+        return result if any(result is operand for operand in self.inputs) else slot.keep(result)
 
     def settled(self, settle: Callable[[], T], operands: Sequence[int] | None = None) -> T:
         """`settle()`, remembered for as long as all inputs keep their shapes and `operands` their contents.
@@ -122,4 +125,4 @@ class RunContext(Operands):
         if not self.has(index):
             return True
         weights = self.node.input(index).constant
-        return weights is not None and weights.array is self.inputs[index]
+        return weights is not None and weights.cached is self.inputs[index]

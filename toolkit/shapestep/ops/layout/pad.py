@@ -157,6 +157,16 @@ class LiteMirrorPad(LitePad):
     def mode(self) -> PadMode:
         return "symmetric" if self.attr("mode", "REFLECT") == "SYMMETRIC" else "reflect"
 
+    def padded_sizes(self, at: Operands) -> Sizes:
+        # LiteRT checks every axis, padded or not. So to reflect, the input cannot be empty.
+        for axis, (size, amounts) in enumerate(zip(at.shape(0), self.amounts(at))):
+            least = maximum(*(0 if amount is None else amount for amount in amounts)) + (
+                self.mode == "reflect"
+            )
+            why = f"padding in {self.mode} mode needs at least {least} to copy from on axis {axis}"
+            at.require(size >= least, why)
+        return super().padded_sizes(at)
+
 
 @onnx_op("CenterCropPad")
 class CenterCropPad(Pad):
