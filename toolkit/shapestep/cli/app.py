@@ -2,58 +2,89 @@
 
 import sys
 from collections.abc import Sequence
-from importlib import metadata
-from typing import Annotated, NoReturn
+from importlib import import_module
+from typing import Annotated, Any, NamedTuple, NoReturn
 
 import typer
+from typer.core import TyperGroup
 
-from shapestep.cli import (
-    check,
-    compare,
-    dap,
-    draw,
-    lab,
-    listing,
-    optimize,
-    reduce,
-    replay,
-    report,
-    resize,
-    run,
-    shapes,
-)
 from shapestep.cli.grouping import with_groups_spread
 from shapestep.cli.output import FINDING, UNUSABLE, complain, escape_unencodable, say_json
 from shapestep.errors import PassError, RunError, ShapeError, ShapestepError
 
+
+class Command(NamedTuple):
+    """Its module is imported only when it is chosen, so that `--help` is quick."""
+
+    module: str
+    function: str
+    summary: str
+    """Its line in the list of commands."""
+    forwards: bool = False
+    """Whether it hands arguments that it does not know to another program."""
+
+
+COMMANDS = {
+    "lab": Command(
+        "lab", "lab", "Open JupyterLab on a writable copy of the tour, or on MODEL.", forwards=True
+    ),
+    "list": Command("listing", "list_nodes", "Print the graph as text, one node a line, with its shapes."),
+    "shapes": Command("shapes", "shapes", "Infer every shape, and say which input sizes the model accepts."),
+    "run": Command(
+        "run", "run", "Run the model on the NumPy kernels. Inputs that are not given are generated."
+    ),
+    "optimize": Command(
+        "optimize",
+        "optimize",
+        "Run the optimization passes. The result holds at every valid size that the options leave open.",
+    ),
+    "resize": Command("resize", "resize", "Write the model at new input shapes, static or dynamic."),
+    "draw": Command("draw", "draw", "Draw the graph with its shapes, or the diff of two models."),
+    "compare": Command("compare", "compare", "Compare with another model or a runtime."),
+    "reduce": Command("reduce", "reduce", "Shrink a failing model to a few nodes."),
+    "report": Command("report", "report", "Write a bug report that replays anywhere."),
+    "replay": Command(
+        "replay",
+        "replay",
+        "Say whether a report still reproduces. Exits 0 if it gets what the report recorded.",
+    ),
+    "check": Command("check", "check", "Test many models, and group the failures by cause."),
+    "dap": Command("dap", "dap", "Serve the Debug Adapter Protocol, for VS Code and other editors."),
+}
+
+_PLAIN: dict[str, Any] = {
+    "add_completion": False,
+    "pretty_exceptions_enable": False,
+    "rich_markup_mode": None,
+}
+
+
+class _LazyGroup(TyperGroup):
+    def resolve_command(self, ctx: Any, args: list[str]) -> tuple[str | None, Any, list[str]]:
+        name, placeholder, rest = super().resolve_command(ctx, args)
+        if name is None:
+            return name, placeholder, rest
+        command, alone = COMMANDS[name], typer.Typer(**_PLAIN)
+        function = getattr(import_module(f"shapestep.cli.{command.module}"), command.function)
+        settings = dict.fromkeys(("allow_extra_args", "ignore_unknown_options"), command.forwards)
+        alone.command(name, context_settings=settings)(with_groups_spread(function))
+        return name, typer.main.get_command(alone), rest
+
+
 app = typer.Typer(
+    cls=_LazyGroup,
     no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
     epilog="Exit codes: 0 fine; 1 a finding, such as invalid sizes; 2 unusable file or arguments.",
+    **_PLAIN,
 )
-_FORWARDING = {"allow_extra_args": True, "ignore_unknown_options": True}
-app.command(context_settings=_FORWARDING)(with_groups_spread(lab.lab))
-app.command("list")(with_groups_spread(listing.list_nodes))
-for command in (
-    shapes.shapes,
-    run.run,
-    optimize.optimize,
-    resize.resize,
-    draw.draw,
-    compare.compare,
-    reduce.reduce,
-    report.report,
-    replay.replay,
-    check.check,
-    dap.dap,
-):
-    app.command()(with_groups_spread(command))
+for _name, _command in COMMANDS.items():
+    app.command(_name, help=_command.summary)(lambda: None)
 
 
 def _print_version(wanted: bool) -> None:
     if wanted:
+        from importlib import metadata
+
         typer.echo(f"shapestep {metadata.version('shapestep')}")
         raise typer.Exit
 
@@ -70,8 +101,7 @@ def _overview(
     """
 
 
-def main(arguments: Sequence[str] | None = None) -> NoReturn:
-    words = sys.argv[1:] if arguments is None else arguments
+def execute(words: Sequence[str]) -> NoReturn:
     escape_unencodable()
     try:
         _run(words)

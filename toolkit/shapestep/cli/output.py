@@ -11,7 +11,6 @@ from pathlib import Path
 import typer
 
 from shapestep.errors import SaveError
-from shapestep.formats import SUFFIXES
 from shapestep.progress import Progress, unwatched
 from shapestep.text import printable_lines
 
@@ -49,6 +48,8 @@ def say_json(data: object) -> None:
 
 def say_if_misnamed(path: Path, format: str) -> None:
     """Someone who saves an ONNX model as model.tflite probably expects a conversion."""
+    from shapestep.formats import SUFFIXES
+
     if path.suffix.lower() in set(SUFFIXES) - {f".{format}"}:
         complain(f"{path} is in the {format} format, whatever its name: shapestep does not convert models.")
 
