@@ -12,7 +12,8 @@ from pathlib import Path
 import pytest
 
 import shapestep
-from shapestep.cli.app import app, main
+from shapestep.cli import main
+from shapestep.cli.app import app
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
