@@ -12,7 +12,7 @@ import typer
 
 from shapestep import formats
 from shapestep.cli.output import complain
-from shapestep.errors import UsageError, unknown_name
+from shapestep.errors import UsageError
 from shapestep.execute import FeedLike, gather_feeds
 from shapestep.ir import Module
 from shapestep.model import Model, load
@@ -132,9 +132,8 @@ def _named(text: str, module: Module) -> tuple[str | None, str]:
     if "=" not in text or os.path.exists(text):
         return None, text
     name, _, rest = text.rpartition("=")
-    if name.strip() in names:
-        return name.strip(), rest.strip()
-    raise unknown_name("input", name, map(module.alias_of, module.graph.inputs))
+    module.inputs_named(name.strip())  # Raises unless it is a name or a pattern of the model's.
+    return name.strip(), rest.strip()
 
 
 def _only_input(module: Module, text: str) -> str:

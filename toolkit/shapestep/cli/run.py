@@ -11,7 +11,8 @@ from shapestep.cli.output import progress_bar, say, say_json, say_table
 from shapestep.execute import RunResult, describe_datum
 from shapestep.execute.inputs.npz import write_npz
 from shapestep.formats.atomic import atomic_write
-from shapestep.infer.failures import sizes_text
+from shapestep.infer import Inputs
+from shapestep.infer.failures import sizes_text, spelt_out
 from shapestep.ops import Datum
 from shapestep.ops.core.fact import dtype_name
 
@@ -55,14 +56,14 @@ def run(
     if as_json:
         say_json(_as_dict(result))
     else:
-        _say(result)
+        _say(result, opened.model.inputs)
         if output is not None:
             say(f"Wrote {output}")
 
 
-def _say(result: RunResult) -> None:
+def _say(result: RunResult, inputs: Inputs) -> None:
     if result.sizes:
-        say(f"At {sizes_text(result.sizes)}:")
+        say(f"At {spelt_out(inputs, sizes_text(result.sizes))}:")
     rows = (
         (name, describe_datum(datum), _range_text(datum)) for name, datum in result.outputs.by_alias().items()
     )

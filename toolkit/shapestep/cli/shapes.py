@@ -8,6 +8,7 @@ from shapestep.cli import options
 from shapestep.cli.output import FINDING, say, say_json, say_table
 from shapestep.errors import UsageError
 from shapestep.infer import Inference, fact_text
+from shapestep.infer.overview import ExactOverview
 
 
 def shapes(
@@ -49,7 +50,7 @@ def shapes(
 
 def _say_tensors(inference: Inference) -> None:
     producers = inference.module.graph.producers.items()
-    names = inference.abbreviations
+    names = ExactOverview(inference).names
     say_table(
         ["op", "tensor", "shape"], ((n.op, v.name, fact_text(inference.fact(v), names)) for v, n in producers)
     )

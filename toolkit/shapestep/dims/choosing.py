@@ -66,7 +66,7 @@ def _parts(cond: Cond) -> tuple[Condition, ...]:
 def _ties(needs: list[Condition], hints: Mapping[str, int]) -> Iterator[Cond]:
     """Prefer `a == b` in `a == b or a == 1 or b == 1`: dims that broadcast are usually meant to be equal."""
     for need in needs:
-        if not (need.symbols <= hints.keys() and holds_at(need, hints)):
+        if not (need.symbols <= hints.keys() and (len(need.symbols) == 1 or holds_at(need, hints))):
             equalities = [p for p in parts_of("or", need) if isinstance(p, Relation) and p.op == "=="]
             yield from sorted(equalities, key=lambda p: (len(p.symbols), p.size))[-1:]
 

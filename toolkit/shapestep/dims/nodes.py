@@ -17,9 +17,9 @@ Key: TypeAlias = tuple[Any, ...]
 
 
 class ExprNode:
-    """A node of a formula. Its hash, sort key, size and symbols are computed once, from its children."""
+    """A node of a formula. Its hash, sort key, size, depth and symbols are computed only once."""
 
-    __slots__ = ("_fields", "_hash", "children", "key", "partial", "printed", "size", "symbols")
+    __slots__ = ("_fields", "_hash", "children", "depth", "key", "partial", "printed", "size", "symbols")
     __array_priority__ = -1.0  # NumPy's scalars defer to our operators; its arrays do not
 
     def __init__(self, tag: str, fields: Key, children: Iterable[ExprNode | float], detail: Key = ()) -> None:
@@ -29,13 +29,15 @@ class ExprNode:
         self.symbols: frozenset[str] = frozenset()
         self.partial = False  # whether evaluating it may divide by zero
         self.children: list[ExprNode] = []
-        self.size = 1
+        self.size = self.depth = 1
         keys = []
         for child in children:
             keys.append(order(child))
             if isinstance(child, ExprNode):
                 self.children.append(child)
                 self.size += child.size
+                if child.depth >= self.depth:
+                    self.depth = child.depth + 1
                 self.symbols = self.symbols | child.symbols if self.symbols else child.symbols
                 self.partial |= child.partial
             else:

@@ -44,6 +44,11 @@ def complexity(value: Scalar) -> int:
     return value.size if isinstance(value, ExprNode) else 1
 
 
+def depth(value: Scalar) -> int:
+    """How deeply it is nested, and so how far every function here recurses on it."""
+    return value.depth if isinstance(value, ExprNode) else 1
+
+
 def walk(*roots: ExprNode) -> Iterator[ExprNode]:
     """Every distinct node, children before their parents."""
     seen: set[ExprNode] = set()

@@ -6,11 +6,12 @@ import math
 from bisect import bisect_left
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from itertools import groupby, pairwise
+from itertools import groupby, pairwise, product
 from typing import Literal, NamedTuple
 
 from shapestep.dims import (
     SIZE_LIMIT,
+    Cond,
     Dim,
     Expr,
     SizeSet,
@@ -24,10 +25,12 @@ from shapestep.dims import (
     symbols_of,
     total,
 )
+from shapestep.dims.nodes import Relation
 from shapestep.errors import ShapeError, UsageError, unknown_name
 from shapestep.execute.cost import MemoryModel, flops_of
 from shapestep.execute.inputs.generate import pick_sizes
 from shapestep.infer import Inference
+from shapestep.infer.ties import with_tie
 
 COSTS = {"flops": "FLOPs", "memory": "Peak memory"}
 """What can be plotted besides a dim, each with its title."""
@@ -86,6 +89,7 @@ def curve_of(
     name = against or max(reversed(names), key=lambda each: (each not in free.ties, each in used))
     held = _held(free, name, sizes)
     conditions = [c for c in (substitute(c, held) for c in free.conditions) if symbols_of(c) <= {name}]
+    conditions += [dim >= 0 for dim in held.values()]
     valid, invalid = sizes_where(conditions, name), sizes_where([negate(all_of(*conditions))], name)
     low, high = between or (0, _usual_end(free, name, valid, sizes.get(name, 0)))
     if not 0 <= low < high < SIZE_LIMIT:
@@ -121,7 +125,7 @@ def _dim(free: Inference, tensor: str, axis: int | None, against: str | None) ->
     formula = shape[axis]
     if others := symbols_of(formula) - inputs:
         raise UsageError(f"Axis {axis} of {tensor!r} is {formula}, and no input size decides {min(others)}.")
-    title = f"Axis {axis % len(shape)} of {free.module.alias_of(free.value(tensor))}"
+    title = f"Axis {axis % len(shape)} of {free.module.alias_of(free.representative(tensor))}"
     return Quantity(title, "", lambda sizes: evaluate(formula, sizes), formula)
 
 
@@ -143,11 +147,14 @@ def _cost(free: Inference, what: str) -> Quantity:
 def _held(free: Inference, name: str, sizes: Mapping[str, int]) -> dict[str, Dim]:
     """The user's sizes, or the nearest that work. A symbol without one follows its tie, or is smallest."""
     ties = dict(free.ties)
+    for _, need in free.plain.requirements:
+        if (defined := _defined_by(need.condition, {name, *sizes, *ties})) is not None:
+            ties = with_tie(ties, *defined)
     if isinstance(leader := ties.pop(name, None), Expr) and leader.name is not None:
         turned = {leader.name: symbol(name)}
         ties = {other: substitute(dim, turned) for other, dim in ties.items()} | turned
     ties = {other: dim for other, dim in ties.items() if other not in sizes}
-    conditions = [substitute(condition, ties) for condition in free.conditions]
+    conditions = [*(substitute(c, ties) for c in free.conditions), *(dim >= 0 for dim in ties.values())]
     names = [each for each in free.inputs.free_symbols if each not in ties]
     others = {other: size for other, size in sizes.items() if other != name}
     chosen = choose_sizes(conditions, names, style="smallest", fixed=others) or choose_sizes(
@@ -157,6 +164,15 @@ def _held(free: Inference, name: str, sizes: Mapping[str, int]) -> dict[str, Dim
         raise ShapeError("Found no sizes at which the model runs. Drop an assumption, or untie a dim.")
     del chosen[name]
     return {**chosen, **{other: substitute(dim, chosen) for other, dim in ties.items()}}
+
+
+def _defined_by(condition: Cond, taken: set[str]) -> tuple[str, Dim] | None:
+    """A symbol that an equality such as `a == 2 * b` computes from the others."""
+    if isinstance(condition, Relation) and condition.op == "==" and len(condition.symbols) > 1:
+        for name, sign in product(sorted(condition.symbols - taken), (1, -1)):
+            if name not in symbols_of(formula := symbol(name) + sign * condition.expr):
+                return name, formula
+    return None
 
 
 def _all_sizes(held: Mapping[str, Dim], varied: dict[str, int]) -> dict[str, int]:

@@ -16,22 +16,22 @@ def likely_ties(trace: Trace, inputs: Inputs, conditions: Sequence[Cond]) -> dic
     """Ready for `override(dims=...)`. They are offered only if the model has valid sizes with all of them."""
     ties: dict[str, Dim] = {}
     for name, formula in chain(_named_by_formula(inputs), _covering(inputs, conditions)):
-        tried = _with_tie(ties, name, formula)
-        if name not in ties and name not in symbols_of(tried[name]) and _can_run(tried, inputs, conditions):
+        tried = with_tie(ties, name, formula)
+        if name not in ties and name not in symbols_of(tried[name]) and _can_run(tried, conditions):
             ties = tried
     with_broadcasts = _meeting_in_broadcasts(trace, inputs, ties)
-    return (
-        with_broadcasts if with_broadcasts != ties and _can_run(with_broadcasts, inputs, conditions) else ties
-    )
+    return with_broadcasts if with_broadcasts != ties and _can_run(with_broadcasts, conditions) else ties
 
 
-def _with_tie(ties: Mapping[str, Dim], name: str, formula: Dim) -> dict[str, Dim]:
+def with_tie(ties: Mapping[str, Dim], name: str, formula: Dim) -> dict[str, Dim]:
+    """The ties with one more, all in terms of the symbols that stay free."""
     formula = substitute(formula, ties)
     return {tied: substitute(dim, {name: formula}) for tied, dim in ties.items()} | {name: formula}
 
 
-def _can_run(ties: Mapping[str, Dim], inputs: Inputs, conditions: Sequence[Cond]) -> bool:
-    needs = [*(substitute(condition, ties) for condition in conditions), *(dim >= 1 for dim in ties.values())]
+def _can_run(ties: Mapping[str, Dim], conditions: Sequence[Cond]) -> bool:
+    needs = [substitute(condition, ties) for condition in conditions]
+    needs += [size >= 1 for dim in ties.values() for size in (dim, *map(symbol, sorted(symbols_of(dim))))]
     names = sorted({name for need in needs for name in symbols_of(need)})
     return choose_sizes(needs, names, style="smallest") is not None
 
@@ -90,5 +90,5 @@ def _meeting_in_broadcasts(trace: Trace, inputs: Inputs, ties: dict[str, Dim]) -
         ]
         if options:
             _, name, formula = max(options, key=lambda option: option[0])
-            ties = _with_tie(ties, name, formula)
+            ties = with_tie(ties, name, formula)
     return ties

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 
-from shapestep.infer.failures import sizes_text
+from shapestep.infer.failures import sizes_text, spelt_out
 from shapestep.infer.inference import Inference
 from shapestep.infer.summary import fact_text
 from shapestep.ir import Graph, Node, Value
@@ -28,7 +28,7 @@ def typed_listing(
         return fact_text(known, names) if known.shape is not None or known.sequence else None
 
     title = f"{module.name} ({module.format}, {counted(len(graph.nodes), 'node')})"
-    title += f" at {sizes_text(sizes)}" if sizes else ""
+    title += f" at {spelt_out(inference.inputs, sizes_text(sizes))}" if sizes else ""
     title += f", {version}" if version else ""
     definitions = [f"where {name} = {formula}" for name, formula in names.definitions]
     return Listing(graph, [title, *definitions], type_of, removed)

@@ -17,6 +17,10 @@ _SMALLEST_FAMILY = 4
 Tokens = tuple[str, ...]
 
 
+def is_pattern(text: object) -> bool:
+    return isinstance(text, str) and ("*" in text or bool(_BRACES.search(text)))
+
+
 def matching(kind: str, pattern: str, names: Collection[str]) -> list[str]:
     """The names that a pattern stands for. A name that exists stands for itself, whatever is in it.
 
@@ -25,8 +29,8 @@ def matching(kind: str, pattern: str, names: Collection[str]) -> list[str]:
     if pattern in names:
         return [pattern]
     found: list[str] = []
-    for each in _expanded(pattern) if isinstance(pattern, str) else [pattern]:
-        if isinstance(each, str) and "*" in each:
+    for each in _expanded(pattern):
+        if "*" in each:
             wildcard = re.compile(fnmatch.translate("*".join(map(glob.escape, each.split("*")))))
             hits = [name for name in names if wildcard.match(name)]
         else:
