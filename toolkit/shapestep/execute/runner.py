@@ -191,7 +191,7 @@ class Runner:
         if only is None and not supplied:
             return self.plan
         module = self.inference.module
-        wanted = module.graph.outputs if only is None else [self.inference.value(name) for name in only]
+        wanted = module.graph.outputs if only is None else self.inference.values(*only)
         return Plan(module, part_for(module.graph, wanted, supplied), self.inference.ops)
 
     def _check(self, plan: Plan, setting: Setting, fallback: bool, memory_limit: int | None) -> Sequence[Op]:
@@ -213,7 +213,7 @@ class Runner:
 
 def supplied_values(inference: Inference, replace: Mapping[str, ArrayLike]) -> dict[Value, Datum]:
     """Replacement tensors by value, in the type that the model has there."""
-    values = {inference.value(name): data for name, data in replace.items()}
+    values = {value: data for name, data in replace.items() for value in inference.values(name)}
     try:
         return {value: np.asarray(data, inference.fact(value).dtype) for value, data in values.items()}
     except (ValueError, TypeError, OverflowError) as error:

@@ -15,7 +15,7 @@ from shapestep.dims import (
     Solver,
     symbols_of,
 )
-from shapestep.errors import ShapeError, unknown_name
+from shapestep.errors import ShapeError, UsageError, unknown_name
 from shapestep.heap import collector_paused
 from shapestep.infer.claims import disputed_claims
 from shapestep.infer.failures import (
@@ -37,6 +37,7 @@ from shapestep.infer.ties import likely_ties
 from shapestep.infer.trace import DataSymbol, Diagnostic, Requirement, Trace
 from shapestep.infer.walk import SymbolTable, Walk
 from shapestep.ir import Module, Value
+from shapestep.ir.name_patterns import is_pattern, matching
 from shapestep.ops import Fact, OpTable
 from shapestep.progress import Progress, unwatched
 
@@ -95,7 +96,7 @@ class ShapeAnalysis:
 
     def fact(self, tensor: str | Value) -> Fact:
         """All that is known of a tensor."""
-        return self.trace.settled(self.value(tensor))
+        return self.trace.settled(tensor if isinstance(tensor, Value) else self.representative(tensor))
 
     def shape(self, tensor: str | Value) -> Shape | None:
         """A tensor's dims as ints and formulas; None if its rank cannot be known."""
@@ -103,7 +104,7 @@ class ShapeAnalysis:
 
     def formulas(self, tensor: str | Value) -> Shape | None:
         """A tensor's dims in symbols, also where those are set. They hold even at sizes that are invalid."""
-        shape = self.symbolic.trace.fact(self.value(tensor)).shape
+        shape = self.symbolic.trace.fact(self.representative(tensor)).shape
         return shape and tuple(map(self._view.solver.simplify, shape))
 
     def value(self, tensor: str | Value) -> Value:
@@ -116,6 +117,28 @@ class ShapeAnalysis:
         if found is None:
             raise unknown_name("tensor", tensor, [*map(module.alias_of, module.graph.outputs), *values])
         return found
+
+    def values(self, *patterns: str | Value) -> list[Value]:
+        """The tensors that these names stand for, or patterns such as `present.{0..29}.*`."""
+        found: list[Value] = []
+        for pattern in patterns:
+            if isinstance(pattern, Value) or not is_pattern(pattern):
+                found.append(self.value(pattern))
+            else:
+                names = (name for graph in self.module.graph.all_graphs() for name in graph.values)
+                known = dict.fromkeys([*self.module.aliases, *self.module.output_aliases, *names])
+                found += map(self.value, matching("tensor", pattern, known))
+        return list(dict.fromkeys(found))
+
+    def representative(self, tensor: str | Value) -> Value:
+        """A tensor, or the first of a family whose members all have one type and shape."""
+        first, *others = self.values(tensor)
+        if odd := next((value for value in others if str(self.fact(value)) != str(self.fact(first))), None):
+            raise UsageError(
+                f"{tensor!r} stands for tensors that differ: {first.name!r} is {self.fact(first)}, "
+                f"but {odd.name!r} is {self.fact(odd)}. Name one of them."
+            )
+        return first
 
     @property
     def data_symbols(self) -> Mapping[str, DataSymbol]:
@@ -206,7 +229,7 @@ class ShapeAnalysis:
     @cached_property
     def _failures(self) -> list[Failure]:
         """Sizes that work only if the result is empty are a failure too, if the user chose any."""
-        has_failed = any(step.failure for step in self.trace.steps)
+        has_failed = any(step.failure for _, step in self.trace.all_steps())
         names = self.inputs.free_symbols if self.inputs.sizes else ()
         nonzero = names and essential_symbols((self.symbolic if has_failed else self).trace, names)
         return list(failures_in(self.trace, nonzero)) if nonzero or has_failed else []

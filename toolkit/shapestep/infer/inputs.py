@@ -174,9 +174,9 @@ class Inputs:
                     else map(self.module.alias_of, self.module.graph.inputs)
                 )
                 raise UsageError(f"{argument} takes a dict, as in {{{next(iter(names), 'name')!r}: ...}}.")
-        arrays = {self.module.input_named(name): data for name, data in (values or {}).items()}
+        arrays = self.module.by_input(values or {})
         contents = {value.name: self._contents(value, data) for value, data in arrays.items()}
-        given = {self.module.input_named(name).name: shape for name, shape in (shapes or {}).items()}
+        given = {value.name: shape for value, shape in self.module.by_input(shapes or {}).items()}
         inputs = self._with_shapes({**given, **{name: array.shape for name, array in contents.items()}})
         kept = {name: array for name, array in self.values.items() if name not in given}
         inputs = replace(inputs, values={**kept, **contents})._with_dims(dims or {})

@@ -9,7 +9,8 @@ from functools import partial
 
 import numpy as np
 
-from shapestep.dims import Cond, Dim, Expr, complexity, identifier, implies, negate, symbol
+from shapestep.dims import Cond, Dim, Expr, Scalar, complexity, identifier, implies, negate, symbol
+from shapestep.dims.rewriting import depth
 from shapestep.errors import InternalError, LoadError, ShapestepError
 from shapestep.infer.cases import by_cases
 from shapestep.infer.trace import DataSymbol, Inferred, Trace
@@ -23,6 +24,7 @@ from shapestep.progress import Progress, unwatched
 LARGEST_FORMULA = 400
 """A dim with more terms than this becomes a named symbol, so that no formula grows without bound."""
 
+_DEEPEST_FORMULA = 80  # Well within Python's stack, and within what `parse_dim` reads back.
 _LARGEST_FOLDED_INPUT = 4096
 
 
@@ -233,7 +235,7 @@ class Walk:
         simplify = context.solver.simplify
         if fact.formulas is not None and fact.dtype is not None:
             before = fact.formulas.ravel().tolist()
-            after = [None if x is None or complexity(x) > LARGEST_FORMULA else simplify(x) for x in before]
+            after = [None if x is None or _is_too_long(x) else simplify(x) for x in before]
             return fact if after == before else Fact.holding(fact.dtype, after, fact.formulas.shape)
         shape = tuple(
             [dim if type(dim) is int else self._bounded(context, simplify(dim)) for dim in fact.shape]
@@ -241,11 +243,15 @@ class Walk:
         return fact if shape == fact.shape else replace(fact, shape=shape)
 
     def _bounded(self, context: ShapeContext, dim: Dim) -> Dim:
-        if complexity(dim) <= LARGEST_FORMULA:
+        if not _is_too_long(dim):
             return dim
         least, most = context.solver.bounds(dim)
-        why = f"a formula of more than {LARGEST_FORMULA} terms"
+        why = "a formula that is too long to write out"
         return context.fresh("long", why, at_least=max(least or 0, 0), at_most=most)
+
+
+def _is_too_long(formula: Scalar) -> bool:
+    return complexity(formula) > LARGEST_FORMULA or depth(formula) > _DEEPEST_FORMULA
 
 
 def _as_internal(error: Exception, place: str) -> InternalError:

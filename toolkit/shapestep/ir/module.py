@@ -5,10 +5,14 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import TypeVar
 
 from shapestep.errors import unknown_name
 from shapestep.ir.graph import Graph, Node
+from shapestep.ir.name_patterns import is_pattern, matching
 from shapestep.ir.value import Value
+
+_T = TypeVar("_T")
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,6 +77,17 @@ class Module:
         if found is None:
             raise unknown_name("input", name, map(self.alias_of, self.graph.inputs))
         return found
+
+    def inputs_named(self, pattern: str) -> list[Value]:
+        """The inputs that a name or a pattern such as `past.{0..29}.*` stands for."""
+        inputs = {self.alias_of(value): value for value in self.graph.inputs}
+        if pattern in self.graph.values or not is_pattern(pattern):
+            return [self.input_named(pattern)]
+        return [inputs[name] for name in matching("input", pattern, inputs)]
+
+    def by_input(self, given: Mapping[str, _T]) -> dict[Value, _T]:
+        """What a user gave for names or patterns, by input. Of two entries for one input, the later wins."""
+        return {value: item for pattern, item in given.items() for value in self.inputs_named(pattern)}
 
     def __repr__(self) -> str:
         return f"Module({self.name!r}, {self.format}, {len(self.graph.nodes)} nodes)"

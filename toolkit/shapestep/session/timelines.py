@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from shapestep.execute import Stepper
 from shapestep.infer import Inference
-from shapestep.infer.failures import sizes_text
+from shapestep.infer.failures import sizes_text, spelt_out
 from shapestep.ir import Node
 from shapestep.progress import Progress
 from shapestep.rewriting import RewriteLog, Sweep
@@ -113,7 +113,9 @@ class RunTimeline(Timeline):
             for value in self._loaded.module.graph.inputs
         )
         sentences = [
-            f"Running at {sizes_text(sizes)}." if sizes else "Ready to run.",
+            f"Running at {spelt_out(setting.inference.inputs, sizes_text(sizes))}."
+            if sizes
+            else "Ready to run.",
             *([] if self.inference is self._loaded else ["This is the optimized model, on the same inputs."]),
             *(["Inputs that were not fed are generated from the seed."] if is_generated else []),
             *self._feeds.notes.values(),

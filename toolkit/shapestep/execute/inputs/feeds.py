@@ -108,7 +108,7 @@ def _by_input(inputs: Inputs, given: FeedsLike) -> dict[Value, FeedLike]:
             is_unnamed = all(key.startswith("arr_") for key in contents)
             given = list(contents.values()) if is_unnamed else contents
     if isinstance(given, Mapping):
-        return {module.input_named(name): item for name, item in given.items()}
+        return module.by_input(given)
     items: list[FeedLike] = [] if given is None else [given] if isinstance(given, np.ndarray) else list(given)
     if len(items) > len(module.graph.inputs):
         names = ", ".join(repr(module.alias_of(value)) for value in module.graph.inputs) or "no inputs"
