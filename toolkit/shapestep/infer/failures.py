@@ -159,7 +159,7 @@ def sizes_text(sizes: Mapping[str, int]) -> str:
 
 def spelt_out(inputs: Inputs, text: str) -> str:
     """A text about sizes, without the names that were made up for static dims."""
-    return renamed(text, invented_names(inputs.module, inputs.patterns))
+    return renamed(text, invented_names(inputs.module, inputs.patterns, inputs.sizes))
 
 
 def failure_headline(failure: Failure, inputs: Inputs) -> str:

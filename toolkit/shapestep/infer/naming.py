@@ -1,7 +1,7 @@
 """Readable symbols for the dynamic dims of a model's inputs."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 
 from shapestep.dims import Dim, Expr, Shape, identifier, symbol
 from shapestep.formats import format_of
@@ -40,14 +40,21 @@ def declared_shapes(module: Module) -> dict[str, Shape | None]:
     }
 
 
-def invented_names(module: Module, patterns: Mapping[str, Shape | None]) -> dict[str, str]:
-    """Symbols such as `x_dim2`, made up when a static dim was given another size, as `x.shape[2]`."""
+def invented_names(
+    module: Module, patterns: Mapping[str, Shape | None], set_to: Container[str]
+) -> dict[str, str]:
+    """Symbols such as `x_dim2`, made up when a static dim was set to another size, as `x.shape[2]`.
+
+    Those that say what the axis is, as `height` does, stay.
+    """
     names = {}
     for value in module.graph.inputs:
         for axis, (declared, dim) in enumerate(zip(value.declared.shape or (), patterns[value.name] or ())):
             name = dim.name if isinstance(dim, Expr) and isinstance(declared, int) and declared else None
-            if name and re.search(rf"_dim{axis}(_\d+)?$", name):
-                names[name] = f"{module.alias_of(value)}.shape[{axis}]"
+            if name and name in set_to and re.search(rf"(_dim{axis}|length)(_\d+)?$", name):
+                made_up = (axis_name(module, value, axis, set(), qualified=each) for each in (False, True))
+                if name.startswith(tuple(made_up)):
+                    names[name] = f"{module.alias_of(value)}.shape[{axis}]"
     return names
 
 
