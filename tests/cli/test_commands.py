@@ -129,5 +129,5 @@ def test_import_and_help_load_nothing_heavy():
         [sys.executable, "-c", script], capture_output=True, text=True, check=True
     ).stdout.split()
     heavy = {"onnx", "circle_schema", "wasmtime", "ipywidgets", "anywidget", "jupyterlab", "IPython"}
-    assert "shapestep.model" in loaded
+    assert "shapestep.cli.app" in loaded
     assert not heavy.intersection(loaded)
