@@ -19,7 +19,9 @@ const start = (type, factory) => factory
   .then((result) => console.log(JSON.stringify(result)));
 const vscode = {
   commands: { registerCommand() {} },
-  debug: { registerDebugAdapterDescriptorFactory: start, registerDebugConfigurationProvider() {} },
+  debug: { registerDebugAdapterDescriptorFactory: start, registerDebugConfigurationProvider() {},
+           onDidStartDebugSession() {} },
+  window: { registerCustomEditorProvider() {} },
   extensions: { getExtension: () => ({ activate: async () => ({ environments }) }) },
   languages: { registerEvaluatableExpressionProvider() {} },
   workspace: { getConfiguration: (section) => ({ get: (key) => given[`${section}.${key}`] }) },
@@ -41,7 +43,15 @@ def test_the_extension_packs_without_its_tools(extension, tmp_path):
     with zipfile.ZipFile(vsix) as packed:
         names = {name.removeprefix("extension/") for name in packed.namelist() if "/" in name}
         manifest = json.loads(packed.read("extension/package.json"))
-    assert names == {"package.json", "readme.md", "extension.js", "listing.tmLanguage.json"}
+    assert names == {
+        "package.json",
+        "readme.md",
+        "extension.js",
+        "listing.tmLanguage.json",
+        "tabs.js",
+        "webview.css",
+        "webview.mjs",
+    }
     assert manifest["version"] == metadata.version("shapestep")
 
 

@@ -103,31 +103,40 @@ class Lab:
 
 @contextmanager
 def running_lab(folder: Path, *, width=1400, height=1000, scale=1):
-    from playwright.sync_api import sync_playwright
-
-    with _server(folder) as (address, token), sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=chromium())
-        size = {"width": width, "height": height}
-        lab = Lab(browser.new_page(viewport=size, device_scale_factor=scale), address, token, folder)
+    with jupyter_server(folder) as (address, token), browser_page(width, height, scale) as page:
+        lab = Lab(page, address, token, folder)
         kernel = {"name": "python3", "display_name": "Python 3", "language": "python"}
         notebook = {"nbformat": 4, "nbformat_minor": 5, "metadata": {"kernelspec": kernel}, "cells": []}
         (folder / "test.ipynb").write_text(json.dumps(notebook))
         lab.open("test.ipynb")
         lab.complaints.clear()  # What JupyterLab says as it starts is not about us.
         yield lab
-        browser.close()
 
 
 @contextmanager
-def _server(folder):
+def browser_page(width=1400, height=1000, scale=1):
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=chromium())
+        page = browser.new_page(viewport={"width": width, "height": height}, device_scale_factor=scale)
+        page.set_default_timeout(PATIENCE * 1000)
+        yield page
+        browser.close()
+
+
+def refuse_other_hosts(page, address):
+    page.context.route(re.compile(f"^(?!blob:|data:|{re.escape(address)}/)"), lambda route: route.abort())
+
+
+@contextmanager
+def jupyter_server(folder, program=("jupyterlab",)):
     home = folder / ".jupyter"
     for plugin, settings in _SETTINGS.items():
         path = home / "settings" / f"{plugin}.jupyterlab-settings"
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(json.dumps(settings))
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
+    port = free_port()
     address, token = f"http://127.0.0.1:{port}", secrets.token_hex(16)
     folders = {
         "JUPYTER_CONFIG_DIR": "config",
@@ -146,12 +155,24 @@ def _server(folder):
         "--LabApp.extension_manager=readonly",
         "--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate",
     ]
-    with (home / "server.log").open("w") as log:
-        command = [sys.executable, "-m", "jupyterlab", *options]
+    with serving([sys.executable, "-m", *program, *options], f"{address}/api", folder, environment):
+        yield address, token
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+@contextmanager
+def serving(command, url, folder, environment=None):
+    """A server's process, from when it answers at `url`."""
+    with (folder / ".server.log").open("w") as log:
         server = subprocess.Popen(command, cwd=folder, env=environment, stdout=log, stderr=log)
     try:
-        _wait_for(server, f"{address}/api", home / "server.log")
-        yield address, token
+        _wait_for(server, url, folder / ".server.log")
+        yield
     finally:
         server.terminate()
         try:
@@ -168,7 +189,7 @@ def _wait_for(server, url, log):
             return opener.open(url, timeout=5).close()
         except OSError:
             time.sleep(0.2)
-    raise RuntimeError(f"JupyterLab did not start:\n{log.read_text()}")
+    raise RuntimeError(f"The server did not start:\n{log.read_text()}")
 
 
 def expect(subject):

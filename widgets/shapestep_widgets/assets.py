@@ -11,10 +11,10 @@ _LOADER = _ROOT / "loader.js"
 
 
 @functools.cache
-def script() -> str:
-    """The loader, with the source of every module for it to link."""
+def script(entry: str) -> str:
+    """The loader, with the source of every module for it to link. `entry` exports the host's `render`."""
     sources = {path.relative_to(_ROOT).as_posix(): _text(path) for path in sorted(_ROOT.glob("*/*.js"))}
-    return f"const SOURCES = {json.dumps(sources)};\n{_text(_LOADER)}"
+    return f"const [ENTRY, SOURCES] = {json.dumps([entry, sources])};\n{_text(_LOADER)}"
 
 
 @functools.cache

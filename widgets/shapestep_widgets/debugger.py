@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import secrets
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import partial
 
 import anywidget
 import traitlets
@@ -13,6 +14,7 @@ from shapestep import Model, formats, load
 from shapestep.errors import UsageError, unknown_name
 from shapestep.session import Session, as_code
 from shapestep_widgets import assets
+from shapestep_widgets.hosts.outbox import Outbox, needs_polling
 from shapestep_widgets.panels import SECTIONS, graph, questions, viewers
 from shapestep_widgets.server import Connection, Server
 from shapestep_widgets.snapshot import snapshot_html
@@ -35,18 +37,21 @@ PANELS: Mapping[str, tuple[str, ...]] = {
 class Panel(anywidget.AnyWidget):
     """One view of a debugger. All views of it move together."""
 
-    _esm = assets.script()
+    _esm = assets.script("hosts/notebook.js")
     _css = assets.styles()
     _panel = traitlets.Unicode().tag(sync=True)
     _snapshot_class = traitlets.Unicode().tag(sync=True)
     """The class of this widget's static picture, which the browser hides while the widget is alive."""
+    _is_polled = traitlets.Bool().tag(sync=True)
     height = traitlets.Int(0).tag(sync=True)
     """In pixels; 0 leaves it to the panel."""
 
     def __init__(self, server: Server, name: str) -> None:
-        super().__init__(_panel=name, _snapshot_class=f"ss-snapshot-{secrets.token_hex(6)}")
+        snapshot_class = f"ss-snapshot-{secrets.token_hex(6)}"
+        super().__init__(_panel=name, _snapshot_class=snapshot_class, _is_polled=needs_polling())
+        self._outbox = Outbox()
         self._server = server
-        self._connection = Connection(PANELS.get(name, tuple(SECTIONS)), self.send)
+        self._connection = Connection(PANELS.get(name, tuple(SECTIONS)), partial(self._deliver, self.send))
         self._shown = DisplayHandle()
         server.connections.append(self._connection)
         self.on_msg(self._receive)
@@ -58,9 +63,19 @@ class Panel(anywidget.AnyWidget):
 
     def _receive(self, _widget: object, request: Json, _buffers: object) -> None:
         if request["command"] == "update_snapshot":
-            self._server.worker.submit(lambda: self._shown.update(self._snapshot()))
-        else:
+            self._server.worker.submit(lambda: self._deliver(self._shown.update, self._snapshot()))
+        elif request["command"] != "poll":
             self._server.receive(self._connection, request)
+        if self._is_polled:
+            is_busy = self._server.worker.is_busy
+            self._outbox.flush(wait=is_busy)
+            self.send({"flushed": {"is_busy": is_busy}})
+
+    def _deliver(self, send: Callable[..., object], message: object) -> None:
+        if self._is_polled:
+            self._outbox.put(partial(send, message))
+        else:
+            send(message)
 
     def _snapshot(self) -> HTML:
         with_picture = "picture" in self._connection.sections

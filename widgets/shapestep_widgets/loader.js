@@ -16,6 +16,6 @@ function urlOf(path) {
 }
 
 // Not awaited here: anywidget gives this file only two seconds to load.
-const main = import(urlOf("js/main.js")).finally(() => urls.forEach((url) => URL.revokeObjectURL(url)));
+const main = import(urlOf(ENTRY)).finally(() => urls.forEach((url) => URL.revokeObjectURL(url)));
 
 export default { render: async (context) => (await main).render(context) };

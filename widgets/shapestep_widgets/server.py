@@ -12,13 +12,15 @@ import traceback
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from shapestep import Model
 from shapestep.errors import Cancelled, ShapestepError, UsageError
 from shapestep.execute import InputFile
+from shapestep.report.opening import open_report
 from shapestep.report.reduction import Reduction
 from shapestep.session import Session
-from shapestep_widgets.panels import COMMANDS, SECTIONS, loading
+from shapestep_widgets.panels import COMMANDS, SECTIONS, graph, loading
 from shapestep_widgets.view_state import Json, ViewState
 from shapestep_widgets.worker import Worker
 
@@ -111,6 +113,8 @@ class Server:
                 connection.uploads.pop(args["key"], None)
             case "complete_path":
                 return loading.complete_path(**args)
+            case "load" if loading.is_report(args["source"]):
+                self._open_report(Path(loading.typed_path(args["source"])).expanduser())
             case "load":
                 self.open(loading.open_session(progress=self.worker.progress, **args))
             case "load_reduced" if (
@@ -128,6 +132,12 @@ class Server:
             case _:
                 raise UsageError("Open a model first.")
         return None
+
+    def _open_report(self, path: Path) -> None:
+        session, other = open_report(path, self.worker.progress)
+        self.open(session)
+        if self.view_state and other:
+            graph.show_other(self.view_state, other)
 
     def _open_reduced(self, reduction: Reduction[Model]) -> None:
         session = reduction.model.session()

@@ -48,6 +48,10 @@ class Worker:
             self._reported_at = now
             self._report(task, done, total)
 
+    @property
+    def is_busy(self) -> bool:
+        return self._thread is not None
+
     def wait(self) -> None:
         """Block until all jobs are done."""
         with self._guard:

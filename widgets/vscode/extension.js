@@ -2,6 +2,7 @@
 const { execFile } = require("node:child_process");
 const { promisify } = require("node:util");
 const vscode = require("vscode");
+const { registerTabs } = require("./tabs.js");
 
 // -P keeps a folder of the workspace from shadowing an installed package.
 const ADAPTER = ["-P", "-m", "shapestep", "dap"];
@@ -29,7 +30,7 @@ async function chosenInterpreter(folder) {
   return chosen?.executable.uri?.fsPath;
 }
 
-async function createDebugAdapterDescriptor(session) {
+async function workingInterpreter(session) {
   const python = await interpreter(session);
   const options = { cwd: session.workspaceFolder?.uri.fsPath };
   try {
@@ -41,7 +42,12 @@ async function createDebugAdapterDescriptor(session) {
         `that has it, with "Python: Select Interpreter" or the setting shapestep.python.`,
     );
   }
-  return new vscode.DebugAdapterExecutable(python, ADAPTER, options);
+  return python;
+}
+
+async function createDebugAdapterDescriptor(session) {
+  const options = { cwd: session.workspaceFolder?.uri.fsPath };
+  return new vscode.DebugAdapterExecutable(await workingInterpreter(session), ADAPTER, options);
 }
 
 async function launchFor(uri) {
@@ -71,5 +77,6 @@ exports.activate = (context) => {
       resolveDebugConfiguration: (folder, launch) => (launch.type ? launch : launchFor()),
     }),
     vscode.languages.registerEvaluatableExpressionProvider("shapestep", { provideEvaluatableExpression }),
+    ...registerTabs(context, (workspaceFolder) => workingInterpreter({ workspaceFolder, configuration: {} })),
   );
 };

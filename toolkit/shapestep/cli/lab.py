@@ -4,6 +4,7 @@ import itertools
 import json
 import os
 import re
+import secrets
 import subprocess
 import sys
 from pathlib import Path
@@ -12,16 +13,19 @@ from urllib.parse import quote
 
 import typer
 
+from shapestep import examples, formats
 from shapestep.cli import options
 from shapestep.cli.output import say
 from shapestep.errors import SaveError
 from shapestep.formats.atomic import atomic_write
-from shapestep.session.script import notebook_of
+from shapestep.session.script import as_code, notebook_of
 
 FOLDER = "shapestep-notebooks"
 
 # Jupyter would otherwise ask the internet for news and updates.
 _OFFLINE = ("--LabApp.news_url=None", "--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate")
+_FLAGS = ("--no-browser", "--allow-root", "--debug", "--autoreload", "--expose-app-in-browser", "-y")
+"""The usual options of JupyterLab that take no value."""
 
 
 def lab(
@@ -39,17 +43,26 @@ def lab(
 
     Other options go to JupyterLab, as in --no-browser --port=9000.
     """
-    forwarded = list(context.args)
-    if source is not None and source.startswith("-"):
-        forwarded.insert(0, source)
-        source = None
+    source, forwarded = _model_among([*([] if source is None else [source]), *context.args])
     model = None if source is None else options.open_model(source, overrides).model
     folder = (folder or _default_folder()).expanduser().absolute()
     notebook = copy_lessons(folder)[0]
+    code = None
     if model is not None:
-        notebook = _write_new(folder, model.module.name, notebook_of(model.session()))
+        session = model.session()
+        notebook, code = _write_new(folder, model.module.name, notebook_of(session)), as_code(session)
     say(f"Opening {notebook}")
-    raise typer.Exit(_launch(notebook, forwarded))
+    raise typer.Exit(_launch(notebook, forwarded, code))
+
+
+def _model_among(words: list[str]) -> tuple[str | None, list[str]]:
+    """The model, wherever it stands, and the rest. In `--port 9000` the second word is the option's value."""
+    for place, (before, word) in enumerate(zip(["--no-browser", *words], words)):
+        may_be_value = before.startswith("-") and "=" not in before and before not in _FLAGS
+        looks_like_model = word.startswith(examples.PREFIX) or Path(word).suffix.lower() in formats.SUFFIXES
+        if not word.startswith("-") and (looks_like_model or not may_be_value):
+            return word, words[:place] + words[place + 1 :]
+    return None, words
 
 
 def bundled_notebooks() -> list[Path]:
@@ -88,12 +101,21 @@ def _write_new(folder: Path, name: str, notebook: dict[str, Any]) -> Path:
     return path
 
 
-def _launch(notebook: Path, forwarded: list[str]) -> int:
+def _launch(notebook: Path, forwarded: list[str], code: str | None) -> int:
+    """`code` is the notebook's first cell, which our extension then runs as the page opens."""
     root = Path.cwd() if notebook.is_relative_to(Path.cwd()) else notebook.parent
     as_root = ["--allow-root"] if hasattr(os, "geteuid") and os.geteuid() == 0 else []
     # Without a browser, Jupyter prints the address of its default page, so that page must be the notebook.
-    page = f"--LabApp.default_url=/lab/tree/{quote(notebook.relative_to(root).as_posix())}"
-    settings = [f"--ServerApp.root_dir={root}", page, *_OFFLINE, *as_root]
+    path = notebook.relative_to(root).as_posix()
+    settings = [
+        f"--ServerApp.root_dir={root}",
+        f"--LabApp.default_url=/lab/tree/{quote(path)}",
+        *_OFFLINE,
+        *as_root,
+    ]
+    if code is not None:
+        launch = json.dumps({"id": secrets.token_hex(8), "path": path, "code": code})
+        settings.append(f"--ServerApp.tornado_settings={ {'page_config_data': {'shapestepLaunch': launch}} }")
     command = [sys.executable, "-m", "jupyterlab", *settings, *forwarded]
     if os.name == "posix":
         os.execv(sys.executable, command)  # Jupyter gets Ctrl-C and other signals itself.

@@ -6,7 +6,7 @@ from collections.abc import Callable, Hashable, Sequence
 from functools import partial
 from typing import Any
 
-from shapestep.dap import breakpoints
+from shapestep.dap import breakpoints, graph_view
 from shapestep.dap.arguments import (
     Arguments,
     EvaluateArguments,
@@ -55,6 +55,7 @@ class Adapter:
         self._stop: Stop | None = None
         self._points: dict[Hashable, Sequence[Breakpoint]] = {"events": [Breakpoint("error")]}
         self._pause = breakpoints.WhenAsked("error", is_asked=is_interrupted)
+        self._graph = graph_view.GraphView(client, self._sources)
         self._pending: Callable[[], None] | None = None
         self._last_task = ""
         self._first_line = self._first_column = 1
@@ -76,6 +77,8 @@ class Adapter:
             "exceptionInfo": (Arguments, lambda _: self.stop.exception_info()),
             "evaluate": (EvaluateArguments, self._evaluate),
             "setVariable": (SetVariableArguments, self._set_variable),
+            graph_view.MESSAGE: (graph_view.GraphArguments, self._graph.receive),
+            graph_view.LOCATE: (Arguments, lambda _: self._graph.selected_line()),
             **{command: (Arguments, partial(self._step, move)) for command, move in MOVES.items()},
         }
 
@@ -231,6 +234,7 @@ class Adapter:
 
     def _stopped(self, reason: str, **details: str) -> None:
         self._stop = None
+        self._graph.follow(self._session)
         self._client.event("stopped", reason=reason, threadId=THREAD, allThreadsStopped=True, **details)
 
     def _say(self, text: str, category: str = "stdout") -> None:

@@ -20,12 +20,17 @@ _ENDING = ("disconnect", "restart")
 
 
 def serve_stdio() -> None:
-    """Serve one client. Whatever else is printed, by Python or by a C library, goes to stderr."""
-    requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
-    os.dup2(2, 1)
-    sys.stdout = sys.stderr
+    requests, replies = take_stdio()
     with suppress(BrokenPipeError), replies:
         Server(requests, replies).serve()
+
+
+def take_stdio() -> tuple[BinaryIO, BinaryIO]:
+    """Stdin and stdout, for a protocol alone. Whatever Python or a C library prints then goes to stderr."""
+    streams = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    os.dup2(2, 1)
+    sys.stdout = sys.stderr
+    return streams
 
 
 class Server:

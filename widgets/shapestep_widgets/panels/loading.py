@@ -13,6 +13,7 @@ from shapestep.infer import infer
 from shapestep.ir import Module
 from shapestep.progress import Progress
 from shapestep.session import Session, source_of
+from shapestep_widgets.hosts.paths import located
 from shapestep_widgets.view_state import Json, ViewState
 
 _SUFFIXES = (".onnx", ".tflite", ".circle", ".pt2")
@@ -38,9 +39,17 @@ def describe(view_state: ViewState | None) -> Json:
     }
 
 
+def typed_path(text: str) -> str:
+    return located(text.strip().strip("\"'"))
+
+
+def is_report(source: str | InputFile) -> bool:
+    return isinstance(source, str) and typed_path(source).lower().endswith(".zip")
+
+
 def read_module(source: str | InputFile, signature: str | None = None) -> Module:
     if isinstance(source, str):
-        return formats.read(source.strip().strip("\"'"), signature)
+        return formats.read(typed_path(source), signature)
     try:
         return replace(formats.read(source.data, signature), name=source.name)
     except LoadError as error:
@@ -62,7 +71,7 @@ def complete_path(text: str) -> list[str]:
     """The folders and model files whose paths begin with this text."""
     folder, start = os.path.split(text)
     try:
-        entries = sorted(Path(folder).expanduser().iterdir())
+        entries = sorted(Path(located(folder or ".")).expanduser().iterdir())
         names = [
             entry.name + (os.sep if entry.is_dir() else "")
             for entry in entries
