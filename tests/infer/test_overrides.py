@@ -90,8 +90,7 @@ def test_a_value_resolves_a_shape_that_depends_on_it():
         g (int64 limit) => (int64[] y) <int64 start = {2}, int64 step = {3}>
         { y = Range(start, limit, step) }""")
     )
-    (symbol,) = shape_of(model)
-    assert model.infer().data_symbols[symbol].node.op == "Range"
+    assert model.infer().value_symbols == {"limit": "limit"}
     fixed = model.override(values={"limit": 12})
     assert shape_of(fixed) == [len(range(2, 12, 3))]
     assert fixed.run().outputs["y"].tolist() == list(range(2, 12, 3))

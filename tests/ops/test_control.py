@@ -32,6 +32,8 @@ def loop(body, head="y = Loop(m, yes, x)", gives="float[] out", takes="float[] s
     return f"{head} <body = b (int64 i, bool c, {takes}) => (bool go, {gives}) {{ {goes} {body} }}>"
 
 
+# The same as `flag`, but computed in a way that no formula follows.
+COIN = "real = Cast<to=1>(flag) sine = Sin(real) coin = Cast<to=9>(sine) "
 GROW = "out = Concat<axis=0>(s, x)"
 TWICE = "a = Concat<axis=0>(x, x)"
 FIRST_ROWS = "end = Add(i, ones) part = Slice(z, front, end)"
@@ -45,7 +47,8 @@ COLLECT = {
 CASES = {
     "if on a size": (branch("long", TWICE, "b = Identity(z)"), True),
     "if on data, branches agree": (branch("flag", "a = Neg(x)", "b = Abs(x)"), True),
-    "if on data, branches differ": (branch("flag", TWICE, "b = Identity(z)"), False),
+    "if on a flag, branches differ": (branch("flag", TWICE, "b = Identity(z)"), True),
+    "if on data, branches differ": (COIN + branch("coin", TWICE, "b = Identity(z)"), False),
     "if that picks a shape": (
         branch("long", "a = Shape(x)", "b = Shape(z)", "s", "int64[]") + " y = ConstantOfShape(s)",
         True,
@@ -79,8 +82,10 @@ CASES = {
         True,
     ),
     "loop that stops early": (loop(GROW, goes="go = Less(i, two)"), True),
-    "loop that data starts": (loop(GROW, "y = Loop(m, flag, x)"), False),
-    "loop that data stops": (loop(GROW, goes="go = Identity(flag)"), False),
+    "loop that a flag starts": (loop(GROW, "y = Loop(m, flag, x)"), True),
+    "loop that a flag stops": (loop(GROW, goes="go = Identity(flag)"), True),
+    "loop that data starts": (COIN + loop(GROW, "y = Loop(m, coin, x)"), False),
+    "loop that data stops": (COIN + loop(GROW, goes="go = Identity(coin)"), False),
     "loop that a size starts": (loop(GROW, "y = Loop(three, long, x)"), True),
     "loop that indexes by the turn": (loop("row = Gather(x, i) out = Add(s, row)"), True),
     "scan output": (

@@ -113,8 +113,8 @@ def test_a_dynamic_axis_leaves_a_bare_squeeze_without_rank_until_a_reshape():
 
 @pytest.mark.parametrize("body", ["y = Slice(x, {0}, k, {1})", "y = Pad(x, p, , {1})", "y = Tile(x, t)"])
 def test_data_decides_only_the_axis_it_touches(body):
-    setup = "p = Concat <axis = 0> (k, k) t = Concat <axis = 0> ({1}, k) "
-    (rows, columns), _ = inferred(text_model("float[n,4] x, int64[1] k", setup + body))
+    setup = "k = ReduceMax(data) p = Concat <axis = 0> (k, k) t = Concat <axis = 0> ({1}, k) "
+    (rows, columns), _ = inferred(text_model("float[n,4] x, int64[3] data", setup + body))
     assert rows == "n" and columns.isidentifier()
 
 

@@ -36,7 +36,9 @@ def input_symbols(facts, feeds):
     for name, array in feeds.items():
         if isinstance(array, np.ndarray):
             bind(facts["inputs"].get(name), array.shape, symbols)
-    return symbols
+    return symbols | {
+        symbol: int(np.asarray(feeds[name]).item()) for name, symbol in facts["value_symbols"].items()
+    }
 
 
 def is_allowed(facts, feeds):

@@ -15,7 +15,7 @@ from shapestep.dims import (
     Solver,
     symbols_of,
 )
-from shapestep.errors import ShapeError, UsageError, unknown_name
+from shapestep.errors import ShapeError, UsageError
 from shapestep.heap import collector_paused
 from shapestep.infer.claims import disputed_claims
 from shapestep.infer.failures import (
@@ -30,15 +30,17 @@ from shapestep.infer.failures import (
     way_out,
 )
 from shapestep.infer.inputs import Inputs
+from shapestep.infer.limits import compatible_limits, limit_diagnostics, plain_limits
 from shapestep.infer.plain import PlainView
 from shapestep.infer.requirements import declared_requirements, freezing, plain_requirements
 from shapestep.infer.shorthand import shorthand
+from shapestep.infer.tensors import TensorFinder
 from shapestep.infer.ties import likely_ties
 from shapestep.infer.trace import DataSymbol, Diagnostic, Requirement, Trace
 from shapestep.infer.walk import SymbolTable, Walk
 from shapestep.ir import Module, Value
-from shapestep.ir.name_patterns import is_pattern, matching
-from shapestep.ops import Fact, OpTable
+from shapestep.ir.name_patterns import is_pattern
+from shapestep.ops import Fact, Limit, OpTable
 from shapestep.progress import Progress, unwatched
 
 
@@ -63,10 +65,18 @@ class ShapeAnalysis:
     ) -> Self:
         """Walk the graph. A model that is invalid at these sizes gives diagnostics, not an exception."""
         module, solver = inputs.module, Solver()
-        for condition in (*inputs.conditions, *(r.condition for r in declared_requirements(inputs))):
+        for condition in (
+            *inputs.value_bounds,
+            *inputs.conditions,
+            *(r.condition for r in declared_requirements(inputs)),
+        ):
             if solver.decide(condition) is not False:  # A false one is reported, and would prove anything.
                 solver.assume(condition)
-        walk = Walk(module, Trace(module.graph, solver, ops=ops), SymbolTable(inputs.symbols))
+        walk = Walk(
+            module,
+            Trace(module.graph, solver, ops=ops),
+            SymbolTable([*inputs.symbols, *inputs.value_symbols.values()]),
+        )
         walk.run([inputs.fact(value) for value in module.graph.inputs], progress)
         return cls(module, inputs, walk.trace, walk.symbols, shared or _SharedSymbolic())
 
@@ -96,7 +106,10 @@ class ShapeAnalysis:
 
     def fact(self, tensor: str | Value) -> Fact:
         """All that is known of a tensor."""
-        return self.trace.settled(tensor if isinstance(tensor, Value) else self.representative(tensor))
+        if not isinstance(tensor, Value) and not is_pattern(tensor):
+            return self.tensors.fact(tensor)
+        value = tensor if isinstance(tensor, Value) else self.representative(tensor)
+        return self.trace_of(value).settled(value)
 
     def shape(self, tensor: str | Value) -> Shape | None:
         """A tensor's dims as ints and formulas; None if its rank cannot be known."""
@@ -104,31 +117,55 @@ class ShapeAnalysis:
 
     def formulas(self, tensor: str | Value) -> Shape | None:
         """A tensor's dims in symbols, also where those are set. They hold even at sizes that are invalid."""
-        shape = self.symbolic.trace.fact(self.representative(tensor)).shape
+        value = self.symbolic.representative(tensor)
+        shape = self.symbolic.trace_of(value).fact(value).shape
         return shape and tuple(map(self._view.solver.simplify, shape))
 
     def value(self, tensor: str | Value) -> Value:
-        if isinstance(tensor, Value):
-            return tensor
-        module, values = self.module, self.module.graph.values
-        found = values.get(tensor) or values.get(
-            {**module.output_aliases, **module.aliases}.get(tensor, tensor)
-        )
-        if found is None:
-            raise unknown_name("tensor", tensor, [*map(module.alias_of, module.graph.outputs), *values])
-        return found
+        """A tensor of any graph. Of several that share a name, the first."""
+        return tensor if isinstance(tensor, Value) else self.tensors.named(tensor)[0]
+
+    def trace_of(self, value: Value) -> Trace:
+        """The walk of the graph that defines a value."""
+        return self.trace if value in self.trace.facts else self.tensors.trace_of(value)
+
+    @cached_property
+    def tensors(self) -> TensorFinder:
+        return TensorFinder(self.module, self.trace)
+
+    @cached_property
+    def value_symbols(self) -> dict[str, str]:
+        """By input name, the symbol of each one-element input that shapes, requirements or branches use."""
+        candidates = self.inputs.value_symbols
+        if not candidates:
+            return {}
+        formulas: set[Dim | Cond | None] = set(self.inputs.conditions)
+        for trace in self.trace.all_traces():
+            formulas.add(trace.when)
+            for step in trace.steps:
+                formulas.update(need.condition for need in (*step.needs, *step.limits))
+                for fact in step.outputs:
+                    formulas.update(fact.shape or ())
+                    formulas.update(
+                        [fact.sequence and fact.sequence.length, fact.choice and fact.choice.condition]
+                    )
+        formulas.update(bound for made in self.data_symbols.values() for bound in made.bounds)
+        used = {name for formula in formulas if formula is not None for name in symbols_of(formula)}
+        return {tensor: name for tensor, name in candidates.items() if name in used}
+
+    @property
+    def free_symbols(self) -> tuple[str, ...]:
+        """All that a caller chooses: the free sizes, then the value symbols."""
+        return (*self.inputs.free_symbols, *self.value_symbols.values())
 
     def values(self, *patterns: str | Value) -> list[Value]:
         """The tensors that these names stand for, or patterns such as `present.{0..29}.*`."""
-        found: list[Value] = []
-        for pattern in patterns:
-            if isinstance(pattern, Value) or not is_pattern(pattern):
-                found.append(self.value(pattern))
-            else:
-                names = (name for graph in self.module.graph.all_graphs() for name in graph.values)
-                known = dict.fromkeys([*self.module.aliases, *self.module.output_aliases, *names])
-                found += map(self.value, matching("tensor", pattern, known))
-        return list(dict.fromkeys(found))
+        names = (
+            name
+            for each in patterns
+            for name in ([each] if isinstance(each, Value) else self.tensors.names(each))
+        )
+        return list(dict.fromkeys(map(self.value, names)))
 
     def representative(self, tensor: str | Value) -> Value:
         """A tensor, or the first of a family whose members all have one type and shape."""
@@ -150,12 +187,23 @@ class ShapeAnalysis:
         """What the sizes must meet for the model to run, stated plainly and with nothing implied."""
         bounds = [condition for made in self.data_symbols.values() for condition in made.bounds]
         assumed = [condition for condition in self.inputs.conditions if condition is not False]
-        return plain_requirements(self.trace, self.inputs, [*assumed, *bounds])
+        return plain_requirements(self.trace, self.inputs, [*assumed, *bounds, *self.inputs.value_bounds])
 
     @property
     def conditions(self) -> list[Cond]:
         """The requirements and the user's assumptions together."""
-        return [*(requirement.condition for requirement in self.requirements), *self.inputs.conditions]
+        required = (requirement.condition for requirement in self.requirements)
+        return [*required, *self.inputs.conditions, *self.inputs.value_bounds]
+
+    @cached_property
+    def limits(self) -> list[Limit]:
+        """The limits that are no requirements: those that depend on the data, and those we could not find."""
+        return plain_limits(self.trace, self.conditions)
+
+    @cached_property
+    def safe_conditions(self) -> list[Cond]:
+        """The conditions, and the known limits as far as they agree. Made-up sizes should meet these."""
+        return [*self.conditions, *compatible_limits(self.limits, self.trace, self.inputs.free_symbols)]
 
     @cached_property
     def ties(self) -> dict[str, Dim]:
@@ -166,12 +214,15 @@ class ShapeAnalysis:
     def plain(self) -> PlainView:
         """The requirements and dims as the screen shows them."""
         exact = [r for r in self.requirements if self.data_symbols.keys().isdisjoint(symbols_of(r.condition))]
-        return PlainView(self.trace, exact, self.inputs.conditions, self.inputs.free_symbols, {})
+        flags = {name: self.fact(tensor).dtype_name == "bool" for tensor, name in self.value_symbols.items()}
+        return PlainView(self.trace, exact, self.inputs.conditions, self.inputs.free_symbols, flags)
 
     @cached_property
     def abbreviations(self) -> Abbreviations:
         """Short names for the long subformulas that many shapes share."""
-        return shorthand(self.trace, [*self.inputs.symbols, *self.data_symbols], self.plain)
+        return shorthand(
+            self.trace, [*self.inputs.symbols, *self.value_symbols.values(), *self.data_symbols], self.plain
+        )
 
     @cached_property
     def errors(self) -> list[Diagnostic]:
@@ -200,6 +251,9 @@ class ShapeAnalysis:
             for step in steps
             for message in step.warnings
         ]
+        warnings += limit_diagnostics(
+            self.symbolic.limits if self.errors or self.limits else [], self.inputs.sizes
+        )
         return [*self.errors, *warnings, *disputed_claims(self.trace, self.inputs)]
 
     def raise_if_invalid(self) -> None:

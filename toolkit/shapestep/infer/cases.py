@@ -52,4 +52,7 @@ def _case(rule: Rule, context: ShapeContext, when: Cond, splits: int) -> Sequenc
         return None
     for need in inner.needs:
         context.require(implies(when, need.condition), need.why)
+    for limit in inner.limits:
+        condition = None if limit.condition is None else implies(when, limit.condition)
+        context.limits.append(limit._replace(condition=condition))
     return facts

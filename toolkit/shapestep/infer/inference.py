@@ -82,7 +82,7 @@ class Inference(ShapeAnalysis):
         return notebook_html(overview.as_html(self))
 
     def _slot(self, tensor: str | Value, axis: int) -> Slot:
-        value = self.representative(tensor)
+        value = self.symbolic.representative(tensor)
         shape = self.symbolic.shape(value)
         if shape is None or not -len(shape) <= axis < len(shape):
             raise UsageError(

@@ -20,8 +20,10 @@ from shapestep.dims import (
     Shape,
     format_shape,
     identifier,
+    ne,
     parse_condition,
     parse_dim,
+    signed_symbol,
     substitute,
     symbol,
     symbols_of,
@@ -85,7 +87,7 @@ class Inputs:
     def conditions(self) -> tuple[Cond, ...]:
         """The assumptions, with the bindings put in."""
         try:
-            return tuple(substitute(condition, self.resolved) for condition in self.assumptions)
+            return tuple(substitute(condition, self._meanings) for condition in self.assumptions)
         except ZeroDivisionError:
             raise UsageError("An assumption divides by zero at these sizes.") from None
 
@@ -94,6 +96,44 @@ class Inputs:
         """Every symbol that can be set, bound or not."""
         dims = [dim for shape in self.patterns.values() for dim in shape or ()]
         return _names_in([*dims, *self.bindings.values()])
+
+    @cached_property
+    def value_symbols(self) -> Mapping[str, str]:
+        """The symbol for the value of each one-element integer or boolean input, by tensor name."""
+        names: dict[str, str] = {}
+        for value in self.module.graph.inputs:
+            if _is_flag(value, self.patterns[value.name]):
+                names[value.name] = identifier(self.module.alias_of(value), {*self.symbols, *names.values()})
+        return names
+
+    @cached_property
+    def value_bounds(self) -> tuple[Cond, ...]:
+        """What the inputs' types say of their value symbols."""
+        types = {
+            name: self.module.input_named(tensor).declared.dtype
+            for tensor, name in self.value_symbols.items()
+        }
+        return tuple(symbol(name) <= 1 for name, dtype in types.items() if dtype == np.bool_)
+
+    def values_in(self, data: Mapping[str, object]) -> dict[str, int]:
+        """The numbers that these contents of inputs give the value symbols."""
+        arrays = {name: data.get(tensor) for tensor, name in self.value_symbols.items()}
+        return {
+            name: int(x.item()) for name, x in arrays.items() if isinstance(x, np.ndarray) and x.size == 1
+        }
+
+    @cached_property
+    def _meanings(self) -> Mapping[str, Dim]:
+        """What each name in an assumption stands for."""
+        free = {
+            name: self._value_of(self.module.input_named(tensor))
+            for tensor, name in self.value_symbols.items()
+        }
+        return {**free, **self.values_in(self.values), **self.resolved}
+
+    def _value_of(self, value: Value) -> Expr:
+        name = self.value_symbols[value.name]
+        return symbol(name) if value.declared.dtype == np.bool_ else signed_symbol(name)
 
     @property
     def free_symbols(self) -> tuple[str, ...]:
@@ -146,6 +186,10 @@ class Inputs:
         declared, shape = value.declared, self.shapes[value.name]
         if value.name in self.values:
             return Fact.of(self.values[value.name])
+        if value.name in self.value_symbols and declared.dtype is not None:
+            number = self._value_of(value)
+            element = ne(number, 0) if declared.dtype == np.bool_ else number
+            return Fact.holding(declared.dtype, [element], (1,) * len(shape or ()))
         present = None if declared.kind.startswith("optional") else True
         if declared.kind.endswith("sequence"):
             # The items need not agree on a dynamic dim, so only their static dims are common to all.
@@ -174,12 +218,20 @@ class Inputs:
                     else map(self.module.alias_of, self.module.graph.inputs)
                 )
                 raise UsageError(f"{argument} takes a dict, as in {{{next(iter(names), 'name')!r}: ...}}.")
-        arrays = self.module.by_input(values or {})
+        tensors = {name: tensor for tensor, name in self.value_symbols.items()}
+        flags = {
+            tensors[name]: _parsed_value(name, given)
+            for name, given in (dims or {}).items()
+            if name in tensors
+        }
+        dims = {name: dim for name, dim in (dims or {}).items() if name not in tensors}
+        values = {**(values or {}), **{name: number for name, number in flags.items() if number is not None}}
+        arrays = self.module.by_input(values)
         contents = {value.name: self._contents(value, data) for value, data in arrays.items()}
         given = {value.name: shape for value, shape in self.module.by_input(shapes or {}).items()}
         inputs = self._with_shapes({**given, **{name: array.shape for name, array in contents.items()}})
-        kept = {name: array for name, array in self.values.items() if name not in given}
-        inputs = replace(inputs, values={**kept, **contents})._with_dims(dims or {})
+        kept = {name: array for name, array in self.values.items() if name not in given and name not in flags}
+        inputs = replace(inputs, values={**kept, **contents})._with_dims(dims)
         inputs = inputs._assuming([assume] if isinstance(assume, str) else assume or ())
         inputs._check_sizes()
         return inputs
@@ -276,8 +328,9 @@ class Inputs:
     def _assuming(self, assume: Iterable[str | Cond]) -> Inputs:
         conditions = [parse_condition(text) if isinstance(text, str) else text for text in assume]
         for condition in conditions:
-            for name in sorted(symbols_of(condition) - {*self.symbols}):
-                raise unknown_name("symbol", name, self.symbols)
+            known = [*self.symbols, *self.value_symbols.values()]
+            for name in sorted(symbols_of(condition) - {*known}):
+                raise unknown_name("symbol", name, known)
         return replace(self, assumptions=tuple(dict.fromkeys([*self.assumptions, *conditions])))
 
     def _check_sizes(self) -> None:
@@ -286,6 +339,28 @@ class Inputs:
                 raise UsageError(
                     f"Input {name!r} would be {format_shape(shape)}. Sizes go from 0 to {SIZE_LIMIT - 1:,}."
                 )
+
+
+def _is_flag(value: Value, shape: Shape | None) -> bool:
+    """Whether an input is one integer or boolean that the caller must choose."""
+    declared = value.declared
+    if shape is None or any(dim != 1 for dim in shape) or declared.kind != "tensor" or declared.dtype is None:
+        return False
+    is_fed = value.default is None and value.initialize is None and value.quantization is None
+    return is_fed and (
+        declared.dtype.kind == "b" or (declared.dtype.kind == "i" and declared.dtype.itemsize >= 4)
+    )
+
+
+def _parsed_value(name: str, given: DimLike) -> int | None:
+    number = parse_dim(given) if isinstance(given, str) and given.strip() not in ("?", "None", "") else given
+    if number is None or isinstance(number, str):
+        return None
+    if isinstance(number, Expr) or not isinstance(number, SupportsIndex):
+        raise UsageError(
+            f"{name} is the value of an input, so give it a whole number, or None to leave it open."
+        )
+    return operator.index(number)
 
 
 def _reachable(bindings: Mapping[str, Dim], patterns: Mapping[str, Shape | None]) -> dict[str, Dim]:

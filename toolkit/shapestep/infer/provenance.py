@@ -13,10 +13,12 @@ from typing import NamedTuple
 import numpy as np
 
 from shapestep.dims import Condition, Expr, RealExpr, Scalar, Solver, eq, symbol, symbols_of, to_real
+from shapestep.infer.tensors import TensorFinder
 from shapestep.infer.trace import Trace
 from shapestep.infer.walk import SymbolTable, Walk
 from shapestep.ir import Module, Node, Value
 from shapestep.ops import Fact
+from shapestep.ops.control import FunctionCall, If
 
 
 class Slot(NamedTuple):
@@ -49,19 +51,26 @@ class Link:
     sources: tuple[Slot, ...]
     changes: bool
     """Whether the node computes the formula or turns it into a size, and does not just hand it on."""
+    scope: str = ""
+    """The branch or body that the node is in."""
 
 
 def chain(module: Module, trace: Trace, slot: Slot, solver: Solver) -> list[Link]:
     """Every link that a slot depends on, from the inputs down to itself, as `solver` simplifies them."""
-    links: dict[Slot, Link] = {}
+    finder, links = TensorFinder(module, trace), dict[Slot, Link]()
     pending = [slot]
     while pending:
         current = pending.pop()
         if current not in links:
-            links[current] = _link(module, trace, current, solver)
+            own = finder.trace_of(current.value)
+            link = _link(module, own, current, own.solver if solver is trace.solver else solver)
+            links[current] = replace(link, scope=own.label if link.node in own.step_of else "")
             pending.extend(links[current].sources)
-    order = {node: index for index, node in enumerate(trace.graph.nodes)}
-    return sorted(links.values(), key=lambda link: -1 if link.node is None else order[link.node])
+    order: dict[Value, int] = {}
+    for own, step in trace.all_steps():
+        for value in (*own.graph.inputs, *step.node.results) if step is own.steps[0] else step.node.results:
+            order[value] = len(order)
+    return sorted(links.values(), key=lambda link: order.get(link.slot.value, -1))
 
 
 def slots_of(value: Value, fact: Fact) -> Iterator[Slot]:
@@ -76,8 +85,23 @@ def _link(module: Module, trace: Trace, slot: Slot, solver: Solver) -> Link:
         return None if formula is None else solver.simplify(formula)
 
     node, formula = trace.graph.producers.get(slot.value), formula_at(slot)
+    if formula is not None and (handed := _handed_over(trace, node, slot)):
+        inner = [source.within(own.fact(source.value)) for own, source in handed]
+        return Link(
+            slot,
+            node or trace.holder,
+            formula,
+            tuple(source for _, source in handed),
+            changes=len(set(inner)) > 1,
+        )
     if node is None or formula is None:
-        return Link(slot, node, formula, (), changes=True)
+        return Link(
+            slot,
+            node or (trace.holder if slot.value in trace.graph.inputs else None),
+            formula,
+            (),
+            changes=True,
+        )
     names = symbols_of(formula)
     candidates = {source: formula_at(source) for source in _probed_sources(module, trace, node, slot)}
     related = [s for s, f in candidates.items() if f is not None and (not names or symbols_of(f) & names)]
@@ -85,6 +109,20 @@ def _link(module: Module, trace: Trace, slot: Slot, solver: Solver) -> Link:
         return Link(slot, node, formula, (same,), changes=same.is_element and not slot.is_element)
     distinct = {candidates[source]: source for source in reversed(related)}
     return Link(slot, node, formula, tuple(reversed(distinct.values())), changes=True)
+
+
+def _handed_over(trace: Trace, node: Node | None, slot: Slot) -> list[tuple[Trace, Slot]]:
+    """Where a slot comes from if it only crosses the border of a branch or a function's body."""
+    if node is not None:
+        inner, index = trace.step_of[node].inner, node.outputs.index(slot.value)
+        if not inner or not isinstance(trace.step_of[node].op, If | FunctionCall):
+            return []
+        sources = [(own, slot._replace(value=own.graph.outputs[index])) for own in inner]
+        return [(own, source) for own, source in sources if source.within(own.fact(source.value)) is not None]
+    if trace.holder is None or trace.outer is None or trace.repeats or slot.value not in trace.graph.inputs:
+        return []
+    given = trace.holder.inputs[trace.graph.inputs.index(slot.value) - len(trace.graph.inputs)]
+    return [] if given is None else [(trace.outer, slot._replace(value=given))]
 
 
 def _probed_sources(module: Module, trace: Trace, node: Node, slot: Slot) -> list[Slot]:

@@ -10,7 +10,7 @@ from typing import Any, Literal
 from shapestep.dims import Cond, Dim, Shape, Solver, all_of, implies, sizes_where, symbol, symbols_of
 from shapestep.errors import InternalError
 from shapestep.ir import Graph, Node, Value
-from shapestep.ops import Fact, Op, OpTable, Precondition
+from shapestep.ops import Fact, Limit, Op, OpTable, Precondition
 
 
 @dataclass(frozen=True, slots=True)
@@ -101,6 +101,7 @@ class Inferred:
     op: Op
     outputs: Sequence[Fact]
     needs: Sequence[Precondition] = ()
+    limits: Sequence[Limit] = ()
     warnings: Sequence[str] = ()
     failure: str | None = None
     """The rule's words for the requirement that is false here."""
@@ -128,6 +129,14 @@ class Trace:
     outer: Trace | None = None
     facts: dict[Value, Fact] = field(default_factory=dict)
     steps: list[Inferred] = field(default_factory=list)
+    holder: Node | None = None
+    """The node that runs this subgraph."""
+    when: Cond | None = True
+    """The sizes at which that node runs it, or None if data decides."""
+    repeats: bool = False
+    """Whether it is a loop's body."""
+    made: Sequence[str] = ()
+    """The data-dependent sizes that were named inside this subgraph."""
     ops: OpTable = field(default_factory=lambda: OpTable.current)
     """The op definitions. A trace inside another has those of the outer one."""
 
@@ -173,6 +182,24 @@ class Trace:
             return fact
         shape = tuple([dim if type(dim) is int else self.solver.simplify(dim) for dim in fact.shape])
         return fact if shape == fact.shape else replace(fact, shape=shape)
+
+    def all_traces(self) -> Iterator[Trace]:
+        """This trace and every one inside it."""
+        yield self
+        for step in self.steps:
+            for inner in step.inner:
+                yield from inner.all_traces()
+
+    @property
+    def path(self) -> list[Trace]:
+        """The subgraphs from the main graph down to this one."""
+        return [] if self.outer is None else [*self.outer.path, self]
+
+    @property
+    def reached_when(self) -> Cond | None:
+        """The sizes at which a run of the model gets here, or None if data decides."""
+        conditions = [trace.when for trace in self.path]
+        return None if None in conditions else all_of(*(c for c in conditions if c is not None))
 
     def all_steps(self) -> Iterator[tuple[Trace, Inferred]]:
         """Every step with the trace it belongs to; those inside a node come before the node's own."""

@@ -6,16 +6,19 @@ import copy
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import islice
 
 import numpy as np
 
-from shapestep.dims import Cond, Dim, Expr, Scalar, complexity, identifier, implies, negate, symbol
+from shapestep.dims import Cond, Dim, Expr, Scalar, complexity, identifier, negate, symbol
 from shapestep.dims.rewriting import depth
 from shapestep.errors import InternalError, LoadError, ShapestepError
 from shapestep.infer.cases import by_cases
+from shapestep.infer.lifting import lift_common_needs, lift_needs
 from shapestep.infer.trace import DataSymbol, Inferred, Trace
 from shapestep.ir import Graph, Module, Node, Value
 from shapestep.ops import Basis, Broken, Fact, Op, RunContext, ShapeContext, Unknown
+from shapestep.ops.control import If
 from shapestep.ops.core.claims import claimed_outputs
 from shapestep.ops.core.shape_context import PerIteration
 from shapestep.ops.signatures import check_signature
@@ -121,17 +124,22 @@ class Walk:
             facts = [replace(fact, basis=max(basis, fact.basis)) for fact in facts]
         if basis is Basis.UNVERIFIED and not step.crash:
             context.needs.clear()
+            context.limits.clear()
             if step.failure:
                 context.warn(f"If the shapes stored in the file are right, it fails: {step.failure}.")
                 step.failure = None
         step.outputs, step.needs, step.warnings = facts, context.needs or (), context.warnings or ()
+        step.limits = context.limits or ()
         if len(self.symbols.made) > symbols_before and self.learns and not step.inner and op.is_pure:
             self._drawn[node.op, node.inputs] = step
         return step
 
     def _applied(self, op: Op, context: ShapeContext) -> list[Fact]:
         check_signature(op, context)
-        return [self._tidied(context, fact) for fact in self._folded(op, context, op.infer(context))]
+        facts = op.infer(context)
+        if self._inner and isinstance(op, If):
+            lift_common_needs(context, self._inner)
+        return [self._tidied(context, fact) for fact in self._folded(op, context, facts)]
 
     def fact(self, value: Value) -> Fact:
         return self.trace.fact(value)
@@ -163,10 +171,14 @@ class Walk:
             solver.assume(when)
         if each is not None:
             solver.assume(each.given)
-        trace = Trace(graph, solver, label, self.trace)
+        trace = Trace(
+            graph, solver, label, self.trace, holder=context.node, when=when, repeats=each is not None
+        )
         walk = Walk(self.module, trace, self.symbols.for_trial() if trial else self.symbols)
         walk.trials, walk.claimed = self.trials + trial, dict(self.claimed)
+        before = len(walk.symbols.made)
         outputs = walk.run(inputs)
+        trace.made = list(islice(reversed(walk.symbols.made), len(walk.symbols.made) - before))
         failed = next((step for step in trace.steps if step.failure), None)
         if not trial:
             self._inner.append(trace)
@@ -174,15 +186,14 @@ class Walk:
             raise crash  # A bug of ours says nothing about the sizes at which the graph can run.
         if trial:
             return None if failed else outputs
-        if when is not None:
-            _lift_needs(context, trace, when, each)
+        lift_needs(context, trace, each)
         if failed is None:
             return outputs
         why = f"{failed.node.label} in {label} fails: {failed.failure}"
         if when is None:
             context.warn(f"If the data leads there, {why}.")
         else:
-            context.require(negate(when), why)
+            context.require(negate(when), why, origin=failed.node)
         return None
 
     def _twin(self, op: Op) -> Inferred | None:
@@ -262,13 +273,6 @@ def _file_knows_more(node: Node, facts: Sequence[Fact]) -> bool:
     """Whether the file declares a shape for a node of whose results we know not even a rank."""
     is_lost = all(fact.shape is None and fact.sequence is None and fact.choice is None for fact in facts)
     return is_lost and any(value.declared.shape is not None for value in node.results)
-
-
-def _lift_needs(context: ShapeContext, trace: Trace, when: Cond, each: PerIteration | None) -> None:
-    for step in trace.steps:
-        for need in (need for need in step.needs if need.is_new):
-            condition = need.condition if each is None else each.lifted(need.condition)
-            context.require(implies(when, condition), f"for {step.node.label} in {trace.label}, {need.why}")
 
 
 def _without_shape(op: Op, context: ShapeContext, output: int) -> Fact:

@@ -33,6 +33,23 @@ class Precondition(NamedTuple):
     """The two dims that meet, if that is what the condition is about."""
     is_new: bool = True
     """False if what earlier nodes need already implies it."""
+    origin: Node | None = None
+    """The node in a subgraph that needs it, if it was handed up from there."""
+
+
+class Limit(NamedTuple):
+    """A limit on the sizes that is no requirement: it applies to some data only, or we could not find it."""
+
+    condition: Cond | None
+    """None if it is unknown."""
+    given: str
+    """The data to which it applies, such as "without padding"."""
+    node: Node
+    why: str
+
+    def to_dict(self) -> dict[str, str | None]:
+        condition = None if self.condition is None else str(self.condition)
+        return {"condition": condition, "given": self.given, "node": self.node.name, "why": self.why}
 
 
 class PerIteration(NamedTuple):
@@ -78,7 +95,7 @@ class InferenceScope(Protocol):
 class ShapeContext(Operands):
     """Asking for what is not known raises `Unknown`; requiring what is false raises `Broken`."""
 
-    __slots__ = ("facts", "needs", "scope", "solver", "warnings")
+    __slots__ = ("facts", "limits", "needs", "scope", "solver", "warnings")
 
     def __init__(self, node: Node, scope: InferenceScope) -> None:
         self.node = node
@@ -86,6 +103,7 @@ class ShapeContext(Operands):
         self.solver = scope.solver
         self.facts = [None if value is None else scope.fact(value) for value in node.inputs]
         self.needs: list[Precondition] = []
+        self.limits: list[Limit] = []
         self.warnings: list[str] = []
 
     def fact(self, index: int) -> Fact:
@@ -141,13 +159,15 @@ class ShapeContext(Operands):
         """Whether a condition holds at every size that has been valid so far."""
         return condition if isinstance(condition, bool) else self.solver.proves(condition)
 
-    def require(self, condition: Cond, why: str, sides: tuple[Dim, Dim] | None = None) -> None:
+    def require(
+        self, condition: Cond, why: str, sides: tuple[Dim, Dim] | None = None, origin: Node | None = None
+    ) -> None:
         if condition is True:
             return
         verdict = condition if condition is False else self.solver.decide(condition)
         if verdict is False:
             raise Broken(why)
-        self.needs.append(Precondition(condition, why, sides, is_new=verdict is None))
+        self.needs.append(Precondition(condition, why, sides, verdict is None, origin))
         if verdict is None and self.scope.learns:
             self.solver.assume(condition)
 
