@@ -312,7 +312,7 @@ class Model:
         return notebook_html(model_overview(self.infer()))
 
     def __repr__(self) -> str:
-        module, size = self.module, counted(len(self.module.graph.nodes), "node")
+        module, size = self.module, counted(sum(1 for _ in self.module.graph.all_nodes()), "node")
         return f"{module.name} ({module.format}, {size})\n{self.infer()!r}"
 
     @property

@@ -65,7 +65,9 @@ class Case:
         given = gather_feeds(inputs, feeds)
         shapes = {name: shape for name, shape in given.shapes.items() if name not in inputs.values}
         data = {value.name: datum for value, datum in given.data.items()}
-        return cls(inputs.override(shapes=shapes) if shapes else inputs, data, seed, other)
+        inputs = inputs.override(shapes=shapes) if shapes else inputs
+        flags = inputs.values_in(data)
+        return cls(inputs.override(dims=flags) if flags else inputs, data, seed, other)
 
     @property
     def module(self) -> Module:
@@ -77,7 +79,7 @@ class Case:
 
     @property
     def sizes(self) -> dict[str, int]:
-        return self.inputs.sizes
+        return self.inputs.sizes | self.inputs.values_in(self.inputs.values)
 
     @cached_property
     def inference(self) -> Inference:

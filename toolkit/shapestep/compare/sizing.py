@@ -45,7 +45,7 @@ class SizePlan:
         self.trials: list[PlannedTrial] = []
         self.skipped: list[tuple[dict[str, int], str]] = []
         """Sizes that deserve a trial and get none, each with the reason."""
-        self._inference, self._seed, self._names = inference, seed, inference.inputs.free_symbols
+        self._inference, self._seed, self._names = inference, seed, inference.free_symbols
         smallest = self._solve(True, "smallest")
         if smallest is None:
             raise no_sizes(inference)
@@ -69,7 +69,7 @@ class SizePlan:
         for branch in mains:
             for name in self._independent[:_MOST_LONG]:
                 self._lengthen(name, branch)
-        for name in self._names[:_MOST_EMPTY] if empty else ():
+        for name in inference.inputs.free_symbols[:_MOST_EMPTY] if empty else ():
             self._add(self._solve(eq(symbol(name), 0), "distinct"), "empty")
 
     def shorter(self, sizes: Mapping[str, int]) -> dict[str, int] | None:
@@ -110,7 +110,7 @@ class SizePlan:
         style: Literal["smallest", "odd", "distinct"],
         hints: Mapping[str, int] | None = None,
     ) -> dict[str, int] | None:
-        conditions = [*self._inference.conditions, goal]
+        conditions = [*self._inference.safe_conditions, goal]
         return choose_sizes(conditions, self._names, style=style, hints=hints, seed=self._seed)
 
     def _add(self, sizes: dict[str, int] | None, purpose: _Purpose) -> None:

@@ -9,7 +9,7 @@ from shapestep.dims.choices import absolute, broadcast, clamp, maximum, minimum,
 from shapestep.dims.choosing import choose_sizes
 from shapestep.dims.conditions import all_of, any_of, can_broadcast, eq, implies, ne, negate
 from shapestep.dims.division import ceil_div
-from shapestep.dims.names import identifier, symbol
+from shapestep.dims.names import identifier, signed_symbol, symbol
 from shapestep.dims.parsing import parse_condition, parse_dim
 from shapestep.dims.polynomial import product, total
 from shapestep.dims.printing import format_shape
@@ -61,6 +61,7 @@ __all__ = [
     "real_min",
     "round_half_even",
     "select",
+    "signed_symbol",
     "sizes_where",
     "sqrt",
     "substitute",

@@ -9,7 +9,7 @@ from shapestep.dims.intervals import RangeAnalysis
 from shapestep.dims.names import symbol
 from shapestep.dims.nodes import SIZE_LIMIT, Cond, Condition, Dim, Expr, Relation
 from shapestep.dims.prover import definition, has_too_many_cases, known_ranges, refutes
-from shapestep.dims.rewriting import holds_at, value_at
+from shapestep.dims.rewriting import holds_at, is_signed, value_at
 from shapestep.dims.scanning import never_holds
 from shapestep.dims.witnesses import has_witness_near
 
@@ -69,7 +69,7 @@ class Assumptions:
         starts = self.examples[:4] or [dict.fromkeys(self.names, 1)]
         if any(has_witness_near(sizes, conds) for sizes in starts):
             return False
-        if len(cond.symbols) == 1:
+        if len(cond.symbols) == 1 and not is_signed(cond):
             alone = all_of(*(other for other in conds if other.symbols == cond.symbols))
             if never_holds(alone, min(cond.symbols), _SCAN_BUDGET):
                 return True

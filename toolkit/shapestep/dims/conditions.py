@@ -16,6 +16,7 @@ from shapestep.dims.nodes import (
     Quotient,
     RealComparison,
     Relation,
+    Symbol,
     order,
 )
 from shapestep.dims.polynomial import (
@@ -134,7 +135,7 @@ def _negated(cond: Condition) -> Cond:
         case Relation(op=">="):
             return nonnegative(-cond.expr - 1)
         case Relation(op="=="):
-            return cond.expr >= 1 if cond.expr.name else Relation("!=", cond.expr)
+            return cond.expr >= 1 if type(cond.expr.atom) is Symbol else Relation("!=", cond.expr)
         case Relation():
             return Relation("==", cond.expr)
         case RealComparison():

@@ -23,6 +23,7 @@ from shapestep.dims.nodes import (
     Relation,
     Rounded,
     Select,
+    SignedSymbol,
 )
 from shapestep.dims.polynomial import from_atom, linear_atoms, split_affine, without
 
@@ -233,6 +234,8 @@ class RangeAnalysis:
                 return self.of(atom.then if verdict else atom.otherwise)
             case Rounded():
                 return rounded(atom.op, self.of_real(atom.real))
+            case SignedSymbol():
+                return ANYTHING
         return 0, self._largest
 
 

@@ -5,7 +5,7 @@ import re
 import unicodedata
 from collections.abc import Container
 
-from shapestep.dims.nodes import Expr, Symbol
+from shapestep.dims.nodes import Expr, SignedSymbol, Symbol
 from shapestep.dims.polynomial import from_atom, memoized
 from shapestep.errors import UsageError
 
@@ -24,6 +24,12 @@ def symbol(name: str) -> Expr:
     if not _is_usable(name):
         raise UsageError(f"{name!r} cannot name a size. Use a name such as {identifier(name)!r}.")
     return from_atom(Symbol(name))
+
+
+@memoized
+def signed_symbol(name: str) -> Expr:
+    """An unknown integer of either sign and any magnitude. Searches for sizes still try only 0 and up."""
+    return from_atom(SignedSymbol(name))
 
 
 def identifier(text: str, taken: Container[str] = ()) -> str:

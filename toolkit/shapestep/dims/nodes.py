@@ -82,6 +82,17 @@ class Symbol(Atom):
         self.symbols = frozenset((name,))
 
 
+class SignedSymbol(Symbol):
+    """A symbol for the value of an integer input, which unlike a size may be negative."""
+
+    __slots__ = ()
+
+    def __init__(self, name: str) -> None:
+        Atom.__init__(self, "value", (name,), (), (name,))
+        self.name = name
+        self.symbols = frozenset((name,))
+
+
 class Quotient(Atom):
     """`top // bottom`. A constant `bottom` is at least 2."""
 

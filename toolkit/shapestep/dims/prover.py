@@ -21,7 +21,7 @@ from shapestep.dims.nodes import (
     Symbol,
 )
 from shapestep.dims.polynomial import from_atom, from_terms, linear_atoms, memoized, terms_of, without
-from shapestep.dims.rewriting import Replacer, call, complexity, symbols_of, walk
+from shapestep.dims.rewriting import Replacer, call, complexity, is_signed, symbols_of, walk
 
 MAX_CASES = 48
 _MAX_COMPLEXITY = 2_000
@@ -94,7 +94,7 @@ def _propagate(given: Sequence[Cond]) -> list[Condition] | None:
             return conds
         if found := next(filter(None, map(definition, conds)), None):
             replacer = Replacer(dict([found]))
-            given = [*map(replacer.cond, conds), found[1] >= 0]
+            given = [*map(replacer.cond, conds), is_signed(found[0]) or found[1] >= 0]
             continue
         known = known_ranges(conds)
         if any(low > high for low, high in known.values()):

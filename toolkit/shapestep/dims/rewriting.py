@@ -29,9 +29,10 @@ from shapestep.dims.nodes import (
     Rounded,
     Scalar,
     Select,
+    SignedSymbol,
     Symbol,
 )
-from shapestep.dims.polynomial import from_atom, product, total
+from shapestep.dims.polynomial import from_atom, memoized, product, total
 from shapestep.errors import UsageError
 
 
@@ -174,7 +175,15 @@ def substitute(value: Scalar, dims: Mapping[str, Dim]) -> Scalar:
     if not isinstance(value, ExprNode):
         return value
     used: dict[Atom, Dim] = {Symbol(name): total([dims[name]]) for name in value.symbols if name in dims}
+    if used and is_signed(value):
+        used.update({SignedSymbol(name): total([dims[name]]) for name in value.symbols if name in dims})
     return Replacer(used).scalar(value) if used else value
+
+
+@memoized
+def is_signed(node: ExprNode) -> bool:
+    """Whether a formula has a symbol that may be negative, so that trying all sizes proves nothing."""
+    return isinstance(node, SignedSymbol) or any(map(is_signed, node.children))
 
 
 @overload

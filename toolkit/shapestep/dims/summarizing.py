@@ -7,7 +7,7 @@ from typing import TypeAlias
 from shapestep.dims.assumptions import AssumptionIndex
 from shapestep.dims.conditions import all_of, negate, parts_of
 from shapestep.dims.nodes import Cond, Condition
-from shapestep.dims.rewriting import complexity
+from shapestep.dims.rewriting import complexity, is_signed
 from shapestep.dims.scanning import never_holds
 from shapestep.dims.simplifying import Simplifier
 from shapestep.dims.sizes import sizes_where
@@ -68,6 +68,8 @@ def _restated(kept: Blamed, known: list[Condition]) -> Blamed:
 
 
 def _solved(group: list[Condition], known: list[Condition]) -> list[tuple[Cond, Condition]] | None:
+    if any(map(is_signed, group)):
+        return None
     (name,) = group[0].symbols
     sizes = sizes_where([*known, *group], name)
     if not sizes.exact:

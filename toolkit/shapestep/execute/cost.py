@@ -1,13 +1,13 @@
 """Arithmetic and memory, worked out from inferred shapes without running anything."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from shapestep.dims import Dim, Shape, product, substitute, total
+from shapestep.dims import Dim, Shape, product, select, substitute, symbols_of, total
 from shapestep.infer import Inferred, Trace
 from shapestep.ir import Node, Value
 from shapestep.ops import Fact
@@ -44,7 +44,24 @@ def flops_of(trace: Trace, step: Inferred) -> Dim:
 
 
 def total_flops(trace: Trace) -> Dim:
-    return total(flops_of(trace, step) for step in trace.steps)
+    return total(each_flops(trace))
+
+
+def each_flops(trace: Trace) -> Iterator[Dim]:
+    """The arithmetic of each node that runs once, and of each branch that sizes or flags choose."""
+    for step in trace.steps:
+        yield flops_of(trace, step)
+        for inner in step.inner:
+            if inner.when is not None and not inner.repeats:
+                yield from (select(inner.when, flops, 0) for flops in _summed(each_flops(inner)))
+
+
+def _summed(terms: Iterator[Dim]) -> Iterator[Dim]:
+    """One sum for each set of symbols, so that a caller can still leave out what data decides."""
+    groups: dict[frozenset[str], list[Dim]] = {}
+    for term in terms:
+        groups.setdefault(symbols_of(term), []).append(term)
+    return map(total, groups.values())
 
 
 class MemoryModel:

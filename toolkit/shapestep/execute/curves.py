@@ -27,7 +27,7 @@ from shapestep.dims import (
 )
 from shapestep.dims.nodes import Relation
 from shapestep.errors import ShapeError, UsageError, unknown_name
-from shapestep.execute.cost import MemoryModel, flops_of
+from shapestep.execute.cost import MemoryModel, each_flops
 from shapestep.execute.inputs.generate import pick_sizes
 from shapestep.infer import Inference
 from shapestep.infer.ties import with_tie
@@ -115,7 +115,7 @@ def round_step(span: float, parts: int) -> int:
 
 
 def _dim(free: Inference, tensor: str, axis: int | None, against: str | None) -> Quantity:
-    fact, inputs = free.fact(tensor), set(free.inputs.free_symbols)
+    fact, inputs = free.fact(tensor), set(free.free_symbols)
     shape = fact.shape or ()
     if axis is None:
         varying = (at for at, dim in enumerate(shape) if symbols_of(dim) & ({against} if against else inputs))
@@ -130,17 +130,19 @@ def _dim(free: Inference, tensor: str, axis: int | None, against: str | None) ->
 
 
 def _cost(free: Inference, what: str) -> Quantity:
-    trace, inputs = free.trace, set(free.inputs.free_symbols)
-    shapes = (fact.shape for step in trace.steps for fact in step.outputs)
-    is_partial = any(step.inner for step in trace.steps) or any(
+    trace, inputs = free.trace, set(free.free_symbols)
+    shapes = (fact.shape for _, step in trace.all_steps() for fact in step.outputs)
+    inner = list(trace.all_traces())[1:]
+    is_partial = any(what == "memory" or each.when is None or each.repeats for each in inner) or any(
         shape is None or any(symbols_of(dim) - inputs for dim in shape) for shape in shapes
     )
     note = "A lower bound: subgraphs and sizes that the inputs do not decide are left out." * is_partial
     if what == "memory":
         memory = MemoryModel(trace, trace.graph.nodes, trace.graph.outputs)
         return Quantity(COSTS[what], "bytes", lambda sizes: memory.peak(sizes).bytes, note=note)
-    each = (flops_of(trace, step) for step in trace.steps)
-    formula = trace.solver.simplify(total(flops for flops in each if symbols_of(flops) <= inputs))
+    formula = trace.solver.simplify(
+        total(flops for flops in each_flops(trace) if symbols_of(flops) <= inputs)
+    )
     return Quantity(COSTS[what], "FLOPs", lambda sizes: evaluate(formula, sizes), formula, note)
 
 
@@ -155,7 +157,7 @@ def _held(free: Inference, name: str, sizes: Mapping[str, int]) -> dict[str, Dim
         ties = {other: substitute(dim, turned) for other, dim in ties.items()} | turned
     ties = {other: dim for other, dim in ties.items() if other not in sizes}
     conditions = [*(substitute(c, ties) for c in free.conditions), *(dim >= 0 for dim in ties.values())]
-    names = [each for each in free.inputs.free_symbols if each not in ties]
+    names = [each for each in free.free_symbols if each not in ties]
     others = {other: size for other, size in sizes.items() if other != name}
     chosen = choose_sizes(conditions, names, style="smallest", fixed=others) or choose_sizes(
         conditions, names, style="smallest", hints=others

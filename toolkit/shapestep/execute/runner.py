@@ -18,6 +18,7 @@ from shapestep.execute.inputs.generate import USUAL, Spread, generate_input, pic
 from shapestep.execute.inputs.steering import valid_steering
 from shapestep.execute.pruning import part_for
 from shapestep.execute.readiness import check_kernels, check_memory
+from shapestep.execute.selection import Selection
 from shapestep.execute.walk import Frame, Plan, Run, Watcher
 from shapestep.execute.watchers import NumberCheck, Profile, ProgressReport, ShapeCheck
 from shapestep.heap import keep_freed_pages
@@ -126,9 +127,12 @@ class Runner:
         feeds = Feeds(dict(fixed)).updated(feeds)
         shapes = {**defaults, **feeds.shapes}
         sizes = sizes_from(inputs, shapes)
+        given = inputs.values_in({value.name: datum for value, datum in feeds.data.items()})
+        flags = {name: given[name] for name in inference.value_symbols.values() if name in given}
+        sizes = None if sizes is None else sizes | flags
         if sizes is None or any(inputs.shapes[name] is None for name in shapes) or self._breaks(sizes):
-            inference, sizes = inference.at(inputs.override(shapes=shapes)), {}
-        if not sizes.keys() >= set(inference.inputs.free_symbols):
+            inference, sizes = inference.at(inputs.override(shapes=shapes).override(dims=flags)), {}
+        if not sizes.keys() >= set(inference.free_symbols):
             check_sized(inference.inputs, sizes)
             # An invalid model still gets sizes, so that a debugger can run up to the failing node.
             sizes = (
@@ -161,12 +165,17 @@ class Runner:
         """See `Model.run`."""
         if stop_at not in (None, "nan", "nonfinite"):
             raise UsageError(f"stop_at is 'nan' or 'nonfinite', not {stop_at!r}.")
-        setting = self.setting(gather_feeds(self.inference.inputs, given, sample_rate), seed)
+        feeds = gather_feeds(self.inference.inputs, given, sample_rate)
+        selection = (
+            None if only is None else Selection(self.inference, [only] if isinstance(only, str) else only)
+        )
+        setting = self.setting(selection.steered(feeds) if selection else feeds, seed)
         supplied = supplied_values(self.inference, replace or {})
-        plan = self._plan_for([only] if isinstance(only, str) else only, supplied)
+        plan = self._plan_for(selection, supplied)
         borrowed = self._check(plan, setting, fallback, memory_limit)
         shape_check, costs = ShapeCheck(setting.inference.trace, setting.sizes), Profile()
         watchers: list[Watcher] = [shape_check]
+        watchers += [selection] if selection else []
         watchers += [costs] if profile else []
         watchers += [NumberCheck(stop_at)] if stop_at else []
         watchers += [ProgressReport(progress, len(plan.ops))] if progress else []
@@ -176,7 +185,9 @@ class Runner:
         ).finish()
         results = {value.name: _owned(datum) for value, datum in zip(plan.graph.outputs, outputs)}
         return RunResult(
-            Outputs(results, self.inference.module.output_aliases),
+            Outputs(
+                selection.results(results) if selection else results, self.inference.module.output_aliases
+            ),
             {value.name: datum for value, datum in zip(plan.graph.inputs, inputs) if not value.initialize},
             {**setting.inference.inputs.sizes, **shape_check.sizes},
             [
@@ -184,14 +195,14 @@ class Runner:
                 *(Diagnostic("note", op.node, f"{op.node.label} ran on onnx.reference.") for op in borrowed),
                 *([] if supplied else shape_check.mismatches),
             ],
-            costs.costs,
+            list(costs.costs.values()),
         )
 
-    def _plan_for(self, only: Iterable[str] | None, supplied: Mapping[Value, Datum]) -> Plan:
+    def _plan_for(self, only: Selection | None, supplied: Mapping[Value, Datum]) -> Plan:
         if only is None and not supplied:
             return self.plan
         module = self.inference.module
-        wanted = module.graph.outputs if only is None else self.inference.values(*only)
+        wanted = module.graph.outputs if only is None else only.outputs
         return Plan(module, part_for(module.graph, wanted, supplied), self.inference.ops)
 
     def _check(self, plan: Plan, setting: Setting, fallback: bool, memory_limit: int | None) -> Sequence[Op]:
@@ -221,7 +232,10 @@ def supplied_values(inference: Inference, replace: Mapping[str, ArrayLike]) -> d
 
 
 def _any_sizes(inference: Inference, fixed: Mapping[str, int]) -> dict[str, int]:
-    return {name: fixed.get(name, 2) for name in inference.inputs.free_symbols}
+    return {
+        name: fixed.get(name, 1 if name in inference.value_symbols.values() else 2)
+        for name in inference.free_symbols
+    }
 
 
 def _owned(datum: Datum) -> Datum:

@@ -1,5 +1,6 @@
 """Things that look at each node as it runs."""
 
+from collections import defaultdict
 from collections.abc import Mapping
 from typing import Literal
 
@@ -99,14 +100,24 @@ def measured_cost(frame: Frame, op: Op, seconds: float) -> NodeCost:
 
 
 class Profile:
-    """The cost of each node of the main graph. The time of a loop includes its body's."""
+    """The cost of each node, summed over a loop's iterations. A node's time leaves out its subgraphs'."""
 
     def __init__(self) -> None:
-        self.costs: list[NodeCost] = []
+        self.costs: dict[Node, NodeCost] = {}
+        self._inside: defaultdict[int, float] = defaultdict(float)
+        """By depth: the seconds that the nodes inside the one now running have taken."""
 
     def __call__(self, frame: Frame, op: Op, seconds: float) -> None:
-        if frame.outer is None:
-            self.costs.append(measured_cost(frame, op, seconds))
+        cost = measured_cost(frame, op, max(seconds - self._inside.pop(frame.depth + 1, 0), 0))
+        self._inside[frame.depth] += seconds
+        if before := self.costs.get(op.node):
+            cost = NodeCost(
+                op.node,
+                before.seconds + cost.seconds,
+                before.flops + cost.flops,
+                max(before.bytes, cost.bytes),
+            )
+        self.costs[op.node] = cost
 
 
 class ProgressReport:

@@ -60,7 +60,10 @@ class Explanation:
     def _place(self, link: Link) -> str:
         if link.node is None:
             return f"{link.slot}, {'a constant' if link.slot.value.constant else 'an input'}"
-        return f"{link.node.label}, {'element' if link.slot.is_element else 'axis'} {link.slot.position}"
+        scope = f" in {link.scope}" if link.scope else ""
+        return (
+            f"{link.node.label}{scope}, {'element' if link.slot.is_element else 'axis'} {link.slot.position}"
+        )
 
     def _formula(self, formula: Scalar | None) -> str:
         if formula is None:

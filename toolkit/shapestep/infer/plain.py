@@ -20,6 +20,7 @@ from shapestep.dims import (
     eq,
     ne,
     negate,
+    signed_symbol,
     substitute,
     summarize,
     symbol,
@@ -152,7 +153,7 @@ def _flag_cases(flags: Mapping[str, bool], formulas: Iterable[Scalar]) -> list[F
 
 
 def _cases_of(name: str, is_boolean: bool, tests: Sequence[Relation]) -> Iterator[FlagCase]:
-    flag = symbol(name)
+    flag = symbol(name) if is_boolean else signed_symbol(name)
     if is_boolean and tests:
         subject = "a cache" if _CACHE_FLAG.match(name) else name
         yield FlagCase(f"without {subject}", {name: 0}, eq(flag, 0))

@@ -26,7 +26,7 @@ def declared_requirements(inputs: Inputs) -> list[Requirement]:
 def plain_requirements(trace: Trace, inputs: Inputs, given: Sequence[Cond]) -> list[Requirement]:
     """An equivalent of all that the nodes need, without what `given` or the rest of it implies."""
     needs = declared_requirements(inputs) + [
-        Requirement(need.condition, step.node, need.why)
+        Requirement(need.condition, need.origin or step.node, need.why)
         for step in trace.steps
         for need in step.needs
         if need.is_new

@@ -45,6 +45,8 @@ def as_dict(inference: ShapeAnalysis) -> dict[str, Any]:
             }
             for name, made in inference.data_symbols.items()
         },
+        "value_symbols": inference.value_symbols,
+        "limits": [limit.to_dict() for limit in inference.limits],
         "ties": {name: _plain(dim) for name, dim in inference.ties.items()},
     }
 

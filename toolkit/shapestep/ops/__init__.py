@@ -9,7 +9,7 @@ from shapestep.ops.core.op import Op, Rearrange
 from shapestep.ops.core.operands import Broken, Operands, Unknown
 from shapestep.ops.core.registry import lite_op, microsoft_op, onnx_op, register, registered
 from shapestep.ops.core.run_context import Datum, Machine, Outputs, RunContext
-from shapestep.ops.core.shape_context import InferenceScope, Precondition, ShapeContext
+from shapestep.ops.core.shape_context import InferenceScope, Limit, Precondition, ShapeContext
 from shapestep.ops.core.taxonomy import kind_of, operand_name
 from shapestep.ops.table import OpTable
 
@@ -20,6 +20,7 @@ __all__ = [
     "Extent",
     "Fact",
     "InferenceScope",
+    "Limit",
     "Machine",
     "Op",
     "OpTable",

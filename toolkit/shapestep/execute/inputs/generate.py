@@ -5,6 +5,7 @@ import re
 import zlib
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Literal
 
 import ml_dtypes
@@ -51,14 +52,17 @@ def pick_sizes(
     seed: int = 0,
 ) -> dict[str, int]:
     """A size for each free symbol that meets the requirements and, by default, tells the symbols apart."""
-    names = inference.inputs.free_symbols
+    names = inference.free_symbols
     hints = {
         name: size
         for name in names
         for pattern, size in _USUAL_SIZES.items()
         if style == "distinct" and re.search(pattern, name)
     }
-    sizes = choose_sizes(inference.conditions, names, style=style, fixed=fixed, hints=hints, seed=seed)
+    choose = partial(choose_sizes, names=names, style=style, fixed=fixed, hints=hints, seed=seed)
+    sizes = choose(inference.safe_conditions)
+    if sizes is None and inference.limits:
+        sizes = choose(inference.conditions)
     if sizes is None:
         raise no_sizes(inference)
     return sizes
@@ -80,6 +84,8 @@ def generate_input(
             f"Cannot make up input {name!r}: the file gives no shape or type. Feed it, or give its shape."
         )
     shape = tuple(evaluate(dim, sizes) for dim in pattern)
+    if (chosen := inference.value_symbols.get(value.name)) in sizes:
+        return np.full(shape, sizes[chosen], dtype)
     rng = np.random.default_rng([seed, zlib.crc32(value.name.encode(errors="replace"))])
 
     def draw() -> Array:

@@ -26,12 +26,13 @@ def valid_steering(
         value: list(_candidates(datum, steered, sizes))
         for value, datum in generated.items()
         if isinstance(datum, np.ndarray) and datum.dtype.kind == "i" and datum.ndim <= 1
+        if value.name not in inference.value_symbols
         if datum.size <= _LONGEST and inference.inputs.fact(value).is_small
         if (steered := integer_uses(inference, value).steered)
     }
     if not candidates or len(candidates) > _MOST_INPUTS:
         return {}
-    sized = inference.inputs.override(dims={n: sizes[n] for n in inference.inputs.free_symbols if n in sizes})
+    sized = inference.inputs.override(dims={n: sizes[n] for n in inference.free_symbols if n in sizes})
     valid: dict[Value, Array] = {}
     ranks = sorted(itertools.product(*(range(len(arrays)) for arrays in candidates.values())), key=sum)
     for choice in ranks[:_MOST_ATTEMPTS]:
