@@ -18,11 +18,13 @@ def positions(rows, count):
 
 
 def decoder(choice="choice = Identity(cached)", flag="bool[1] cached"):
-    return model_from_text(f"""g (float[seq] x, float[past] kept, {flag}) => (float[?] y) <int64 zero = {{0}}, int64 one = {{1}}> {{
+    return model_from_text(f"""g (float[seq] x, float[past] kept, {flag}) => (float[?] y)
+        <int64 zero = {{0}}, int64 one = {{1}}> {{
         {choice}
         y = If(choice) <
             then_branch = t () => (float[?] a) {{
-                all = Concat<axis=0>(kept, x)  n = Size(all)  {positions(6, "n")}  [sum] a = Add(all, found) }},
+                all = Concat<axis=0>(kept, x)  n = Size(all)  {positions(6, "n")}
+                [sum] a = Add(all, found) }},
             else_branch = e () => (float[?] b) {{ n = Size(x)  {positions(4, "n")}  b = Add(x, found) }}>
     }}""")
 
@@ -64,7 +66,8 @@ def test_each_branch_of_a_flag_keeps_its_shapes_and_requirements():
         "y = Reshape(x, k)",
         "y = Gather(x, k)",
         "y = Tile(x, k)",
-        "e = Equal(k, zeros) y = If(e) <then_branch = t () => (a) { a = Abs(x) }, else_branch = e () => (b) { b = Concat<axis=0>(x, x) }>",
+        """e = Equal(k, zeros) y = If(e) <then_branch = t () => (a) { a = Abs(x) },
+            else_branch = e () => (b) { b = Concat<axis=0>(x, x) }>""",
     ],
 )
 def test_formulas_of_an_integer_input_hold_for_negative_values_too(body):
@@ -103,9 +106,8 @@ def test_a_branch_on_data_requires_what_both_sides_need_and_warns_of_the_rest():
 def test_a_tensor_inside_a_branch_has_a_shape_a_reason_and_a_plot():
     model = shapestep.load(decoder())
     assert model.override(dims={"seq": 2, "past": 3}).infer().shape("all") == (5,)
-    assert [link.node.op for link in model.infer().why("y", 0).links if link.node and link.changes][
-        0
-    ] == "Concat"
+    links = model.infer().why("y", 0).links
+    assert [link.node.op for link in links if link.node and link.changes] == ["Concat", "If"]
     assert model.override(dims={"past": 1}).plot("all", 0, against="seq", between=(1, 4)).points[3] == 4
 
 

@@ -27,7 +27,7 @@ class Selection:
 
     @property
     def outputs(self) -> list[Value]:
-        """The values of the main graph to compute: those asked for, and the results of nodes with others inside."""
+        """What the main graph must compute: the tensors asked for, or the nodes that they are inside."""
         values = [value for values in self._wanted.values() for value in values]
         holders = (self._inner[value].path[0].holder for value in values if value in self._inner)
         outer = [value for value in values if value not in self._inner]

@@ -34,7 +34,7 @@ def lift_needs(at: ShapeContext, trace: Trace, each: PerIteration | None) -> Non
 
 
 def lift_common_needs(at: ShapeContext, branches: Sequence[Trace]) -> None:
-    """Where data chooses the branch, require what all branches need, and that at least one of them can run."""
+    """Where data chooses the branch, require what all branches need, and that one of them can run."""
     if any(trace.when is not None for trace in branches):
         return
     alive = [trace for trace in branches if not any(step.failure for step in trace.steps)]
