@@ -1,4 +1,6 @@
 import numpy as np
+import onnx
+import onnx.parser
 import pytest
 
 from support.editor import Refused
@@ -79,3 +81,51 @@ def test_a_hover_changes_nothing(editor, pairs):
     with pytest.raises(Refused):
         editor.evaluate("n = 8", "hover")
     assert editor.evaluate("n") == "n"
+
+
+def test_a_slice_shows_its_values(editor, pairs):
+    editor.launch(pairs, values={"x": list(range(1, 25))})
+    assert editor.evaluate("pairs[1:11, 0]").endswith("[ 3., 5., 7., 9., 11., 13., 15., 17., 19., 21.]")
+
+
+def test_a_client_that_gives_no_count_gets_all_rows(editor, pairs):
+    editor.launch(pairs, dims={"n": 2400}, stopOnEntry=False)
+    assert len(editor.children(editor.variable("Tensors", "in 0", "data"))) == 1200
+
+
+@pytest.mark.parametrize(
+    ("condition", "answer"),
+    [
+        ("n % 2 == 0", "True at every valid size"),
+        ("n % 4 == 0", "True at n=8, but False at n="),
+        ("pairs.shape[0] == 5", "False at n=8, but True at n=10"),
+    ],
+)
+def test_a_condition_at_given_sizes_says_how_far_it_holds(editor, pairs, condition, answer):
+    editor.launch(pairs, dims={"n": 8}, stopOnEntry=False)
+    assert editor.evaluate(condition).startswith(answer)
+
+
+def test_an_assumption_can_be_taken_back(editor, pairs):
+    editor.launch(pairs, assume=["n >= 4", "n <= 64"])
+    editor.ask("evaluate", "stopped", expression="unassume n > 3", context="repl")
+    assert editor.evaluate("n >= 4").startswith("not proved") and editor.evaluate("n <= 64") == "True"
+    with pytest.raises(Refused, match="no assumption"):
+        editor.evaluate("unassume n >= 4")
+    editor.ask("evaluate", "stopped", expression="unassume", context="repl")
+    assert editor.evaluate("n <= 64").startswith("not proved")
+
+
+def test_a_hover_in_the_branch_that_did_not_run_shows_that_branchs_tensor(editor, tmp_path):
+    text = """<ir_version: 9, opset_import: ["": 18]> main (float[n] x, bool flag) => (float[m] y) {
+        y = If(flag) <
+            then_branch = a () => (float[m] out) { t = Concat<axis=0>(x, x)  out = Neg(t) },
+            else_branch = b () => (float[m] out) { t = Concat<axis=0>(x, x, x)  out = Neg(t) }>
+    }"""
+    onnx.save(onnx.parser.parse_model(text), tmp_path / "merged.onnx")
+    sizes = ["[2]", "[3]"]
+    for flag in (True, False):
+        editor.launch(tmp_path / "merged.onnx", dims={"n": 1}, values={"flag": flag}, phase="run")
+        editor.move("next", "stepIn")
+        names = [line.strip().partition(" ")[0].rstrip(":") for line in editor.lines if "Concat" in line]
+        assert all(size in editor.evaluate(name, "hover") for name, size in zip(names, sizes, strict=True))

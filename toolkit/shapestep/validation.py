@@ -1,7 +1,8 @@
 """Checking JSON from outside against a dataclass, with errors in plain words."""
 
 import re
-from typing import TypeVar
+from types import NoneType
+from typing import Any, TypeVar, get_args, get_type_hints
 
 from shapestep.errors import UsageError
 
@@ -27,10 +28,10 @@ def validated(data: object, schema: type[T]) -> T:
     try:
         return msgspec.convert(data, schema)
     except (msgspec.ValidationError, UnicodeError) as error:
-        raise UsageError(_reworded(str(error))) from None
+        raise UsageError(_reworded(str(error), schema)) from None
 
 
-def _reworded(message: str) -> str:
+def _reworded(message: str, schema: type) -> str:
     problem, _, place = message.partition(" - at `$")
     path = place.strip("`.")
     if missing := re.fullmatch(r"Object missing required field `(.*)`", problem):
@@ -38,5 +39,15 @@ def _reworded(message: str) -> str:
     if mismatch := re.fullmatch(r"Expected `(.*)`, got `(.*)`", problem):
         wanted = " or ".join(_TYPE_NAMES.get(name, name) for name in mismatch[1].split(" | "))
         return f"{path or 'It'!r} takes {wanted}, not {_TYPE_NAMES.get(mismatch[2], mismatch[2])}."
+    if problem.startswith("Invalid enum value"):
+        return f"{path!r} is not valid. It must be one of {', '.join(map(repr, _choices(schema, path)))}."
     problem = f"{problem[:400].rstrip('.')}."
     return f"In {path!r}: {problem}" if path else problem
+
+
+def _choices(hint: Any, path: str) -> tuple[object, ...]:
+    """The values of the Literal type at a path such as "models[...].status"."""
+    for key in re.findall(r"\[.*?\]|\w+", path):
+        hint = get_args(hint)[-1] if key.startswith("[") else get_type_hints(hint)[key]
+        hint = get_args(hint)[0] if NoneType in get_args(hint) else hint
+    return get_args(hint)

@@ -1,5 +1,6 @@
 // Starts `python -m shapestep dap`. Everything else happens in that process.
 const { execFile } = require("node:child_process");
+const { homedir } = require("node:os");
 const { promisify } = require("node:util");
 const vscode = require("vscode");
 const { registerTabs } = require("./tabs.js");
@@ -31,7 +32,7 @@ async function chosenInterpreter(folder) {
 }
 
 async function workingInterpreter(session) {
-  const python = await interpreter(session);
+  const python = (await interpreter(session)).replace(/^~(?=[/\\])/, homedir);
   const options = { cwd: session.workspaceFolder?.uri.fsPath };
   try {
     await promisify(execFile)(python, PROBE, options);
@@ -75,6 +76,11 @@ exports.activate = (context) => {
     vscode.debug.registerDebugConfigurationProvider("shapestep", {
       // Without a launch.json, F5 comes here with an empty configuration.
       resolveDebugConfiguration: (folder, launch) => (launch.type ? launch : launchFor()),
+      // Listings are files, since VS Code forgets the breakpoints of any other source when a session ends.
+      resolveDebugConfigurationWithSubstitutedVariables: (folder, launch) => ({
+        listingFolder: vscode.Uri.joinPath(context.globalStorageUri, "listings").fsPath,
+        ...launch,
+      }),
     }),
     vscode.languages.registerEvaluatableExpressionProvider("shapestep", { provideEvaluatableExpression }),
     ...registerTabs(context, (workspaceFolder) => workingInterpreter({ workspaceFolder, configuration: {} })),

@@ -10,13 +10,20 @@ from typing import TypeAlias
 
 from shapestep import examples
 from shapestep.checking.checklist import Checklist, read_baseline
-from shapestep.checking.stages import STAGE_TIMEOUT, STAGES, StageOutcome, check_model, with_prerequisites
+from shapestep.checking.stages import (
+    STAGE_TIMEOUT,
+    STAGES,
+    Plan,
+    StageOutcome,
+    check_model,
+    with_prerequisites,
+)
 from shapestep.errors import UsageError, unknown_name
 from shapestep.formats import SUFFIXES
 from shapestep.formats.contents import as_path
 from shapestep.progress import Progress, unwatched
 from shapestep.runtimes.commands import check_timeout
-from shapestep.runtimes.runtime import RUNTIMES
+from shapestep.runtimes.runtime import EXAMPLE_COMMAND, require_installed
 
 PathLike: TypeAlias = str | os.PathLike[str]
 
@@ -27,7 +34,7 @@ def check(
     *,
     stages: Iterable[str] | str = STAGES,
     dims: Mapping[str, int | str] | None = None,
-    runtime: str | None = None,
+    runtime: Iterable[str] | str | None = None,
     timeout: float = STAGE_TIMEOUT,
     executor: Executor | None = None,
     progress: Progress = unwatched,
@@ -36,14 +43,21 @@ def check(
 
     `baseline` is an earlier result's JSON file. `stages` leaves out all but these and what they need.
     `dims` sets symbols in the models that have them. Each model runs in a process of its own, with
-    `timeout` seconds a stage. On a cluster's `executor`, the workers must see the files at the same paths.
+    `timeout` seconds a stage. With a compiler, a command or several runtimes, the result has a column for
+    each stage of each. On a cluster's `executor`, the workers must see the files at the same paths.
     """
     check_timeout(timeout)
     wanted = [name.strip() for name in stages.split(",")] if isinstance(stages, str) else list(stages)
     for name in (name for name in wanted if name not in STAGES):
         raise unknown_name("stage", name, STAGES)
-    if runtime is not None and runtime.lower() not in RUNTIMES:
-        raise unknown_name("runtime", runtime, RUNTIMES)
+    runtimes = list(dict.fromkeys([runtime] if isinstance(runtime, str) else runtime or ()))
+    plan = Plan(with_prerequisites(wanted), dict(dims or {}), runtimes, timeout)
+    if len(set(plan.columns)) < len(plan.columns):
+        raise UsageError(
+            f"Two runtimes have the same name. Label each command, as in 'board: {EXAMPLE_COMMAND}'."
+        )
+    for each in plan.detailed.values():
+        require_installed(each)
     models = _models([paths] if isinstance(paths, str | os.PathLike) else paths)
     before = None if baseline is None else read_baseline(baseline)
     if before and before.keys().isdisjoint(models):
@@ -52,8 +66,7 @@ def check(
             f"{next(iter(models))!r}. Check from the folder in which the baseline was made."
         )
     pool = executor or ThreadPoolExecutor(1)
-    options = with_prerequisites(wanted), dict(dims or {}), runtime, timeout
-    futures = {pool.submit(check_model, source, *options): name for name, source in models.items()}
+    futures = {pool.submit(check_model, source, plan): name for name, source in models.items()}
     try:
         progress("Checking", 0, len(futures))
         for done, future in enumerate(as_completed(futures), 1):
@@ -63,14 +76,16 @@ def check(
             future.cancel()
         if executor is None:
             pool.shutdown(wait=False)
-    return Checklist({name: _outcomes(future) for future, name in futures.items()}, before, tuple(dims or ()))
+    return Checklist(
+        {name: _outcomes(future, plan) for future, name in futures.items()}, before, tuple(dims or ())
+    )
 
 
-def _outcomes(future: Future[dict[str, StageOutcome]]) -> dict[str, StageOutcome]:
+def _outcomes(future: Future[dict[str, StageOutcome]], plan: Plan) -> dict[str, StageOutcome]:
     try:
         return future.result()
     except (Exception, CancelledError) as error:  # An executor has its own errors for a worker that it lost.
-        return {stage: StageOutcome("not run") for stage in STAGES} | {"load": StageOutcome.of_error(error)}
+        return dict.fromkeys(plan.columns, StageOutcome("not run")) | {"load": StageOutcome.of_error(error)}
 
 
 def _models(paths: Iterable[PathLike]) -> dict[str, str]:

@@ -28,7 +28,7 @@ Statuses = Mapping[str, Mapping[str, Status]]
 @dataclass(frozen=True, repr=False)
 class Checklist:
     models: Mapping[str, Mapping[str, StageOutcome]]
-    """By model, then by stage."""
+    """By model, then by stage. A runtime's own stage is named as in "tvm compile"."""
     baseline: Statuses | None = None
     dims: Sequence[str] = ()
     """The symbols that the user asked to set."""
@@ -59,7 +59,9 @@ class Checklist:
             "ok": self.ok,
             "models": {
                 model: {
-                    stage: {k: v for k, v in vars(outcome).items() if v and k != "symbols"}
+                    stage: {
+                        k: v for k, v in vars(outcome).items() if v and k not in ("symbols", "runtime_stage")
+                    }
                     for stage, outcome in row.items()
                 }
                 for model, row in self.models.items()
@@ -77,7 +79,11 @@ class Checklist:
         def line(cells: Sequence[str]) -> str:
             return f"| {' | '.join(map(_as_markdown, cells))} |"
 
-        grid = [line(["model", *STAGES]), "|---" * (1 + len(STAGES)) + "|", *map(line, self._rows)]
+        grid = [
+            line(["model", *self._columns]),
+            "|---" * (1 + len(self._columns)) + "|",
+            *map(line, self._rows),
+        ]
         groups = [
             "\n".join([f"- {_as_markdown(title)}", *(f"  - {_as_markdown(text)}" for text in details)])
             for title, details in self._groups
@@ -85,7 +91,9 @@ class Checklist:
         return "\n\n".join(filter(None, ["\n".join(grid), "\n".join(groups), _as_markdown(self._summary)]))
 
     def __repr__(self) -> str:
-        rows = [["model", *STAGES], *([*map(printable, row)] for row in self._rows)]
+        runtimes, _, stages = zip(*(column.rpartition(" ") for column in ("model", *self._columns)))
+        above = [name if name != before else "" for before, name in zip(("", *runtimes), runtimes)]
+        rows = [*([above] if any(above) else []), stages, *([*map(printable, row)] for row in self._rows)]
         widths = [max(map(len, column)) for column in zip(*rows)]
         grid = "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
         groups = ["\n  ".join([title, *details]) for title, details in self._groups]
@@ -93,11 +101,20 @@ class Checklist:
 
     def _repr_html_(self) -> str:
         groups = (element("p", title) + element("pre", "\n".join(details)) for title, details in self._groups)
-        return notebook_html(table(["model", *STAGES], self._rows), *groups, element("strong", self._summary))
+        return notebook_html(
+            table(["model", *self._columns], self._rows), *groups, element("strong", self._summary)
+        )
+
+    @property
+    def _columns(self) -> list[str]:
+        return list(next(iter(self.models.values()), STAGES))
 
     def _places(self, status: Status) -> list[tuple[str, str]]:
         return [
-            (m, stage) for m, row in self.models.items() for stage in STAGES if row[stage].status == status
+            (m, stage)
+            for m, row in self.models.items()
+            for stage in self._columns
+            if row[stage].status == status
         ]
 
     def _before(self, model: str, stage: str) -> Status | None:
@@ -109,15 +126,14 @@ class Checklist:
             before, now = self._before(model, stage), self.models[model][stage].status
             return f"{before} → {now}" if {before, now} == {"passed", "failed"} else now
 
-        return [[model, *(cell(model, stage) for stage in STAGES)] for model in self.models]
+        return [[model, *(cell(model, stage) for stage in self._columns)] for model in self.models]
 
     @property
     def _groups(self) -> list[tuple[str, list[str]]]:
         groups = []
         for (stage, cause), models in self.causes.items():
             title = f"{counted(len(models), 'model')} failed at {stage}: {cause}"
-            messages = ((model, self.models[model][stage].message.partition("\n")[0]) for model in models)
-            details = [f"{model}: {shorten(message, 240)}" for model, message in messages]
+            details = [f"{model}: {_brief(self.models[model][stage])}" for model in models]
             rest = len(details) - _MOST_NAMED
             groups.append((title, [*details[:_MOST_NAMED], f"and {rest} more"] if rest > 1 else details))
         reasons = (self.models[model][stage].message for model, stage in self._places("not run"))
@@ -133,16 +149,24 @@ class Checklist:
             sentences.append(f"{counted(len(self.regressions), 'regression')} against the baseline.")
             if unchecked := len(self.baseline.keys() - self.models.keys()):
                 sentences.append(f"Not checked: {counted(unchecked, 'model')} of the baseline.")
+            known_columns = {column for row in self.baseline.values() for column in row}
+            if self.baseline and (new := [column for column in self._columns if column not in known_columns]):
+                sentences.append(f"The baseline says nothing of {', '.join(new)}.")
         known = dict.fromkeys(name for row in self.models.values() for name in row["load"].symbols)
         sentences += (str(unknown_name("symbol", name, known)) for name in self.dims if name not in known)
         return " ".join(sentences)
 
 
 @dataclass(frozen=True)
+class StoredOutcome:
+    status: Status
+
+
+@dataclass(frozen=True)
 class StoredBaseline:
     """The part of a saved result that a later check reads."""
 
-    models: dict[str, dict[str, StageOutcome]] = field(default_factory=dict)
+    models: dict[str, dict[str, StoredOutcome]] = field(default_factory=dict)
 
 
 def read_baseline(path: str | os.PathLike[str]) -> Statuses:
@@ -155,6 +179,14 @@ def read_baseline(path: str | os.PathLike[str]) -> Statuses:
         ) from None
     stored = read_document(text, f"The baseline {Path(path).name!r}", FORMAT, VERSION, StoredBaseline)
     return {model: {stage: row[stage].status for stage in row} for model, row in stored.models.items()}
+
+
+def _brief(outcome: StageOutcome) -> str:
+    first = outcome.message.partition("\n")[0]
+    parts = [shorten(re.sub(r"^Our kernels run the model (.*?), but in the \w+ stage", r"\1", first), 240)]
+    if outcome.runtime_stage and outcome.node is not None:
+        parts.append(f"The node is {shorten(outcome.node, 80)!r}.")
+    return " ".join([*parts, shorten(outcome.fixed_sizes or "", 160)]).strip()
 
 
 def _as_markdown(text: str) -> str:

@@ -5,15 +5,15 @@ from __future__ import annotations
 import functools
 import tempfile
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any, Literal, TypeAlias
 
 from shapestep import formats
-from shapestep.compare.against_runtime import AgainstRuntime
 from shapestep.compare.case import Case
 from shapestep.compare.criterion import Criterion
 from shapestep.compare.finding import Finding, generalized
 from shapestep.compare.own_failures import Alone, own_failure
+from shapestep.compare.peer import Stage
 from shapestep.compare.tolerance import Tolerance
 from shapestep.errors import RunError, ShapestepError, UnsupportedError, UsageError
 from shapestep.infer import Inputs
@@ -22,12 +22,15 @@ from shapestep.progress import unwatched
 from shapestep.reduce.under_passes import UnderPasses
 from shapestep.runtimes import host
 from shapestep.runtimes.child import Child, ChildLost
-from shapestep.runtimes.runtime import RuntimeProcess, choose_runtime
+from shapestep.runtimes.diagnosis import RuntimeCriterion
+from shapestep.runtimes.process import START_TIMEOUT, RuntimeProcess
+from shapestep.runtimes.runtime import Runtime, choose_runtime, parse_runtime
 
 Status: TypeAlias = Literal["passed", "failed", "not run"]
 STAGES = ("load", "infer", "optimize", "run", "compare")
 STAGE_TIMEOUT = 300.0
 _NEEDS = {"infer": "load", "optimize": "infer", "run": "infer", "compare": "run"}
+_STILL_WORKING = "still working"
 
 
 @dataclass(frozen=True)
@@ -38,6 +41,11 @@ class StageOutcome:
     message: str = ""
     symbols: Sequence[str] = ()
     """After the load stage: the symbols that `dims` can set."""
+    runtime_stage: Stage | None = None
+    """After a failed comparison: how far the runtime got."""
+    node: str | None = None
+    fixed_sizes: str | None = None
+    """What a runtime that failed does when it is given static dims."""
 
     @classmethod
     def of_error(cls, error: BaseException) -> StageOutcome:
@@ -45,32 +53,82 @@ class StageOutcome:
         return cls("failed", generalized(text), text)
 
 
-def check_model(
-    path: str, stages: list[str], dims: Mapping[str, int | str], runtime: str | None, timeout: float
-) -> dict[str, StageOutcome]:
-    """Each stage has `timeout` seconds. If one kills the child, the next starts a new child."""
-    outcomes: dict[str, StageOutcome] = {}
-    child = None
-    request = {"path": path, "dims": dict(dims), "runtime": runtime, "timeout": timeout}
+@dataclass(frozen=True)
+class Plan:
+    """What to do with each model."""
+
+    stages: Sequence[str]
+    dims: Mapping[str, int | str]
+    runtimes: Sequence[str]
+    """Names or commands. With none, each model is compared with the usual runtime of its format."""
+    timeout: float
+
+    @functools.cached_property
+    def detailed(self) -> dict[str, Runtime]:
+        """The runtimes whose own stages are columns, in place of the one column for `compare`."""
+        runtimes = {text: parse_runtime(text) for text in self.runtimes}
+        is_detailed = len(runtimes) > 1 or any(each.is_compiler or each.command for each in runtimes.values())
+        return runtimes if is_detailed else {}
+
+    @property
+    def columns(self) -> list[str]:
+        theirs = [f"{each.name} {stage}" for each in self.detailed.values() for stage in each.stages]
+        return [*STAGES[:-1], *(theirs or STAGES[-1:])]
+
+
+def check_model(path: str, plan: Plan) -> dict[str, StageOutcome]:
+    """The outcome in each column. If a stage kills the child, the next one starts a new child."""
+    outcomes = dict.fromkeys(plan.columns, StageOutcome("not run"))
+    child: Child | None = None
+
+    def ask(stage: str, runtime: str | None) -> StageOutcome:
+        nonlocal child
+        # A runtime in detail has the timeout for each of its own stages, and reports as it begins one.
+        is_detailed = stage == "compare" and runtime in plan.detailed
+        request = {"path": path, "dims": dict(plan.dims), "timeout": plan.timeout, "scratch": scratch}
+        child = child or Child("-c", f"from {__name__} import serve; serve()")
+        child.send({**request, "stage": stage, "runtime": runtime, "is_detailed": is_detailed})
+        try:
+            while (reply := child.receive(plan.timeout + is_detailed * START_TIMEOUT)) == _STILL_WORKING:
+                pass
+        except ChildLost as lost:
+            child.close()
+            child = None
+            return StageOutcome("failed", lost.kind, f"The process {lost}.")
+        return StageOutcome(**reply)
+
     # A child that is killed cannot clean up, so its temporary files go in a folder of ours.
     with tempfile.TemporaryDirectory(prefix="shapestep-", ignore_cleanup_errors=True) as scratch:
         try:
             for stage in STAGES:
-                if stage not in stages or (stage in _NEEDS and outcomes[_NEEDS[stage]].status != "passed"):
-                    outcomes[stage] = StageOutcome("not run")
+                if stage not in plan.stages or (
+                    stage in _NEEDS and outcomes[_NEEDS[stage]].status != "passed"
+                ):
                     continue
-                child = child or Child("-c", f"from {__name__} import serve; serve()")
-                child.send({**request, "stage": stage, "scratch": scratch})
-                try:
-                    outcomes[stage] = StageOutcome(**child.receive(timeout))
-                except ChildLost as lost:
-                    outcomes[stage] = StageOutcome("failed", lost.kind, f"The process {lost}.")
-                    child.close()
-                    child = None
+                if stage == "compare" and plan.detailed:
+                    for text, runtime in plan.detailed.items():
+                        outcomes |= _by_runtime_stage(runtime, ask(stage, text))
+                else:
+                    outcomes[stage] = ask(stage, next(iter(plan.runtimes), None))
         finally:
             if child is not None:
                 child.close()
     return outcomes
+
+
+def _by_runtime_stage(runtime: Runtime, outcome: StageOutcome) -> dict[str, StageOutcome]:
+    """The stages before the one that decided the outcome have passed."""
+    *earlier, last = stages = runtime.stages
+    if outcome.status == "not run":
+        return {f"{runtime.name} {stages[0]}": outcome}
+    if outcome.status == "failed" and outcome.runtime_stage is None:
+        return {
+            f"{runtime.name} {last}": replace(outcome, cause=f"our comparison broke down: {outcome.cause}")
+        }
+    if outcome.runtime_stage in stages:
+        *earlier, last = stages[: stages.index(outcome.runtime_stage) + 1]
+    passed = {f"{runtime.name} {stage}": StageOutcome("passed") for stage in earlier}
+    return {**passed, f"{runtime.name} {last}": outcome}
 
 
 def with_prerequisites(stages: list[str]) -> list[str]:
@@ -88,7 +146,8 @@ def _answer(request: Any, reply: Callable[[object], None]) -> None:
     tempfile.tempdir = request["scratch"]
     try:
         case = _loaded(request["path"], tuple(request["dims"].items()))
-        outcome = _stage(request["stage"], case, request["runtime"], request["timeout"])
+        on_stage = functools.partial(reply, _STILL_WORKING) if request["is_detailed"] else None
+        outcome = _stage(request["stage"], case, request["runtime"], request["timeout"], on_stage)
     except Exception as error:  # An internal error fails this stage, and the check goes on.
         outcome = StageOutcome.of_error(error)
     reply(asdict(outcome))
@@ -100,7 +159,9 @@ def _loaded(path: str, dims: tuple[tuple[str, int | str], ...]) -> Case:
     return Case(inputs.override(dims={name: dim for name, dim in dims if name in inputs.symbols}))
 
 
-def _stage(stage: str, case: Case, runtime: str | None, timeout: float) -> StageOutcome:
+def _stage(
+    stage: str, case: Case, runtime: str | None, timeout: float, on_stage: Callable[[], None] | None
+) -> StageOutcome:
     if stage == "load":
         return StageOutcome("passed", symbols=case.inputs.symbols)
     if stage == "infer":
@@ -113,8 +174,14 @@ def _stage(stage: str, case: Case, runtime: str | None, timeout: float) -> Stage
         except (RunError, UnsupportedError, UsageError) as error:
             return StageOutcome("passed", message=f"Not verified: {error}")
     try:
-        peer = RuntimeProcess(choose_runtime(runtime, case.module), timeout)
-        return _searched(AgainstRuntime(peer, Tolerance()), case)
+        peer = RuntimeProcess(choose_runtime(runtime, case.module), timeout, on_stage or (lambda: None))
+        with RuntimeCriterion(peer, Tolerance()) as criterion:
+            found = criterion.first_failure(case, unwatched)
+            outcome = _outcome(found and found.finding)
+            if found and on_stage and outcome.status == "failed":
+                cause = outcome.cause.replace("error: fails: ", "", 1)
+                return replace(outcome, cause=cause, fixed_sizes=criterion.with_fixed_sizes(found))
+            return outcome
     except (UnsupportedError, UsageError) as error:
         return StageOutcome("not run", message=str(error))
 
@@ -129,6 +196,5 @@ def _outcome(finding: Finding | None) -> StageOutcome:
     if finding is None or finding.kind == "rounding":
         return StageOutcome("passed", message=finding.message if finding else "")
     names_op = finding.op is None or finding.op in finding.cause
-    return StageOutcome(
-        "failed", finding.cause if names_op else f"{finding.op}: {finding.cause}", finding.message
-    )
+    cause = finding.cause if names_op else f"{finding.op}: {finding.cause}"
+    return StageOutcome("failed", cause, finding.message, runtime_stage=finding.stage, node=finding.node)

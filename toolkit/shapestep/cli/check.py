@@ -22,7 +22,12 @@ def check(
     ] = None,
     stages: Annotated[str, typer.Option(metavar="A,B", help="These, and those they need.")] = _ALL_STAGES,
     dims: options.DimOption = None,
-    runtime: failure.RuntimeOption = None,
+    runtime: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="NAME", help=f"{failure.RUNTIME_HELP} Repeat it for a table of each one's stages."
+        ),
+    ] = None,
     timeout: Annotated[float, typer.Option(metavar="SECONDS", help="For each stage.")] = STAGE_TIMEOUT,
     jobs: Annotated[int, typer.Option("-j", "--jobs", min=1, help="How many models at a time.")] = 1,
     markdown: Annotated[bool, typer.Option("--markdown", help="Print the result as Markdown.")] = False,

@@ -7,15 +7,13 @@ import typer
 from shapestep import formats
 from shapestep.cli import options
 from shapestep.model import Model, load
-from shapestep.runtimes.runtime import RUNTIMES
+from shapestep.runtimes.runtime import EXAMPLE_COMMAND, RUNTIMES
 
 OtherArgument: TypeAlias = Annotated[
     str | None, typer.Argument(metavar="OTHER", help="A second model that should compute the same.")
 ]
-RuntimeOption: TypeAlias = Annotated[
-    str | None,
-    typer.Option("--runtime", metavar="NAME", help=f"Hold our kernels against {', '.join(RUNTIMES)}."),
-]
+RUNTIME_HELP = f"Compare our kernels with {', '.join(RUNTIMES)}, or with {EXAMPLE_COMMAND!r}."
+RuntimeOption: TypeAlias = Annotated[str | None, typer.Option("--runtime", metavar="NAME", help=RUNTIME_HELP)]
 PassesOption: TypeAlias = Annotated[
     str | None,
     typer.Option(

@@ -24,6 +24,14 @@ def optimize(
             help=f"In order; 'default' is the usual set, and '-A' drops A. Of {', '.join(PASSES)}.",
         ),
     ] = None,
+    through: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="TOOL",
+            help="Step through onnxruntime's optimizers, or run 'COMMAND {input} {output}' as one step. "
+            "Our passes then run only if --passes names them. Repeatable.",
+        ),
+    ] = None,
     skip: Annotated[
         list[int] | None, typer.Option(metavar="N", help="Leave out rewrite N. Repeatable.")
     ] = None,
@@ -40,7 +48,9 @@ def optimize(
     opened.keep_safe_from(html)
     model = opened.model
     with progress_bar() as progress:
-        result = model.optimize(passes, skip=skip or (), stop_after=stop_after, progress=progress)
+        result = model.optimize(
+            passes, through=through or (), skip=skip or (), stop_after=stop_after, progress=progress
+        )
         if html is not None:
             page = optimization_page(result.log, progress)
             with atomic_write(html) as file:

@@ -24,12 +24,13 @@ from shapestep.dap.arguments import (
 )
 from shapestep.dap.console import set_symbol
 from shapestep.dap.launch import first_phase, open_session
+from shapestep.dap.missed import missed_stops, paused_before
 from shapestep.dap.moves import MOVES, resume
 from shapestep.dap.protocol import Client, Json, parse_arguments
 from shapestep.dap.sources import Sources
 from shapestep.dap.stop import Stop
 from shapestep.dap.variables import SYMBOLS
-from shapestep.errors import Cancelled, UsageError
+from shapestep.errors import Cancelled, ShapestepError, UsageError
 from shapestep.session import Breakpoint, Session
 from shapestep.text import printable, printable_lines
 
@@ -121,20 +122,34 @@ class Adapter:
         return {"exceptionBreakpointFilters": filters, **{f"supports{name}": True for name in _SUPPORTED}}
 
     def _launch(self, settings: LaunchArguments) -> None:
-        self._launched = settings
-        self._session, self._stop = open_session(settings), None
+        self._session, self._stop, self._launched = open_session(settings), None, settings
         self.session.progress = self._check_for_pause
         self._points = {"events": self._points["events"]}
-        self._sources.start_over(self.session.inference)
+        self._sources.start_over(self.session.inference, settings.listing_folder)
         self._pending = partial(self._client.event, "initialized")
 
     def _configuration_done(self, _: Arguments) -> None:
         self._apply_breakpoints()
+        self._sources.prune()
         self._pending = self._start
 
     def _restart(self, given: RestartArguments) -> None:
         """Read the file again. The "initialized" event makes the editor send its breakpoints again."""
-        self._launch(parse_arguments(given.arguments, LaunchArguments) if given.arguments else self._launched)
+        try:
+            settings = (
+                parse_arguments(given.arguments, LaunchArguments) if given.arguments else self._launched
+            )
+            self._launch(settings)
+        except ShapestepError as error:
+            # VS Code does not recover from a refused restart, so accept it and then end the session.
+            self._pending = partial(self._end, f"Cannot restart. {error}")
+        else:
+            self._continued()
+
+    def _end(self, message: str) -> None:
+        self._say(message, "stderr")
+        self._say(message, "important")
+        self._client.event("terminated")
 
     def _start(self) -> None:
         session = self.session
@@ -154,16 +169,17 @@ class Adapter:
     def _set_breakpoints(self, given: LineBreakpointsArguments) -> Json:
         lines = [each.line + 1 - self._first_line for each in given.breakpoints]
         try:
-            source = self._sources.asked_for(given)
+            index = self._sources.index_of(given)
         except UsageError as error:
             return {"breakpoints": [{"verified": False, "message": str(error)} for _ in lines]}
 
         def place(line: int) -> tuple[Breakpoint, Json]:
-            at, point = breakpoints.on_line(source, line)
-            note = {"message": "Stops only after you step into this body."} if source.is_function else {}
+            at, point = breakpoints.on_line(self._sources, index, line)
+            note = {"message": "Stops only after you step into this body."} if index.is_function else {}
             return point, {"line": at - 1 + self._first_line, **note}
 
-        return self._replace_breakpoints(source, [partial(place, line) for line in lines])
+        group = given.source and (given.source.source_reference or given.source.path)
+        return self._replace_breakpoints(("lines", group), [partial(place, line) for line in lines])
 
     def _set_function_breakpoints(self, given: FunctionBreakpointsArguments) -> Json:
         def place(name: str) -> tuple[Breakpoint, Json]:
@@ -206,8 +222,12 @@ class Adapter:
         except Cancelled:
             if self._last_task == "Running" and move is resume:
                 session.go("run", len(session.stepper.costs))
+            for note in paused_before(session) if self._last_task == "Running" else ():
+                self._say(note, "console")
             self._stopped("pause")
             return
+        for note in missed_stops(session, *place):
+            self._say(note, "console")
         if move is resume and place == (session.phase, session.path):
             self._client.event("terminated")
         else:
@@ -231,6 +251,11 @@ class Adapter:
             self._stopped("breakpoint", description=f"Paused on {printable(str(point))}")
         else:
             self._stopped(reason)
+
+    def _continued(self) -> None:
+        # VS Code keeps the last stop's reason until the thread continues, and loses a stop that follows
+        # that event directly. So this is sent before a response, and the stop after it.
+        self._client.event("continued", threadId=THREAD, allThreadsContinued=False)
 
     def _stopped(self, reason: str, **details: str) -> None:
         self._stop = None
@@ -256,9 +281,7 @@ class Adapter:
         return answer
 
     def _report_new_sizes(self) -> None:
-        # VS Code keeps the last stop's reason until the thread continues, and loses a stop that follows
-        # that event directly. So the response goes between the two.
-        self._client.event("continued", threadId=THREAD, allThreadsContinued=False)
+        self._continued()
         self._pending = partial(self._report, "step")
         for notice in self.session.notices:
             self._say(notice)

@@ -30,6 +30,7 @@ class LaunchArguments(Arguments):
     phase: str = "shapes"
     stop_on_entry: bool = True
     no_debug: bool = False
+    listing_folder: str = ""
 
 
 class RestartArguments(Arguments):
@@ -38,6 +39,7 @@ class RestartArguments(Arguments):
 
 class SourceName(Arguments):
     name: str | None = None
+    path: str | None = None
     source_reference: int | None = None
 
 

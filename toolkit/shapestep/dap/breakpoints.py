@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 
-from shapestep.dap.sources import Source
+from shapestep.dap.listing_files import LineIndex
+from shapestep.dap.sources import Sources
 from shapestep.errors import UsageError, unknown_name
 from shapestep.ir import Node
 from shapestep.passes import PASSES
@@ -40,12 +41,13 @@ class WhenAsked(Breakpoint):
         return self.is_asked()
 
 
-def on_line(source: Source, line: int) -> tuple[int, Breakpoint]:
+def on_line(sources: Sources, index: LineIndex, line: int) -> tuple[int, Breakpoint]:
     """The breakpoint for the first node at or after a line, and the line of that node."""
-    listing = source.listing
-    for at in range(max(line, 1), len(listing.lines) + 1):
-        if node := listing.node_at.get(at):
-            return at, AtNode("node", node.name, node.id)
+    for at, key in index.nodes:
+        if at >= line and key.occurrence is None:
+            return at, Breakpoint("node", key.name)
+        if at >= line:
+            return at, AtNode("node", key.name, sources.node_id(key))
     raise UsageError("There is no node on or after this line.")
 
 

@@ -6,9 +6,12 @@ import functools
 import itertools
 import re
 from collections.abc import Callable, Hashable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 from shapestep.dap.arguments import SourceArguments, SourceName
+from shapestep.dap.listing_files import LineIndex, ListingFolder, NodeKey, node_keys
 from shapestep.dap.protocol import Json
 from shapestep.errors import UsageError
 from shapestep.infer import Inference
@@ -18,6 +21,9 @@ from shapestep.ir import Graph, Node
 from shapestep.ir.listing import Listing
 from shapestep.rewriting import RewriteLog
 from shapestep.session import PassStep, RewriteStep, Session, Step
+from shapestep.session.script import source_of
+
+_FOREIGN = "This is no listing of the model being debugged."
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,9 +37,6 @@ class Source:
     def listing(self) -> Listing:
         return _written(self)
 
-    def to_json(self) -> Json:
-        return {"name": self.name, "sourceReference": self.reference}
-
 
 @functools.lru_cache(maxsize=8)
 def _written(source: Source) -> Listing:
@@ -45,17 +48,72 @@ class Sources:
         self._by_key: dict[Hashable, Source] = {}
         self._by_reference: dict[int, Source] = {}
         self._references = itertools.count(1)
+        self._model = ""
+        self._keys: dict[int, NodeKey] = {}
+        self._folder: ListingFolder | None = None
+        self._paths: dict[Source, Path] = {}
+        self._indexes: dict[tuple[int, str | None], LineIndex] = {}
+        """Of the listings that have had breakpoints, by reference and name. They outlast a restart."""
+
+    def describe(self, source: Source) -> Json:
+        """A source as the protocol has it: a file if there is a folder for listings, or else a reference."""
+        if self._folder and source not in self._paths:
+            with suppress(OSError):
+                self._paths[source] = self._folder.write(
+                    source.name, source.listing.text, self._index(source)
+                )
+        if source in self._paths:
+            return {"name": source.name, "path": str(self._paths[source])}
+        return {"name": source.name, "sourceReference": source.reference}
+
+    def index_of(self, given: SourceArguments) -> LineIndex:
+        """The lines of a listing of this model, which may be from before a restart or an earlier session."""
+        named = given.source or SourceName()
+        key = (named.source_reference or 0, named.name)
+        if self._folder and named.path and not named.source_reference:
+            index = self._folder.index_of(Path(named.path))
+        else:
+            with suppress(UsageError):
+                self._indexes[key] = self._index(self.asked_for(given))
+            index = self._indexes.get(key)
+        if index is None or index.model != self._model:
+            raise UsageError(_FOREIGN)
+        return index
+
+    def node_id(self, key: NodeKey) -> int:
+        for node_id in (node_id for node_id, each in self._keys.items() if each == key):
+            return node_id
+        raise UsageError(f"The model no longer has the {key.op} named {key.name!r}.")
+
+    def prune(self) -> None:
+        if self._folder:
+            self._folder.prune()
+
+    def _index(self, source: Source) -> LineIndex:
+        lines = source.listing.node_at.items()
+        nodes = [(line, self._keys.get(n.id) or NodeKey(n.known_as, n.op, None)) for line, n in lines]
+        return LineIndex(self._model, nodes, source.is_function)
 
     def asked_for(self, given: SourceArguments) -> Source:
         """The source that a request names. Editors keep references from one session to the next."""
         named = given.source or SourceName()
         source = self._by_reference.get(named.source_reference or given.source_reference)
+        source = source or next((each for each, path in self._paths.items() if str(path) == named.path), None)
         if source is None or named.name not in (None, source.name):
-            raise UsageError("This is no listing of the model being debugged.")
+            raise UsageError(_FOREIGN)
         return source
 
-    def start_over(self, inference: Inference) -> None:
+    def start_over(self, inference: Inference, folder: str) -> None:
         """Forget all listings. An unchanged model keeps its reference, and so its breakpoints."""
+        module = inference.module
+        self._model, self._keys = (
+            f"{source_of(module)} {module.signature or ''}".strip(),
+            node_keys(module.graph),
+        )
+        self._folder, self._paths = (
+            ListingFolder(Path(folder).expanduser().absolute()) if folder else None,
+            {},
+        )
         earlier = [source for key, source in self._by_key.items() if isinstance(key, Inference)]
         self._by_key, self._by_reference = {}, {}
         source = self.as_loaded(inference)
@@ -121,15 +179,18 @@ class Sources:
 
 
 def _rewritten(log: RewriteLog, index: int) -> Listing:
-    """The graph after a rewrite, with the nodes that it removed as comments where they stood."""
+    """The graph after a rewrite. What it added or changed is marked, and the old nodes are comments."""
     step = RewriteStep(log, index)
-    staying = {node.id for node in step.graph.nodes}
-    removed: dict[int | None, Sequence[Node]] = {}
+    before, after = ({node.id: node for node in graph.nodes} for graph in (step.before, step.graph))
+    old: dict[int | None, Sequence[Node]] = {}
     gone: list[Node] = []
-    for node in step.before.nodes:
-        if node.id not in staying:
+    for node in before.values():
+        if after.get(node.id) is not node:
             gone.append(node)
-        elif gone:
-            removed[node.id], gone = gone, []
-    removed[None] = gone
-    return typed_listing(log.inference, log.graph_after(index + 1), f"after {step.title}", log.fact, removed)
+        if gone and node.id in after:
+            old[node.id], gone = gone, []
+    old[None] = gone
+    listing = typed_listing(log.inference, log.graph_after(index + 1), f"after {step.title}", log.fact, old)
+    for node in (node for node in after.values() if before.get(node.id) is not node):
+        listing.lines[listing.line_of[node.id] - 1] += "  # changed" if node.id in before else "  # added"
+    return listing

@@ -16,13 +16,14 @@ _ERROR_KINDS = {"shapes": "Shape error", "passes": "Pass error", "run": "Run err
 class Stop:
     def __init__(self, session: Session, sources: Sources) -> None:
         self._session, self._frames = session, dict(enumerate(frames_of(session, sources), 1))
+        self._sources = sources
         self._variables: dict[int, Variable] = {}
 
     def stack_trace(self, given: StackTraceArguments, first_line: int, first_column: int) -> Json:
         def described(number: int, frame: StackFrame) -> Json:
             if frame.source is None:
                 return {"id": number, "name": frame.name, "line": 0, "column": 0, "presentationHint": "label"}
-            place = {"source": frame.source.to_json(), "line": frame.line - 1 + first_line}
+            place = {"source": self._sources.describe(frame.source), "line": frame.line - 1 + first_line}
             return {"id": number, "name": frame.name, "column": first_column, **place}
 
         wanted = list(self._frames.items())[given.start_frame :][: given.levels or None]
@@ -51,7 +52,7 @@ class Stop:
         number, text = given.frame_id, given.expression.strip()
         source = self._frame(number).source or self._frame(1).source
         assert source is not None  # The innermost frame always has one.
-        console = Console(self._session, self._frame(number).step, source.listing)
+        console = Console(self._session, self._frame(number).step, source.listing, given.context == "hover")
         # A hover or a watch must change nothing.
         result = console.execute(text) if given.context == "repl" else console.evaluate(text)
         return {"result": printable_lines(result.text), **self._handle(result)}

@@ -14,15 +14,18 @@ from shapestep.dims import Dim, substitute
 from shapestep.draw.labels import describer
 from shapestep.errors import ShapestepError, UsageError
 from shapestep.execute import bad_number, describe_datum
-from shapestep.ir import Value
+from shapestep.infer import Inference
+from shapestep.ir import Graph, Value
 from shapestep.ir.literals import SPELT_OUT, literal_text
-from shapestep.ops import Datum
+from shapestep.ops import Datum, Fact
 from shapestep.session import ExecutionStep, Session, Step
 from shapestep.session.timelines import RunTimeline
 from shapestep.text import shorten
 from shapestep_kernels.arrays import Array
 
 SYMBOLS = "Symbols"
+_MOST_IN_FULL = 64
+"""Of a larger slice, the first and last few elements along each axis are shown."""
 
 
 @dataclass(frozen=True)
@@ -36,7 +39,7 @@ class Variable:
     def children(self, start: int, count: int) -> list[Variable]:
         if self.rows is None:
             return list(self.parts() if self.parts else ())[start : start + count if count else None]
-        indices = range(len(self.rows))[start : start + (count or 1000)]
+        indices = range(len(self.rows))[start : start + count if count else None]
         return [of_datum(f"[{index}]", self.rows[index]) for index in indices]
 
 
@@ -55,15 +58,39 @@ def sizes_now(session: Session) -> dict[str, Dim]:
     return {**sizes, **{name: substitute(dim, sizes) for name, dim in session.inputs.resolved.items()}}
 
 
+def fact_of(session: Session, step: Step, value: Value) -> Fact:
+    """What a step knows of a tensor. For one in another branch, what it would be if that branch ran."""
+    graphs = [each.graph for each in (step, *session.stack)]
+    if value.constant is None and not any(_defines(graph, value) for graph in graphs):
+        for inference in _more_and_more_general(session.inference):
+            for trace, _ in inference.trace.all_steps():
+                if trace.outer is not None and _defines(trace.graph, value):
+                    return trace.settled(value)
+    return step.fact(value)
+
+
+def _defines(graph: Graph, value: Value) -> bool:
+    return value in graph.producers or value in graph.inputs
+
+
+def _more_and_more_general(inference: Inference) -> Iterator[Inference]:
+    """A branch that the given values or sizes rule out is not inferred until those are left open."""
+    yield inference
+    inputs = replace(inference.inputs, values={})
+    yield inference.at(inputs)
+    yield inference.at(inputs.symbolic())
+
+
 def of_tensor(session: Session, step: Step, value: Value, name: str) -> Variable:
     """A tensor with its shape and, once it has been computed, its contents."""
-    text = describer(step.fact, session.inference.abbreviations)(value).replace("\n", " ")
+    fact = partial(fact_of, session, step)
+    text = describer(fact, session.inference.abbreviations)(value).replace("\n", " ")
     is_computed = _is_computed(session, step, value)
     if is_computed and value.constant is None:
         text = of_datum(name, datum_of(session, step, value)).text
 
     def parts() -> Iterator[Variable]:
-        yield from (_axis(session, value, *pair) for pair in enumerate(step.fact(value).shape or ()))
+        yield from (_axis(session, value, *pair) for pair in enumerate(fact(value).shape or ()))
         if how := value.quantization:
             yield of_datum("scale", how.scale)
             yield of_datum("zero point", how.zero_point)
@@ -87,14 +114,17 @@ def datum_of(session: Session, step: Step, value: Value) -> Datum:
     raise UsageError(f"{value.name!r} has no contents here: a pass made it, or its subgraph is not running.")
 
 
-def of_datum(name: str, datum: Datum | np.generic | str) -> Variable:
+def of_datum(name: str, datum: Datum | np.generic | str, most_shown: int = SPELT_OUT) -> Variable:
     if datum is None or isinstance(datum, list):
         return Variable(name, describe_datum(datum), rows=datum or None)
     array = np.asarray(datum)
     if array.ndim == 0:
         return Variable(name, shorten(str(array[()]), 200))
-    shown = np.array2string(array, sys.maxsize, 4, separator=", ") if 0 < array.size <= SPELT_OUT else ""
-    text = describe_datum(array) + (f" = {shorten(' '.join(shown.split()), 200)}" if shown else "")
+    is_shown = 0 < array.size <= most_shown
+    shown = (
+        np.array2string(array, sys.maxsize, 4, separator=", ", threshold=_MOST_IN_FULL) if is_shown else ""
+    )
+    text = describe_datum(array) + (f" = {shorten(' '.join(shown.split()), 800)}" if shown else "")
     return Variable(name, text, rows=array if array.size else None)
 
 

@@ -13,6 +13,7 @@ from typing import Any, Literal
 from shapestep import formats
 from shapestep.compare.case import Case
 from shapestep.compare.finding import Kind
+from shapestep.compare.peer import Stage
 from shapestep.errors import LoadError, UnsupportedError, UsageError
 from shapestep.execute import InputFile
 from shapestep.execute.inputs.npz import write_npz
@@ -20,7 +21,7 @@ from shapestep.infer import Inputs
 from shapestep.report.archive import opened
 from shapestep.report.documents import read_document
 from shapestep.report.privacy import bare_file
-from shapestep.runtimes.runtime import RUNTIMES
+from shapestep.runtimes.runtime import COMMAND, RUNTIMES
 from shapestep.session.steps import Phase
 
 FORMAT = "shapestep-report"
@@ -63,8 +64,9 @@ class StoredTest:
     tolerance: float | None = None
 
     def __post_init__(self) -> None:
-        if self.runtime not in (RUNTIMES if self.kind == "runtime" else [None]):
-            raise ValueError(f"'test.runtime' is one of {', '.join(RUNTIMES)}, in a test of that kind only")
+        names = [*RUNTIMES, COMMAND]  # Never a command itself, which a replay would run.
+        if self.runtime not in (names if self.kind == "runtime" else [None]):
+            raise ValueError(f"'test.runtime' is one of {', '.join(names)}, in a test of that kind only")
         if self.tolerance is not None and not 0 <= self.tolerance < 1e300:
             raise ValueError("'tolerance' is out of range")
 
@@ -85,6 +87,7 @@ class StoredFinding:
     sizes: dict[str, int] = field(default_factory=dict)
     node: str | None = None
     op: str | None = None
+    stage: Stage | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -154,7 +157,8 @@ def read_report(files: Mapping[str, bytes], label: str) -> tuple[Manifest, Case]
 def versions(runtime: str | None) -> dict[str, str]:
     """The versions of the software that can affect the result. The host name is left out."""
     found = {"python": platform.python_version(), "platform": f"{platform.system()} {platform.machine()}"}
-    for name in ("shapestep", "numpy", "onnx", *([RUNTIMES[runtime].distribution] if runtime else [])):
+    packages = RUNTIMES[runtime].packages.values() if runtime in RUNTIMES else ()
+    for name in ("shapestep", "numpy", "onnx", *packages):
         with suppress(metadata.PackageNotFoundError):
             found[name] = metadata.version(name)
     return found

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import textwrap
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -24,6 +24,7 @@ from shapestep.infer import fact_text, infer
 from shapestep.ir.diff import diff_graphs
 from shapestep.markup import details, element, table
 from shapestep.report.manifest import INPUTS
+from shapestep.runtimes.runtime import COMMAND, EXAMPLE_COMMAND
 from shapestep.session import Session
 from shapestep.session.script import notebook_of
 from shapestep.session.steps import RewriteStep, Step
@@ -58,6 +59,8 @@ class Pages:
     finding: Finding | None
     clean_bill: str
     manifest: Mapping[str, Any]
+    repro_usage: Sequence[str] = ()
+    """The shell lines that run the report's repro.py, if it has one."""
 
     @property
     def _title(self) -> str:
@@ -69,12 +72,15 @@ class Pages:
 
     @property
     def _message(self) -> str:
-        return self.finding.message if self.finding else f"{self.clean_bill}."
+        return "\n".join(
+            [self.finding.message if self.finding else f"{self.clean_bill}.", *self.manifest["notes"]]
+        )
 
     @property
     def _facts(self) -> list[tuple[str, str]]:
         case, finding, manifest = self.case, self.finding, self.manifest
         rows = [("Expected", finding.expected), ("Seen", finding.seen)] if finding else []
+        rows += [("Stage", finding.stage)] if finding and finding.stage else []
         for title, inputs in (("Model", case.inputs), ("Other", case.other)):
             if inputs is not None:
                 size = counted(len(inputs.module.graph.nodes), "node")
@@ -103,14 +109,22 @@ class Pages:
     @property
     def _replay(self) -> str:
         own = " --check 'COMMAND {}'" if self.manifest["test"]["kind"] == "check" else ""
+        own += f" --runtime {EXAMPLE_COMMAND!r}" if self.manifest["test"].get("runtime") == COMMAND else ""
         return f"shapestep replay REPORT.zip{own}"
+
+    @property
+    def _ways_to_reproduce(self) -> list[tuple[str, str]]:
+        if not self.repro_usage:
+            return [("To see it again, with the attached file:", self._replay)]
+        script = ("To see it again, unpack the attached file and run:", "\n".join(self.repro_usage))
+        return [script, ("Or, with shapestep:", self._replay)]
 
     def markdown(self) -> str:
         parts = [f"### {self._title}", _fenced(self._message)]
         parts.append(_fenced("\n".join(f"{title:9} {text}" for title, text in self._facts)))
         parts += ["The graph:", _fenced(self._listing)] if self._listing else []
         parts += [_PRIVATE, _fenced(self._kept)] if self.manifest["private"] else []
-        parts += ["To see it again, with the attached file:", _fenced(self._replay)]
+        parts += [f"{words}\n\n{_fenced(lines)}" for words, lines in self._ways_to_reproduce]
         return "\n\n".join(parts) + "\n"
 
     def html(self, step: Step) -> str:
@@ -122,7 +136,8 @@ class Pages:
         body = [element("pre", self._message), table(["", ""], self._facts), figure(picture.svg)]
         body += [details("The nodes", element("pre", self._listing))] if self._listing else []
         body += [element("p", _PRIVATE), element("pre", self._kept)] if self.manifest["private"] else []
-        return html_page(self._title, *body, element("p", f"To see it again: {self._replay}"))
+        body += [element("p", words) + element("pre", lines) for words, lines in self._ways_to_reproduce]
+        return html_page(self._title, *body)
 
     def notebook(self, session: Session, inputs: bytes | None) -> dict[str, Any]:
         """A notebook that works in the folder where the report was unpacked."""
@@ -152,7 +167,7 @@ class Pages:
             overrides = f".override(**{other['overrides']!r})" if other["overrides"] else ""
             return f"shapestep.load({other['file']!r}){overrides}"
         runtime = self.manifest["test"].get("runtime")
-        return f"runtime={runtime!r}" if runtime else None
+        return f"runtime={runtime!r}" if runtime not in (None, COMMAND) else None
 
 
 def _fenced(text: str) -> str:

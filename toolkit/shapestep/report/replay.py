@@ -19,7 +19,8 @@ from shapestep.reduce.criteria import choose_criterion
 from shapestep.report.archive import read_archive
 from shapestep.report.manifest import read_report, versions
 from shapestep.report.writer import shareable
-from shapestep.runtimes.runtime import TIMEOUT
+from shapestep.runtimes.onnxruntime_passes import onnxruntime_passes
+from shapestep.runtimes.runtime import COMMAND, EXAMPLE_COMMAND, ONNXRUNTIME, TIMEOUT
 from shapestep.session import Phase
 
 ModelT = TypeVar("ModelT")
@@ -83,6 +84,7 @@ def replay(
     *,
     passes: PassChoice = None,
     check: str | Callable[[Inputs], object] | None = None,
+    runtime: str | None = None,
     timeout: float = TIMEOUT,
     progress: Progress = unwatched,
 ) -> Replay[ModelT]:
@@ -96,9 +98,16 @@ def replay(
             if check is None
             else "This report is about no check of its author's. Replay it without one."
         )
+    if (report.test.runtime == COMMAND) != (runtime is not None):
+        raise UsageError(
+            "This report is about its author's own command, and reports carry no commands. "
+            f"Give it yourself, as --runtime {EXAMPLE_COMMAND!r} or runtime=."
+            if runtime is None
+            else "This report is about no command of its author's. Replay it without one."
+        )
     with choose_criterion(
         case,
-        runtime=report.test.runtime,
+        runtime=runtime or report.test.runtime,
         passes=_passes(report.test.passes, passes) if report.test.kind == "passes" else None,
         check=check,
         tolerance=report.test.tolerance,
@@ -117,6 +126,8 @@ def replay(
 
 def _passes(names: Sequence[str], own: PassChoice) -> Sequence[PassLike]:
     known = {**PASSES, **{each.name: each for each in choose_passes(() if own is None else own)}}
+    if not known.keys() >= {*names} and ONNXRUNTIME.is_installed:
+        known = {**{each.name: each for each in onnxruntime_passes()}, **known}
     if missing := [repr(name) for name in names if name not in known]:
         raise UsageError(
             f"This report needs {listing(missing)}, which is no pass of ours, and reports carry no code. "

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from shapestep.compare.case import Case
-from shapestep.compare.criterion import Criterion
+from shapestep.compare.criterion import Criterion, Failing
 from shapestep.compare.finding import Finding
 from shapestep.errors import Cancelled, SaveError, ShapestepError
 from shapestep.formats.contents import as_path
@@ -21,7 +21,9 @@ from shapestep.report.archive import write_archive
 from shapestep.report.documents import json_bytes
 from shapestep.report.pages import Pages
 from shapestep.report.privacy import without_local_details
+from shapestep.report.repro import repro_files, repro_usage
 from shapestep.report.scrambling import Scrambled, scramble
+from shapestep.runtimes.diagnosis import RuntimeCriterion
 from shapestep.session import Phase, Session
 from shapestep.text import printable_lines, shorten
 from shapestep.validation import validated
@@ -49,6 +51,7 @@ class Report:
     @property
     def _summary(self) -> str:
         summary = self.finding.message if self.finding else "It records that nothing fails."
+        summary = "\n".join([summary, *self._manifest["notes"]])
         kept = "".join(f"\n  {shorten(line, 110)}" for line in self._manifest.get("kept", ()))
         return printable_lines(f"{summary}\nKept from the original:{kept}" if kept else summary)
 
@@ -77,6 +80,12 @@ def write_report(
     with criterion:
         case, original = criterion.first_failure(case, progress) or (case, None)
         packed = _surviving(case, original, criterion, private, progress)
+    notes, repro, usage = [], {}, []
+    if isinstance(criterion, RuntimeCriterion) and packed.finding:
+        file, runtime = packed.fields["model"]["file"], criterion.process.runtime
+        notes = criterion.diagnosis(Failing(packed.case, packed.finding), progress, file)
+        repro = repro_files(packed.case, criterion, packed.files)
+        usage = repro_usage(runtime) if repro else []
     progress("Writing the report", 0, 1)
     finding = packed.finding and shareable(packed.finding)
     session = Session(packed.case.inference)
@@ -91,18 +100,19 @@ def write_report(
         "test": {"kind": criterion.kind, **settings},
         "step": {"phase": session.phase, "position": session.position},
         "finding": finding and finding.to_dict(),
+        "notes": [without_local_details(note) for note in notes],
         "private": private,
         **({"kept": packed.kept} if private else {}),
         "versions": manifest.versions(settings.get("runtime")),
     }
-    pages = Pages(packed.case, finding, criterion.clean_bill, record)
+    pages = Pages(packed.case, finding, criterion.clean_bill, record, usage)
     files = {
         manifest.MANIFEST: json_bytes(record),
         "report.md": pages.markdown().encode(),
         "report.html": pages.html(session.step).encode(),
         "report.ipynb": json_bytes(pages.notebook(session, packed.files.get(manifest.INPUTS))),
     }
-    write_archive(target, files | packed.files)
+    write_archive(target, files | packed.files | repro)
     return Report(target, finding, pages.markdown(), record)
 
 

@@ -1,6 +1,7 @@
 """A Python child process that exchanges lines of JSON. A crash or a hang raises `ChildLost`."""
 
 import json
+import os
 import queue
 import signal
 import subprocess
@@ -30,6 +31,7 @@ class Child:
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=self._log,
+            process_group=0,
         )
         self._lines: queue.SimpleQueue[bytes] = queue.SimpleQueue()
         threading.Thread(target=self._listen, daemon=True).start()
@@ -51,8 +53,7 @@ class Child:
 
     def close(self) -> None:
         assert self._process.stdin is not None
-        self._process.kill()
-        self._process.wait()
+        kill_group(self._process)
         with suppress(OSError):
             self._process.stdin.close()
         self._log.close()
@@ -67,6 +68,15 @@ class Child:
     def _crash_message(self) -> str:
         status = self._process.wait()
         return ending_text(status, last_line(self._log))
+
+
+def kill_group(process: subprocess.Popen[bytes]) -> None:
+    """End a process that leads its own group and is still running, with whatever it started."""
+    if process.poll() is None:
+        with suppress(OSError, AttributeError):  # Windows has no process groups.
+            os.killpg(process.pid, signal.SIGKILL)
+        process.kill()
+        process.wait()
 
 
 def ending_text(status: int, said: str) -> str:

@@ -3,16 +3,15 @@
 import os
 import re
 import shlex
-import signal
 import subprocess
 import tempfile
 from collections.abc import Mapping
-from contextlib import suppress
 from pathlib import Path
 
 from shapestep.errors import UsageError
-from shapestep.runtimes.child import ending_text, last_line
+from shapestep.runtimes.child import ending_text, kill_group, last_line
 
+TIMED_OUT = "did not end within"
 _CANNOT_START = (126, 127)
 """The shell's statuses for a command that is not executable, or not found."""
 
@@ -32,7 +31,9 @@ def require_placeholders(command: str, example: str, *placeholders: str) -> None
 def run_command(command: str, files: Mapping[str, Path], timeout: float) -> str | None:
     """Run a shell command with paths for its placeholders. Returns how it failed, or None if it did not."""
     quote = (lambda path: f'"{path}"') if os.name == "nt" else shlex.quote
-    line = re.sub("|".join(map(re.escape, files)), lambda found: quote(str(files[found[0]])), command)
+    # We quote each path, so the user's own quotes around a placeholder would undo that.
+    placeholder = rf"""(["']?)({"|".join(map(re.escape, files))})\1"""
+    line = re.sub(placeholder, lambda found: quote(str(files[found[2]])), command)
     with tempfile.TemporaryFile() as log:
         process = subprocess.Popen(
             line, shell=True, stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL, stderr=log, process_group=0
@@ -40,21 +41,12 @@ def run_command(command: str, files: Mapping[str, Path], timeout: float) -> str 
         try:
             status = process.wait(timeout)
         except subprocess.TimeoutExpired:
-            return f"did not end within {timeout:g} s"
+            return f"{TIMED_OUT} {timeout:g} s"
         finally:
-            _end(process)
-        said = last_line(log)
+            kill_group(process)
+        said = last_line(log).replace(line, "COMMAND")
     if status in _CANNOT_START:
         raise UsageError(f"Cannot run {command!r}: {said}")
     for path in files.values():
         said = said.replace(str(path), path.name)
     return None if status == 0 else ending_text(status, said)
-
-
-def _end(process: subprocess.Popen[bytes]) -> None:
-    """End a command that is still running, with whatever its shell started."""
-    if process.poll() is None:
-        with suppress(OSError, AttributeError):
-            os.killpg(process.pid, signal.SIGKILL)
-        process.kill()
-        process.wait()

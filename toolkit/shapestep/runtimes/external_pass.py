@@ -8,23 +8,30 @@ import tempfile
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 from weakref import WeakKeyDictionary
 
 from shapestep import formats
 from shapestep.compare.case import Case
+from shapestep.compare.peer import Peer
 from shapestep.compare.ports import paired
 from shapestep.errors import LoadError, PassError, UsageError
 from shapestep.infer import Inputs
-from shapestep.ir import Graph, Module, Node, Patch, Value
+from shapestep.ir import Graph, Module, Node, Patch, Value, Weights
 from shapestep.ir.diff import Diff
 from shapestep.ir.matching import match_graphs
 from shapestep.ops import Op
 from shapestep.rewriting import Declined, Facts, Pass, Rule
 from shapestep.runtimes.commands import check_timeout, require_placeholders, run_command
 
+TOOL_TIMEOUT = 600.0
+Transform: TypeAlias = Callable[[Case, Facts], Module | None]
+"""From the model at one point of an optimization to what a tool makes of it, or None if that is the same."""
 
-def external_pass(tool: str | Callable[[Any], Any], *, name: str | None = None, timeout: float = 600) -> Pass:
+
+def external_pass(
+    tool: str | Callable[[Any], Any], *, name: str | None = None, timeout: float = TOOL_TIMEOUT
+) -> Pass:
     """Make a pass of another optimizer, so that it is a step with a diff, and can be verified and reduced.
 
     A function takes an `onnx.ModelProto`, or the bytes of a TFLite or Circle file, and returns anything
@@ -37,8 +44,19 @@ def external_pass(tool: str | Callable[[Any], Any], *, name: str | None = None, 
     elif not callable(tool):
         raise UsageError(f"{tool!r} is neither a function nor a command line.")
     name = name or _name_of(tool)
-    description = f"What {name} makes of the model."
-    return Pass(name, description, (Rule(name, description, (Op,), _RunOnce(tool, name, timeout)),))
+    return pass_of(lambda case, _: _run(tool, case, timeout), name, f"What {name} makes of the model.")
+
+
+def pass_of(
+    transform: Transform, name: str, description: str, peer: Callable[[], Peer] | None = None
+) -> Pass:
+    rule = Rule(name, description, (Op,), _RunOnce(transform, name))
+    return Pass(name, description, (rule,), peer=peer)
+
+
+def read_into_memory(path: Path) -> Module:
+    """Weights are read lazily, so those of a file that is about to go must be copied."""
+    return formats.read(formats.to_bytes(formats.read(path)))
 
 
 def _name_of(tool: str | Callable[[Any], Any]) -> str:
@@ -52,8 +70,8 @@ def _name_of(tool: str | Callable[[Any], Any]) -> str:
 class _RunOnce:
     """A rule that runs the tool when it first sees a graph, and fires at the first node that this changes."""
 
-    def __init__(self, tool: str | Callable[[Any], Any], name: str, timeout: float) -> None:
-        self._tool, self._name, self._timeout = tool, name, timeout
+    def __init__(self, transform: Transform, name: str) -> None:
+        self._transform, self._name = transform, name
         self._pending: WeakKeyDictionary[Facts, tuple[Node, Patch] | None] = WeakKeyDictionary()
 
     def __call__(self, op: Op, facts: Facts) -> Patch | Declined:
@@ -71,9 +89,11 @@ class _RunOnce:
         before = facts.module.with_graph(facts.editor.graph())
         case = Case(Inputs(before, {value.name: facts.fact(value).shape for value in before.graph.inputs}))
         try:
-            after = self._run(case)
+            after = self._transform(case, facts)
         except LoadError as error:
             raise PassError(f"it gave back no model that we can read. {str(error).rstrip('.')}") from None
+        if after is None:
+            return None
         _check_fits(before, after)
         diff = match_graphs(before.graph, after.graph)
         if not diff:
@@ -83,22 +103,21 @@ class _RunOnce:
         first = next((n for n in nodes if n not in diff.nodes or diff.nodes[n] in touched), nodes[-1])
         return first, _patch(before, after, diff).because(f"{self._name}: {diff.summary}")
 
-    def _run(self, case: Case) -> Module:
-        format, tool = formats.format_of(case.module), self._tool
-        if not isinstance(tool, str):
-            given: Any = format.parse(formats.to_bytes(case.module, case.file_types))
-            result = tool(given)
-            return formats.read(given if result is None else result)
-        with tempfile.TemporaryDirectory(prefix="shapestep-") as folder:
-            source, target = Path(folder, f"input{format.suffix}"), Path(folder, f"output{format.suffix}")
-            case.save(source)
-            if how := run_command(tool, {"{input}": source, "{output}": target}, self._timeout):
-                raise PassError(f"its command {how.rstrip('.')}")
-            if not os.path.exists(target):
-                raise PassError("its command wrote nothing to {output}")
-            return formats.read(
-                formats.to_bytes(formats.read(target))
-            )  # Weights are read lazily, so copy them.
+
+def _run(tool: str | Callable[[Any], Any], case: Case, timeout: float) -> Module:
+    format = formats.format_of(case.module)
+    if not isinstance(tool, str):
+        given: Any = format.parse(formats.to_bytes(case.module, case.file_types))
+        result = tool(given)
+        return formats.read(given if result is None else result)
+    with tempfile.TemporaryDirectory(prefix="shapestep-") as folder:
+        source, target = Path(folder, f"input{format.suffix}"), Path(folder, f"output{format.suffix}")
+        case.save(source)
+        if how := run_command(tool, {"{input}": source, "{output}": target}, timeout):
+            raise PassError(f"its command {how.rstrip('.')}")
+        if not os.path.exists(target):
+            raise PassError("its command wrote nothing to {output}")
+        return read_into_memory(target)
 
 
 def _check_fits(before: Module, after: Module) -> None:
@@ -133,6 +152,7 @@ def _patch(before: Module, after: Module, diff: Diff) -> Patch:
             }
             kept.add(original)
         else:
+            values |= {v: _own_constant(v, old) for v in node.inputs if v and v.constant and v not in values}
             wired = node.substituted(values)
             added.append(replace(wired, id=original.id) if original else wired)
     unmade = {
@@ -140,6 +160,19 @@ def _patch(before: Module, after: Module, diff: Diff) -> Patch:
     }
     substitute = {ours: source for ours, source in unmade.items() if source is not ours}
     return Patch(tuple(node for node in old.nodes if node not in kept), tuple(added), substitute)
+
+
+def _own_constant(theirs: Value, graph: Graph) -> Value:
+    """Our equal constant, or else a copy. Otherwise each step would keep a whole model in memory."""
+    assert theirs.constant is not None
+    ours, array = graph.values.get(theirs.name), theirs.constant.transient()
+    if ours and ours.constant and ours.constant.dtype == array.dtype and ours.quantized_like(theirs):
+        is_same = (
+            ours.constant.shape == array.shape and ours.constant.transient().tobytes() == array.tobytes()
+        )
+        if is_same:
+            return ours
+    return replace(theirs, constant=Weights.of(array.copy()))
 
 
 def _ports(

@@ -4,19 +4,24 @@ It is started by its path and imports nothing of ours, so that it starts quickly
 """
 
 import functools
+import itertools
 import json
 import os
 import queue
+import runpy
 import signal
 import sys
+import tempfile
 import threading
+import traceback
 from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias
+from contextlib import suppress
+from typing import Any
 
 import numpy as np
 
-Run: TypeAlias = Callable[[Sequence[str], Sequence[Any]], Sequence[Any]]
-"""From the names and the data of the inputs to the outputs, in the file's order."""
+_MOST_KEPT, _MOST_KEPT_BYTES = 32, 1 << 28
+"""The limits on the model files that are kept, and on those that stay loaded."""
 
 
 def pack(data: Sequence[Any], path: str) -> list[Any]:
@@ -49,7 +54,6 @@ def unpack(layout: Sequence[Any], path: str) -> list[Any]:
 
 def serve(answer: Callable[[Any, Callable[[object], None]], None]) -> None:
     """Hand each request to `answer`, with a function that replies. Exits when the parent does."""
-    signal.signal(signal.SIGINT, signal.SIG_DFL)
     replies = os.fdopen(os.dup(1), "w", buffering=1)
     os.dup2(2, 1)  # Send what libraries print to stderr, so that it is not read as a reply.
     requests: queue.SimpleQueue[str] = queue.SimpleQueue()
@@ -57,6 +61,8 @@ def serve(answer: Callable[[Any, Callable[[object], None]], None]) -> None:
     def listen() -> None:
         for line in sys.stdin:
             requests.put(line)
+        with suppress(OSError, AttributeError):  # The group holds what we started, such as iree-compile.
+            os.killpg(os.getpid(), signal.SIGKILL)
         os._exit(0)  # Even if the main thread hangs in native code.
 
     threading.Thread(target=listen, daemon=True).start()
@@ -64,65 +70,57 @@ def serve(answer: Callable[[Any, Callable[[object], None]], None]) -> None:
         answer(json.loads(requests.get()), lambda reply: print(json.dumps(reply), file=replies))
 
 
-def _onnxruntime(path: str, optimized: bool) -> Run:
-    import onnxruntime
-
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = 1
-    options.log_severity_level = 4
-    if not optimized:
-        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    session = onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
-    return lambda names, data: session.run(None, {n: x for n, x in zip(names, data) if x is not None})
+def how_many_to_keep(models: Sequence[str]) -> int:
+    """How many of these files, counted from the last, fit in a cache. The last one always does."""
+    sizes = [sum(entry.stat().st_size for entry in os.scandir(os.path.dirname(path))) for path in models]
+    totals = itertools.accumulate(reversed(sizes[-_MOST_KEPT:]))
+    return max(1, sum(total <= _MOST_KEPT_BYTES for total in totals))
 
 
-def _litert(path: str, optimized: bool) -> Run:
-    from ai_edge_litert.interpreter import Interpreter, OpResolverType
-
-    def run(names: Sequence[str], data: Sequence[Any]) -> Sequence[Any]:
-        # A new interpreter each time, since an LSTM's state would survive from run to run.
-        resolver = OpResolverType.AUTO if optimized else OpResolverType.BUILTIN_REF
-        interpreter = Interpreter(model_path=path, num_threads=1, experimental_op_resolver_type=resolver)
-        indices = [detail["index"] for detail in interpreter.get_input_details()]
-        for index, array in zip(indices, data):
-            interpreter.resize_tensor_input(index, array.shape)
-        interpreter.allocate_tensors()
-        for index, array in zip(indices, data):
-            interpreter.set_tensor(index, array.astype(str) if array.dtype.kind == "O" else array)
-        interpreter.invoke()
-        return [output(interpreter, detail) for detail in interpreter.get_output_details()]
-
-    def output(interpreter: Any, detail: Any) -> Any:
-        if 0 in detail["shape"]:  # LiteRT has no buffer for an empty tensor, and refuses to read it.
-            return np.empty(detail["shape"], detail["dtype"])
-        return interpreter.get_tensor(detail["index"])
-
-    return run
+@functools.cache
+def _driver(path: str) -> dict[str, Any]:
+    return runpy.run_path(path)
 
 
-def _onert(path: str, optimized: bool) -> Run:
-    from onert import infer
-
-    def run(names: Sequence[str], data: Sequence[Any]) -> Sequence[Any]:
-        session = infer.session(path)  # It owns the outputs' memory, so copy them while it lives.
-        return [np.array(output) for output in session.infer(list(data))]
-
-    return run
+_loaded: dict[tuple[str, str], Callable[[dict[str, Any]], Sequence[Any]]] = {}
+"""By file and options, the least recently used first. Locating a failure asks for the same ones again."""
 
 
-@functools.lru_cache(maxsize=2)
-def _loaded(package: str, path: str, optimized: bool) -> Run:
-    return {"onnxruntime": _onnxruntime, "ai_edge_litert": _litert, "onert": _onert}[package](path, optimized)
+def _run_model(request: Any, stage: Callable[[str], None]) -> list[Any]:
+    key = (request["model"], repr(request["options"]))
+    run = _loaded.pop(key, None)
+    present = [old for old in _loaded if os.path.exists(old[0])]
+    kept = [*present, key][-how_many_to_keep([path for path, _ in (*present, key)]) :]
+    for old in _loaded.keys() - kept:
+        del _loaded[old]
+    _loaded[key] = run or _driver(request["driver"])["load"](request["model"], stage, **request["options"])
+    stage("run")
+    inputs = dict(zip(request["names"], unpack(request["layout"], request["arrays"])))
+    return pack(_loaded[key](inputs), request["arrays"])
 
 
-def _run_model(request: Any, reply: Callable[[object], None]) -> None:
+def _answer(request: Any, reply: Callable[[object], None]) -> None:
+    tempfile.tempdir = request["scratch"]  # A child that is killed cannot clean up, so the parent does.
     try:
-        run = _loaded(request["package"], request["model"], request["optimized"])
-        outputs = run(request["names"], unpack(request["layout"], request["arrays"]))
-        reply({"layout": pack(outputs, request["arrays"])})
+        driver = _driver(request["driver"])
+        if "call" in request:
+            reply({"stage": "compile"})
+            reply({"result": driver[request["call"]](**request["arguments"])})
+        else:
+            reply({"result": _run_model(request, lambda stage: reply({"stage": stage}))})
     except Exception as error:  # Each runtime has error types of its own.
-        reply({"error": str(error) or type(error).__name__})
+        reply({"error": _described(error)})
+
+
+def _described(error: Exception) -> str:
+    """The text of a KeyError or an AssertionError says little without its type and its place."""
+    if str(error) and (isinstance(error, RuntimeError | ValueError) or type(error).__module__ != "builtins"):
+        return str(error)
+    function = traceback.extract_tb(error.__traceback__)[-1].name
+    return f"{type(error).__name__} in {function}: {error}".rstrip(": ")
 
 
 if __name__ == "__main__":
-    serve(_run_model)
+    # TVM imports torch if it is installed, which takes seconds and is of no use here.
+    sys.modules["torch"] = None  # type: ignore[assignment]
+    serve(_answer)

@@ -1,180 +1,136 @@
-"""The runtimes that we compare with, each kept in a child process."""
+"""The runtimes and compilers that we compare with, and choosing one by name or as a command."""
 
 from __future__ import annotations
 
 import importlib.util
-import itertools
-import shutil
-import tempfile
-import weakref
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from shapestep import formats
-from shapestep.compare.case import Case
-from shapestep.compare.peer import NoResult
-from shapestep.errors import SaveError, UnsupportedError, UsageError, unknown_name
-from shapestep.infer import infer
-from shapestep.infer.export_types import exported_types
-from shapestep.ir import Declared, Module, Value
-from shapestep.ops import Datum
-from shapestep.passes import choose_passes
-from shapestep.rewriting import run_passes
-from shapestep.runtimes import host
-from shapestep.runtimes.child import Child, ChildLost
+from shapestep.compare.peer import Stage
+from shapestep.errors import UnsupportedError, UsageError, unknown_name
+from shapestep.ir import Module
+from shapestep.runtimes.commands import require_placeholders
 
 TIMEOUT = 120.0
-"""Seconds for one run of a runtime or of a user's command."""
+"""Seconds for one stage of a runtime, or for one run of a user's command."""
+COMMAND = "command"
+"""What a report records in place of a user's command."""
+EXAMPLE_COMMAND = "COMMAND {model} {inputs} {outputs}"
 
 
 @dataclass(frozen=True)
 class Runtime:
     name: str
-    package: str
-    distribution: str
-    """What pip calls the package."""
-    formats: tuple[str, ...]
+    driver: str = ""
+    """Its file in `drivers`."""
+    packages: Mapping[str, str] = field(default_factory=dict)
+    """What pip calls each package that it needs, by the name under which Python imports it."""
+    formats: tuple[str, ...] = ()
     """The first is the one that it reads. The others are siblings, which are converted to that."""
-    optimized: bool = True
+    stages: tuple[Stage, ...] = ("run", "result")
+    options: Mapping[str, object] = field(default_factory=dict)
+    """For the driver's `load`."""
     takes_dynamic_shapes: bool = True
+    is_compiler: bool = False
+    """A compiler needs the rank of each output, and takes an input's default for a constant."""
+    command: str | None = field(default=None, repr=False)
+    """The user's shell line, in place of a driver. It gets the model in the format that it came in."""
 
     @property
     def is_installed(self) -> bool:
-        return importlib.util.find_spec(self.package) is not None
+        return all(map(_can_import, self.packages))
 
     @property
     def install_command(self) -> str:
-        return f"pip install {'--pre ' * (self.package == 'onert')}{self.distribution}"
+        return f"pip install {'--pre ' * ('onert' in self.packages)}{' '.join(self.packages.values())}"
+
+    @property
+    def recorded_name(self) -> str:
+        return COMMAND if self.command else self.name
+
+    @property
+    def plain(self) -> Runtime | None:
+        """The same runtime with its optimizations off, if it has such a mode."""
+        return None if self.command else RUNTIMES.get(f"{self.name}-plain")
+
+
+def driver_path(driver: str) -> Path:
+    return Path(__file__).with_name("drivers") / f"{driver}.py"
+
+
+def _with_plain(runtime: Runtime) -> tuple[Runtime, Runtime]:
+    return runtime, replace(runtime, name=f"{runtime.name}-plain", options={"optimized": False})
+
+
+def _compiler(name: str, packages: Mapping[str, str]) -> Runtime:
+    stages: tuple[Stage, ...] = ("import", "compile", "run", "result")
+    return Runtime(name, name, {**packages, "onnx": "onnx"}, ("onnx",), stages, is_compiler=True)
 
 
 _LITE = ("tflite", "circle")
+ONNXRUNTIME = Runtime(
+    "onnxruntime", "onnxruntime", {"onnxruntime": "onnxruntime"}, ("onnx",), ("compile", "run", "result")
+)
 RUNTIMES = {
     runtime.name: runtime
     for runtime in (
-        Runtime("onnxruntime", "onnxruntime", "onnxruntime", ("onnx",)),
-        Runtime("onnxruntime-plain", "onnxruntime", "onnxruntime", ("onnx",), optimized=False),
-        Runtime("litert", "ai_edge_litert", "ai-edge-litert", _LITE),
-        Runtime("litert-plain", "ai_edge_litert", "ai-edge-litert", _LITE, optimized=False),
-        Runtime("onert", "onert", "onert", _LITE, takes_dynamic_shapes=False),
+        *_with_plain(ONNXRUNTIME),
+        *_with_plain(
+            Runtime(
+                "litert", "litert", {"ai_edge_litert": "ai-edge-litert"}, _LITE, ("import", "run", "result")
+            )
+        ),
+        Runtime(
+            "onert",
+            "onert",
+            {"onert": "onert"},
+            _LITE,
+            ("compile", "run", "result"),
+            takes_dynamic_shapes=False,
+        ),
+        _compiler("tvm", {"tvm": "apache-tvm"}),
+        _compiler("iree", {"iree.compiler": "iree-base-compiler", "iree.runtime": "iree-base-runtime"}),
     )
 }
 
 
-def choose_runtime(name: str | None, module: Module) -> Runtime:
-    """The named runtime, or else the usual one for the model's format."""
-    if name is not None and name.lower() not in RUNTIMES:
-        raise unknown_name("runtime", name, RUNTIMES)
-    fitting = [runtime for runtime in RUNTIMES.values() if module.format in runtime.formats]
+def parse_runtime(text: str) -> Runtime:
+    """A runtime's name, or a shell command, which may be labelled as in "board: COMMAND ..."."""
+    if text.lower() in RUNTIMES:
+        return RUNTIMES[text.lower()]
+    if not re.search(r"[\s{]", text.strip()):
+        error = unknown_name("runtime", text, RUNTIMES)
+        raise UsageError(f"{error} Or give a command, as {EXAMPLE_COMMAND!r}.")
+    labelled = re.fullmatch(r"([\w.-]+): +(.*)", text, re.DOTALL)
+    name, command = labelled.groups() if labelled else (COMMAND, text)
+    require_placeholders(command, EXAMPLE_COMMAND, "{model}", "{inputs}", "{outputs}")
+    return Runtime(name, command=command)
+
+
+def choose_runtime(text: str | None, module: Module) -> Runtime:
+    """The runtime that `text` gives, or else the usual one for the model's format."""
+    runtime = None if text is None else parse_runtime(text)
+    if runtime and runtime.command:
+        return runtime
+    fitting = [each for each in RUNTIMES.values() if module.format in each.formats]
     if not fitting:
         raise UsageError(f"No runtime here reads {module.format} files. Compare with another model.")
-    runtime = fitting[0] if name is None else RUNTIMES[name.lower()]
-    if runtime not in fitting:
+    if (runtime := runtime or fitting[0]) not in fitting:
         names = ", ".join(each.name for each in fitting)
         raise UsageError(f"{runtime.name} does not read {module.format} files. Choose from {names}.")
-    if not runtime.is_installed:
-        raise UnsupportedError(f"{runtime.name} is not installed. Get it with `{runtime.install_command}`.")
+    require_installed(runtime)
     return runtime
 
 
-class RuntimeProcess:
-    """Runs models on a runtime. One child serves them all, and a new one takes over if it is lost."""
+def require_installed(runtime: Runtime) -> None:
+    if not runtime.is_installed:
+        raise UnsupportedError(f"{runtime.name} is not installed. Get it with `{runtime.install_command}`.")
 
-    def __init__(self, runtime: Runtime, timeout: float = TIMEOUT) -> None:
-        self.runtime = runtime
-        self.timeout = timeout
-        self._child: Child | None = None
-        self._folder = Path(tempfile.mkdtemp(prefix="shapestep-"))
-        weakref.finalize(self, shutil.rmtree, self._folder, ignore_errors=True)
-        self._numbers = itertools.count()
-        self._written: tuple[object, Path] | None = None
 
-    @property
-    def name(self) -> str:
-        return self.runtime.name
-
-    def unoptimized(self) -> RuntimeProcess | None:
-        plain = RUNTIMES.get(f"{self.name}-plain")
-        return RuntimeProcess(plain, self.timeout) if plain else None
-
-    def run(
-        self, case: Case, outputs: Sequence[Value] | None = None, count: int | None = None
-    ) -> dict[Value, Datum]:
-        """The model's outputs, or these tensors of its first `count` nodes. Raises NoResult."""
-        wanted = case.graph.outputs if outputs is None else tuple(dict.fromkeys(outputs))
-        for value in (*case.graph.inputs, *wanted):
-            if (dtype := case.inference.fact(value).dtype) is not None and dtype.isbuiltin == 2:
-                raise UnsupportedError(f"{value.name!r} is {dtype}, which cannot pass to a runtime in NumPy.")
-        if self.runtime.takes_dynamic_shapes:
-            return self._ask(case, wanted, count)
-        # The copy with fixed sizes has no shape arithmetic left to ask for: constant folding removed it.
-        folded = {value: data.array for value in wanted if (data := case.inference.fact(value).data)}
-        computed = tuple(value for value in wanted if value not in folded)
-        return {**folded, **(self._ask(case, computed, count) if computed else {})}
-
-    def close(self) -> None:
-        if self._child is not None:
-            self._child.close()
-            self._child = None
-
-    def _ask(self, case: Case, wanted: tuple[Value, ...], count: int | None) -> dict[Value, Datum]:
-        # Leave out inputs that have their default value, so that the runtime may treat them as constants.
-        fed = {v.name: x for v, x in case.data.items() if v.default is None or x is not v.default.array}
-        arrays = str(self._folder / "arrays.npz")
-        request = {
-            "package": self.runtime.package,
-            "optimized": self.runtime.optimized,
-            "model": str(self._file(case, wanted, count)),
-            "names": list(fed),
-            "layout": host.pack(list(fed.values()), arrays),
-            "arrays": arrays,
-        }
-        self._child = self._child or Child(host.__file__)
-        try:
-            self._child.send(request)
-            reply = self._child.receive(self.timeout)
-        except ChildLost as lost:
-            self.close()
-            raise NoResult(lost.kind, str(lost)) from None
-        if "error" in reply:
-            said = " ".join(reply["error"].replace(request["model"], "the model").split())
-            raise NoResult("error", f"fails: {said}")
-        return dict(zip(wanted, host.unpack(reply["layout"], arrays)))
-
-    def _file(self, case: Case, outputs: tuple[Value, ...], count: int | None) -> Path:
-        """The model as this runtime takes it. A symbolic file serves for every size."""
-        shapes = case.inputs.patterns if self.runtime.takes_dynamic_shapes else case.inputs.shapes
-        key = (case.module, outputs, count, shapes)
-        if self._written is not None:
-            if self._written[0] == key:
-                return self._written[1]
-            shutil.rmtree(self._written[1].parent, ignore_errors=True)
-            self._written = None
-        module, types = self._fitted(case, outputs, count)
-        path = self._folder / str(next(self._numbers)) / f"model.{module.format}"
-        path.parent.mkdir()
-        try:
-            formats.write(module, path, types)
-        except SaveError as error:
-            raise UnsupportedError(f"{self.runtime.name} cannot be given this model. {error}") from None
-        self._written = key, path
-        return path
-
-    def _fitted(
-        self, case: Case, outputs: tuple[Value, ...], count: int | None
-    ) -> tuple[Module, dict[Value, Declared]]:
-        module, types = case.module, case.file_types
-        if outputs != case.graph.outputs or count is not None:
-            module = module.with_graph(replace(case.graph, nodes=case.graph.nodes[:count], outputs=outputs))
-            exposed = set(outputs) - set(case.graph.outputs)
-            types = types | {value: Declared(case.inference.fact(value).dtype) for value in exposed}
-        if not self.runtime.takes_dynamic_shapes:
-            log = run_passes(
-                infer(module, replace(case.inputs, module=module)), choose_passes("dynamic_to_static")
-            )
-            module = log.module_after()
-            types = exported_types(infer(module, case.inputs.settled(module)))
-        else:
-            module = formats.FORMATS[self.runtime.formats[0]].adopt(module)
-        # Dropping the original file makes the chosen signature the first subgraph, which runtimes run.
-        return replace(module, native=None) if len(module.signatures) > 1 else module, types
+def _can_import(package: str) -> bool:
+    try:
+        return importlib.util.find_spec(package) is not None
+    except ModuleNotFoundError:  # Its parent package is missing.
+        return False
