@@ -17,6 +17,7 @@ from shapestep.model import Model, debug, load, replay
 from shapestep.ops.core.custom import register_op, unregister_op
 from shapestep.rewriting import Declined, Emitter, rewrite
 from shapestep.runtimes.external_pass import external_pass
+from shapestep.runtimes.onnxruntime_passes import onnxruntime_passes
 
 __all__ = [
     "Builder",
@@ -37,6 +38,7 @@ __all__ = [
     "debug",
     "external_pass",
     "load",
+    "onnxruntime_passes",
     "register_op",
     "replay",
     "rewrite",

@@ -33,6 +33,7 @@ from shapestep.report.replay import Replay
 from shapestep.report.replay import replay as replay_report
 from shapestep.report.writer import Report, write_report
 from shapestep.rewriting import Rewrite, RewriteLog, Verification, run_passes, verify
+from shapestep.runtimes.onnxruntime_passes import Tool, passes_through
 from shapestep.runtimes.runtime import TIMEOUT, choose_runtime
 from shapestep.session import Phase, Session
 from shapestep.text import counted
@@ -63,15 +64,22 @@ def replay(
     *,
     passes: PassChoice = None,
     check: str | Callable[[Model], object] | None = None,
+    runtime: str | None = None,
     timeout: float = TIMEOUT,
     progress: Progress = unwatched,
 ) -> Replay[Model]:
     """Open a bug report and say whether it still reproduces. Nothing in it is unpacked or run as code.
 
-    So a report about its author's own passes or check needs them given here.
+    So a report about its author's own passes, check or command as a `runtime` needs that given here.
     """
     return replay_report(
-        path, Model, passes=passes, check=_on_inputs(check), timeout=timeout, progress=progress
+        path,
+        Model,
+        passes=passes,
+        check=_on_inputs(check),
+        runtime=runtime,
+        timeout=timeout,
+        progress=progress,
     )
 
 
@@ -168,6 +176,7 @@ class Model:
         self,
         passes: PassChoice = None,
         *,
+        through: Iterable[Tool] | Tool = (),
         skip: Iterable[int] = (),
         stop_after: int | None = None,
         progress: Progress = unwatched,
@@ -175,8 +184,11 @@ class Model:
         """Rewrite the graph until no pass finds more to do. The result holds at every valid size.
 
         `passes` lists names and your own rules; "default" stands for the default ones and "-name" drops one.
+        `through` is "onnxruntime" or a tool as for `external_pass`. It runs alone, or after any `passes`.
         `skip` leaves out rewrites by number, and `stop_after` ends after that many.
         """
+        if through:
+            passes = [*choose_passes(passes or ()), *passes_through(through)]
         log = run_passes(
             self.infer(), choose_passes(passes), skip={*skip}, stop_after=stop_after, progress=progress
         )
@@ -221,13 +233,14 @@ class Model:
     ) -> Comparison:
         """Compare with another model or a runtime at several sizes, and name the first node that diverges.
 
-        `runtime` is "onnxruntime" or "litert" (with "-plain" added, unoptimized) or "onert"; by default
-        the format's own. It runs in a child process, for `timeout` seconds at most. `feeds` and `seed` are
-        as for `run`. `tolerance` is the error allowed in floats, as a share of their peak.
+        `runtime` is "onnxruntime" or "litert" (with "-plain" added, unoptimized), "onert", "tvm", "iree" or
+        a command with `{model}`, `{inputs}` and `{outputs}`; by default the format's own. It runs in a child
+        process, for `timeout` seconds a stage. `feeds` and `seed` are as for `run`.
+        `tolerance` is the error allowed in floats, as a share of their peak.
         """
         case = self._case(other, feeds, seed)
-        if other is None:
-            runtime = choose_runtime(runtime, self.module).name
+        if other is None and runtime is None:
+            runtime = choose_runtime(None, self.module).name
         criterion = choose_criterion(case, runtime=runtime, tolerance=tolerance, timeout=timeout)
         return compare(case, criterion, progress)
 

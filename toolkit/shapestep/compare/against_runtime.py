@@ -7,7 +7,7 @@ from typing import Any
 
 from shapestep.compare.breakdown import breakdown
 from shapestep.compare.case import Case
-from shapestep.compare.criterion import Criterion, Failing, finding_at, lifted
+from shapestep.compare.criterion import Criterion, finding_at, lifted
 from shapestep.compare.difference import Difference
 from shapestep.compare.finding import Finding, at_sizes
 from shapestep.compare.locate_on_peer import PeerLocator, following
@@ -18,7 +18,6 @@ from shapestep.compare.trials import Trials
 from shapestep.errors import ShapestepError
 from shapestep.ir import Node, Value
 from shapestep.ops import Datum
-from shapestep.progress import Progress
 
 _MOST_ITERATIONS = 8
 
@@ -40,15 +39,6 @@ class AgainstRuntime(Criterion):
 
     def trials(self, case: Case) -> Trials | None:
         return None if case.inference.errors else Trials(case, extreme=True)
-
-    def notes(self, case: Case, found: Failing | None, progress: Progress) -> list[str]:
-        if not (found and found.finding.kind == "divergence" and (plain := self._peer.unoptimized())):
-            return []
-        progress(f"Trying {plain.name}", 0, 1)
-        with AgainstRuntime(plain, self._tolerance) as criterion:
-            again = criterion.observe(found.case)
-        verb = "differs too" if again and again.kind == "divergence" else "agrees"
-        return [f"With its optimizations off, as {plain.name}, it {verb}."]
 
     def failure(self, case: Case) -> Difference | NoResult | None:
         """What is wrong in one run, with no attempt to locate it."""

@@ -78,10 +78,8 @@ def compare(case: Case, criterion: Criterion, progress: Progress = unwatched) ->
         if found and found.finding.kind == "divergence":
             passed = coverage.sizes if coverage and found.case.spread == USUAL else ()
             found = _at_smallest_sizes(criterion, found, case.inputs.free_symbols, passed, progress)
-    notes, feeds = (
-        criterion.notes(case, found, progress),
-        found.case.with_usual_spread().feeds if found else {},
-    )
+        notes = criterion.notes(case, found, progress)
+    feeds = found.case.with_usual_spread().feeds if found else {}
     if found and feeds.keys() - case.feeds.keys():
         notes.insert(
             0, f"It shows on inputs with {found.case.spread.words}, which the result holds as `feeds`."

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal, TypeAlias
 
+from shapestep.compare.peer import Stage
 from shapestep.infer.failures import sizes_text
 from shapestep.ir import Node
 
@@ -38,6 +39,8 @@ class Finding:
     """The node of the first model at which it shows, which a reduction starts from."""
     symbol_count: int = 0
     """For a shape error: how many symbols the broken requirement is about."""
+    stage: Stage | None = None
+    """Against a runtime: how far it got."""
 
     def is_same_failure(self, original: Finding) -> bool:
         # Any two dims can be made to clash by cutting them loose. That would be a failure of our own making.
@@ -54,6 +57,7 @@ class Finding:
             "cause": self.cause,
             "node": self.node,
             "op": self.op,
+            "stage": self.stage,
             "sizes": dict(self.sizes),
             "expected": self.expected,
             "seen": self.seen,

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Literal, Protocol
+from typing import Literal, Protocol, TypeAlias
 
 import numpy as np
 
@@ -11,13 +11,18 @@ from shapestep.compare.case import Case
 from shapestep.ir import Value
 from shapestep.ops import Datum
 
+Stage: TypeAlias = Literal["import", "compile", "run", "result"]
+"""Where a peer fails. "result" means that it runs, and what comes out is wrong."""
+
 
 class NoResult(Exception):
     """A peer computed nothing."""
 
-    def __init__(self, kind: Literal["error", "crash", "timeout"], message: str) -> None:
+    def __init__(
+        self, kind: Literal["error", "crash", "timeout"], message: str, stage: Stage = "run"
+    ) -> None:
         super().__init__(message)
-        self.kind = kind
+        self.kind, self.stage = kind, stage
 
 
 class Peer(Protocol):
@@ -28,9 +33,6 @@ class Peer(Protocol):
         self, case: Case, outputs: Sequence[Value] | None = None, count: int | None = None
     ) -> dict[Value, Datum]:
         """The model's outputs, or these tensors of its first `count` nodes. Raises NoResult."""
-
-    def unoptimized(self) -> Peer | None:
-        """The same peer with its optimizations off, if it has such a mode."""
 
     def close(self) -> None:
         """End any child process. It starts again when it is needed."""

@@ -55,6 +55,8 @@ class Stepper:
         self.setting = setting
         self.costs: list[NodeCost] = []
         """One for each node that has run."""
+        self.cut_short: set[Node] = set()
+        """The nodes for which `inside` reached a limit."""
         self.failure: str | None = None
         """Why the next node cannot run."""
         self.warnings: list[str] = []
@@ -120,6 +122,7 @@ class Stepper:
             levels[depth] = []
             count, held = count + 1, held + cost.bytes
             if count >= MOST_INNER_STEPS or held > self._budget:
+                self.cut_short.add(node)
                 raise _LimitReached
 
         run = copy.deepcopy(self._state_before.get(node)) or Run(self._run.rng, reuses_buffers=False)

@@ -41,7 +41,7 @@ class Listing:
         type_of: Callable[[Value], str | None],
         removed: Mapping[int | None, Sequence[Node]] | None = None,
     ) -> None:
-        """`removed` has nodes to show as comments, by the id of the node after them; None is the end."""
+        """`removed` has old nodes to show as comments, by the id of the node after them; None is the end."""
         self.lines = [f"# {printable(text)}" for text in heading]
         self.node_at: dict[int, Node] = {}
         self.line_of: dict[int, int] = {}
@@ -62,6 +62,7 @@ class Listing:
         for node in graph.nodes:
             self._write_removed(node.id, indent)
             self._write_node(node, indent)
+            self.line_of[node.id] = len(self.lines)
             self.node_at[len(self.lines)] = node
             for key, inner in node.subgraphs.items():
                 self.lines.append(f"{indent}    graph {_quoted(key)}:")
@@ -72,7 +73,7 @@ class Listing:
 
     def _write_removed(self, before: int | None, indent: str) -> None:
         for node in self._removed.get(before, ()):
-            self._write_node(node, f"{indent}# removed: ")
+            self._write_node(node, f"{indent}# {'was' if node.id == before else 'removed'}: ")
 
     def _write_node(self, node: Node, prefix: str) -> None:
         operands = [self._operand(value) for value in node.inputs]

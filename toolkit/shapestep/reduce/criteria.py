@@ -3,7 +3,6 @@
 from collections.abc import Callable
 
 from shapestep.compare.against_model import AgainstModel
-from shapestep.compare.against_runtime import AgainstRuntime
 from shapestep.compare.case import Case
 from shapestep.compare.criterion import Criterion
 from shapestep.compare.own_failures import Alone
@@ -15,7 +14,9 @@ from shapestep.passes import PassChoice, choose_passes
 from shapestep.reduce.under_passes import UnderPasses
 from shapestep.reduce.user_checks import UserCheck
 from shapestep.runtimes.commands import check_timeout
-from shapestep.runtimes.runtime import TIMEOUT, RuntimeProcess, choose_runtime
+from shapestep.runtimes.diagnosis import RuntimeCriterion
+from shapestep.runtimes.process import RuntimeProcess
+from shapestep.runtimes.runtime import TIMEOUT, choose_runtime
 
 
 def choose_criterion(
@@ -35,7 +36,7 @@ def choose_criterion(
     if case.other is not None:
         return AgainstModel(case.other.module.name, allowed)
     if runtime is not None:
-        return AgainstRuntime(RuntimeProcess(choose_runtime(runtime, case.module), timeout), allowed)
+        return RuntimeCriterion(RuntimeProcess(choose_runtime(runtime, case.module), timeout), allowed)
     if passes is not None:
         return UnderPasses(choose_passes(passes), tolerance)
     return Alone() if check is None else UserCheck(check, timeout)

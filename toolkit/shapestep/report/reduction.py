@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
 from shapestep.compare.case import Case
-from shapestep.compare.criterion import Criterion
+from shapestep.compare.criterion import Criterion, Failing
 from shapestep.compare.finding import Finding
 from shapestep.execute.inputs.npz import write_npz
 from shapestep.formats.atomic import atomic_write
@@ -21,6 +21,7 @@ from shapestep.progress import Progress, unwatched
 from shapestep.reduce.reducer import minimized
 from shapestep.report.pages import picture_of_case
 from shapestep.report.writer import Report, write_report
+from shapestep.runtimes.diagnosis import RuntimeCriterion
 from shapestep.text import counted
 
 ModelT = TypeVar("ModelT")
@@ -39,6 +40,8 @@ class Reduction(Generic[ModelT]):
     """False if the search was interrupted. The model then is the smallest found so far."""
     _case: Case
     _criterion: Criterion
+    notes: Sequence[str] = ()
+    """Against a runtime: whether it also fails with the sizes fixed, or without its optimizations."""
 
     @property
     def feeds(self) -> dict[str, Any]:
@@ -74,14 +77,19 @@ class Reduction(Generic[ModelT]):
             "inputs": {name: shape and [*map(_plain, shape)] for name, shape in case.inputs.shapes.items()},
             "complete": self.complete,
             "finding": self.finding.to_dict(),
+            "notes": list(self.notes),
         }
 
     def __repr__(self) -> str:
-        return f"{self._headline}\n{self.finding}"
+        return f"{self._headline}\n{self._details}"
 
     def _repr_html_(self) -> str:
         picture = picture_of_case(self._case, self.finding).image()
-        return notebook_html(element("strong", self._headline), element("pre", self.finding.message), picture)
+        return notebook_html(element("strong", self._headline), element("pre", self._details), picture)
+
+    @property
+    def _details(self) -> str:
+        return "\n".join([self.finding.message, *self.notes])
 
     @property
     def _headline(self) -> str:
@@ -101,4 +109,9 @@ def reduce(
     """See `Model.reduce`. `wrap` makes the model that users hold."""
     (best, finding), complete = minimized(case, criterion, progress)
     other = wrap(best.other) if best.other else None
-    return Reduction(wrap(best.inputs), other, finding, len(case.graph.nodes), complete, best, criterion)
+    notes = []
+    if complete and isinstance(criterion, RuntimeCriterion):
+        notes = criterion.diagnosis(Failing(best, finding), progress, "model.onnx")
+    return Reduction(
+        wrap(best.inputs), other, finding, len(case.graph.nodes), complete, best, criterion, notes
+    )

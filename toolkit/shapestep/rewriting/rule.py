@@ -7,6 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
+from shapestep.compare.peer import Peer
 from shapestep.errors import UsageError
 from shapestep.formats import format_of
 from shapestep.ir import Declared, Patch, Value
@@ -87,6 +88,8 @@ class Pass:
     name: str
     description: str
     rules: tuple[Rule, ...]
+    peer: Callable[[], Peer] | None = None
+    """Starts a runtime on which to verify the pass, where it makes ops that we have no kernel for."""
 
     def __repr__(self) -> str:
         return f"{self.name}: {self.description}"

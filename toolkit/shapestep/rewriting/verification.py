@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from contextlib import closing, nullcontext
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
@@ -12,7 +13,9 @@ from shapestep.compare.case import Case
 from shapestep.compare.coverage import Coverage
 from shapestep.compare.difference import Difference
 from shapestep.compare.finding import at_sizes
+from shapestep.compare.on_peer import difference_on_peer
 from shapestep.compare.pairing import Pair
+from shapestep.compare.peer import Peer
 from shapestep.compare.tolerance import Tolerance
 from shapestep.compare.trials import Trials
 from shapestep.errors import RunError, ShapeError, UnsupportedError, UsageError
@@ -78,6 +81,7 @@ class Verification:
     amplified: Sequence[tuple[Mapping[str, int], Difference]]
     """Outputs that differ only because the model amplifies a change of rounding."""
     fault: Fault | None
+    notes: Sequence[str] = ()
 
     @property
     def sizes(self) -> Sequence[Mapping[str, int]]:
@@ -99,6 +103,7 @@ class Verification:
             **self.coverage.to_dict(),
             "amplified": [{"sizes": dict(sizes), **found.to_dict()} for sizes, found in self.amplified],
             "fault": self.fault and self.fault.to_dict(),
+            "notes": list(self.notes),
         }
 
     def __repr__(self) -> str:
@@ -110,14 +115,17 @@ class Verification:
             f"The outputs {verdict} before and after {count}, {self.coverage.where}{self.coverage.caveat}."
         ]
         lines += [f"The model amplifies it {at_sizes(at)}: {found}." for at, found in self.amplified[:1]]
-        return "\n".join([*lines, *self.coverage.gaps])
+        return "\n".join([*lines, *self.coverage.gaps, *self.notes])
 
 
 def verify(
     log: RewriteLog, *, seed: int = 0, tolerance: float | None = None, progress: Progress = unwatched
 ) -> Verification:
     """See `Optimization.verify`."""
-    return _Verifier(log, Tolerance(tolerance), progress).verify(Case(log.inference.inputs, seed=seed))
+    start_peer = next((each.peer for each in log.passes if each.peer), None)
+    with closing(start_peer()) if start_peer else nullcontext() as peer:
+        verifier = _Verifier(log, Tolerance(tolerance), progress, peer)
+        return verifier.verify(Case(log.inference.inputs, seed=seed))
 
 
 @dataclass(frozen=True)
@@ -125,6 +133,9 @@ class _Verifier:
     log: RewriteLog
     tolerance: Tolerance
     progress: Progress
+    peer: Peer | None
+    on_peer: set[int] = field(default_factory=set)
+    """The numbers of the rewrites after which only the peer can run the model."""
 
     def verify(self, original: Case) -> Verification:
         count = len(self.log.rewrites)
@@ -148,7 +159,13 @@ class _Verifier:
         coverage = trials.coverage
         untried = [(self._free(sizes), why) for sizes, why in coverage.untried]
         coverage = replace(coverage, sizes=[*map(self._free, coverage.sizes)], untried=untried)
-        return Verification(len(self.log.rewrites), coverage, amplified, fault)
+        notes = []
+        if self.peer and self.on_peer:
+            notes.append(
+                f"From rewrite #{min(self.on_peer)} on, the model has ops that we have no kernel for, "
+                f"so it ran on {self.peer.name}."
+            )
+        return Verification(len(self.log.rewrites), coverage, amplified, fault, notes)
 
     def _free(self, sizes: Mapping[str, int]) -> dict[str, int]:
         """Without the sizes that the user fixed, for which the rewrites were made."""
@@ -167,6 +184,8 @@ class _Verifier:
         rewrite, sizes = self.log.rewrites[count - 1], self._free(trial.sizes)
         try:
             pair = Pair.of(trial, version and trial.feeding(version))
+            if self.peer and isinstance(pair.theirs.error, UnsupportedError):
+                return self._check_on_peer(self.peer, trial, count, pair.theirs)
             found = _retyped_output(pair) or pair.first_difference(self.tolerance)
         except (RunError, ShapeError, UnsupportedError, UsageError) as error:
             return Fault(rewrite, count - 1, sizes, None, str(error).splitlines()[0])
@@ -179,6 +198,23 @@ class _Verifier:
         feeds = trial.with_usual_spread().feeds
         detail = f"{f'On inputs with {trial.spread.words}, the' if feeds else 'The'} output {difference}."
         return Fault(rewrite, count - 1, sizes, difference, detail, feeds)
+
+    def _check_on_peer(self, peer: Peer, trial: Case, count: int, after: Case) -> Fault | Difference | None:
+        """Check the last version that our kernels run, and then the rest of the way on the peer."""
+        last = count - 1
+        while isinstance((before := trial.feeding(version := self._version(last))).error, UnsupportedError):
+            last -= 1
+        self.on_peer.add(self.log.rewrites[last].number)
+        earlier = self._check(trial, last, version)
+        found = (
+            None if isinstance(earlier, Fault) else difference_on_peer(peer, before, after, self.tolerance)
+        )
+        if found is None or found[1]:
+            return earlier or (found[0] if found else None)
+        rewrite, detail = self.log.rewrites[count - 1], f"On {peer.name}, the output {found[0]}."
+        return Fault(
+            rewrite, count - 1, self._free(trial.sizes), found[0], detail, trial.with_usual_spread().feeds
+        )
 
     def _bisect(self, trial: Case, fault: Fault) -> Fault:
         sound = 0
