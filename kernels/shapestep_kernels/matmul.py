@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from shapestep_kernels.arrays import Array
+from shapestep_kernels.narrow_floats import narrowed
 from shapestep_kernels.reduction import widened
 
 _LAST_EXACT_FLOAT32 = 2**24
@@ -24,7 +25,7 @@ def matmul(a: Array, b: Array) -> Array:
         result = (as_rows(left) @ right).reshape(*left.shape[:-1], right.shape[1])
     else:
         result = np.asarray(left @ right)
-    return result.astype(a.dtype, copy=False)
+    return narrowed(result, a.dtype)
 
 
 def gemm(a: Array, b: Array, c: Array | None = None, *, alpha: float = 1, beta: float = 1) -> Array:
@@ -34,7 +35,7 @@ def gemm(a: Array, b: Array, c: Array | None = None, *, alpha: float = 1, beta: 
         result = result * alpha
     if c is not None and beta != 0:
         np.add(result, c if beta == 1 else widened(c) * beta, out=result, casting="unsafe")
-    return np.asarray(result).astype(a.dtype, copy=False)
+    return narrowed(np.asarray(result), a.dtype)
 
 
 def grouped_matmul(x: Array, weights: Array, groups: Array, bias: Array | None = None) -> Array:

@@ -22,7 +22,9 @@ def from_levels(packed: Array, levels: Array, peaks: Array, block_size: int) -> 
 
 def unpack(packed: Array, bits: int, count: int) -> Array:
     """The first `count` fields of each row of bytes, starting at each byte's lowest bits."""
-    fields = (packed[..., None] >> np.arange(0, 8, bits, dtype=np.uint8)) & ((1 << bits) - 1)
+    fields = np.empty((*packed.shape, 8 // bits), np.uint8)
+    for place in range(8 // bits):  # NumPy is slow to broadcast along so short an axis.
+        fields[..., place] = (packed >> bits * place) & ((1 << bits) - 1)
     first: Array = fields.reshape(len(packed), -1)[:, :count]
     return first
 
@@ -40,8 +42,7 @@ def from_blocks(
         weights -= 1 << (bits - 1)
     else:
         zeros = zero_points.reshape(rows, -1)
-        weights -= (unpack(zeros, bits, scales.shape[1]) if zeros.dtype == np.uint8 else widened(zeros))[
-            :, blocks
-        ]
-    weights *= scales[:, blocks]
+        zeros = unpack(zeros, bits, scales.shape[1]) if zeros.dtype == np.uint8 else widened(zeros)
+        weights -= zeros.take(blocks, 1)
+    weights *= scales.take(blocks, 1)
     return weights

@@ -8,6 +8,8 @@ from typing import TypeAlias
 import numpy as np
 
 from shapestep_kernels.arrays import Array, DType
+from shapestep_kernels.narrow_floats import narrowed
+from shapestep_kernels.narrow_floats import widened as widened
 
 Axes: TypeAlias = tuple[int, ...]
 Reduction: TypeAlias = Callable[[Array, Axes], Array]
@@ -15,15 +17,10 @@ Reduction: TypeAlias = Callable[[Array, Axes], Array]
 _LONGEST_BLAS_ROW = 4096  # Beyond this, NumPy's pairwise summation is noticeably more accurate.
 
 
-def widened(x: Array) -> Array:
-    """Floats narrower than float32 as float32, in which sums do not stall."""
-    return x.astype(np.float32) if x.itemsize < 4 and x.dtype.kind not in "biu" else x
-
-
 def _in_full_precision(reduction: Reduction) -> Reduction:
     @functools.wraps(reduction)
     def reduce(x: Array, axes: Axes) -> Array:
-        return np.asarray(reduction(widened(x), axes)).astype(x.dtype, copy=False)
+        return narrowed(np.asarray(reduction(widened(x), axes)), x.dtype)
 
     return reduce
 

@@ -3,6 +3,7 @@
 import numpy as np
 
 from shapestep_kernels.arrays import Array
+from shapestep_kernels.narrow_floats import narrowed
 from shapestep_kernels.reduction import reduce_sum, widened
 
 _HARMLESS = 60
@@ -17,7 +18,7 @@ def softmax(x: Array, axis: int = -1, *, out: Array | None = None) -> Array:
         weights = _below_peak(x, axis, out)
         np.exp(weights, out=weights)
     weights *= 1 / reduce_sum(weights, (axis % x.ndim,))
-    return weights.astype(x.dtype, copy=False)
+    return narrowed(weights, x.dtype)
 
 
 def log_softmax(x: Array, axis: int = -1, *, out: Array | None = None) -> Array:

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -16,11 +18,12 @@ from shapestep.execute.cost import MemoryModel, NodeCost
 from shapestep.execute.inputs.feeds import Feeds, FeedsLike, gather_feeds, sizes_from
 from shapestep.execute.inputs.generate import USUAL, Spread, generate_input, pick_sizes
 from shapestep.execute.inputs.steering import valid_steering
+from shapestep.execute.proved_sizes import ProvedSizes
 from shapestep.execute.pruning import part_for
 from shapestep.execute.readiness import check_kernels, check_memory
 from shapestep.execute.selection import Selection
 from shapestep.execute.walk import Frame, Plan, Run, Watcher
-from shapestep.execute.watchers import NumberCheck, Profile, ProgressReport, ShapeCheck
+from shapestep.execute.watchers import NumberCheck, Profile, ProgressReport, ShapeCheck, ShapeMismatch
 from shapestep.heap import keep_freed_pages
 from shapestep.infer import Diagnostic, Inference
 from shapestep.infer.parameters import check_sized, initial_weights
@@ -106,16 +109,28 @@ class Runner:
 
     def __init__(self, inference: Inference) -> None:
         self.inference = inference
-        self._borrowed: dict[bool, list[Op]] = {}
+        self._borrowed: WeakKeyDictionary[Plan, list[Op]] = WeakKeyDictionary()
+        self._memory: WeakKeyDictionary[Plan, MemoryModel] = WeakKeyDictionary()
         keep_freed_pages()
 
     @cached_property
     def plan(self) -> Plan:
-        return Plan(self.inference.module, self.inference.module.graph, self.inference.ops)
+        inference = self.inference
+        ops = [step.op for step in inference.trace.steps]
+        return Plan(inference.module, inference.module.graph, inference.ops, ops)
 
     @cached_property
+    def _proved_sizes(self) -> ProvedSizes:
+        return ProvedSizes(self.inference)
+
+    @property
     def memory(self) -> MemoryModel:
-        return MemoryModel(self.inference.trace, self.plan.graph.nodes, self.plan.graph.outputs)
+        return self._memory_of(self.plan)
+
+    def _memory_of(self, plan: Plan) -> MemoryModel:
+        if plan not in self._memory:
+            self._memory[plan] = MemoryModel(self.inference.trace, plan.graph.nodes, plan.graph.outputs)
+        return self._memory[plan]
 
     def setting(self, feeds: Feeds, seed: int = 0) -> Setting:
         """Take the sizes from the feeds, and choose those that they leave open."""
@@ -171,32 +186,41 @@ class Runner:
         )
         setting = self.setting(selection.steered(feeds) if selection else feeds, seed)
         supplied = supplied_values(self.inference, replace or {})
+
+        def execute(plan: Plan, further_inputs: Iterable[Datum], shape_check: ShapeCheck) -> RunResult:
+            borrowed, costs = self._check(plan, setting, fallback, memory_limit), Profile()
+            watchers: list[Watcher] = [shape_check]
+            watchers += [selection] if selection else []
+            watchers += [costs] if profile else []
+            watchers += [NumberCheck(stop_at)] if stop_at else []
+            watchers += [ProgressReport(progress, len(plan.ops))] if progress else []
+            inputs, run = setting.inputs(seed), Run(np.random.default_rng(seed), watchers)
+            outputs = Frame(plan, [*inputs, *further_inputs], run).finish()
+            results = {value.name: _owned(datum) for value, datum in zip(plan.graph.outputs, outputs)}
+            fed = {v.name: datum for v, datum in zip(plan.graph.inputs, inputs) if not v.initialize}
+            notes = [Diagnostic("note", None, note) for note in setting.feeds.notes.values()]
+            for op in borrowed:
+                notes.append(Diagnostic("note", op.node, f"{op.node.label} ran on onnx.reference."))
+            return RunResult(
+                Outputs(
+                    selection.results(results) if selection else results, self.inference.module.output_aliases
+                ),
+                fed,
+                {**setting.inference.inputs.sizes, **shape_check.sizes},
+                notes if supplied else notes + shape_check.mismatches,
+                list(costs.costs.values()),
+            )
+
+        trace = setting.inference.trace
+        is_plain = only is None and not (supplied or profile or stop_at)
+        if is_plain and setting.inference is self.inference and not self.inference.errors:
+            proved = self._proved_sizes
+            if (sizes := proved.inputs_at(setting.sizes)) is not None:
+                # A shape rule, perhaps the user's, that proves wrong discredits the formulas.
+                with suppress(ShapeMismatch):
+                    return execute(proved.plan, sizes, ShapeCheck(trace, setting.sizes, is_strict=True))
         plan = self._plan_for(selection, supplied)
-        borrowed = self._check(plan, setting, fallback, memory_limit)
-        shape_check, costs = ShapeCheck(setting.inference.trace, setting.sizes), Profile()
-        watchers: list[Watcher] = [shape_check]
-        watchers += [selection] if selection else []
-        watchers += [costs] if profile else []
-        watchers += [NumberCheck(stop_at)] if stop_at else []
-        watchers += [ProgressReport(progress, len(plan.ops))] if progress else []
-        inputs = setting.inputs(seed)
-        outputs = Frame(
-            plan, [*inputs, *supplied.values()], Run(np.random.default_rng(seed), watchers)
-        ).finish()
-        results = {value.name: _owned(datum) for value, datum in zip(plan.graph.outputs, outputs)}
-        return RunResult(
-            Outputs(
-                selection.results(results) if selection else results, self.inference.module.output_aliases
-            ),
-            {value.name: datum for value, datum in zip(plan.graph.inputs, inputs) if not value.initialize},
-            {**setting.inference.inputs.sizes, **shape_check.sizes},
-            [
-                *(Diagnostic("note", None, note) for note in setting.feeds.notes.values()),
-                *(Diagnostic("note", op.node, f"{op.node.label} ran on onnx.reference.") for op in borrowed),
-                *([] if supplied else shape_check.mismatches),
-            ],
-            list(costs.costs.values()),
-        )
+        return execute(plan, supplied.values(), ShapeCheck(trace, setting.sizes))
 
     def _plan_for(self, only: Selection | None, supplied: Mapping[Value, Datum]) -> Plan:
         if only is None and not supplied:
@@ -206,20 +230,18 @@ class Runner:
         return Plan(module, part_for(module.graph, wanted, supplied), self.inference.ops)
 
     def _check(self, plan: Plan, setting: Setting, fallback: bool, memory_limit: int | None) -> Sequence[Op]:
-        inference, is_whole = setting.inference, plan is self.plan
+        inference = setting.inference
         for error in inference.errors:
             if error.node is None or any(node.id == error.node.id for node in plan.graph.all_nodes()):
                 raise inference.exception_for(error)
-        is_usual = is_whole and inference is self.inference
-        memory = (
-            self.memory if is_usual else MemoryModel(inference.trace, plan.graph.nodes, plan.graph.outputs)
-        )
+        if inference is self.inference:
+            memory = self._memory_of(plan)
+        else:
+            memory = MemoryModel(inference.trace, plan.graph.nodes, plan.graph.outputs)
         check_memory(memory.peak(setting.sizes), inference.trace, setting.sizes, memory_limit)
-        if not is_whole:
-            return check_kernels(plan, fallback=fallback)
-        if fallback not in self._borrowed:
-            self._borrowed[fallback] = check_kernels(plan, fallback=fallback)
-        return self._borrowed[fallback]
+        if plan not in self._borrowed or (self._borrowed[plan] and not fallback):
+            self._borrowed[plan] = check_kernels(plan, fallback=fallback)
+        return self._borrowed[plan]
 
 
 def supplied_values(inference: Inference, replace: Mapping[str, ArrayLike]) -> dict[Value, Datum]:

@@ -5,13 +5,14 @@ from __future__ import annotations
 import time
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import islice
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from shapestep.errors import RunError, ShapestepError
 from shapestep.execute.blame import kernel_error
-from shapestep.ir import Graph, Module, Node, Value
+from shapestep.ir import Graph, Module, Node, Value, Weights
 from shapestep.ir.weight_cache import CACHE
 from shapestep.ops import Datum, Op, OpTable, RunContext
 from shapestep_kernels.arrays import Array
@@ -25,17 +26,24 @@ Watcher: TypeAlias = Callable[["Frame", Op, float], None]
 class Plan:
     """What is computed once for all runs of a graph: each node's op, and the liveness of its values."""
 
-    def __init__(self, module: Module, graph: Graph, table: OpTable) -> None:
+    def __init__(self, module: Module, graph: Graph, table: OpTable, ops: list[Op] | None = None) -> None:
         self.table = table
         self.module = module
         self.graph = graph
-        self.ops = [table.resolve(node, module) for node in graph.nodes]
-        last_use = {value: node for node in graph.nodes for value in (*node.results, *node.reads)}
-        self.dying: dict[Node, list[Value]] = {node: [] for node in graph.nodes}
+        self.ops = ops or [table.resolve(node, module) for node in graph.nodes]
+        self.dying: dict[Node, list[Value]] = {}
         """For each node, the values whose last use it is."""
-        for value in graph.producers.keys() - set(graph.outputs):
-            self.dying[last_use[value]].append(value)
-        weights = {value.constant for value in graph.consumers if value.constant}
+        live, weights = {*graph.inputs, *graph.outputs}, set[Weights]()
+        defined = {value for node in graph.nodes for value in node.outputs}
+        for node in reversed(graph.nodes):
+            dying = self.dying[node] = []
+            for value in (*node.outputs, *node.reads):
+                if value is not None and value not in live:
+                    live.add(value)
+                    if value.constant is not None:
+                        weights.add(value.constant)
+                    elif value in defined:
+                        dying.append(value)
         self.caches_weights = sum(each.nbytes for each in weights) <= CACHE.budget
         """Weights beyond the budget would only evict each other, so each run then streams them."""
         self._inner: dict[Graph, Plan] = {}
@@ -73,6 +81,7 @@ class Frame:
         self.values = {value: _read_only(datum) for value, datum in zip(plan.graph.inputs, inputs)}
         if outer is not None:
             self.values.update({value: _read_only(outer.datum(value)) for value in plan.graph.captures})
+        self._given = len(self.values)
 
     def finish(self) -> list[Datum]:
         """Run every node, and return the graph's outputs."""
@@ -124,10 +133,9 @@ class Frame:
             return False
         if not array.flags.writeable or node.inputs.count(value) > 1:
             return False
-        others = (
-            item for other, datum in self.values.items() if other is not value for item in arrays_in(datum)
-        )
-        return not any(np.may_share_memory(array, other) for other in others)
+        # What was given to the frame comes first, and is never a view of what was computed in it.
+        computed = islice(reversed(self.values.values()), len(self.values) - self._given)
+        return sum(np.may_share_memory(array, item) for datum in computed for item in arrays_in(datum)) == 1
 
 
 def arrays_in(datum: Datum) -> Iterator[Array]:

@@ -16,10 +16,15 @@ from shapestep.ops import Basis, Datum, Op
 from shapestep.progress import Progress
 
 
+class ShapeMismatch(Exception):
+    """Ends a run that relies on the inferred shapes, at the first that is wrong."""
+
+
 class ShapeCheck:
     """Compares each real shape with the inferred one."""
 
-    def __init__(self, trace: Trace, sizes: Mapping[str, int]) -> None:
+    def __init__(self, trace: Trace, sizes: Mapping[str, int], *, is_strict: bool = False) -> None:
+        self._is_strict = is_strict
         self.mismatches: list[Diagnostic] = []
         self.sizes = dict(sizes)
         """The input sizes, and each data-dependent size once the run has shown it."""
@@ -49,6 +54,8 @@ class ShapeCheck:
 
     def _report(self, node: Node, value: Value, real: tuple[int, ...]) -> None:
         fact = self._facts[value]
+        if self._is_strict and fact.basis is Basis.PROVED:
+            raise ShapeMismatch
         blame = "the stored shape" if fact.basis is Basis.UNVERIFIED else "this op's shape rule or its kernel"
         message = (
             f"{node.label} made {value.name!r} {list(real)}, where inference says "

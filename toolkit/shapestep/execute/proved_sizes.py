@@ -1,0 +1,67 @@
+"""Size arithmetic that a plain run leaves out, because inference has a formula for each of its results."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from shapestep.dims import Scalar, evaluate, symbols_of
+from shapestep.execute.walk import Plan
+from shapestep.infer import Inference, Inferred
+from shapestep.ops import Basis, Datum, Fact
+from shapestep.ops.core.fact import SMALL
+
+
+class ProvedSizes:
+    """A plan without those nodes. The results that it still reads are further inputs of its graph."""
+
+    def __init__(self, inference: Inference) -> None:
+        graph, symbols = inference.module.graph, set(inference.inputs.free_symbols)
+        kept = [step for step in inference.trace.steps if not _is_proved(step, symbols)]
+        nodes = tuple(step.node for step in kept)
+        defined = {value for node in nodes for value in node.outputs}.union(graph.inputs)
+        used = dict.fromkeys((*(value for node in nodes for value in node.reads), *graph.outputs))
+        given = [v for v in used if v not in defined and v.constant is None and not v.is_state]
+        shorter = replace(graph, nodes=nodes, inputs=(*graph.inputs, *given))
+        self.plan = Plan(inference.module, shorter, inference.ops, [step.op for step in kept])
+        self._facts = [inference.trace.fact(value) for value in given]
+        self._last: tuple[Mapping[str, int], list[Datum]] | None = None
+
+    def inputs_at(self, sizes: Mapping[str, int]) -> list[Datum] | None:
+        """The further inputs; None if one has no value or does not fit its type, which a run must report."""
+        if (last := self._last) is None or last[0] != sizes:
+            numbers: dict[Scalar, int | float] = {}
+
+            def number(formula: Scalar) -> int | float:
+                if formula not in numbers:
+                    numbers[formula] = evaluate(formula, sizes)
+                return numbers[formula]
+
+            def datum(fact: Fact) -> Datum:
+                if fact.formulas is None:
+                    return fact.data and fact.data.array
+                return np.array([*map(number, fact.formulas.flat)], fact.dtype).reshape(fact.formulas.shape)
+
+            try:
+                last = self._last = dict(sizes), [*map(datum, self._facts)]
+            except ArithmeticError:
+                return None
+        return last[1]
+
+
+def _is_proved(step: Inferred, symbols: set[str]) -> bool:
+    for fact in step.outputs:
+        if not _is_known(fact, symbols):
+            return False
+    # A requirement on a size that data decides is checked only by running the node.
+    is_safe = all(symbols_of(need.condition) <= symbols for need in step.needs)
+    return is_safe and bool(step.outputs) and not step.inner and step.op.is_pure and not step.op.has_effects
+
+
+def _is_known(fact: Fact, symbols: set[str]) -> bool:
+    if fact.basis is not Basis.PROVED or fact.present is not True:
+        return False
+    if fact.formulas is None:
+        return fact.data is not None and fact.data.size <= SMALL
+    is_exact = fact.dtype is not None and fact.dtype.kind in "iub"
+    return is_exact and all(x is not None and symbols_of(x) <= symbols for x in fact.formulas.flat)
