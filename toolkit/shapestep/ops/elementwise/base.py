@@ -18,6 +18,7 @@ from shapestep.ops.elementwise import scalars
 from shapestep_kernels.arrays import Array, DType
 from shapestep_kernels.casts import is_narrow_float
 from shapestep_kernels.integer_elementwise import Steps, interpolated
+from shapestep_kernels.narrow_floats import narrowed, widened
 
 _FEWEST_OVERWRITTEN = 1 << 12
 
@@ -160,8 +161,8 @@ class Elementwise(Op):
         if dtype.itemsize > 2 or not is_narrow_float(dtype):
             return np.asarray(type(self).kernel(*arrays, **out, **self.parameters))
         # As runtimes do, round once at the end and not after every step of the kernel.
-        result = self.compute(*(x.astype(np.float32) for x in arrays))
-        return result.astype(dtype) if self.result_dtype is None else result
+        result = self.compute(*(widened(x).astype(np.float32, copy=False) for x in arrays))
+        return narrowed(result, dtype) if self.result_dtype is None else result
 
     def run(self, at: RunContext) -> Outputs:
         arrays = [at.array(index) for index in self.operands]

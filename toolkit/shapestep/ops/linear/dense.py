@@ -89,7 +89,7 @@ class GemmProduct(MatrixProduct):
         return shape
 
     def run(self, at: RunContext) -> Outputs:
-        left, right = self.operand(at, 0), self.operand(at, 1)
+        left, right = self.operand(at, 0), self.wide_right(at)
         left = left[None] if self._is_one_row(at) else left
         alpha, beta = self.attr("alpha", 1.0), self.attr("beta", 1.0)
         return kernels.gemm(left, right, at.optional(self.addend), alpha=alpha, beta=beta)

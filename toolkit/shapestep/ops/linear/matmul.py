@@ -11,6 +11,7 @@ from shapestep.ops.core.fused import requantized, scale_and_zero
 from shapestep.ops.linear.hybrid import hybrid_product, is_hybrid
 from shapestep_kernels import matmul as kernels
 from shapestep_kernels.arrays import Array
+from shapestep_kernels.narrow_floats import widened
 
 INNER_SIZES = "the left side must have as many columns as the right side has rows"
 
@@ -38,6 +39,11 @@ class MatrixProduct(Op):
         array = at.array(self.sides[side])
         order = self.order(side, array.ndim)
         return array if order is None else array.transpose(order)
+
+    def wide_right(self, at: RunContext) -> Array:
+        """The right side in the precision in which it is summed. Weights are widened once."""
+        right = self.operand(at, 1)
+        return right if right.itemsize >= 4 else at.prepared("wide", self.sides[1:], lambda: widened(right))
 
     def shape(self, at: ShapeContext) -> Shape:
         left, right = self._shapes(at)
@@ -74,7 +80,7 @@ class MatMul(MatrixProduct):
         return last_two_swapped(range(rank)) if self.transposes(side) else None
 
     def run(self, at: RunContext) -> Array:
-        return kernels.matmul(self.operand(at, 0), self.operand(at, 1))
+        return kernels.matmul(self.operand(at, 0), self.wide_right(at))
 
 
 @lite_op("BATCH_MATMUL")
@@ -110,7 +116,7 @@ class FusedMatMul(MatrixProduct):
         return last_two_swapped(axes) if self.attr(f"trans{name}", 0) else axes
 
     def run(self, at: RunContext) -> Array:
-        return kernels.gemm(self.operand(at, 0), self.operand(at, 1), alpha=self.attr("alpha", 1.0))
+        return kernels.gemm(self.operand(at, 0), self.wide_right(at), alpha=self.attr("alpha", 1.0))
 
 
 @onnx_op("GroupedMatMul")

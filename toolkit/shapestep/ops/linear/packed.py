@@ -1,6 +1,7 @@
 """Products with weights that are packed into a few bits an element."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 
@@ -40,12 +41,15 @@ class MatMulNBits(_PackedProduct):
         bits = self.attr("bits", 4)
         if bits not in (2, 4, 8) or self.attr("weight_prepacked", 0):
             raise UnsupportedError(f"{self.node.label} runs only on 2, 4 or 8 bits that are not prepacked.")
-        depth = self.attr("K")
-        blocks = at.array(4)[:depth] if at.has(4) else np.arange(depth) // self.attr("block_size")
-        # Unpacked weights are up to 16 times the size of the file's, so they are not kept between runs.
-        weights = packed_weights.from_blocks(
-            at.array(1), at.array(2), at.optional(3), blocks, rows=self.attr("N"), bits=bits
-        )
+
+        def unpacked() -> Array:
+            depth = self.attr("K")
+            blocks = at.array(4)[:depth] if at.has(4) else np.arange(depth) // self.attr("block_size")
+            return packed_weights.from_blocks(
+                at.array(1), at.array(2), at.optional(3), blocks, rows=self.attr("N"), bits=bits
+            )
+
+        weights = at.prepared("weights", [1, 2, 3, 4], unpacked)
         return gemm(at.array(0), weights.T, at.optional(5))
 
 
@@ -58,7 +62,10 @@ class MatMulBnb4(_PackedProduct):
             raise UnsupportedError(f"{self.node.label} runs only with transB=1.")
         levels = packed_weights.NORMAL_FLOAT4 if self.attr("quant_type") else packed_weights.FLOAT4
         rows, depth = self.attr("N"), self.attr("K")
-        weights = packed_weights.from_levels(at.array(1), levels, at.array(2), self.attr("block_size"))
+        unpacked = partial(
+            packed_weights.from_levels, at.array(1), levels, at.array(2), self.attr("block_size")
+        )
+        weights = at.prepared("weights", [1, 2], unpacked)
         return gemm(at.array(0), weights[: rows * depth].reshape(rows, depth).T, None)
 
 
