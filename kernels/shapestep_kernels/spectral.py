@@ -46,6 +46,17 @@ def stft(x: Array, window: Array, step: int, *, onesided: bool) -> Array:
     return _as_pairs(_spectrum(frames * window.astype(np.float64), 2, len(window), onesided)).astype(x.dtype)
 
 
+def overlap_frames(frames: Array, window: Array, step: int) -> tuple[Array, Array]:
+    """The windowed frames of [..., length, frames] added up, and the squared window added up alike."""
+    length, count = frames.shape[-2:]
+    signal = np.zeros((*frames.shape[:-2], length + step * (count - 1)), frames.dtype)
+    weight = np.zeros(signal.shape[-1])
+    for index in range(count):
+        signal[..., index * step : index * step + length] += frames[..., index] * window
+        weight[index * step : index * step + length] += np.square(window)
+    return signal, weight
+
+
 def rfft_2d(x: Array, lengths: tuple[int, int]) -> Array:
     """The one-sided spectrum of the last two axes, cut or padded to `lengths`, as complex64."""
     spectrum = np.fft.rfft(x.astype(np.float64), lengths[1])

@@ -8,6 +8,7 @@ from onnx import defs
 from shapestep.formats.lite.schema import enum
 from shapestep.ops import Op
 from shapestep.ops.core.registry import registered
+from shapestep.ops.fallback.classical import RULES
 from shapestep.ops.fallback.schemas import has_body
 
 PAGE = Path(__file__).parents[2] / "docs/ops.md"
@@ -15,6 +16,7 @@ MARK = "<!-- Generated from here on by tests/docs/op_table.py. -->\n"
 TITLES = {
     "onnx": "ONNX",
     "com.microsoft": "ONNX, `com.microsoft`",
+    "com.microsoft.nchwc": "ONNX, `com.microsoft.nchwc`",
     "lite": "TFLite and Circle",
     "circle": "Circle only",
     "lite.custom": "TFLite custom ops",
@@ -34,7 +36,8 @@ def rows_by_dialect():
         add(dialect, name, family_of(definition) if definition.run is not Op.run else "*Shapes only*")
     for schema in defs.get_all_schemas():
         if (schema.domain or "onnx", schema.name) not in own and schema.name != "Constant":
-            add("onnx", schema.name, "*By its function body*" if has_body(schema) else "*Borrowed*")
+            borrowed = "*Our shapes, borrowed kernel*" if schema.name in RULES else "*Borrowed*"
+            add("onnx", schema.name, "*By its function body*" if has_body(schema) else borrowed)
     for name in builtins:
         if ("lite", name) not in own and name not in (
             "CUSTOM",

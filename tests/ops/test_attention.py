@@ -201,6 +201,13 @@ def test_circle_rope_follows_its_formula():
         assert_agrees(to_bytes(module), {"x0": x}, [expected])
 
 
+def test_circle_rope_is_onerts_on_tables_of_one_row():
+    pytest.importorskip("onert")
+    x, (sin, cos) = noise(1, 2, 3, 4), pair(1, 1, 1, 4)
+    module = lite_module("ROPE", [like(x), sin, cos], [like(x)], "circle", mode="GPT_NEOX")
+    assert shapestep.load(to_bytes(module)).compare(runtime="onert").finding is None
+
+
 def test_circle_attention_decodes_one_token_over_its_cache():
     x, weights, (cos, sin), caches = noise(1, 1, 8), noise(4, 8, 8), pair(1, 1, 4), pair(1, 6, 2, 4)
     mask = np.where(np.arange(6) <= 3, 0, -np.inf).astype(np.float32).reshape(1, 1, 1, 6)

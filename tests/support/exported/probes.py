@@ -359,4 +359,51 @@ class Encoder(nn.Module):
         return self.out(self.layer(x, src_key_padding_mask=padding))
 
 
-PROGRAMS = (Elementwise, Promotion, Layout, Indexing, Layers, Writes, Extras, Encoder)
+class Recurrence(nn.Module):
+    """torch fixes the number of steps when it exports these layers, so only the batch is dynamic."""
+
+    sizes = ((2,), (1,), (3,))
+
+    def __init__(self):
+        super().__init__()
+        self.lstm = nn.LSTM(4, 3, 2, bidirectional=True, batch_first=True, proj_size=2)
+        self.gru, self.rnn = nn.GRU(4, 3, bidirectional=True), nn.RNN(4, 3, 2, "relu", bias=False)
+        self.plain = nn.RNN(4, 2, batch_first=True)
+        self.cells = nn.ModuleList([nn.LSTMCell(4, 3), nn.GRUCell(4, 3), nn.RNNCell(4, 3, False, "relu")])
+
+    def inputs(self, batch):
+        return (eighths(batch, 2, 4),)
+
+    def dynamic(self):
+        return [{0: Dim.DYNAMIC}]
+
+    def forward(self, x):
+        steps, first, state = x.transpose(0, 1), x[:, 0], x[:, 1, :3]
+        layers = self.lstm(x), self.gru(steps, torch.stack([state, -state])), self.rnn(steps), self.plain(x)
+        return (
+            *layers,
+            self.cells[0](first, (state, -state)),
+            *(cell(first, state) for cell in self.cells[1:]),
+        )
+
+
+class Experts(Rows):
+    """What a mixture of experts is exported as, and the way back from a spectrogram."""
+
+    def forward(self, x, y, i):
+        experts, order = i.flatten().sort(stable=True)
+        ends = torch.histc(experts.float(), 4, 0, 3).cumsum(0, dtype=torch.int32)
+        weights = y[0, :2].flatten().expand(4, 8, 8).tril().bfloat16()
+        tokens = torch.cat([x, y], 2).flatten(0, 1)[order].bfloat16()
+        spectra, window = torch.complex(x, y)[:, :2].transpose(1, 2), torch.hamming_window(5)
+        return (
+            *(torch._grouped_mm(tokens, weights, ends), torch.histc(x, 3), torch.greater(x, y), i.less(2)),
+            torch.istft(spectra, 6, 2, 5, window),
+            torch.istft(spectra, 6, 3, normalized=True, center=False, length=8),
+            torch.view_as_real(torch.istft(spectra, 4, 1, onesided=False, return_complex=True)),
+            *(place.sum() for place in torch.where(i > 1)),
+            torch.bincount(i[0], minlength=4).max(),
+        )
+
+
+PROGRAMS = (Elementwise, Promotion, Layout, Indexing, Layers, Writes, Extras, Encoder, Recurrence, Experts)

@@ -29,6 +29,33 @@ _POSITIONS, _SCORE_BIAS, _SINK, _KEY_SCALE, _VALUE_SCALE, _QUERY_GAIN, _KEY_GAIN
 )
 
 
+def grouped_heads(op: Attention, at: Operands) -> tuple[Heads, Heads, Heads]:
+    """The queries, keys and values: inputs 0 to 2, or all packed into input 0."""
+    batch, length, width = ranked(at, _QUERY, "the query", 3)
+    heads, shared = op.attr("num_heads"), op.attr("kv_num_heads")
+    if at.has(_KEY):
+        query = split_width(at, batch, length, width, heads)
+        key, value = (heads_of(at, index, "keys and values", shared) for index in (_KEY, _VALUE))
+    else:
+        query = split_width(at, batch, length, width, heads + 2 * shared)._replace(heads=heads)
+        key = value = query._replace(heads=shared)
+    require_compatible(at, query, key, value)
+    at.require(eq(value.size, key.size), "the keys and the values must have the same head size")
+    at.require(any_of(eq(key.length, query.length), eq(key.length, 0)), "each query must bring one new key")
+    at.require(eq(query.size % 8, 0), "the head size must be a multiple of 8")
+    return query, key, value
+
+
+def grouped_operands(op: Attention, at: RunContext) -> list[Array]:
+    heads, shared = op.attr("num_heads"), op.attr("kv_num_heads")
+    if at.has(_KEY):
+        parts = [kernels.split_heads(x, n) for x, n in zip(at.inputs, (heads, shared, shared))]
+    else:
+        packed = kernels.split_heads(at.array(_QUERY), heads + 2 * shared)
+        parts = np.split(packed, [heads, heads + shared], 1)
+    return parts
+
+
 @microsoft_op("GroupQueryAttention")
 class GroupQueryAttention(Attention):
     """The past is either exactly the earlier positions, or a buffer with room for the new ones too."""
@@ -44,23 +71,6 @@ class GroupQueryAttention(Attention):
 
     def dtype(self, at: ShapeContext, output: int) -> DType | None:
         return at.fact(_PAST_KEY if output in (1, 2) and at.has(_PAST_KEY) else _QUERY).dtype
-
-    def _heads(self, at: Operands) -> tuple[Heads, Heads, Heads]:
-        batch, length, width = ranked(at, _QUERY, "the query", 3)
-        heads, shared = self.attr("num_heads"), self.attr("kv_num_heads")
-        if at.has(_KEY):
-            query = split_width(at, batch, length, width, heads)
-            key, value = (heads_of(at, index, "keys and values", shared) for index in (_KEY, _VALUE))
-        else:
-            query = split_width(at, batch, length, width, heads + 2 * shared)._replace(heads=heads)
-            key = value = query._replace(heads=shared)
-        require_compatible(at, query, key, value)
-        at.require(eq(value.size, key.size), "the keys and the values must have the same head size")
-        at.require(
-            any_of(eq(key.length, query.length), eq(key.length, 0)), "each query must bring one new key"
-        )
-        at.require(eq(query.size % 8, 0), "the head size must be a multiple of 8")
-        return query, key, value
 
     def _cache_length(self, at: Operands, query: Heads, key: Heads, total: Dim) -> Dim:
         past = cached_length(at, _PAST_KEY, key, key)
@@ -86,7 +96,7 @@ class GroupQueryAttention(Attention):
         return maximum(past, total)
 
     def output_shapes(self, at: ShapeContext) -> Sequence[Shape]:
-        query, key, _ = self._heads(at)
+        query, key, _ = grouped_heads(self, at)
         (total,) = at.sizes(_TOTAL, "total")
         if self.has_plain_cache:
             cache: Shape = key._replace(length=self._cache_length(at, query, key, total))
@@ -109,7 +119,7 @@ class GroupQueryAttention(Attention):
         if not self.has_plain_cache:
             raise UnsupportedError(f"There is no kernel for the kind of cache that {self.node.label} has.")
         (total,), lengths = at.ints(_TOTAL), at.array(_LAST_POSITIONS).ravel() + 1
-        room = self._cache_length(at, *self._heads(at)[:2], total)
+        room = self._cache_length(at, *grouped_heads(self, at)[:2], total)
         assert isinstance(room, int)
         at.require(
             bool(((lengths >= 1) & (lengths <= room)).all()), "each sample's length must fit the cache"
@@ -131,12 +141,7 @@ class GroupQueryAttention(Attention):
         return kernels.merge_heads(result.output), key, value, scores[..., :total].astype(query.dtype)
 
     def _operands(self, at: RunContext) -> list[Array]:
-        heads, shared = self.attr("num_heads"), self.attr("kv_num_heads")
-        if at.has(_KEY):
-            parts = [kernels.split_heads(x, n) for x, n in zip(at.inputs, (heads, shared, shared))]
-        else:
-            packed = kernels.split_heads(at.array(_QUERY), heads + 2 * shared)
-            parts = np.split(packed, [heads, heads + shared], 1)
+        parts = grouped_operands(self, at)
         for part, gain, name in ((0, _QUERY_GAIN, "q_norm_epsilon"), (1, _KEY_GAIN, "k_norm_epsilon")):
             if at.has(gain):
                 epsilon = self.attr(name, self.attr("qk_norm_epsilon", 1e-6))

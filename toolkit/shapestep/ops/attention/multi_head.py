@@ -20,6 +20,8 @@ from shapestep.ops.attention.heads import (
     split_width,
 )
 from shapestep.ops.core.fitting import ranked, require_shape
+from shapestep.ops.core.scalars import count
+from shapestep.ops.layout.sizes import numbers
 from shapestep_kernels import attention as kernels
 from shapestep_kernels.arrays import Array, DType
 from shapestep_kernels.matmul import IntegerMatrix, centered, gemm, integer_matmul
@@ -64,10 +66,6 @@ class PaddedAttention(Attention):
         require_shape(at, mask, (batch, keys), _MASK_FITS)
 
     def attended(self, at: RunContext, query: Array, key: Array, value: Array, past: int) -> kernels.Attended:
-        if self.reuses_cache or self.attr("do_rotary", 0):
-            raise UnsupportedError(
-                f"There is no kernel for {self.node.label} with rotation or a shared cache."
-            )
         positions, keys = past + np.arange(query.shape[2]), key.shape[2]
         bias = None if self.SCORE_BIAS is None else at.optional(self.SCORE_BIAS)
         if at.has(self.MASK):
@@ -145,6 +143,10 @@ class ProjectedAttention(PaddedAttention):
         return gemm(at.array(0), at.array(self.WEIGHTS), at.optional(self.BIAS))
 
     def run(self, at: RunContext) -> Outputs:
+        if self.reuses_cache or self.attr("do_rotary", 0):
+            raise UnsupportedError(
+                f"There is no kernel for {self.node.label} with rotation or a shared cache."
+            )
         width = self._heads(at)[0].merged[2]
         assert isinstance(width, int)
         parts = np.split(self.projected(at), [width, 2 * width], -1)
@@ -183,19 +185,22 @@ class QuantizedAttention(ProjectedAttention):
 class MultiHeadAttention(PaddedAttention):
     """An operand of rank 5 packs several: `[batch, length, heads, 2 or 3, size]`."""
 
-    BIAS, MASK, SCORE_BIAS, PAST_KEY, PAST_VALUE, PAST_LENGTH = range(3, 9)
+    BIAS, MASK, SCORE_BIAS, PAST_KEY, PAST_VALUE, PAST_LENGTH, BEAMS = range(3, 10)
 
     @property
     def reuses_cache(self) -> bool:
-        return any(self.node.inputs[self.PAST_LENGTH :])
+        return (
+            all(self.node.inputs[self.PAST_KEY : self.PAST_LENGTH + 1])
+            and len(self.node.inputs) > self.PAST_LENGTH
+        )
 
     def _heads(self, at: Operands) -> list[Heads]:
         heads: list[Heads] = []
         for index in filter(at.has, range(3)):
             if at.rank(index) == 5:
-                batch, length, count, packed, size = at.shape(index)
+                batch, length, number, packed, size = at.shape(index)
                 at.require(eq(packed, 3 - index), "a packed operand must hold each of those that it replaces")
-                heads += [Heads(batch, count, length, size)] * (3 - index)
+                heads += [Heads(batch, number, length, size)] * (3 - index)
             else:
                 heads.append(heads_of(at, index, "each of the query, key and value", self.heads))
         at.require(len(heads) == 3, "there must be queries, keys and values")
@@ -208,15 +213,25 @@ class MultiHeadAttention(PaddedAttention):
             width = query.merged[2] + key.merged[2] + value.merged[2]
             require_shape(at, at.shape(self.BIAS), (width,), "the bias must cover queries, keys and values")
         output, past = query._replace(size=value.size).merged, cached_length(at, self.PAST_KEY, key, value)
-        if self.reuses_cache:
-            return output, at.shape(self.PAST_KEY), at.shape(self.PAST_VALUE)
-        total = past + key.length
+        total = self._past_in_use(at, key, past) + key.length
         self.check_masks(at, scores := query._replace(size=total))
-        return output, key._replace(length=total), value._replace(length=total), scores
+        room = past if self.reuses_cache else total
+        return output, key._replace(length=room), value._replace(length=room), scores
+
+    def _past_in_use(self, at: Operands, key: Heads, past: Dim) -> Dim:
+        if not self.reuses_cache:
+            return past
+        why = "the new keys must fit into the cache's buffer"
+        at.require(key.length <= past, why)
+        used = count(at, self.PAST_LENGTH, "past", at_most=past - key.length)
+        at.require(used + key.length <= past, why)
+        return used
 
     def key_count(self, inputs: Sequence[Shape | None]) -> Dim:
         keys = next((shape for shape in reversed(inputs[:2]) if shape), (0, 0))
-        return keys[2 if len(keys) == 4 else 1] + positions_in(inputs, self.PAST_KEY)
+        return (0 if self.reuses_cache else keys[2 if len(keys) == 4 else 1]) + positions_in(
+            inputs, self.PAST_KEY
+        )
 
     def _operands(self, at: RunContext) -> list[Array]:
         """The queries, keys and values by head. Inputs already split into heads include their bias."""
@@ -229,8 +244,28 @@ class MultiHeadAttention(PaddedAttention):
         return [x + bias.reshape(self.heads, 1, -1) if adds else x for (x, adds), bias in zip(parts, biases)]
 
     def run(self, at: RunContext) -> Outputs:
-        self._heads(at)
-        query, new_key, new_value = self._operands(at)
-        key, value = after_past(at, self.PAST_KEY, new_key), after_past(at, self.PAST_VALUE, new_value)
-        result = self.attended(at, query, key, value, key.shape[2] - new_key.shape[2])
-        return kernels.merge_heads(result.output), key, value, result.masked.astype(query.dtype, copy=False)
+        _, key, value = self._heads(at)
+        [past] = numbers([self._past_in_use(at, key, cached_length(at, self.PAST_KEY, key, value))])
+        query, *fresh = self._operands(at)
+        caches = [self._extended(at, index, new, past) for index, new in enumerate(fresh, self.PAST_KEY)]
+        keys, values = (self._seen(at, cache, past, fresh[0].shape[2]) for cache in caches)
+        result = self.attended(at, query, keys, values, past)
+        return kernels.merge_heads(result.output), *caches, result.masked.astype(query.dtype, copy=False)
+
+    def _extended(self, at: RunContext, index: int, new: Array, past: int) -> Array:
+        if not self.reuses_cache:
+            return after_past(at, index, new)
+        cache = at.array(index).copy()
+        cache[:, :, past : past + new.shape[2]] = new
+        return cache
+
+    def _seen(self, at: RunContext, cache: Array, past: int, new: int) -> Array:
+        """The part of a cache that is in use. In a beam search, each past position may be another beam's."""
+        used = cache[:, :, : past + new]
+        if not (self.reuses_cache and at.has(self.BEAMS) and new == 1 and at.shape(self.BEAMS)[1:2] > (1,)):
+            return used
+        beams = at.array(self.BEAMS)[..., :past]
+        at.require(beams.ndim == 3 and beams.size == len(cache) * past, "each past position needs its beam")
+        at.require(bool(((beams >= 0) & (beams < beams.shape[1])).all()), "there is no such beam")
+        rows = (beams + np.arange(len(beams))[:, None, None] * beams.shape[1]).reshape(len(cache), 1, past, 1)
+        return np.concatenate([np.take_along_axis(used[:, :, :past], rows, 0), used[:, :, past:]], 2)

@@ -71,12 +71,15 @@ class RotaryEmbedding(Rotary):
     def token_positions(self, at: RunContext) -> Array:
         return at.array(self.positions)
 
+    def angles(self, at: RunContext) -> list[Array]:
+        """Each token's cosines and sines."""
+        if at.has(self.positions):
+            return angles_at(at, self.tables, self.token_positions(at))
+        return [at.array(table)[:, None] for table in self.tables]
+
     def run(self, at: RunContext) -> Array:
         self.checked(at)
-        if at.has(self.positions):
-            cos, sin = angles_at(at, self.tables, self.token_positions(at))
-        else:
-            cos, sin = (at.array(table)[:, None] for table in self.tables)
+        cos, sin = self.angles(at)
         x = kernels.split_heads(at.array(0), self.head_count(at))
         turned = kernels.rotate(x, cos, sin, interleaved=self.attr("interleaved", 0))
         return turned if at.rank(0) == 4 else kernels.merge_heads(turned)
@@ -117,6 +120,30 @@ class ContribRotaryEmbedding(RotaryEmbedding):
     def token_positions(self, at: RunContext) -> Array:
         given = at.array(self.positions)
         return given if given.ndim == 2 else given.reshape(1, 1) + np.arange(at.shape(0)[-2])
+
+
+@microsoft_op("MRotaryEmbedding")
+class MultimodalRotaryEmbedding(ContribRotaryEmbedding):
+    """Each token has a time, a row and a column. Each of the three turns its own share of the pairs."""
+
+    def check_positions(self, at: Operands, x: Heads) -> None:
+        wanted, sections = (3, x.batch, x.length), self.attr("mrope_section")
+        require_shape(at, at.shape(self.positions), wanted, "each token must have three positions")
+        at.require(len(sections) == 3 and min(sections) >= 0, "mrope_section must list three counts")
+        at.require(
+            eq(sum(sections), at.shape(self.tables[0])[1]), "mrope_section must cover the tables' columns"
+        )
+
+    def check_extent(self, at: ShapeContext, x: Heads, greatest: Dim) -> None:
+        RotaryEmbedding.check_extent(self, at, x, greatest)
+
+    def angles(self, at: RunContext) -> list[Array]:
+        sections = np.array(self.attr("mrope_section"))
+        pairs, streams = np.arange(sections.sum()), np.repeat(range(3), sections)
+        if self.attr("mrope_layout", 0):
+            streams = np.where(pairs // 3 < sections[pairs % 3], pairs % 3, 0)
+        by_stream = zip(*(angles_at(at, self.tables, positions) for positions in at.array(self.positions)))
+        return [np.choose(streams, tables) * self.attr("scale", 1.0) for tables in by_stream]
 
 
 @lite_op("ROPE")

@@ -27,15 +27,16 @@ adapt(
     in_place=False,
 )
 
-for _name, _kind in {
-    "eq": logic.Equal,
-    "ne": logic.NotEqual,
-    "lt": logic.Less,
-    "le": logic.LessOrEqual,
-    "gt": logic.Greater,
-    "ge": logic.GreaterOrEqual,
+for _names, _kind in {
+    ("eq",): logic.Equal,
+    ("ne", "not_equal"): logic.NotEqual,
+    ("lt", "less"): logic.Less,
+    ("le", "less_equal"): logic.LessOrEqual,
+    ("gt", "greater"): logic.Greater,
+    ("ge", "greater_equal"): logic.GreaterOrEqual,
 }.items():
-    adapt(_kind, tensor_or_scalar(_name), f"_operator.{_name}", in_place=False, takes_conditions=True)
+    _overloads = " ".join(map(tensor_or_scalar, _names))
+    adapt(_kind, _overloads, f"_operator.{_names[0]}", in_place=False, takes_conditions=True)
 
 
 class _Logical(Promoting):

@@ -4,6 +4,7 @@ from shapestep.ir import Module, Node
 from shapestep.ops.control import LocalFunction
 from shapestep.ops.core.op import Op
 from shapestep.ops.fallback.borrowed import BorrowedOp
+from shapestep.ops.fallback.classical import RULES, ClassicalOp
 from shapestep.ops.fallback.defined import SchemaFunction
 from shapestep.ops.fallback.schemas import has_body, schema_of
 from shapestep.ops.fallback.unknown import UnknownOp
@@ -18,6 +19,8 @@ def fallback_for(node: Node, module: Module) -> Op:
     schema = schema_of(node) if module.format == "onnx" else None
     if schema is None:
         return UnknownOp(node, module)
+    if node.dialect == "ai.onnx.ml" and node.op in RULES:
+        return ClassicalOp(node, module, schema)
     if has_body(schema):
         return SchemaFunction(node, module, schema)
     return BorrowedOp(node, module, schema)

@@ -4,18 +4,21 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from shapestep.dims import Shape
+from shapestep.dims import Dim, Shape, product
+from shapestep.errors import UnsupportedError
 from shapestep.ir import Node
-from shapestep.ops import Op, RunContext, ShapeContext
-from shapestep.ops.aten.base import Aten, aten_op, stated_rank
+from shapestep.ops import Op, Operands, RunContext, ShapeContext, Unknown
+from shapestep.ops.aten.base import Aten, aten_op, python_op, stated_rank
 from shapestep.ops.aten.promotion import promote
-from shapestep.ops.core.fitting import ranked, require_broadcasts_to
+from shapestep.ops.core.fitting import ranked, require_broadcasts_to, require_shape
+from shapestep.ops.layout.sizes import same
 from shapestep.ops.linear.dense import Dense
 from shapestep.ops.linear.einsum import Einsum
 from shapestep.ops.linear.matmul import MatMul, MatrixProduct, last_two_swapped
 from shapestep_kernels import matmul
 from shapestep_kernels.arrays import Array, DType
 from shapestep_kernels.casts import cast
+from shapestep_kernels.experts import grouped_matmul
 
 _RANKS = {"mm": (2, 2), "bmm": (3, 3), "mv": (2, 1), "dot": (1, 1)}
 _RANKS |= {"addmm": (2, 2), "baddbmm": (3, 3), "addmv": (2, 1)}
@@ -125,3 +128,39 @@ class PairDistances(Aten):
     def run(self, at: RunContext) -> Array:
         first, second = (at.array(0)[rows] for rows in np.triu_indices(at.shape(0)[0], 1))
         return _norms(first - second, self.attr("p", 2))
+
+
+@python_op("transformers.grouped_mm_fallback.default")
+@aten_op("_grouped_mm")
+class AtenGroupedMatMul(Aten):
+    """How mixtures of experts are exported: tokens sorted by expert, and where each expert's run ends."""
+
+    category = "layer"
+    operand_names = ("input", "weight", "ends")
+    rule = "[M, K] times one [K, N] for each group of rows gives [M, N]."
+
+    def _operands(self, at: Operands) -> tuple[Shape, Shape]:
+        if (at.rank(0), at.rank(1)) != (2, 3):
+            raise Unknown("the rule for groups that are not runs of rows")
+        same(at, at.shape(0)[1], at.shape(1)[1], "the left side's columns must match the right side's rows")
+        require_shape(at, at.shape(2), at.shape(1)[:1], "each group must have one end")
+        return at.shape(0), at.shape(1)
+
+    def dtype(self, at: ShapeContext, output: int) -> DType:
+        dtype: DType = self.attr("out_dtype", at.dtype(0))
+        return dtype
+
+    def shape(self, at: ShapeContext) -> Shape:
+        rows, matrices = self._operands(at)
+        return rows[0], matrices[2]
+
+    def flops(self, inputs: Sequence[Shape | None], outputs: Sequence[Shape]) -> Dim:
+        return 2 * product(outputs[0]) * (inputs[0] or (0,))[-1]
+
+    def run(self, at: RunContext) -> Array:
+        if (at.rank(0), at.rank(1)) != (2, 3) or "bias" in self.node.attrs:
+            raise UnsupportedError(
+                f"There is no kernel for {self.node.label} with these ranks, or with a bias."
+            )
+        self._operands(at)
+        return cast(grouped_matmul(*at.inputs[:3]), np.dtype(self.attr("out_dtype", at.dtype(0))))

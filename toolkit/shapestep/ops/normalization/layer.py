@@ -16,7 +16,7 @@ class Standardizing(Op):
     """An op that divides by a deviation, then applies a gain and perhaps a bias."""
 
     category = "normalize"
-    operand_names = ("input", "scale", "bias", "mean", "variance")
+    operand_names: ClassVar[Sequence[str]] = ("input", "scale", "bias", "mean", "variance")
     GAIN = 1
     BIAS = 2
 
@@ -48,7 +48,7 @@ class TrailingNorm(Standardizing):
 
     @property
     def statistics_dtype(self) -> DType:
-        if self.attr("stash_type", 1) == 1:
+        if self.attr("stash_type", 1) in (0, 1):  # Some exporters write 0, which onnxruntime ignores.
             return np.dtype(np.float32)
         from shapestep.formats.onnx.dtypes import dtype_from_code
 
