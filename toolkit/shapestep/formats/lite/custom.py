@@ -16,7 +16,7 @@ RAW = "custom_options"
 _MAX_BYTES = 1 << 16
 _MAX_DEPTH = 16
 # The flexbuffers library trusts its input, and fails on other bytes in all of these ways.
-_NOT_A_FLEXBUFFER = (ValueError, TypeError, LookupError, AssertionError, ArithmeticError, struct.error)
+NOT_A_FLEXBUFFER = (ValueError, TypeError, LookupError, AssertionError, ArithmeticError, struct.error)
 
 
 def read_custom_options(data: memoryview | None) -> dict[str, Any]:
@@ -32,7 +32,7 @@ def _decoded(raw: bytes) -> Mapping[str, Any]:
     try:
         root = flexbuffers.GetRoot(raw)
         attrs = _Walk(len(raw)).value(root, 0) if root.IsMap else None
-    except _NOT_A_FLEXBUFFER:
+    except NOT_A_FLEXBUFFER:
         attrs = None
     return attrs if isinstance(attrs, dict) and not attrs.keys() & {RAW, "intermediates"} else {RAW: raw}
 

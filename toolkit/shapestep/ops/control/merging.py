@@ -97,9 +97,8 @@ def _contents(first: Fact, second: Fact, merger: Merger) -> Fact:
 
 def _sequence(first: SequenceFact, second: SequenceFact, merger: Merger) -> SequenceFact:
     length = merger.size("the length", first.length, second.length)
-    # An empty sequence agrees with any shape.
-    ours = second.common if first.length == 0 else first.common
-    theirs = ours if second.length == 0 else second.common
+    ours = second.common if first.is_blank else first.common
+    theirs = ours if second.is_blank else second.common
     if ours is None or theirs is None or len(ours) != len(theirs):
         return SequenceFact(length)
     common = [None if a is None or b is None else merger.shared(a, b) for a, b in zip(ours, theirs)]

@@ -54,6 +54,13 @@ class SequenceFact:
     """The items' shape, with None for an axis on which they may differ."""
     cut: tuple[Dim, Dim] | None = None
     """If the items are the pieces of one tensor: the size of the axis that was cut, and of a full piece."""
+    is_unset: bool = False
+    """For a TensorList, whose `common` speaks only of the items that are set: whether none is."""
+
+    @property
+    def is_blank(self) -> bool:
+        """Whether it has no item with a shape, and so agrees with any shape."""
+        return self.is_unset or self.length == 0
 
 
 @dataclass(slots=True, eq=False)
