@@ -91,8 +91,11 @@ class Opened:
         return self.model.override(values=values)
 
 
-def open_model(source: str, overrides: Overrides) -> Opened:
-    """Also says on stderr how any WAV files were read."""
+def open_model(source: str, overrides: Overrides, *, fits_files: bool = True) -> Opened:
+    """Also says on stderr how any WAV files were read.
+
+    Without `fits_files`, input files set no shapes and WAV files stay files, so that they can be cut up.
+    """
     model, sample_rate = load(source, overrides.signature), overrides.sample_rate
     read = formats.files_of(model.module)
     shapes: dict[str, str] = {}
@@ -111,12 +114,13 @@ def open_model(source: str, overrides: Overrides) -> Opened:
     feeds = feeds.updated(gather_feeds(model.inputs, files, sample_rate))
     named_values = (_named(text, model.module) for text in overrides.values or ())
     model = model.override(
-        shapes={**feeds.shapes, **shapes},
+        shapes={**feeds.shapes, **shapes} if fits_files else shapes,
         dims=bindings(overrides.dims),
         assume=overrides.assume,
         values={name or _only_input(model.module, text): _numbers(text) for name, text in named_values},
     )
     data: dict[str, FeedLike] = {value.name: datum for value, datum in feeds.data.items()}
+    data |= {value.name: feeds.files[value] for value in feeds.sample_rates if not fits_files}
     for note in feeds.notes.values():
         complain(note)
     return Opened(model, data, read)

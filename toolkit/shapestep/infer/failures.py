@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import islice
 from typing import NamedTuple
 
 from shapestep.dims import Cond, Dim, Expr, Scalar, Solver, format_shape, substitute, symbol, symbols_of
@@ -14,7 +15,7 @@ from shapestep.infer.provenance import Link, Slot, chain, slots_of
 from shapestep.infer.shorthand import PlainPrinter
 from shapestep.infer.trace import Diagnostic, Inferred, Requirement, Trace
 from shapestep.ir import Module, Node
-from shapestep.ops import Fact, Precondition
+from shapestep.ops import Fact, Limit, Precondition
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,8 @@ class SymbolicView:
     free: PlainView
     """Of the inference without them."""
     requirements: Sequence[Requirement]
+    limits: Callable[[], Sequence[Limit]]
+    """Those that hold for some data only, and that offers keep to all the same."""
     ties: Callable[[], Mapping[str, Dim]]
     is_valid_at: Callable[[Offer], bool]
 
@@ -121,29 +124,34 @@ def essential_symbols(trace: Trace, names: Iterable[str]) -> list[str]:
     return [name for name in names if any(dim != 0 and substitute(dim, {name: 0}) == 0 for dim in dims)]
 
 
-def failures_in(trace: Trace, nonzero: Iterable[str]) -> Iterator[Failure]:
+def failures_in(trace: Trace, nonzero: Sequence[str]) -> Iterator[Failure]:
     """The nodes that fail, or the first that runs only if one of the `nonzero` sizes is 0."""
-    solver = _solver_of(symbol(name) >= 1 for name in nonzero)
-    has_failed = False
+    return _failures(trace, _solver_of(symbol(name) >= 1 for name in nonzero) if nonzero else None)
+
+
+def _failures(trace: Trace, solver: Solver | None) -> Iterator[Failure]:
     for step in trace.steps:
+        before = solver.fork() if solver and step.inner else None
         if step.failure and not step.crash:
-            has_failed = True
-            yield _innermost(Failure(trace, step, step.failure))
-        for need in () if has_failed else step.needs:
-            if need.is_new and solver.decide(need.condition) is False:
-                yield _innermost(Failure(trace, step, need.why))
-                return  # The rest was inferred for empty tensors, so its failures are only side effects.
+            solver = None
+            yield _innermost(Failure(trace, step, step.failure), before)
+        for need in step.needs:
+            if solver and need.is_new:
+                solver.assume(need.condition)
+                if solver.contradicted:
+                    yield _innermost(Failure(trace, step, need.why), before)
+                    return  # The rest was inferred for empty tensors, so its failures are only side effects.
 
 
-def _innermost(failure: Failure) -> Failure:
+def _innermost(failure: Failure, solver: Solver | None) -> Failure:
     """The node inside a branch or a loop's body that makes the node around it fail."""
     outer = failure.step
-    inside = [(trace, step) for trace in outer.inner for step in trace.steps if step.failure]
-    all_fail = len({trace for trace, _ in inside}) == len(outer.inner)
-    for trace, step in inside:
-        if step.failure and (all_fail or step.failure in failure.why):
-            within = f" in {trace.label} of {outer.node.label}"
-            return _innermost(Failure(trace, step, step.failure, within))
+    inside = [
+        found for trace in outer.inner for found in islice(_failures(trace, solver and solver.fork()), 1)
+    ]
+    for found in inside:
+        if len(inside) == len(outer.inner) or found.why in failure.why:
+            return found._replace(within=found.within or f" in {found.trace.label} of {outer.node.label}")
     return failure
 
 
@@ -183,12 +191,19 @@ def explained_failure(failure: Failure, view: SymbolicView) -> Diagnostic:
 
 def way_out(view: SymbolicView) -> tuple[str, list[Offer]]:
     """The requirements that these sizes break, and the closest sizes that meet them all."""
-    broken = [(label, need.condition) for label, need in view.broken if need.condition is not False]
+    broken: list[tuple[str, Cond]] = [
+        (label, need.condition) for label, need in view.broken if need.condition is not False
+    ]
     if not broken:
         return "", []
     plain = [need.condition for _, need in view.plain.requirements]
+    limits = [(limit.given, limit.condition) for limit in view.limits() if limit.condition is not None]
     search = OfferSearch(
-        [*view.plain.premises, *(requirement.condition for requirement in view.plain.exact)],
+        [
+            *view.plain.premises,
+            *(condition for _, condition in limits),
+            *(requirement.condition for requirement in view.plain.exact),
+        ],
         {name: size for name, size in view.sizes.items() if name not in view.free.flags},
         [name for name in (*view.free.nonzero, *view.free.flags) if name not in view.sizes],
         [name for name, dim in view.ties().items() if isinstance(dim, Expr) and not dim.name],
@@ -196,6 +211,9 @@ def way_out(view: SymbolicView) -> tuple[str, list[Offer]]:
     )
     first_case = next((label for label, _ in broken if label), "")
     offers = search.offers([condition for label, condition in broken if label in ("", first_case)])
+    broken += [
+        (given, part) for given, c in limits for part in view.plain.conditions(c) if view.is_broken(part)
+    ]
     texts = [labelled(label, view.printer.show(condition)) for label, condition in broken]
     enclosed = (f"({text})" if texts[1:] and (" or " in text or ":" in text) else text for text in texts)
     advice = f"The model needs {listing(enclosed)}."

@@ -54,7 +54,8 @@ class OfferSearch:
     def _nearest(self, current: Offer, direction: Sequence[Cond]) -> Offer | None:
         needs = [*self.conditions, *direction, *(symbol(name) >= 1 for name in current)]
         fixed = {name: size for name, size in self.sizes.items() if name not in current}
-        found = choose_sizes(needs, [*current, *self.unset], style="smallest", fixed=fixed, hints=current)
+        hints = dict.fromkeys(self.unset, 0) | current
+        found = choose_sizes(needs, [*current, *self.unset], style="smallest", fixed=fixed, hints=hints)
         return found and {name: found[name] for name, size in current.items() if found[name] != size}
 
     def _ranked(self, offers: list[Offer]) -> list[Offer]:

@@ -16,7 +16,7 @@ from shapestep.infer.summary import fact_text
 from shapestep.ir import Value
 from shapestep.ir.name_patterns import folded
 from shapestep.markup import details, sectioned_table
-from shapestep.text import counted
+from shapestep.text import counted, printable_lines
 
 Row = tuple[str, str]
 Section = tuple[str, list[Row]]
@@ -29,12 +29,27 @@ _PREMISE = "Sizes are taken as 1 or more. For the exact form, use to_text(full=T
 
 def as_text(inference: ShapeAnalysis, full: bool = False) -> str:
     overview = ExactOverview(inference) if full else PlainOverview(inference)
+    lines = [sections_text(overview.sections()), *[_PREMISE] * overview.is_simplified]
+    return printable_lines("\n".join(lines))
+
+
+def sections_text(sections: Iterable[Section]) -> str:
     lines = []
-    for title, items in overview.sections():
+    for title, items in sections:
         width = max((len(term) for term, _ in items if len(term) <= _WIDEST_TERM), default=0)
         indent = "\n" + " " * (width + 4)
         lines += [title, *(f"  {term:{width}}  {indent.join(text.splitlines())}" for term, text in items)]
-    return "\n".join([*lines, _PREMISE] if overview.is_simplified else lines)
+    return "\n".join(lines)
+
+
+def folded_rows(rows: Iterable[Row]) -> list[Row]:
+    """One row for each family of names that have the same text."""
+    texts = dict(rows)
+    alike: dict[str, list[str]] = {}
+    for term, text in texts.items():
+        alike.setdefault(text, []).append(term)
+    patterns = {members[0]: pattern for terms in alike.values() for pattern, members in folded(terms).items()}
+    return [(patterns[term], text) for term, text in texts.items() if term in patterns]
 
 
 def as_html(inference: ShapeAnalysis) -> Markup:
@@ -70,7 +85,7 @@ class ExactOverview:
             "Outputs": self.outputs,
             "Where": self.definitions,
             "Decided by data": self.data_sizes,
-            "Requires": self.requirements,
+            "Requires": [*self.requirements, *self.limits],
             "Requires of the data": self.data_requirements,
             "Probably equal": self.listed((name, f"= {dim}") for name, dim in inference.ties.items()),
             "Problems": [(d.severity, d.message) for d in inference.diagnostics],
@@ -113,6 +128,15 @@ class ExactOverview:
         return [(self.names.show(need.condition), need.source) for need in self.inference.plain.exact]
 
     @cached_property
+    def limits(self) -> list[Row]:
+        """What the sizes must meet for some data only. Unknown limits are among the diagnostics."""
+        known = ((limit, limit.condition) for limit in self.inference.limits if limit.condition is not None)
+        return [
+            (labelled(limit.given, self.names.show(condition)), f"{limit.node.label}: {limit.why}")
+            for limit, condition in known
+        ]
+
+    @cached_property
     def data_requirements(self) -> list[Row]:
         needs = (need for need in self.inference.requirements if need not in self.inference.plain.exact)
         return [(self.names.show(need.condition), need.source) for need in needs]
@@ -124,7 +148,9 @@ class PlainOverview(ExactOverview):
     @property
     def is_simplified(self) -> bool:
         plain = self.inference.plain
-        is_restated = [need.condition for _, need in plain.requirements] != [r.condition for r in plain.exact]
+        is_restated = not self.inference.errors and [need.condition for _, need in plain.requirements] != [
+            r.condition for r in plain.exact
+        ]
         dims = [dim for v in self.inference.module.graph.outputs for dim in self.inference.shape(v) or ()]
         return is_restated or any(self.names.show_dim(dim) != self.names.show(dim) for dim in dims)
 
@@ -133,14 +159,7 @@ class PlainOverview(ExactOverview):
         return self.inference.abbreviations
 
     def listed(self, rows: Iterable[Row]) -> list[Row]:
-        texts = dict(rows)
-        alike: dict[str, list[str]] = {}
-        for term, text in texts.items():
-            alike.setdefault(text, []).append(term)
-        patterns = {
-            members[0]: pattern for terms in alike.values() for pattern, members in folded(terms).items()
-        }
-        return [(patterns[term], text) for term, text in texts.items() if term in patterns]
+        return folded_rows(rows)
 
     def type_text(self, value: Value) -> str:
         """One line, or one for each setting of the flags if they matter."""
@@ -158,6 +177,8 @@ class PlainOverview(ExactOverview):
 
     @cached_property
     def requirements(self) -> list[Row]:
+        if self.inference.errors and self.inference.inputs.sizes:
+            return []  # The error says what is needed. The rest was inferred around the fault.
         rows = [
             (labelled(label, self.names.show(need.condition)), replace(need, why=brief(need.why)).source)
             for label, need in self.inference.plain.requirements
@@ -166,6 +187,17 @@ class PlainOverview(ExactOverview):
             return rows
         shown = _MOST_REQUIREMENTS - 1
         return [*rows[:shown], (f"{len(rows) - shown} more", "listed by to_text(full=True) and --exact")]
+
+    @cached_property
+    def limits(self) -> list[Row]:
+        inference, plain = self.inference, self.inference.plain
+        return [
+            (labelled(limit.given, self.names.show(condition)), f"{limit.node.label}: {brief(limit.why)}")
+            for limit in inference.limits
+            if limit.condition is not None
+            and inference.data_symbols.keys().isdisjoint(symbols_of(limit.condition))
+            for condition in plain.conditions(limit.condition)
+        ]
 
     @cached_property
     def data_requirements(self) -> list[Row]:

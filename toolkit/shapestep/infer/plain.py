@@ -97,6 +97,11 @@ class PlainView:
         dim = substitute(dim, case.values)
         return dim if is_polynomial(dim) else self.solver(case).simplify(dim)
 
+    def conditions(self, condition: Cond) -> list[Cond]:
+        """The parts of a condition that the requirements do not imply, at sizes of 1 or more."""
+        needs = (need.condition for label, need in self.requirements if not label)
+        return [part for part, _ in summarize([condition], [*self.premises, *needs])]
+
     def solver(self, case: FlagCase = ANY_FLAGS) -> Solver:
         if case.label not in self._solvers:
             solver = self._solvers[case.label] = self.trace.solver.fork()
@@ -181,6 +186,7 @@ def labelled(label: str, text: object) -> str:
 
 def brief(why: str) -> str:
     """A rule's reason, without the formulas that it quotes in brackets if those are long or exact forms."""
+    why = re.sub(r"^(in (then|else), )+", "", why)
     if len(why) <= _LONGEST_REASON and not _EXACT_NOTATION.search(why):
         return why
     short = re.sub(r"(?<=target) \[[^][]*\]|(?<=indices) \(.*\)(?= must)", "", why)

@@ -1,7 +1,7 @@
 """Ties: input dims that are probably meant to equal a formula of other input dims."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import chain
+from itertools import chain, product
 
 from shapestep.dims import Cond, Condition, Dim, Expr, choose_sizes, parse_dim, substitute, symbol, symbols_of
 from shapestep.dims.conditions import parts_of
@@ -63,15 +63,18 @@ def _covering(inputs: Inputs, conditions: Sequence[Cond]) -> Iterator[tuple[str,
         for name in symbols_of(dim)
     }
     parts = (part for each in conditions if isinstance(each, Condition) for part in parts_of("or", each))
+    found: list[tuple[str, Expr]] = []
     for part in parts:
-        if isinstance(part, Relation) and part.op == ">=" and part.symbols <= free:
-            for name in sorted(part.symbols):
-                least = symbol(name) - part.expr
+        if isinstance(part, Relation) and part.op != "!=" and part.symbols <= free:
+            for name, sign in product(sorted(part.symbols), (1, -1) if part.op == "==" else (1,)):
+                least = symbol(name) - sign * part.expr
                 if not isinstance(least, Expr) or name in least.symbols or not is_polynomial(least):
                     continue
                 is_sum = all(factor > 0 for _, factor in least.terms)
-                if is_sum and (name in of_masks or len(least.terms) > 1):
-                    yield name, least
+                if is_sum and (len(least.terms) > 1 or (name in of_masks and part.op == ">=")):
+                    found.append((name, least))
+    # Of `total >= seq` and `total >= past + seq`, the longer sum is the one that is meant.
+    yield from sorted(found, key=lambda tie: -len(tie[1].terms))
 
 
 def _meeting_in_broadcasts(trace: Trace, inputs: Inputs, ties: dict[str, Dim]) -> dict[str, Dim]:
