@@ -33,6 +33,8 @@ from shapestep.report.replay import Replay
 from shapestep.report.replay import replay as replay_report
 from shapestep.report.writer import Report, write_report
 from shapestep.rewriting import Rewrite, RewriteLog, Verification, run_passes, verify
+from shapestep.rollout.result import Rollout, roll_out
+from shapestep.rollout.schedule import RolloutOptions
 from shapestep.runtimes.onnxruntime_passes import Tool, passes_through
 from shapestep.runtimes.runtime import TIMEOUT, choose_runtime
 from shapestep.session import Phase, Session
@@ -171,6 +173,28 @@ class Model:
             memory_limit=memory_limit,
             progress=progress,
         )
+
+    def rollout(
+        self,
+        steps: int,
+        carry: Mapping[str, str] | None = None,
+        feeds: FeedsLike = None,
+        *,
+        seed: int = 0,
+        chunk: int | None = None,
+        overlap: int = 0,
+        sample_rate: int | None = None,
+        run: bool = True,
+        progress: Progress = unwatched,
+    ) -> Rollout[Model]:
+        """Run a decoder or a streaming model `steps` times, feeding outputs back. Step 0 has today's sizes.
+
+        `carry` maps outputs to inputs; by default they are paired by name and by formula. `feeds` are the
+        inputs of step 0, or a recording to cut into pieces of `chunk` samples, of which `overlap` repeat.
+        A step that fails ends the rollout, and is its `failure`. `run=False` only forecasts from formulas.
+        """
+        options = RolloutOptions(carry, feeds, seed, chunk, overlap, sample_rate)
+        return roll_out(self.with_weights()._runner, steps, options, Model, progress, run=run)
 
     def optimize(
         self,

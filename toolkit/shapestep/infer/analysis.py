@@ -205,6 +205,11 @@ class ShapeAnalysis:
         """The conditions, and the known limits as far as they agree. Made-up sizes should meet these."""
         return [*self.conditions, *compatible_limits(self.limits, self.trace, self.inputs.free_symbols)]
 
+    @property
+    def kept_limits(self) -> list[Limit]:
+        """The limits that are among the safe conditions."""
+        return [limit for limit in self.limits if limit.condition in self.safe_conditions]
+
     @cached_property
     def ties(self) -> dict[str, Dim]:
         """Input dims that are probably equal, ready for `override(dims=...)`. They are never assumed."""
@@ -215,7 +220,13 @@ class ShapeAnalysis:
         """The requirements and dims as the screen shows them."""
         exact = [r for r in self.requirements if self.data_symbols.keys().isdisjoint(symbols_of(r.condition))]
         flags = {name: self.fact(tensor).dtype_name == "bool" for tensor, name in self.value_symbols.items()}
-        return PlainView(self.trace, exact, self.inputs.conditions, self.inputs.free_symbols, flags)
+        return PlainView(
+            self.trace,
+            exact,
+            [*self.inputs.conditions, *self.inputs.value_bounds],
+            self.inputs.free_symbols,
+            flags,
+        )
 
     @cached_property
     def abbreviations(self) -> Abbreviations:
@@ -278,7 +289,14 @@ class ShapeAnalysis:
     @cached_property
     def _view(self) -> SymbolicView:
         free = self.symbolic
-        return SymbolicView(self.inputs, free.plain, free.requirements, lambda: free.ties, self._is_valid_at)
+        return SymbolicView(
+            self.inputs,
+            free.plain,
+            free.requirements,
+            lambda: free.kept_limits,
+            lambda: free.ties,
+            self._is_valid_at,
+        )
 
     @cached_property
     def _failures(self) -> list[Failure]:
