@@ -97,11 +97,12 @@ def test_the_failing_step_opens_in_the_debugger_and_goes_into_a_report(whisper, 
     assert "Step 20 fails" in whisper._repr_html_()
 
 
-def insert_after(graph, name, make_nodes):
-    """Put nodes between a tensor and its readers. `make_nodes` is given its old and its new name."""
+def insert_after(graph, name, nodes):
+    """Put nodes between a tensor and its readers. They read it as "unshifted"."""
     index = next(at for at, node in enumerate(graph.node) if name in node.output)
     graph.node[index].output[0] = "unshifted"
-    for offset, node in enumerate(make_nodes("unshifted", name), 1):
+    nodes[-1].output[0] = name
+    for offset, node in enumerate(nodes, 1):
         graph.node.insert(index + offset, node)
 
 
@@ -109,7 +110,7 @@ def test_an_off_by_one_in_the_cached_branch_is_found_and_named():
     proto = onnx.load(WHISPER)
     proto.graph.initializer.append(numpy_helper.from_array(np.array(1), "one"))
     branch = next(each.g for each in proto.graph.node[0].attribute if each.name == "then_branch")
-    planted = lambda old, new: [helper.make_node("Add", [old, "one"], [new], name="planted")]
+    planted = [helper.make_node("Add", ["unshifted", "one"], [""], name="planted")]
     insert_after(branch, "/model/decoder/Tile_output_0", planted)
     check = shapestep.load(proto).rollout(4).check_cache()
     assert (check.ok, check.step, check.node.name) == (False, 1, "planted")
@@ -118,9 +119,9 @@ def test_an_off_by_one_in_the_cached_branch_is_found_and_named():
 def test_positions_that_go_wrong_late_are_found_at_that_step():
     proto = onnx.load(example_path("llama_kv"))
     proto.graph.initializer.append(numpy_helper.from_array(np.array(7), "seven"))
-    late = lambda old, new: [
+    late = [
         helper.make_node("Div", ["sym_size_int_42", "seven"], ["extra"]),  # The length of the cache.
-        helper.make_node("Sub", [old, "extra"], [new], name="planted"),
+        helper.make_node("Sub", ["unshifted", "extra"], [""], name="planted"),
     ]
     insert_after(proto.graph, "add_28", late)
     check = shapestep.load(proto).rollout(6, feeds={"input_ids": PROMPT}).check_cache()
@@ -129,7 +130,8 @@ def test_positions_that_go_wrong_late_are_found_at_that_step():
 
 def test_positions_that_index_a_table_set_the_last_step():
     proto = model_from_text("""
-        g (int64[1, n] input_ids, int64[1, n] position_ids, float[1, p, 4] past) => (float[] logits, float[] present) {
+        g (int64[1, n] input_ids, int64[1, n] position_ids, float[1, p, 4] past)
+        => (float[] logits, float[] present) {
             words = Gather(table, input_ids) places = Gather(rows, position_ids)
             logits = Add(words, places) present = Concat<axis=1>(past, logits) }""")
     proto.graph.initializer.extend(

@@ -11,7 +11,8 @@ import shapestep
 from shapestep.cli import main
 from support.onnx_ops import model_from_text
 
-SUMMING = """g (float[b, n] audio, float[b, 1] h, int64 sr) => (float[] level, float[] carried) <int64[1] one = {1}> {
+SUMMING = """g (float[b, n] audio, float[b, 1] h, int64 sr) => (float[] level, float[] carried)
+    <int64[1] one = {1}> {
     sum = ReduceSum(audio, one) carried = Add(h, sum)
     rate = Cast<to=1>(sr) scaled = Div(carried, rate) level = Squeeze(scaled, one) }"""
 SAMPLES = np.arange(1, 1001, dtype="int16")
@@ -67,7 +68,8 @@ def test_the_command_takes_a_pairing_and_saves_the_outputs(wav, tmp_path, capsys
 
 
 def test_a_sliding_window_has_a_closed_form():
-    rollout = load("""g (float[1] x, float[n] past) => (float[] present) <int64[1] s = {-5}, int64[1] e = {99999999999}> {
+    rollout = load("""g (float[1] x, float[n] past) => (float[] present)
+        <int64[1] s = {-5}, int64[1] e = {99999999999}> {
         all = Concat<axis=0>(past, x) present = Slice(all, s, e) }""").rollout(8)
     sizes = [0, *(step["present"].size for step in rollout.outputs)]
     assert [rollout.forecast.sizes_at(t)["n"] for t in range(9)] == sizes == [0, 1, 2, 3, 4, 5, 5, 5, 5]

@@ -10,6 +10,7 @@ from shapestep.dims import Abbreviations, Dim, symbols_of
 from shapestep.dims.abbreviating import mentioned
 from shapestep.dims.rounding import first_difference, rounded_parts
 from shapestep.infer.analysis import ShapeAnalysis
+from shapestep.infer.contents import op_counts, parameter_count
 from shapestep.infer.plain import FlagCase, brief, labelled
 from shapestep.infer.shorthand import shorthand
 from shapestep.infer.summary import fact_text
@@ -22,6 +23,7 @@ Row = tuple[str, str]
 Section = tuple[str, list[Row]]
 
 _MOST_DATA_SIZES = 4
+_MOST_OPS = 6
 _MOST_REQUIREMENTS = 12
 _WIDEST_TERM = 48
 _PREMISE = "Sizes are taken as 1 or more. For the exact form, use to_text(full=True) or --exact."
@@ -57,7 +59,11 @@ def as_html(inference: ShapeAnalysis) -> Markup:
     table = sectioned_table(overview.sections())
     if not overview.is_simplified:
         return table
-    exact = [section for section in ExactOverview(inference).sections() if section[0] != "Problems"]
+    exact = [
+        section
+        for section in ExactOverview(inference).sections()
+        if section[0] not in ("Contents", "Problems")
+    ]
     return table + details("Sizes are taken as 1 or more. Show the exact form.", sectioned_table(exact))
 
 
@@ -88,6 +94,7 @@ class ExactOverview:
             "Requires": [*self.requirements, *self.limits],
             "Requires of the data": self.data_requirements,
             "Probably equal": self.listed((name, f"= {dim}") for name, dim in inference.ties.items()),
+            "Contents": self.contents,
             "Problems": [(d.severity, d.message) for d in inference.diagnostics],
         }
         return [(title, items) for title, items in rows.items() if items]
@@ -96,6 +103,14 @@ class ExactOverview:
     def names(self) -> Abbreviations:
         inference = self.inference
         return shorthand(inference.trace, [*inference.inputs.symbols, *inference.data_symbols])
+
+    @property
+    def contents(self) -> list[Row]:
+        graph = self.inference.module.graph
+        counts = op_counts(graph).most_common()
+        ops = ", ".join(f"{count:,} {op}" for op, count in counts[:_MOST_OPS])
+        others = f", and {counted(len(counts) - _MOST_OPS, 'other kind')}" if counts[_MOST_OPS:] else ""
+        return [("parameters", f"{parameter_count(graph):,}"), ("ops", ops + others or "none")]
 
     def listed(self, rows: Iterable[Row]) -> list[Row]:
         return list(rows)

@@ -235,7 +235,9 @@ class Rollout(Generic[M]):
             changed = [f"{name} = {dim}" for name, dim in forecast.formulas.items() if dim != first.get(name)]
             rows.append((f"step {forecast.t}", ", ".join(changed) or "the same sizes"))
         peaks = (f"{bytes_text(each['bytes'])} at step {each['step']:,}" for each in self._memory())
-        rows.append(("memory", f"{', '.join(peaks)}, weights aside"))
+        has_subgraphs = any(step.inner for step in self.schedule.inference.trace.steps)
+        left_out = "weights and the insides of subgraphs" if has_subgraphs else "weights"
+        rows.append(("memory", f"{', '.join(peaks)}, {left_out} aside"))
         if stop := forecast.stop:
             place = f"{stop.requirement.node.label}: " if stop.requirement.node else ""
             needs = f"Step {stop.step:,} would need {stop.text} ({place}{brief(stop.requirement.why)})."

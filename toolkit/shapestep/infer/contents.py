@@ -1,0 +1,33 @@
+"""What a model is made of: how many parameters, and which ops."""
+
+from collections import Counter
+
+from shapestep.ir import Graph, Node, Value, Weights
+
+
+def op_counts(graph: Graph) -> Counter[str]:
+    return Counter(node.op for node in graph.all_nodes())
+
+
+def parameter_count(graph: Graph) -> int:
+    """The numbers in float and quantized weights, in subgraphs too. No weight is read to count them."""
+    counts: dict[Weights, int] = {}
+    for node in graph.all_nodes():
+        for value in filter(None, node.inputs):
+            weights = value.constant or value.default
+            if weights is not None and _holds_parameters(value, weights):
+                counts[weights] = weights.size * _numbers_in_an_element(node, weights)
+    return sum(counts.values())
+
+
+def _holds_parameters(value: Value, weights: Weights) -> bool:
+    """Lone numbers are settings, and wide integers are sizes or indices."""
+    dtype = weights.dtype
+    is_narrow_integer = dtype.kind not in "bOSU" and dtype.itemsize <= 2
+    return weights.size > 1 and ("float" in dtype.name or is_narrow_integer or value.quantization is not None)
+
+
+def _numbers_in_an_element(reader: Node, weights: Weights) -> int:
+    """Ops such as MatMulNBits pack several numbers into each byte."""
+    bits = reader.attrs.get("bits")
+    return 8 // bits if bits in (2, 4) and isinstance(bits, int) and weights.dtype.name == "uint8" else 1
