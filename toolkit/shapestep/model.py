@@ -17,6 +17,7 @@ from shapestep.draw import Picture, model_overview, optimization_html, picture_o
 from shapestep.draw.plot import Plot
 from shapestep.execute import FeedsLike, Runner, RunResult
 from shapestep.execute.curves import curve_of
+from shapestep.execute.tables import RecordTable, Tables
 from shapestep.infer import DimLike, Inference, Inputs, ShapeLike, infer
 from shapestep.infer.export_types import exported_types
 from shapestep.infer.parameters import parameters_of, with_weights
@@ -125,6 +126,14 @@ class Model:
     def listing(self) -> ListingText:
         """The graph as text, one node a line, with the type of each result."""
         return typed_listing(self.infer(), self.module.graph).text
+
+    def nodes(self) -> RecordTable:
+        """A row for each node, with its op, source, shape, bytes and FLOPs. `pandas.DataFrame` takes it."""
+        return Tables(self.infer()).nodes()
+
+    def tensors(self) -> RecordTable:
+        """A row for each input, constant and result, with its producer. `pandas.DataFrame` takes it."""
+        return Tables(self.infer()).tensors()
 
     def plot(
         self,
