@@ -29,7 +29,6 @@ def test_a_model_opens_in_a_tab_with_the_editors_theme(folder):
             "element => getComputedStyle(element).backgroundColor"
         )
         expect(widget).to_have_css("background-color", background)
-        editor.page.screenshot(path="/tmp/vs1.png")
 
 
 def test_the_graph_follows_a_debug_session_and_a_click_goes_to_the_line(folder):
@@ -48,7 +47,6 @@ def test_the_graph_follows_a_debug_session_and_a_click_goes_to_the_line(folder):
         line = page.locator(".view-line", has_text=f"= {ops[0]}(").first
         top = line.evaluate("element => element.style.top")
         expect(page.locator(f'.view-overlays > div[style*="top:{top}"] > .current-line')).to_be_attached()
-        editor.page.screenshot(path="/tmp/vs2.png")
 
 
 def test_nothing_starts_in_an_untrusted_workspace(folder):
@@ -58,5 +56,5 @@ def test_nothing_starts_in_an_untrusted_workspace(folder):
     with running_code_server(folder, is_trusted=False, settings={"shapestep.python": str(python)}) as editor:
         expect(editor.page.locator(".statusbar")).to_contain_text("Restricted Mode")
         editor.file("yolo.onnx").click()
-        expect(editor.page.locator(".editor-instance")).to_contain_text("binary")
+        expect(editor.page.locator(".editor-instance")).to_have_attribute("data-mode-id", "plaintext")
     assert not (folder / "started").exists()

@@ -9,13 +9,14 @@ from pathlib import Path
 
 import pytest
 
-from support.lab import browser_page, chromium, free_port, refuse_other_hosts, serving
+from support.lab import PATIENCE, browser_page, chromium, free_port, refuse_other_hosts, serving
 
 EXTENSION = Path(__file__).parents[2] / "widgets" / "vscode"
 _SETTINGS = {
     "shapestep.python": sys.executable,
     "workbench.startupEditor": "none",
     "workbench.secondarySideBar.defaultVisibility": "hidden",
+    "telemetry.telemetryLevel": "off",
     "chat.disableAIFeatures": True,
     "extensions.autoCheckUpdates": False,
     "security.workspace.trust.startupPrompt": "never",
@@ -30,6 +31,18 @@ class CodeServer:
         self.page.keyboard.press("F1")
         self.page.locator(".quick-input-box input").fill(f">{title}")
         self.page.locator(".quick-input-list .monaco-list-row", has_text=title).first.click()
+
+    def wait_for_command(self, title):
+        """The window shows before its extensions are known, and an open palette does not learn of them."""
+        for _ in range(PATIENCE):
+            self.page.keyboard.press("F1")
+            self.page.locator(".quick-input-box input").fill(f">{title}")
+            self.page.wait_for_timeout(1000)
+            is_known = self.page.locator(".quick-input-list .monaco-list-row", has_text=title).count()
+            self.page.keyboard.press("Escape")
+            if is_known:
+                return
+        raise TimeoutError(f"VS Code has no command {title!r}")
 
     def file(self, name):
         return self.page.locator(".explorer-folders-view").get_by_role("treeitem", name=name)
@@ -65,4 +78,7 @@ def running_code_server(folder, *, is_trusted=True, settings=None, **window):
         refuse_other_hosts(page, f"http://{host}")
         page.goto(f"http://{host}/?folder={workspace}")
         page.locator(".explorer-folders-view").wait_for()
-        yield CodeServer(page, workspace)
+        editor = CodeServer(page, workspace)
+        if is_trusted:
+            editor.wait_for_command("shapestep: Debug Model")
+        yield editor

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from types import EllipsisType
-from typing import NoReturn, TypeAlias
+from typing import Any, NoReturn, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
@@ -58,14 +58,11 @@ class Tensor:
 
     def reshape(self, *shape: Size | Sequence[Size]) -> Tensor:
         """As in NumPy: one size may be -1, and 0 means 0."""
-        items: list[Size] = []
-        for item in shape:
-            items += item if isinstance(item, Sequence) and not isinstance(item, str) else [item]
-        return self._op("Reshape", self, [as_dim(item) for item in items], allowzero=1)
+        return self._op("Reshape", self, [as_dim(item) for item in _spread(shape)], allowzero=1)
 
-    def transpose(self, *axes: int) -> Tensor:
+    def transpose(self, *axes: int | Sequence[int]) -> Tensor:
         rank = len(self.shape)
-        order = [axis + rank * (axis < 0) for axis in axes] or list(reversed(range(rank)))
+        order = [axis + rank * (axis < 0) for axis in _spread(axes)] or list(reversed(range(rank)))
         return self._op("Transpose", self, perm=order)
 
     @property
@@ -240,3 +237,11 @@ def _bounds(item: slice) -> tuple[Dim, Dim, int]:
         stop if item.stop is None else as_dim(item.stop),
         step,
     )
+
+
+def _spread(arguments: Sequence[object]) -> list[Any]:
+    """NumPy takes both `f(1, 2)` and `f((1, 2))`."""
+    items: list[Any] = []
+    for item in arguments:
+        items += item if isinstance(item, Sequence) and not isinstance(item, str) else [item]
+    return items
