@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import shapestep
-from shapestep.draw import describer, graph_view, view_key
+from shapestep.draw import Style, describer, graph_view, view_key
 from shapestep.errors import LoadError
 from shapestep.ir import Graph, Node, Value, Weights
 from support.sketches import chain, graph_of, no_shape, node, tangle
@@ -67,7 +67,7 @@ def test_a_group_opens_and_closes_under_one_id():
     opened = graph_view(graph, no_shape, expanded={key})
     assert [(frame.id, len(frame.boxes)) for frame in opened.frames] == [(key, 30)]
     assert graph_view(graph, no_shape, budget=400, collapsed={key}).box_of(graph.nodes[45]) == key
-    assert graph_view(graph, no_shape, collapsed={key}, focus=graph.nodes[45]).box_of(graph.nodes[45]) != key
+    assert graph_view(graph, no_shape, focus=graph.nodes[45]).box_of(graph.nodes[45]) != key
 
 
 def test_a_focus_beside_large_scopes_does_not_open_them():
@@ -114,6 +114,15 @@ def test_shape_arithmetic_folds_but_the_tensors_made_from_it_do_not():
     add = node("Add", relu.output(), fill.output())
     view = graph_view(graph_of(x, shape, relu, size, fill, add), no_shape, fold_shape_arithmetic=True)
     assert [box.nodes for box in view.boxes if box.kind == "group"] == [(shape, size)]
+
+
+@pytest.mark.parametrize("count", [25, 48, 700, 5000])
+@pytest.mark.parametrize("name", ["", "/net/layers.{}/op{}"])
+def test_a_compact_overview_holds_the_whole_graph_in_a_dozen_boxes(count, name):
+    graph = chain(["Relu"] * count, lambda index: name.format(index // 7, index))
+    view = graph_view(graph, no_shape, style=Style(is_compact=True))
+    assert 4 <= len(view.boxes) - 2 <= 12
+    assert [n for box in view.boxes for n in box.nodes] == [*graph.nodes]
 
 
 def test_a_long_edge_becomes_a_stub():

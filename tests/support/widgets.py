@@ -4,7 +4,7 @@ import json
 
 import onnx
 
-from shapestep_widgets.panels import SECTIONS
+from shapestep_widgets.protocol import SECTIONS
 from shapestep_widgets.server import Connection, Server
 from support.onnx_files import parse
 

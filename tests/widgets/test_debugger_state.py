@@ -122,7 +122,7 @@ def test_typed_contents_resolve_a_shape_that_depends_on_data():
         ("set_contents", {"name": "x", "text": "one"}, "no list of numbers"),
         ("set_sample_rate", {"rate": None}, "16000"),
         ("assume", {"text": "m > 1"}, "no symbol named 'm'"),
-        ("compare", {"against": "other"}, "other model"),
+        ("load_reduced", {}, "Press Reduce"),
     ],
 )
 def test_bad_input_is_explained_and_changes_nothing(command, args, words):

@@ -9,13 +9,16 @@ import pytest
 from onnx import helper, numpy_helper
 
 import shapestep
-from shapestep_widgets.tensors import describe_tensor
+from shapestep_widgets.panels.viewers import pin_tensor, tensor
+from shapestep_widgets.view_state import ViewState
 from support.onnx_files import parse
 
 
 def shown(session, name, request=None):
     """As the browser gets it."""
-    return json.loads(json.dumps(describe_tensor(session, name, request or {}), allow_nan=False))
+    view_state = ViewState(session)
+    pin_tensor(view_state, name)
+    return json.loads(json.dumps(tensor(view_state, request or {}), allow_nan=False))
 
 
 def holding(array):

@@ -12,20 +12,23 @@ from IPython.display import HTML, DisplayHandle, display
 
 from shapestep import Model, formats, load
 from shapestep.errors import UsageError, unknown_name
-from shapestep.session import Session, as_code
+from shapestep.session import Session
 from shapestep_widgets import assets
+from shapestep_widgets.extension import all_tools
 from shapestep_widgets.hosts.outbox import Outbox, needs_polling
-from shapestep_widgets.panels import SECTIONS, graph, questions, viewers
+from shapestep_widgets.panels import graph, questions, viewers
+from shapestep_widgets.protocol import SECTIONS
 from shapestep_widgets.server import Connection, Server
 from shapestep_widgets.snapshot import snapshot_html
+from shapestep_widgets.view_settings import apply_settings, code_of
 from shapestep_widgets.view_state import Json, ViewState
 
 PANELS: Mapping[str, tuple[str, ...]] = {
     "controls": ("timeline", "breakpoints"),
     "inputs": ("inputs",),
     "passes": ("passes", "breakpoints"),
-    "graph": ("timeline", "picture", "marks"),
-    "inspector": ("inspector", "breakpoints", "passes"),
+    "graph": ("timeline", "picture", "marks", "listing", "inspector", "place", "picture_style"),
+    "inspector": ("inspector", "breakpoints"),
     "problems": ("problems",),
     "tensors": ("viewers",),
     "sizes": ("viewers",),
@@ -51,7 +54,8 @@ class Panel(anywidget.AnyWidget):
         super().__init__(_panel=name, _snapshot_class=snapshot_class, _is_polled=needs_polling())
         self._outbox = Outbox()
         self._server = server
-        self._connection = Connection(PANELS.get(name, tuple(SECTIONS)), partial(self._deliver, self.send))
+        sections = tuple(SECTIONS) if name == "debugger" else (*PANELS.get(name, ()), "code", "overview")
+        self._connection = Connection(sections, partial(self._deliver, self.send))
         self._shown = DisplayHandle()
         server.connections.append(self._connection)
         self.on_msg(self._receive)
@@ -119,8 +123,9 @@ class Debugger(Panel):
 
     def panel(self, name: str) -> Panel:
         """One panel for a cell of its own, such as "graph", "inputs", "tensors" or "sizes"."""
-        if name not in PANELS:
-            raise unknown_name("panel", name, PANELS)
+        known = [*PANELS, *(tool.name for tool in all_tools().values() if tool.tab)]
+        if name not in known:
+            raise unknown_name("panel", name, known)
         self._panels.append(Panel(self._server, name))
         return self._panels[-1]
 
@@ -145,8 +150,14 @@ class Debugger(Panel):
             graph.show_other(self._view_state, None if other is None else _as_model(other).infer())
 
     def as_code(self) -> str:
-        """Python that opens a debugger at this step, with these sizes, passes and breakpoints."""
-        return as_code(self.session)
+        """Python that opens a debugger which shows what this one does."""
+        with self._server.reading():
+            return code_of(self._view_state)
+
+    def restore_view(self, settings: Mapping[str, object]) -> None:
+        """Bring back the selection, the folding and the like, as `as_code` writes them down."""
+        with self._server.changing():
+            apply_settings(self._view_state, settings)
 
     def close(self) -> None:
         """Remove the debugger and its panels from the page, and release the model."""

@@ -5,24 +5,52 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Literal, TypeAlias
 
 from shapestep.draw import Box, View, render
+from shapestep.infer import Inference
 from shapestep.ir import Graph, Node, Value
+from shapestep.ir.diff import Diff
 from shapestep.ops import Fact
+
+DiffSide: TypeAlias = Literal["before", "after"]
+
+
+@dataclass(frozen=True, eq=False)
+class GraphVersion:
+    """A graph on view, and the model that it is a part of."""
+
+    graph: Graph
+    label: str
+    """Tells the user whose shapes and values these are: "as loaded", "after rewrite 19"."""
+    fact: Callable[[Value], Fact]
+    loaded: Inference
+    """The model as it was read: the session's own, or the other one of a diff."""
+    rewrites: int = 0
+    """How many rewrites lie between that model and this graph."""
+
+    def holds(self, item: Node | Value) -> bool:
+        if isinstance(item, Value):
+            return self.graph.values.get(item.name) is item
+        return item in self.graph.nodes
 
 
 @dataclass(frozen=True, eq=False)
 class Scene:
     views: tuple[View, ...]
     """One, or the two sides of a diff."""
-    graphs: tuple[Graph, ...]
+    versions: tuple[GraphVersion, ...]
     """The graph; for a diff, the later version and then the earlier."""
-    fact: Callable[[Value], Fact]
     title: str = ""
+    diff: Diff | None = None
+
+    @property
+    def graphs(self) -> tuple[Graph, ...]:
+        return tuple(version.graph for version in self.versions)
 
     @property
     def is_diff(self) -> bool:
-        return len(self.graphs) > 1
+        return self.diff is not None
 
     @cached_property
     def pictures(self) -> list[str]:
@@ -44,12 +72,19 @@ class Scene:
         return next((box.id for box in (*telling, *shared)), None)
 
     def box_of(self, item: Node | Value | None) -> str | None:
-        """The box that shows a node, or an input or output of the graph."""
+        """The box that shows a node or a tensor. A weight is drawn in the first node that reads it."""
+        if item is None:
+            return None
         if isinstance(item, Node):
             return next(filter(None, (view.box_of(item) for view in self.views)), None)
-        return next(
-            (box.id for box in self.boxes.values() if box.kind != "stub" and item in box.values), None
-        )
+        ports = (box.id for box in self.boxes.values() if box.kind != "stub" and item in box.values)
+        return next(ports, None) or self.box_of(self.node_at(item))
+
+    def node_at(self, value: Value) -> Node | None:
+        """The node that makes a tensor, or else the first that reads it."""
+        makers = (graph.producers[value] for graph in self.graphs if value in graph.producers)
+        readers = (graph.consumers[value][0] for graph in self.graphs if value in graph.consumers)
+        return next(makers, None) or next(readers, None)
 
     def ahead_of(self, node: Node | None) -> Iterator[str]:
         """The boxes that a walk has not reached when it stands at this node, or before the first."""

@@ -14,13 +14,14 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from shapestep import Model
 from shapestep.errors import Cancelled, ShapestepError, UsageError
 from shapestep.execute import InputFile
+from shapestep.progress import unwatched
 from shapestep.report.opening import open_report
-from shapestep.report.reduction import Reduction
 from shapestep.session import Session
-from shapestep_widgets.panels import COMMANDS, SECTIONS, graph, loading
+from shapestep_widgets.extension import all_tools
+from shapestep_widgets.panels import graph, loading
+from shapestep_widgets.protocol import SECTIONS, commands
 from shapestep_widgets.view_state import Json, ViewState
 from shapestep_widgets.worker import Worker
 
@@ -34,6 +35,8 @@ class Connection:
     sent: Json | None = None
     """None until a browser shows the widget. Nothing is worked out for one that nobody sees."""
     uploads: dict[str, bytearray] = field(default_factory=dict)
+    tab: str | None = None
+    """The tool whose tab is open there. It is sent as the section "tool"."""
 
 
 class Server:
@@ -42,6 +45,7 @@ class Server:
         self.connections: list[Connection] = []
         self.view_state: ViewState | None = None
         self._is_stale = False
+        self._stop_observing: Callable[[], None] | None = None
         self._lock = threading.RLock()
         """Guards the view state. The session has its own, so a layout never keeps a cell from moving it."""
         self.open(session)
@@ -49,11 +53,16 @@ class Server:
     def open(self, session: Session | None) -> None:
         """Show another session, or none, and release the old one."""
         with self.changing():
-            if self.view_state:
-                self.view_state.close()
-            self.view_state = (
-                ViewState(session, self.worker.progress, self._session_changed) if session else None
-            )
+            self._show(ViewState(session, self.worker.progress) if session else None)
+
+    def _show(self, view_state: ViewState | None) -> None:
+        if self.view_state and self._stop_observing:
+            self._stop_observing()
+            self.view_state.session.progress = unwatched
+        self.view_state, self._stop_observing = view_state, None
+        if view_state:
+            view_state.session.progress = view_state.progress
+            self._stop_observing = view_state.session.observe(self._session_changed)
 
     @contextmanager
     def reading(self) -> Iterator[None]:
@@ -84,6 +93,8 @@ class Server:
     def receive(self, connection: Connection, request: Json) -> None:
         if request["command"] == "cancel":
             self.worker.cancel()
+        elif request["command"] == "refresh":
+            self.refresh()
         else:
             self.worker.submit(lambda: self._serve(connection, request))
 
@@ -113,22 +124,19 @@ class Server:
                 connection.uploads.pop(args["key"], None)
             case "complete_path":
                 return loading.complete_path(**args)
+            case "show_tab":
+                connection.tab = args["name"]
             case "load" if loading.is_report(args["source"]):
                 self._open_report(Path(loading.typed_path(args["source"])).expanduser())
             case "load":
-                self.open(loading.open_session(progress=self.worker.progress, **args))
-            case "load_reduced" if (
-                self.view_state and self.view_state.diagnosis and self.view_state.diagnosis.reduction
-            ):
-                self._open_reduced(self.view_state.diagnosis.reduction)
+                self._show(loading.load(progress=self.worker.progress, **args))
             case "unload":
-                self.open(None)
-            case "choose_signature" if self.view_state:
-                self.open(
-                    loading.at_signature(self.view_state.session, progress=self.worker.progress, **args)
-                )
+                self._show(None)
             case _ if self.view_state:
-                return COMMANDS[command](self.view_state, **args)
+                result = commands()[command](self.view_state, **args)
+                if not isinstance(result, ViewState):
+                    return result
+                self._show(result)
             case _:
                 raise UsageError("Open a model first.")
         return None
@@ -138,13 +146,6 @@ class Server:
         self.open(session)
         if self.view_state and other:
             graph.show_other(self.view_state, other)
-
-    def _open_reduced(self, reduction: Reduction[Model]) -> None:
-        session = reduction.model.session()
-        if reduction.feeds:
-            session.feed(reduction.feeds)
-        session.go(*reduction.finding.step)
-        self.open(session)
 
     def _publish_if_stale(self) -> None:
         if self._is_stale:
@@ -158,9 +159,10 @@ class Server:
                 if connection.sent is None:
                     continue
                 message, changed = replies.get(connection, {}), {}
-                for name in ("model", *connection.sections):
+                for name in ("model", *connection.sections, "tool"):
                     try:
-                        state[name] = state[name] if name in state else self._section(name)
+                        if name not in state or name == "tool":
+                            state[name] = self._section(name, connection)
                     except Exception as error:  # One panel's trouble must not freeze the others.
                         message.setdefault("error", _described(error))
                         continue
@@ -168,10 +170,13 @@ class Server:
                         changed[name] = connection.sent[name] = state[name]
                 connection.send({**message, "state": changed})
 
-    def _section(self, name: str) -> object:
+    def _section(self, name: str, connection: Connection) -> object:
         view_state = self.view_state
         if name == "model":
             return loading.describe(view_state)
+        if name == "tool":
+            tab = all_tools()[connection.tab].tab if connection.tab else None
+            return view_state and tab and {"name": connection.tab, "blocks": list(tab(view_state))}
         return view_state and SECTIONS[name](view_state)
 
     def _show_progress(self, task: str, done: int, total: int) -> None:

@@ -1,24 +1,25 @@
-"""What the debugger knows beyond its session: the selection, the canvas and the last answer."""
+"""What the debugger knows beyond its session: the selection, the canvas and the results."""
 
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import Any, TypeAlias, TypeVar
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import PurePath
+from typing import Any, TypeVar
 
-from shapestep import Model
-from shapestep.compare.finding import Finding
 from shapestep.errors import UsageError
+from shapestep.infer import Inputs
 from shapestep.ir import Node, Value
 from shapestep.progress import Progress, unwatched
-from shapestep.report.reduction import Reduction
 from shapestep.rewriting import Pass
 from shapestep.session import Phase, Session, SessionView
+from shapestep_widgets.blocks import Json as Json
 from shapestep_widgets.canvas import Canvas
-from shapestep_widgets.scene import Scene
+from shapestep_widgets.results import Aspect, ResultKey, Results
+from shapestep_widgets.scene import DiffSide, GraphVersion, Scene
 
-Json: TypeAlias = dict[str, Any]
 T = TypeVar("T")
 
 _stamps = itertools.count(1)
@@ -26,11 +27,11 @@ _stamps = itertools.count(1)
 
 @dataclass(frozen=True)
 class Answer:
-    """The reply to a question such as "why is this dim 6?". The inspector shows it until the next move."""
+    """The reply to a question such as "why is this dim 6?". The inspector shows it until the next change."""
 
     title: str
     rows: Sequence[Json] = ()
-    """Each has `text`, and may have `formula`, `detail`, and a `node` or a `rewrite` to go to."""
+    """Each has `text`, and may have `formula`, `detail`, `offer`, and a `node` or a `rewrite` to go to."""
     summary: str = ""
     is_bad: bool = False
     lit: Sequence[Value] = ()
@@ -39,41 +40,51 @@ class Answer:
     """Asks the same at other sizes. An answer without it is dropped when they change."""
 
 
-@dataclass(frozen=True)
-class Diagnosis:
-    """What the Report tab last found."""
-
-    text: str
-    is_bad: bool
-    finding: Finding | None = None
-    reduction: Reduction[Model] | None = None
+ANSWER = ResultKey[Answer]("the answer in the inspector", ("sizes", "data", "passes", "other", "step"))
 
 
 class ViewState:
     """Commands act on `session`. Panels draw from `now`, a snapshot of it that no other thread can move."""
 
-    def __init__(self, session: Session, progress: Progress, changed: Callable[[], None]) -> None:
+    def __init__(self, session: Session, progress: Progress = unwatched) -> None:
         self.session, self.now = session, session.snapshot()
-        self.progress = session.progress = progress
+        self.progress = progress
         self.canvas = Canvas(self.now)
+        self.results = Results(self._aspects)
         self.selected: Node | Value | None = None
         """What the inspector shows in place of the step's own node, until the next move."""
-        self.pinned: Value | None = None
+        self.side: DiffSide | None = None
+        """The side of a diff on which the user chose it."""
+        self.pinned: tuple[str, DiffSide | None] | None = None
         """The tensor on view, if it does not follow the selection."""
-        self.answer: Answer | None = None
-        self.diagnosis: Diagnosis | None = None
         self.sample_rate: int | None = None
+        self.against: str | None = None
+        """What the Report tab looks for, if the user has chosen."""
+        self.is_private = False
         self.pass_order: list[Pass] = []
         """Remembers where the passes that are switched off belong."""
         self.places: dict[Phase, tuple[int, ...]] = {session.phase: session.path}
+        self.uploads: set[str] = set()
+        """The names of the models and feeds that are in no file here."""
+        self.parent: ViewState | None = None
+        """The way back from a model that was made in the debugger."""
         self.reveals = 0
         """Counts the requests to scroll the selection into view."""
         self._memos: dict[str, tuple[object, Any]] = {}
-        self._stop_observing = session.observe(changed)
 
-    def close(self) -> None:
-        self._stop_observing()
-        self.session.progress = unwatched
+    def derived(self, inputs: Inputs, kind: str) -> ViewState:
+        """The view state for a model made from this one, such as a "reduced" one, with a way back."""
+        inputs = self.renamed(inputs, kind)
+        child = ViewState(Session(self.now.inference.at(inputs, self.progress)), self.progress)
+        child.parent, child.uploads = self, {*self.uploads, inputs.module.name}
+        return child
+
+    @staticmethod
+    def renamed(inputs: Inputs, kind: str) -> Inputs:
+        """A made model under a name of its own, and without the path of the file that it is not."""
+        module = inputs.module
+        stem = PurePath(module.name).stem.removesuffix(f".{kind}")
+        return replace(inputs, module=replace(module, name=f"{stem}.{kind}.{module.format}", path=None))
 
     @property
     def scene(self) -> Scene:
@@ -83,19 +94,31 @@ class ViewState:
     def subject(self) -> Node | Value | None:
         return self.selected or self.now.step.node
 
+    @property
+    def version(self) -> GraphVersion:
+        """The graph that the subject belongs to."""
+        subject, versions = self.subject, self.canvas.versions(self.side)
+        return next((each for each in versions if subject and each.holds(subject)), versions[0])
+
     def node(self, node_id: int) -> Node:
         """The node that the browser means, as the picture has it if it is there."""
-        graphs = (*self.scene.graphs, self.now.module.graph)
+        graphs = (version.graph for version in self.canvas.versions(self.side))
         found = next((node for graph in graphs for node in graph.all_nodes() if node.id == node_id), None)
         if found is None:
             raise UsageError("That node is not in the graph at this step.")
         return found
 
-    def reveal(self, node: Node) -> None:
-        """Select a node and bring it into view, going to its subgraph if it is in another."""
-        if not any(node in graph.nodes for graph in self.scene.graphs):
-            self.session.go_to(node, "run" if self.session.phase == "run" else "shapes")
-        self.selected = self.canvas.focus = node
+    def reveal(self, item: Node | Value, near: Node | None = None) -> None:
+        """Select something and bring it into view, going to its subgraph if it is in another.
+
+        `near` is the node beside which a tensor is drawn, unless that is an input or an output.
+        """
+        node = item if isinstance(item, Node) else near
+        if not self._is_drawn(node or item):
+            self.canvas.mode = "graph" if self.canvas.other else self.canvas.mode
+            self._go_near(node)
+        self.selected, self.side = item, None
+        self.canvas.set_focus(node or self.canvas.focus, is_chosen=node is not None)
         self.reveals += 1
 
     def memo(self, name: str, key: object, compute: Callable[[], T]) -> T:
@@ -111,14 +134,49 @@ class ViewState:
 
     def catch_up(self) -> None:
         """Take a new snapshot of the session, and drop what held only for the old one."""
-        place, inference = (self.now.phase, self.now.path), self.now.inference
-        session = self.now = self.canvas.session = self.session.snapshot()
-        if place != (session.phase, session.path):
-            self.selected = self.answer = None
-            self.places[session.phase] = session.path
+        before, answer = self.now, self.results.get(ANSWER)
+        now = self.now = self.canvas.session = self.session.snapshot()
+        self.results.drop_stale()
+        is_rewritten = now.phase == "passes" or (now.phase == "run" and now.runs_optimized)
+        is_remade = now.timeline(now.phase) is not before.timeline(before.phase)
+        if _place(before) != _place(now) or (is_rewritten and is_remade):
+            self.selected = self.side = None
+            self.places[now.phase] = now.path
             self.canvas.follow_step()
-        if inference is not session.inference and self.answer:
-            again, self.answer = self.answer.again, None
-            self.answer = (
-                again(session) if again and session.inputs.patterns == inference.inputs.patterns else None
-            )
+        elif (
+            answer
+            and answer.again
+            and not self.results.get(ANSWER)
+            and now.inputs.patterns == before.inputs.patterns
+        ):
+            with suppress(UsageError):  # At other contents of an input, the axis may be unknown.
+                self.results.keep(ANSWER, answer.again(now))
+
+    def _aspects(self) -> Mapping[Aspect, object]:
+        now = self.now
+        return {
+            "sizes": now.inference,
+            "data": now.run_options,
+            "passes": now.pass_options,
+            "other": self.canvas.other,
+            "step": _place(now),
+        }
+
+    def _is_drawn(self, item: Node | Value) -> bool:
+        return any(version.holds(item) for version in self.scene.versions)
+
+    def _go_near(self, node: Node | None) -> None:
+        """To a step that draws the node, or the main graph. A branch that did not run is in Shapes."""
+        session = self.session
+        if node is None:
+            session.go(*(("shapes", 0) if session.phase == "passes" else (session.phase, session.path[0])))
+            return
+        if session.phase == "run":
+            with suppress(UsageError):
+                session.go_to(node, "run")
+        if not self._is_drawn(node):
+            session.go_to(node, "shapes")
+
+
+def _place(session: SessionView) -> object:
+    return session.phase, session.path, session.runs_optimized

@@ -7,26 +7,29 @@
 """
 
 from shapestep.draw.diff_views import Side, diff_view
-from shapestep.draw.graphs import ViewKey, graph_view, view_key
+from shapestep.draw.graphs import Enclosure, ViewKey, enclosures, graph_view, view_key
 from shapestep.draw.labels import describer
 from shapestep.draw.optimization import optimization_page
 from shapestep.draw.pages import figure, html_page
 from shapestep.draw.snapshot import Picture, model_overview, optimization_html, pair_describer, picture_of
 from shapestep.draw.svg import render, stylesheet
-from shapestep.draw.view import Box, Cluster, Describe, Edge, Line, View
+from shapestep.draw.view import Box, Cluster, Describe, Edge, Line, Style, View
 
 __all__ = [
     "Box",
     "Cluster",
     "Describe",
     "Edge",
+    "Enclosure",
     "Line",
     "Picture",
     "Side",
+    "Style",
     "View",
     "ViewKey",
     "describer",
     "diff_view",
+    "enclosures",
     "figure",
     "graph_view",
     "html_page",

@@ -12,7 +12,7 @@ from typing import Literal, TypeAlias
 from shapestep.draw.folding import frames_around, group_box, port_boxes
 from shapestep.draw.labels import SHAPE, node_box
 from shapestep.draw.outline import Group, Outline, Part
-from shapestep.draw.view import BUDGET, Box, Describe, Edge, Line, Status, View
+from shapestep.draw.view import BUDGET, DETAILED, Box, Describe, Edge, Line, Status, Style, View
 from shapestep.draw.wiring import FAN_OUT, Wire, merged, wired
 from shapestep.ir import Graph, Node, Value
 from shapestep.ir.diff import Diff, paired_ports
@@ -36,27 +36,34 @@ def diff_view(
     side: Side = "unified",
     expanded: Collection[str] = (),
     collapsed: Collection[str] = (),
+    focus: Node | None = None,
+    style: Style = DETAILED,
     budget: int = BUDGET,
 ) -> View:
-    """`describe` is asked about values of both graphs. A diff too large to show folds by name scope."""
-    both = _Merged(diff, describe, side)
+    """`describe` is asked about values of both graphs. A diff too large to show folds by name scope.
+
+    `focus` is shown with its neighbours, as if it differed.
+    """
+    both = _Merged(diff, describe, side, style)
+    focused = None if focus is None else both.position.get(focus)
+    both.core.update(() if focused is None else [focused])
     room = budget * 3 // 5
     parts: list[_Placed] = [(position, ()) for position in range(len(both.nodes))]
     outline = Outline([])
     if len(both.with_context(both.core)) > room:
-        outline, first = Outline(both.nodes), min(both.core)
+        outline, first = Outline(both.nodes), min(both.core) if focused is None else focused
         opened = outline.overview | outline.page_keys(first, room) | {g.key for g in outline.around(first)}
         parts = [*both.telling(outline.visible(opened.union(expanded).difference(collapsed)))]
     placed = [*both.excerpts(parts, outline, expanded)]
     frames = frames_around(outline, ((box.id, around) for box, around in placed), expanded)
-    return wired(*both.connected([box for box, _ in placed]), frames, diff.summary)
+    return wired(*both.connected([box for box, _ in placed]), frames, style, diff.summary)
 
 
 class _Merged:
     """Both graphs as one list of nodes, in which a matched pair has one position."""
 
-    def __init__(self, diff: Diff, describe: Describe, side: Side) -> None:
-        self.diff, self.describe, self.side = diff, describe, side
+    def __init__(self, diff: Diff, describe: Describe, side: Side, style: Style) -> None:
+        self.diff, self.describe, self.side, self.style = diff, describe, side, style
         self.earlier = {new: old for old, new in diff.nodes.items()}
         self.nodes = _interleaved(diff)
         self.position = {node: index for index, node in enumerate(self.nodes)}
@@ -189,7 +196,7 @@ class _Merged:
 
         def ports(kind: Literal["input", "output"]) -> list[Box]:
             values = [value for port_kind, value in peers if port_kind == kind]
-            made = port_boxes(kind, values, self.describe, lambda value: peers[kind, value])
+            made = port_boxes(kind, values, self.describe, lambda value: peers[kind, value], self.style)
             home.update(((kind, value), box.id) for box in made for value in box.values)
             return made
 

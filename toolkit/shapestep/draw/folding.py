@@ -7,8 +7,8 @@ from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
 from typing import Literal
 
 from shapestep.draw.labels import LINE, NAME, port_box
-from shapestep.draw.outline import Group, Outline
-from shapestep.draw.view import Box, Cluster, Describe, Line
+from shapestep.draw.outline import Group, Outline, Part
+from shapestep.draw.view import Box, Cluster, Describe, Line, Style
 from shapestep.ir import Node, Value
 from shapestep.ops import kind_of
 from shapestep.text import TOOLTIP, counted, shorten
@@ -17,17 +17,22 @@ PORTS = 12
 """The most boxes for a graph's inputs, and for its outputs."""
 
 
-def _title(group: Group, nodes: Sequence[Node]) -> str:
+def title_of(group: Group, nodes: Sequence[Node]) -> str:
     if group.kind == "sizes":
         return "shape arithmetic"
     if group.kind == "run":
-        ends = (
-            node.known_as.rpartition("/")[2] or node.op
-            for node in (nodes[group.start], nodes[group.stop - 1])
-        )
-        return " … ".join(shorten(name, NAME // 2) for name in ends)
+        ends = dict.fromkeys(_end_name(group, nodes, end) for end in (0, -1))
+        return " … ".join(shorten(name, NAME // len(ends)) for name in ends)
     path = "/".join(group.path[-2:])
     return shorten(path if len(path) <= NAME else group.path[-1], NAME)
+
+
+def _end_name(part: Part, nodes: Sequence[Node], end: int) -> str:
+    """The name of the scope or the node at one end of a run."""
+    if isinstance(part, Group):
+        return part.path[-1] if part.kind == "scope" else _end_name(part.parts[end], nodes, end)
+    name = nodes[part].known_as.partition(";")[0].rpartition("/")[2]
+    return name if name and not name.isdigit() else nodes[part].op
 
 
 def group_box(group: Group, outline: Outline, nodes: Sequence[Node]) -> Box:
@@ -44,7 +49,7 @@ def group_box(group: Group, outline: Outline, nodes: Sequence[Node]) -> Box:
     return Box(
         group.key,
         "group",
-        _title(group, outline.nodes),
+        title_of(group, outline.nodes),
         lines[:1] if group.kind == "sizes" else lines,
         "\n".join(tooltip).strip(),
         "measure" if group.kind == "sizes" else "other",
@@ -57,6 +62,7 @@ def port_boxes(
     values: Sequence[Value],
     describe: Describe,
     peer: Callable[[Value], Hashable],
+    style: Style,
 ) -> list[Box]:
     """A box for each value. If they are many, those with the same `peer` share one, and so do the last."""
     crowds: dict[Hashable, list[Value]] = defaultdict(list)
@@ -66,7 +72,7 @@ def port_boxes(
     if len(bundles) > PORTS:
         bundles[PORTS - 1 :] = [[value for bundle in bundles[PORTS - 1 :] for value in bundle]]
     index = {value: position for position, value in enumerate(values)}
-    return [port_box(f"{kind}-{index[bundle[0]]}", kind, bundle, describe) for bundle in bundles]
+    return [port_box(f"{kind}-{index[bundle[0]]}", kind, bundle, describe, style) for bundle in bundles]
 
 
 def frames_around(
@@ -82,6 +88,6 @@ def frames_around(
                 parent = group.key
         inside.append(box_id)
     return [
-        Cluster(group.key, _title(group, outline.nodes), up, tuple(ids))
+        Cluster(group.key, title_of(group, outline.nodes), up, tuple(ids))
         for (group, up), ids in members.items()
     ]

@@ -9,10 +9,10 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from shapestep.draw.arithmetic import gather_shape_arithmetic
-from shapestep.draw.folding import frames_around, group_box, port_boxes
+from shapestep.draw.folding import frames_around, group_box, port_boxes, title_of
 from shapestep.draw.labels import literal_of, node_box, shape_lines
-from shapestep.draw.outline import Group, Outline, Part
-from shapestep.draw.view import BUDGET, Box, Describe, Edge, View
+from shapestep.draw.outline import AT_A_GLANCE, Group, Outline, Part
+from shapestep.draw.view import BUDGET, DETAILED, Box, Describe, Edge, Style, View
 from shapestep.draw.wiring import Wire, merged, wired
 from shapestep.ir import Graph, Node, Value
 
@@ -28,7 +28,7 @@ class ViewKey(NamedTuple):
 class _Plan:
     """What all views of a graph share. It holds no reference to the graph, which is its key in a weak map."""
 
-    def __init__(self, graph: Graph, fold_shape_arithmetic: bool) -> None:
+    def __init__(self, graph: Graph, fold_shape_arithmetic: bool, is_compact: bool) -> None:
         outputs = set(graph.outputs)
         constants = (node for node in graph.nodes if literal_of(node) is not None)
         self.inlined = {
@@ -45,6 +45,8 @@ class _Plan:
         nodes = [node for node in graph.nodes if node not in hidden]
         nodes, chains = gather_shape_arithmetic(nodes, self.inlined) if fold_shape_arithmetic else (nodes, [])
         self.outline = Outline(nodes, chains)
+        if is_compact and len(nodes) > 2 * AT_A_GLANCE:
+            self.outline.tighten()
         self.unfolded_size = len(nodes) - sum(len(chain) - 1 for chain in chains)
         self.position = {n.id: index for index, node in enumerate(nodes) for n in self.with_guests([node])}
 
@@ -59,14 +61,14 @@ class _Plan:
         return replace(node_box(node, describe, self.inlined), nodes=self.with_guests([node]))
 
 
-_plans: weakref.WeakKeyDictionary[Graph, dict[bool, _Plan]] = weakref.WeakKeyDictionary()
+_plans: weakref.WeakKeyDictionary[Graph, dict[tuple[bool, bool], _Plan]] = weakref.WeakKeyDictionary()
 
 
-def _plan(graph: Graph, fold_shape_arithmetic: bool) -> _Plan:
-    plans = _plans.setdefault(graph, {})
-    if fold_shape_arithmetic not in plans:
-        plans[fold_shape_arithmetic] = _Plan(graph, fold_shape_arithmetic)
-    return plans[fold_shape_arithmetic]
+def _plan(graph: Graph, fold_shape_arithmetic: bool, style: Style) -> _Plan:
+    plans, key = _plans.setdefault(graph, {}), (fold_shape_arithmetic, style.is_compact)
+    if key not in plans:
+        plans[key] = _Plan(graph, *key)
+    return plans[key]
 
 
 def view_key(
@@ -76,20 +78,23 @@ def view_key(
     expanded: Collection[str] = (),
     collapsed: Collection[str] = (),
     fold_shape_arithmetic: bool = False,
+    style: Style = DETAILED,
     budget: int = BUDGET,
 ) -> ViewKey:
     """What `graph_view` would show, found without building it. Most neighbouring focuses share a key."""
-    plan = _plan(graph, fold_shape_arithmetic)
+    plan = _plan(graph, fold_shape_arithmetic, style)
     outline, position = plan.outline, plan.position.get(focus.id) if focus else None
-    fits = plan.unfolded_size <= budget
-    opened = (outline.root.keys if fits else outline.overview).union(expanded).difference(collapsed)
+    # A compact view without a focus is the whole model at a glance.
+    fits = plan.unfolded_size <= (2 * AT_A_GLANCE if style.is_compact and position is None else budget)
+    opened = (outline.root.keys if fits else outline.overview).union(expanded)
     framed = set(expanded)
     if position is not None:
         room = budget * 3 // 5
-        opened |= outline.page_keys(position, room).difference(collapsed)
+        opened |= outline.page_keys(position, room)
         opened |= {group.key for group in outline.around(position)}
         if not fits:
             framed.add(outline.page(position, room).key)
+    opened = opened.difference(collapsed)
     return ViewKey(fold_shape_arithmetic, opened, opened & framed)
 
 
@@ -101,11 +106,12 @@ def graph_view(
     expanded: Collection[str] = (),
     collapsed: Collection[str] = (),
     fold_shape_arithmetic: bool = False,
+    style: Style = DETAILED,
     budget: int = BUDGET,
 ) -> View:
     """A graph in about `budget` boxes at most, stubs aside, unless `expanded` asks for more.
 
-    `focus` is never folded. `expanded` and `collapsed` hold the ids of group boxes and of frames.
+    `focus` is unfolded, unless `collapsed` hides it. Both sets hold ids of group boxes and of frames.
     """
     key = view_key(
         graph,
@@ -113,17 +119,39 @@ def graph_view(
         expanded=expanded,
         collapsed=collapsed,
         fold_shape_arithmetic=fold_shape_arithmetic,
+        style=style,
         budget=budget,
     )
-    plan = _plan(graph, fold_shape_arithmetic)
+    plan = _plan(graph, fold_shape_arithmetic, style)
     placed = [(plan.box(part, describe), around) for part, around in plan.outline.visible(key.opened)]
-    boxes, edges = _connected(graph, [box for box, _ in placed], plan.inlined, describe)
+    boxes, edges = _connected(graph, [box for box, _ in placed], plan.inlined, describe, style)
     frames = frames_around(plan.outline, ((box.id, around) for box, around in placed), key.framed)
-    return wired(_with_group_shapes(boxes, edges, describe), edges, frames)
+    return wired(_with_group_shapes(boxes, edges, describe), edges, frames, style)
+
+
+class Enclosure(NamedTuple):
+    """A group that holds a node."""
+
+    key: str
+    title: str
+    is_scope: bool
+
+
+def enclosures(graph: Graph, node: Node, *, fold_shape_arithmetic: bool, style: Style) -> list[Enclosure]:
+    """The groups around a node, outermost first."""
+    plan = _plan(graph, fold_shape_arithmetic, style)
+    position = plan.position.get(node.id)
+    groups = [] if position is None else plan.outline.around(position)[1:]
+    return [
+        Enclosure(
+            g.key, g.path[-1] if g.kind == "scope" else title_of(g, plan.outline.nodes), g.kind == "scope"
+        )
+        for g in groups
+    ]
 
 
 def _connected(
-    graph: Graph, boxes: list[Box], inlined: Collection[Value], describe: Describe
+    graph: Graph, boxes: list[Box], inlined: Collection[Value], describe: Describe, style: Style
 ) -> tuple[list[Box], list[Edge]]:
     """The boxes with the graph's inputs and outputs around them, and the edges between them all."""
     home = {value: box.id for box in boxes for node in box.nodes for value in node.outputs if value}
@@ -136,8 +164,8 @@ def _connected(
     ]
     first_reader = {value: reader for reader, value in reversed(reads)}
     given = [*graph.inputs, *(v for v in first_reader if v not in home and not (v.constant or v.is_state))]
-    inputs = port_boxes("input", list(dict.fromkeys(given)), describe, first_reader.get)
-    outputs = port_boxes("output", list(dict.fromkeys(graph.outputs)), describe, home.get)
+    inputs = port_boxes("input", list(dict.fromkeys(given)), describe, first_reader.get, style)
+    outputs = port_boxes("output", list(dict.fromkeys(graph.outputs)), describe, home.get, style)
     home.update((value, box.id) for box in inputs for value in box.values)
     reads += [(box.id, value) for box in outputs for value in box.values]
     return [*inputs, *boxes, *outputs], merged(Wire(home[v], reader, v) for reader, v in reads if v in home)

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Literal
 
 import numpy as np
 
 from shapestep.dims import Abbreviations, Scalar
-from shapestep.draw.view import Box, Describe, Line
+from shapestep.draw.view import Box, Describe, Line, Style
 from shapestep.errors import LoadError
 from shapestep.infer import fact_text
 from shapestep.ir import Node, Value, Weights
@@ -106,14 +108,27 @@ def shape_lines(values: Sequence[Value], describe: Describe, most: int = 3) -> l
     return [Line("shape", shorten(text, SHAPE)) for text in texts]
 
 
-def port_box(key: str, kind: Literal["input", "output"], values: Sequence[Value], describe: Describe) -> Box:
+def port_box(
+    key: str, kind: Literal["input", "output"], values: Sequence[Value], describe: Describe, style: Style
+) -> Box:
     """The box for one input or output of a graph, or for several together."""
     if len(values) == 1:
-        title, lines = shorten(values[0].name, NAME), shape_lines(values, describe)
+        title, lines = shorten(style.alias_of(values[0]), NAME), shape_lines(values, describe)
     else:
         title = counted(len(values), kind)
-        lines = _at_most(3, [Line("name", shorten(value.name, NAME)) for value in values])
+        lines = _at_most(3, [Line("name", shorten(style.alias_of(value), NAME)) for value in values])
     return Box(key, kind, title, tuple(lines), names_tooltip(values), values=tuple(values))
+
+
+def compacted(box: Box) -> Box:
+    """A box with its op and shapes alone, and what a diff or a subgraph has to say."""
+    lines = [line for line in box.lines if line.role not in ("name", "operand") and line.text[:2] != "= "]
+    if box.kind in ("input", "output"):
+        return replace(box, lines=tuple(lines) or box.lines[:1])
+    # Nearly every tensor is float32, so only the other types are worth their room.
+    lines = [Line(role, re.sub(r"^float32(?=\[[^\]])", "", text)) for role, text in lines]
+    count = f" ({len({node.id for node in box.nodes}):,})" if box.kind == "group" and box.lines else ""
+    return replace(box, title=box.title + count, lines=tuple(lines))
 
 
 def names_tooltip(values: Sequence[Value]) -> str:

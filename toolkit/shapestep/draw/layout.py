@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple, TypeAlias
 
 from shapestep.draw.engine import LayoutFailed, run_dot
-from shapestep.draw.metrics import box_size, title_width
+from shapestep.draw.metrics import box_size, spacing_of, title_width
 from shapestep.draw.view import Cluster, View
 from shapestep.draw.wiring import rows_of
 
@@ -49,13 +49,18 @@ def lay_out(view: View, deadline: float = DEADLINE) -> Layout:
 def to_dot(view: View, *, hasty: bool = False) -> str:
     import graphviz
 
+    spacing = spacing_of(view)
+    gaps = {"ranksep": spacing.between_rows, "nodesep": spacing.between_columns}
     dot = graphviz.Digraph(
-        graph_attr={"ranksep": "0.32", "nodesep": "0.28", **(_HASTY if hasty else {})},
+        graph_attr={
+            **{key: f"{gap / _POINTS_PER_INCH:.2f}" for key, gap in gaps.items()},
+            **(_HASTY if hasty else {}),
+        },
         node_attr={"shape": "box", "fixedsize": "true", "label": ""},
         edge_attr={"arrowhead": "none"},
     )
     for box in view.boxes:
-        width, height = (f"{size / _POINTS_PER_INCH:.4f}" for size in box_size(box))
+        width, height = (f"{size / _POINTS_PER_INCH:.4f}" for size in box_size(box, spacing))
         dot.node(box.id, width=width, height=height)
 
     def cluster(frame: Cluster) -> graphviz.Digraph:
@@ -113,10 +118,10 @@ def _laid_out(job: _Job) -> Layout:
 
 def _in_rows(view: View) -> Layout:
     """The last resort, in linear time."""
-    rows = defaultdict(list)
+    rows, spacing = defaultdict(list), spacing_of(view)
     row_of = rows_of(view.boxes, view.edges)
     for box in view.boxes:
-        rows[row_of[box.id]].append((box.id, *box_size(box)))
+        rows[row_of[box.id]].append((box.id, *box_size(box, spacing)))
     widths = {row: sum(width + _GAP for _, width, _ in boxes) for row, boxes in rows.items()}
     widest = max(widths.values(), default=0)
     places, y = {}, 0

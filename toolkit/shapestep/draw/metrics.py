@@ -2,13 +2,24 @@
 
 import math
 import unicodedata
+from typing import NamedTuple
 
-from shapestep.draw.view import Box
+from shapestep.draw.view import Box, View
 
 PADDING = 8
-HEADER = 22
-LINE_HEIGHT = 14
 _MARKS = {"same": "", "removed": "− ", "added": "+ ", "changed": "~ "}
+
+
+class Spacing(NamedTuple):
+    header: int
+    line: int
+    foot: int
+    between_rows: int
+    between_columns: int
+
+
+def spacing_of(view: View) -> Spacing:
+    return Spacing(17, 11, 5, 14, 12) if view.is_compact else Spacing(22, 14, 7, 23, 20)
 
 
 def heading(box: Box) -> str:
@@ -32,9 +43,9 @@ def line_width(text: str) -> float:
     return 11 * 0.61 * (len(text) + sum(wide))
 
 
-def box_size(box: Box) -> tuple[int, int]:
+def box_size(box: Box, spacing: Spacing) -> tuple[int, int]:
     if box.kind == "stub":
         return math.ceil(line_width(heading(box))) + 2 * PADDING, 18
     width = max(title_width(heading(box)), 40, *(line_width(line.text) for line in box.lines))
-    body = len(box.lines) * LINE_HEIGHT + 7 if box.lines else 0
-    return 2 * math.ceil(width / 2) + 2 * PADDING, HEADER + body
+    body = len(box.lines) * spacing.line + spacing.foot if box.lines else 0
+    return 2 * math.ceil(width / 2) + 2 * PADDING, spacing.header + body

@@ -8,7 +8,7 @@ from __future__ import annotations
 import itertools
 import re
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal, TypeAlias
 
@@ -22,6 +22,8 @@ OVERVIEW = 20
 """How many boxes the first view of a large graph aims for."""
 FEW = 4
 """A first view with no more boxes than this says too little, so it opens whatever it can."""
+AT_A_GLANCE = 12
+"""How many boxes fit a widget's pane from top to bottom."""
 
 Path: TypeAlias = tuple[str, ...]
 
@@ -107,6 +109,14 @@ class Outline:
             parts = [p for p in parts if p not in batch] + [p for group in batch for p in group.parts]
         return frozenset(opened)
 
+    def tighten(self) -> None:
+        """Join neighbours in the overview into runs, until it can be read whole in a widget."""
+        root, overview, size = self.root, self.overview, 2
+        while len([*self.visible(self.overview)]) > AT_A_GLANCE and size < len(root):
+            opened: set[str] = set()
+            self.root = _regrouped(root, overview, size, opened)
+            self.overview, size = frozenset(opened), size + max(size // 4, 1)
+
     def visible(self, opened: Collection[str]) -> Iterator[tuple[Part, tuple[Group, ...]]]:
         """The nodes and folded groups that show, in order, each with the open groups around it."""
 
@@ -165,14 +175,28 @@ def _cut(parts: list[Part], scope: Path) -> tuple[Part, ...]:
     """Nest a long row of parts into runs of about 50 nodes, then 500, and so on. Large parts stay alone."""
     size = WIDEST
     while len(parts) > (WIDEST if size == WIDEST else OVERVIEW):
-        runs: list[list[Part]] = []
-        for part in parts:
-            if runs and _stop(part) - _start(runs[-1][0]) <= size:
-                runs[-1].append(part)
-            else:
-                runs.append([part])
-        parts = [
-            r[0] if len(r) == 1 else Group("run", _start(r[0]), _stop(r[-1]), tuple(r), scope) for r in runs
-        ]
+        parts = _in_runs(parts, size, scope)
         size *= 10 if len(parts) > 2 * WIDEST else 5
     return tuple(parts)
+
+
+def _in_runs(parts: Sequence[Part], size: int, scope: Path) -> list[Part]:
+    runs: list[list[Part]] = []
+    for part in parts:
+        if runs and _stop(part) - _start(runs[-1][0]) <= size:
+            runs[-1].append(part)
+        else:
+            runs.append([part])
+    return [r[0] if len(r) == 1 else Group("run", _start(r[0]), _stop(r[-1]), tuple(r), scope) for r in runs]
+
+
+def _regrouped(group: Group, overview: Collection[str], size: int, opened: set[str]) -> Group:
+    """An open group whose small parts are joined into runs of `size` nodes. Its key goes into `opened`."""
+    opened.add(group.key)
+    parts = [
+        _regrouped(part, overview, size, opened)
+        if isinstance(part, Group) and part.key in overview and len(part) > size
+        else part
+        for part in group.parts
+    ]
+    return replace(group, parts=tuple(_in_runs(parts, size, group.path)))

@@ -14,7 +14,7 @@ from shapestep.draw.graphs import graph_view
 from shapestep.draw.labels import describer
 from shapestep.draw.pages import html_page
 from shapestep.draw.svg import render
-from shapestep.draw.view import Describe, View
+from shapestep.draw.view import Describe, Style, View
 from shapestep.errors import UsageError
 from shapestep.formats.atomic import atomic_write
 from shapestep.formats.contents import as_path
@@ -69,7 +69,10 @@ def picture_of(inference: Inference, other: Inference | None = None) -> Picture:
     """A model's graph with its shapes, or what differs in a second model."""
     module = inference.module
     if other is None:
-        return Picture.of(graph_view(module.graph, _shapes_of(inference)), module.name)
+        return Picture.of(
+            graph_view(module.graph, _shapes_of(inference), style=Style(alias_of=module.alias_of)),
+            module.name,
+        )
     view = diff_view(match_graphs(module.graph, other.module.graph), pair_describer(inference, other))
     return Picture.of(view, f"{module.name} → {other.module.name}")
 

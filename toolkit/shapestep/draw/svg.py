@@ -13,7 +13,7 @@ from importlib import resources
 
 from shapestep.draw.labels import names_tooltip
 from shapestep.draw.layout import DEADLINE, Point, Rect, lay_out
-from shapestep.draw.metrics import HEADER, LINE_HEIGHT, PADDING, heading, line_width
+from shapestep.draw.metrics import PADDING, Spacing, heading, line_width, spacing_of
 from shapestep.draw.view import Box, Cluster, Edge, View
 from shapestep.text import escape
 
@@ -28,18 +28,26 @@ def stylesheet() -> str:
 
 
 def render(
-    view: View, *, deadline: float = DEADLINE, standalone: bool = True, current: str | None = None
+    view: View,
+    *,
+    deadline: float = DEADLINE,
+    standalone: bool = True,
+    current: str | None = None,
+    failed: str | None = None,
 ) -> str:
-    """SVG, laid out within `deadline` seconds, with the box `current` highlighted.
+    """SVG, laid out within `deadline` seconds, with the boxes `current` and `failed` marked.
 
     If not standalone, it needs `stylesheet()`.
     """
-    layout = lay_out(view, deadline)
+    layout, spacing = lay_out(view, deadline), spacing_of(view)
+    marks = {
+        box.id: " ss-current" * (box.id == current) + " ss-failed" * (box.id == failed) for box in view.boxes
+    }
     corners = [
         (r.x + dx, r.y + dy) for r in layout.places.values() for dx, dy in ((0, 0), (r.width, r.height))
     ]
     xs, ys = zip((0, 0), *corners, *(point for route in layout.routes.values() for point in route))
-    above = HEADER + 4 if view.caption else 0
+    above = 26 if view.caption else 0
     left, top = math.floor(min(xs)) - _MARGIN, math.floor(min(ys)) - _MARGIN - above
     width = math.ceil(max(max(xs) - left, line_width(view.caption) + _MARGIN)) + _MARGIN
     height = math.ceil(max(ys) - top) + _MARGIN
@@ -52,7 +60,7 @@ def render(
         f'<g transform="translate({-left} {-top})">',
         *(_frame(frame, layout.places[frame.id]) for frame in view.frames if frame.id in layout.places),
         *(_edge(edge, layout.routes[edge.source, edge.target]) for edge in view.edges),
-        *("".join(_box(box, layout.places[box.id], box.id == current)) for box in view.boxes),
+        *("".join(_box(box, layout.places[box.id], spacing, marks[box.id])) for box in view.boxes),
         "</g></svg>",
     ]
     return "\n".join(filter(None, parts))
@@ -79,8 +87,8 @@ def _frame(frame: Cluster, place: Rect) -> str:
     return f"{_opening('ss-frame', frame.id, place)}{_rect('ss-area', place)}{title}</g>"
 
 
-def _box(box: Box, place: Rect, is_current: bool) -> Iterator[str]:
-    classes = f"ss-box ss-{box.kind} ss-family-{box.family} ss-{box.status}{' ss-current' * is_current}"
+def _box(box: Box, place: Rect, spacing: Spacing, marks: str) -> Iterator[str]:
+    classes = f"ss-box ss-{box.kind} ss-family-{box.family} ss-{box.status}{marks}"
     yield _opening(classes, box.id, place)
     yield f"<title>{escape(box.tooltip or box.title)}</title>"
     radius = {"input": 11, "output": 11, "stub": 9}.get(box.kind, _RADIUS)
@@ -91,17 +99,17 @@ def _box(box: Box, place: Rect, is_current: bool) -> Iterator[str]:
         yield _rect("ss-outline", place, grow=2.5, radius=radius)
     yield _rect("ss-body", place, radius=radius)
     if box.kind in ("node", "group"):
-        yield _band(place) if box.lines else _rect("ss-band", place)
+        yield _band(place, spacing.header) if box.lines else _rect("ss-band", place)
     yield _rect("ss-outline", place, radius=radius)
-    yield _text("ss-title", PADDING, 13 if box.kind == "stub" else 15, heading(box))
+    yield _text("ss-title", PADDING, 13 if box.kind == "stub" else spacing.header // 2 + 4, heading(box))
     for index, line in enumerate(box.lines, 1):
-        yield _text(f"ss-{line.role}", PADDING, HEADER + index * LINE_HEIGHT, line.text)
+        yield _text(f"ss-{line.role}", PADDING, spacing.header + index * spacing.line, line.text)
     yield "</g>"
 
 
-def _band(place: Rect) -> str:
+def _band(place: Rect, height: int) -> str:
     r = _RADIUS
-    outline = f"M0 {HEADER}V{r}q0 -{r} {r} -{r}H{place.width - r:.0f}q{r} 0 {r} {r}V{HEADER}z"
+    outline = f"M0 {height}V{r}q0 -{r} {r} -{r}H{place.width - r:.0f}q{r} 0 {r} {r}V{height}z"
     return f'<path class="ss-band" d="{outline}"/>'
 
 

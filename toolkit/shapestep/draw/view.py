@@ -18,6 +18,19 @@ BUDGET = 200
 """About as many boxes as Graphviz lays out at once and a person can find their way in."""
 
 
+@dataclass(frozen=True)
+class Style:
+    """How boxes are worded."""
+
+    is_compact: bool = False
+    """Only op and shape, for a picture beside an inspector that has the rest."""
+    alias_of: Callable[[Value], str] = lambda value: value.name
+    """The name by which users know an input or an output."""
+
+
+DETAILED = Style()
+
+
 class Line(NamedTuple):
     role: Literal["name", "operand", "shape", "note", "change"]
     text: str
@@ -68,6 +81,7 @@ class View:
     frames: tuple[Cluster, ...] = ()
     """Each after the one that holds it."""
     caption: str = ""
+    is_compact: bool = False
 
     @cached_property
     def by_id(self) -> Mapping[str, Box]:

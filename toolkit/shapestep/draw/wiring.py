@@ -7,8 +7,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from shapestep.draw.labels import NAME, names_tooltip
-from shapestep.draw.view import Box, Cluster, Edge, Line, Status, View
+from shapestep.draw.labels import NAME, compacted, names_tooltip
+from shapestep.draw.view import Box, Cluster, Edge, Line, Status, Style, View
 from shapestep.ir import Value
 from shapestep.text import short_name
 
@@ -64,7 +64,7 @@ def rows_of(boxes: Sequence[Box], edges: Sequence[Edge]) -> dict[str, int]:
 
 
 def wired(
-    boxes: Sequence[Box], edges: Sequence[Edge], frames: Sequence[Cluster] = (), caption: str = ""
+    boxes: Sequence[Box], edges: Sequence[Edge], frames: Sequence[Cluster], style: Style, caption: str = ""
 ) -> View:
     """The view in which each box's cut edges come from one stub beside it."""
     cut = _to_cut(boxes, edges)
@@ -79,11 +79,14 @@ def wired(
         if bundle := arriving.get(box.id):
             shown.append(stub := _stub(bundle, by_id[bundle[0].source]))
             kept.append(Edge(stub.id, box.id, stub.values, stub.status))
-        if leaving[box.id]:
+        box = compacted(box) if style.is_compact else box
+        if leaving[box.id] and style.is_compact:
+            box = replace(box, title=f"{box.title} ↘")
+        elif leaving[box.id]:
             box = replace(box, lines=(*box.lines, Line("note", f"↘ feeds {leaving[box.id]:,} far below")))
         shown.append(box)
     framed = [replace(f, boxes=(*f.boxes, *(f"to-{b}" for b in f.boxes if b in arriving))) for f in frames]
-    return View(tuple(shown), tuple(kept), tuple(framed), caption)
+    return View(tuple(shown), tuple(kept), tuple(framed), caption, style.is_compact)
 
 
 def _stub(bundle: Sequence[Edge], source: Box) -> Box:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from typing import TypeVar
 
 import numpy as np
 
@@ -24,6 +25,8 @@ from shapestep.infer import Inference, Inputs
 from shapestep.ir import Module, Value
 from shapestep.ops import Datum
 from shapestep.progress import Progress
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,6 +50,18 @@ class RunOptions:
                 fitting.append(value)
         set_aside = feeds.only(feeds.data.keys() - set(fitting))
         return replace(self, feeds=feeds.only(fitting), set_aside=set_aside, supplied={})
+
+    def moved_to(self, inputs: Inputs) -> RunOptions:
+        """The options for another model whose inputs have the same names."""
+        old = self.all_feeds
+        twins = {value: inputs.module.input_named(value.name) for value in old.data}
+
+        def moved(table: dict[Value, T]) -> dict[Value, T]:
+            return {twins[value]: item for value, item in table.items()}
+
+        data = gather_feeds(inputs, {value.name: datum for value, datum in old.data.items()}).data
+        feeds = Feeds(data, moved(old.files), moved(old.notes), moved(old.sample_rates))
+        return RunOptions(feeds, self.seed, budget=self.budget).fitted_to(inputs)
 
     def notices(self, inputs: Inputs) -> Iterator[tuple[Value, str]]:
         """For each feed that is set aside, why, and what takes its place."""

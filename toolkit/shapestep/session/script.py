@@ -13,7 +13,9 @@ from shapestep.session.view import SessionView
 
 
 def source_of(module: Module) -> str | None:
-    """What to give `load` to get this module again; None if it did not come from a file."""
+    """What to give `load` to get this module again; None if no file holds it as it is."""
+    if not module.is_as_read:
+        return None
     bundled = (name for name, example in examples.EXAMPLES.items() if example.path == module.path)
     name = next(bundled, None)
     return examples.PREFIX + name if name else str(module.path.absolute()) if module.path else None

@@ -85,6 +85,11 @@ class Session(SessionView):
         return self.go("passes", self._position_of(rewrite))
 
     @locked
+    def go_like(self, other: SessionView) -> Step:
+        """Jump to the node or the rewrite at which a session on another export of the model stands."""
+        return self.go(other.phase, same_place(other._cursor, self.timeline(other.phase)))
+
+    @locked
     def forward(self) -> Step:
         """One step on, into the next phase at the end of this one."""
         return self._land(self._cursor.neighbour(1) or self._next_phase(1))
@@ -175,6 +180,11 @@ class Session(SessionView):
         if inputs.shapes == self.inputs.shapes and inputs.values.keys() == self.inputs.values.keys():
             return self._switch(self._work.with_run_options(options))
         return self._switch(self._work.with_inputs(inputs, options, self._report))
+
+    @locked
+    def take_feeds(self, options: RunOptions) -> Step:
+        """Run on what a session on another export of the model was fed. The sizes stay as they are."""
+        return self._switch(self._work.with_run_options(options.moved_to(self.inputs)))
 
     @locked
     def replace_tensors(self, tensors: Mapping[str, ArrayLike]) -> Step:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from shapestep_widgets import assets
-from shapestep_widgets.panels import SECTIONS
+from shapestep_widgets.protocol import SECTIONS
 from shapestep_widgets.server import Connection, Server
 from shapestep_widgets.view_state import Json
 

@@ -1,13 +1,14 @@
 // The menu of breakpoints, and the button that sets one.
 
-import { choice, tool } from "./controls.js";
+import { field, tool } from "./controls.js";
 import { h } from "./dom.js";
 import { icon } from "./icons.js";
 import { menu } from "./overlays.js";
 
 const EVENTS = {
   error: "An error",
-  nan: "A NaN or an Inf",
+  nan: "A NaN",
+  inf: "An Inf",
   lost: "A shape that is lost",
   changed: "A shape that changes",
 };
@@ -36,7 +37,13 @@ export function breakpointMenu(link, state) {
       }),
       h("span.ellipsis", {}, text),
     );
-  const offered = { "": "Add an op type…", ...Object.fromEntries(ops.map((op) => [op, op])) };
+  const list = `${link.name}-ops`;
+  async function addOp(text, input) {
+    const op = ops.find((each) => each.toLowerCase() === text.toLowerCase()) ?? text;
+    const reply = !op || isSet(state, "op", op) ? {} : await toggle("op", op);
+    if (!reply.error) input.value = "";
+    return reply;
+  }
   return menu(
     link,
     "breakpoints",
@@ -51,7 +58,15 @@ export function breakpointMenu(link, state) {
       h(
         ".menu-foot",
         {},
-        choice("Break on an op type", offered, "", (op) => op && toggle("op", op)),
+        field("Break on an op type", "", () => {}, {
+          list,
+          placeholder: "An op type, then Enter",
+          onkeydown: ({ key, target }) => key === "Enter" && addOp(target.value.trim(), target),
+          // Picking from the list is the one input that no key or paste makes.
+          oninput: ({ inputType, target }) =>
+            (!inputType || inputType === "insertReplacementText") && addOp(target.value, target),
+        }),
+        h("datalist", { id: list }, ops.map((value) => h("option", { value }))),
       ),
       h(".menu-foot.quiet", {}, "For a node or a pass, click the dot beside its name."),
     ],

@@ -1,6 +1,6 @@
 // The small controls that all panels share.
 
-import { element, h, patch, when } from "./dom.js";
+import { element, h, markRejected, patch, when } from "./dom.js";
 import { icon } from "./icons.js";
 
 export const grouped = (count) => count.toLocaleString("en-US");
@@ -28,7 +28,7 @@ export const tool = (name, label, onclick, { keys, ...props } = {}) =>
     {
       type: "button",
       key: name,
-      onclick,
+      onclick: props["aria-disabled"] ? null : onclick,
       "aria-label": label,
       title: keys ? `${label} (${keys})` : label,
       ...props,
@@ -36,14 +36,20 @@ export const tool = (name, label, onclick, { keys, ...props } = {}) =>
     icon(name),
   );
 
-/** A line of text that takes effect on Enter, or on leaving it. */
+/** A line of text that takes effect on Enter, or on leaving it. If `commit` answers with an error, it is marked. */
 export const field = (label, value, commit, props) =>
   h("input.field", {
     value,
     "aria-label": label,
     spellcheck: "false",
     autocomplete: "off",
-    onchange: (event) => commit(event.target.value.trim(), event.target),
+    onchange: async ({ target }) => {
+      const typed = target.value;
+      const error = (await commit(typed.trim(), target))?.error;
+      if (!error?.message || error.cancelled) return;
+      if (target.matches(":focus") && target.value === typed) markRejected(target, error.message);
+    },
+    oninput: ({ target }) => markRejected(target, ""),
     ...props,
   });
 
@@ -61,20 +67,6 @@ export const segments = (label, options, value, choose) =>
     Object.entries(options).map(([key, text]) =>
       h("button", { type: "button", "aria-pressed": key === value, onclick: () => choose(key) }, text),
     ),
-  );
-
-/** One button for each set of sizes at which a failing model works. */
-export const fixes = (link, options) =>
-  options.length > 0 &&
-  h(
-    ".actions",
-    {},
-    options.map((dims) => {
-      const sizes = Object.entries(dims).map(([name, size]) => `${name} = ${size}`);
-      return button(`Use ${sizes.join(", ")}`, () => link.run("set_sizes", { dims }), {
-        class: "sd-primary",
-      });
-    }),
   );
 
 /**

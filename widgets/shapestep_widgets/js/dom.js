@@ -1,8 +1,9 @@
 // Describing elements, and patching the page to match, so that focus and scrolling survive an update.
 // Text only ever becomes text nodes here, which is what keeps a model's names from becoming markup.
+// The one exception is the prop `markup`, for SVG in which Python has escaped every text.
 
 const SVG_TAGS = new Set(["svg", "path"]);
-const LIVE = new Set(["value", "checked"]);
+const LIVE = new Set(["checked", "indeterminate"]);
 
 /** `h("button.primary", {onclick}, "Go")`. Children that are null, undefined, false or "" are left out. */
 export function h(selector, props, ...children) {
@@ -56,14 +57,16 @@ function update(node, child) {
     if (node.data !== String(child)) node.data = child;
     return node;
   }
-  patch(node, child.children);
+  if (!child.props.markup) patch(node, child.children);
   const old = node.props ?? {};
   for (const name of Object.keys({ ...old, ...child.props })) {
     const value = child.props[name];
     const isBeingTyped = name === "value" && value === old.value && node.matches("input:focus");
     // A handler that happened to return false would cancel its event, and with it Tab and Enter.
     if (name.startsWith("on")) node[name] = value && ((event) => void value(event));
-    else if (LIVE.has(name)) isBeingTyped || (node[name] = value ?? "");
+    else if (name === "value") isBeingTyped || setValue(node, value ?? "");
+    else if (LIVE.has(name)) node[name] = value ?? "";
+    else if (name === "markup") value === old.markup || (node.innerHTML = value);
     else if (name !== "key" && value !== old[name]) setAttribute(node, name, value);
   }
   node.props = child.props;
@@ -82,6 +85,17 @@ export function morph(node, wanted) {
   }
   const children = [...wanted.childNodes];
   [...node.childNodes].forEach((child, index) => morph(child, children[index]));
+}
+
+/** Text that was rejected stays, marked, for as long as the user is in its field. */
+export function setValue(node, value) {
+  if (node.value !== value) node.value = value;
+  if (node.validity?.customError) markRejected(node, "");
+}
+
+export function markRejected(input, message) {
+  input.setCustomValidity(message);
+  setAttribute(input, "aria-invalid", message ? true : input.props["aria-invalid"]);
 }
 
 function setAttribute(node, name, value) {

@@ -3,30 +3,30 @@
 import { button, choice, download, live, segments, tool } from "./controls.js";
 import { element, h } from "./dom.js";
 import { icon } from "./icons.js";
+import { listingPanel } from "./listing.js";
 import { mark } from "./marks.js";
 import { Viewport } from "./viewport.js";
 
 const MODES = { unified: "Diff", split: "Side by side", graph: "Graph" };
-const METRICS = {
-  "": "Colour by op",
-  time: "Colour by time",
-  flops: "Colour by FLOPs",
-  bytes: "Colour by bytes",
-};
+const DISPLAYS = { picture: "Picture", both: "Both", text: "Text" };
 const SIDES = ["Before", "After"];
 const ZOOM = 1.25;
 
 export function graphPanel(link) {
   let clicked = null;
   let [picture, marks] = [null, null];
-  const click = (box) => link.run("click", { box: (clicked = box) });
+  const click = (box, index) => {
+    const side = picture.svgs.length > 1 ? SIDES[index].toLowerCase() : null;
+    link.run("click", { box: (clicked = box), side });
+  };
+  const peers = () => viewports.slice(0, picture?.svgs.length ?? 0);
+  const each = (act) => peers().forEach(act);
   const host = {
-    click,
+    peers,
     pan: (dx, dy) => each((viewport) => viewport.pan(dx, dy)),
     zoom: (factor, at) => each((viewport) => viewport.zoom(factor, at)),
   };
-  const viewports = SIDES.map(() => new Viewport(host));
-  const each = (act) => viewports.slice(0, picture?.svgs.length ?? 0).forEach(act);
+  const viewports = SIDES.map((_, index) => new Viewport({ ...host, click: (box) => click(box, index) }));
 
   const graph = {
     fit: () => each((viewport) => viewport.fit()),
@@ -34,35 +34,40 @@ export function graphPanel(link) {
     zoomOut: () => host.zoom(1 / ZOOM),
     pan: host.pan,
     walk: (by) => walk(viewports[picture.svgs.length - 1], marks, by),
-    press: () => cursorOf(stage) && click(cursorOf(stage).dataset.box),
+    press: () => cursorOf(stage) && click(cursorOf(stage).dataset.box, 1),
     destroy: () => viewports.forEach((viewport) => viewport.destroy()),
   };
 
   link.watch(["picture", "marks"], (state) => {
     const [oldPicture, oldMarks] = [picture, marks];
     ({ picture, marks } = state);
-    if (!picture || !marks) return viewports.forEach((viewport) => viewport.show("", {}));
+    if (!picture || !marks) return viewports.forEach((viewport) => viewport.show(""));
+    stage.hidden = marks.display === "text";
     const isSame = picture.subject === oldPicture?.subject && picture.svgs.length === oldPicture.svgs.length;
+    const target = marks.selected ?? marks.current ?? (picture.is_diff ? picture.start : null);
+    const wasInView = isSame && peers().some((viewport) => viewport.sees(oldMarks.selected ?? oldMarks.current));
+    const isAsked = marks.reveals !== oldMarks?.reveals;
+    let isPlaced = isSame;
     if (picture !== oldPicture) {
       const cursor = cursorOf(stage)?.dataset.box;
       stage.classList.toggle("sd-split", picture.svgs.length > 1);
       const anchors = isSame ? [clicked, marks.selected, marks.current].filter(Boolean) : null;
-      each((viewport, side) =>
-        viewport.measure().show(picture.svgs[side], { anchors, start: picture.start }),
-      );
+      isPlaced = peers()
+        .map((viewport, side) => viewport.measure().show(picture.svgs[side], anchors))
+        .every(Boolean);
       if (isSame) each((viewport) => viewport.boxes.get(cursor)?.classList.add("sd-cursor"));
     }
-    clicked = null;
+    // Going to or from the whole model changes the scale, unless that is the user's own or they opened a group.
+    const changesScale = picture.is_overview !== oldPicture?.is_overview && !clicked && !viewports[0].isZoomedByHand;
+    if (!isPlaced || changesScale || (picture.is_overview && isAsked))
+      each((viewport) => viewport.frame(target ?? picture.start, { isWhole: picture.is_overview }));
     each((viewport) => mark(viewport, marks));
     const hasMoved = marks.step !== oldMarks?.step;
     if (hasMoved) cursorOf(stage)?.classList.remove("sd-cursor");
-    if (!isSame || marks.reveals !== oldMarks.reveals || (hasMoved && marks.follows)) {
-      each((viewport) =>
-        viewport.reveal(marks.selected ?? marks.current ?? (picture.is_diff ? null : picture.start), {
-          glide: isSame,
-        }),
-      );
-    }
+    const isNew = hasMoved || marks.selected !== oldMarks?.selected;
+    if (!isPlaced || isAsked || (isNew && marks.follows) || (wasInView && picture !== oldPicture))
+      each((viewport) => viewport.reveal(target ?? (isNew && picture.start), { glide: isPlaced && picture === oldPicture }));
+    clicked = null;
   });
 
   const panes = viewports.map(({ root }, side) =>
@@ -70,15 +75,20 @@ export function graphPanel(link) {
   );
   const stage = element(".stage", { tabindex: 0, role: "application", "aria-label": "Graph" }, ...panes);
   stage.append(
-    live(link, ".legend", ["marks", "timeline"], (state) => legend(link, state)),
-    live(link, ".zoom", [], () => [
-      tool("plus", "Zoom in", graph.zoomIn, { keys: "+" }),
-      tool("minus", "Zoom out", graph.zoomOut, { keys: "−" }),
-      tool("fit", "Fit", graph.fit, { keys: "F" }),
-    ]),
+    live(link, ".legend", ["marks"], ({ marks }) => marks.heat && h(".pill.heat", {}, h("span.ramp"), marks.heat.note)),
   );
-  const bar = live(link, ".bar.graph-bar", ["picture", "marks"], (state) => options(link, state));
-  return Object.assign(graph, { root: element("section.graph", {}, bar, stage) });
+  const zoom = live(link, ".zoom", [], () => [
+    tool("plus", "Zoom in", graph.zoomIn, { keys: "+", tabindex: -1 }),
+    tool("minus", "Zoom out", graph.zoomOut, { keys: "−", tabindex: -1 }),
+    tool("fit", "Fit", graph.fit, { keys: "F", tabindex: -1 }),
+  ]);
+  const bar = live(link, ".bar.graph-bar", ["picture", "marks"], (state) => options(link, state), { "data-list": "" });
+  const crumbs = live(link, "nav.crumbs", ["picture", "marks", "timeline"], (state) => path(link, state), {
+    "aria-label": "Path",
+    "data-list": "",
+  });
+  const views = element(".views", {}, stage, listingPanel(link));
+  return Object.assign(graph, { root: element("section.graph", {}, bar, views, element(".graph-foot", {}, crumbs, zoom)) });
 }
 
 const cursorOf = (stage) => stage.querySelector(".sd-cursor");
@@ -99,6 +109,7 @@ function walk(viewport, marks, by) {
 function options(link, { picture, marks }) {
   const toggle = (command, on) => () => link.run(command, { on: !on });
   return [
+    segments("Show", DISPLAYS, marks.display, (display) => link.run("set_display", { display })),
     marks.mode && segments("View", MODES, marks.mode, (mode) => link.run("set_mode", { mode })),
     marks.baseline !== null &&
       button(
@@ -117,10 +128,10 @@ function options(link, { picture, marks }) {
       }),
     !picture.is_diff &&
       !marks.mode &&
-      choice("Colour", METRICS, marks.heat?.metric ?? "", (metric) =>
+      choice("Colour", marks.colourings, marks.heat?.metric ?? "", (metric) =>
         link.run("colour_by", { metric: metric || null }),
       ),
-    h(".grow.ellipsis.caption", { title: picture.title }, picture.title),
+    h(".grow"),
     !picture.is_diff && [
       button(
         [icon("arithmetic"), h("span.wide-only", {}, "Fold size math")],
@@ -141,19 +152,18 @@ function options(link, { picture, marks }) {
   ];
 }
 
-function legend(link, { marks, timeline }) {
-  const crumbs = timeline.within.map(({ node, scope }, depth) => [
-    button(depth ? timeline.within[depth - 1].scope : "main graph", () => link.run("go_up", { depth }), {
-      class: "sd-link",
-    }),
-    icon("forward"),
-    h("b", {}, node),
-    depth === timeline.within.length - 1 && scope,
-  ]);
-  return [
-    crumbs.length > 0 && h(".pill.crumbs", {}, crumbs),
-    marks.heat && h(".pill.heat", {}, h("span.ramp"), marks.heat.note),
+/** From the whole model down to the subject: the subgraphs that were entered, then the name scopes. */
+function path(link, { model, marks, timeline, picture }) {
+  if (picture.is_diff) return h(".ellipsis.caption", { title: picture.title }, picture.title);
+  const crumb = (label, command, args) => button(label, () => link.run(command, args), { class: "sd-link" });
+  const labels = [model.name, ...timeline.within.map(({ node, scope }) => `${node} ${scope}`)];
+  const crumbs = [
+    ...labels.map((label, depth) =>
+      depth < timeline.within.length ? crumb(label, "go_up", { depth }) : crumb(label, "fold_all"),
+    ),
+    ...marks.scopes.map(({ key, title }) => crumb(title, "show_scope", { key })),
   ];
+  return crumbs.map((each, index) => [index > 0 && icon("forward"), each]);
 }
 
 export async function saveSvg(link) {

@@ -1,6 +1,7 @@
 // The inputs panel: symbols with their sliders, what the model requires, and the input tensors.
 
-import { button, clamp, field, grouped, live, pickFile, slider, tool } from "./controls.js";
+import { blocks } from "./blocks.js";
+import { button, clamp, field, grouped, live, pickFile, segments, slider, tool } from "./controls.js";
 import { h, when } from "./dom.js";
 import { icon } from "./icons.js";
 
@@ -10,7 +11,7 @@ export const inputsPanel = (link) =>
   live(
     link,
     "section.inputs",
-    ["inputs"],
+    ["inputs", "tables"],
     ({ inputs }) => [
       h(
         ".heading.bar",
@@ -25,21 +26,58 @@ export const inputsPanel = (link) =>
       h(
         ".padded",
         {},
+        inputs.phase === "run" && modelSwitch(link, inputs.runs_optimized),
         ties(link, inputs.ties),
+        inputs.inputs.filter((input) => input.is_flag).map((input) => flagRow(link, input)),
         inputs.symbols.map((symbol) => symbolRow(link, symbol, inputs.run_sizes[symbol.name])),
         !inputs.symbols.length &&
           h(".quiet", {}, "Every size is fixed. Type a name into a shape to make that dim symbolic."),
+        inputs.notices.map((notice) => feedNotice(link, notice)),
         requirements(link, inputs.requires),
         h(
-          "details.fold",
+          "details.fold.data",
           { open: inputs.inputs.length <= FEW_INPUTS },
           h("summary", {}, "Shapes and data"),
-          inputs.inputs.map((input) => inputRow(link, input)),
+          h("", { "data-list": "" }, inputs.inputs.map((input) => inputRow(link, input))),
         ),
         inputs.symbols.length > 0 && assumptions(link, inputs.assumptions),
+        inputs.cards.some(Boolean) && h(".blocks.cards", {}, blocks(link, inputs.cards)),
       ),
     ],
     { "aria-label": "Inputs" },
+  );
+
+const modelSwitch = (link, isOptimized) =>
+  segments("Model to run", { loaded: "Loaded", optimized: "Optimized" }, isOptimized ? "optimized" : "loaded", (which) =>
+    link.run("run_optimized", { on: which === "optimized" }),
+  );
+
+function flagRow(link, { name, label, contents }) {
+  const set = (text) => link.run("set_contents", { name, text });
+  const isOn = contents.includes("true");
+  return h(
+    ".row.flag",
+    { key: name },
+    h("b.mono.ellipsis.grow", { title: label }, label),
+    h("span.quiet", {}, !contents ? "either" : isOn ? "on" : "off"),
+    h("input.switch", {
+      type: "checkbox",
+      role: "switch",
+      "aria-label": label,
+      checked: isOn,
+      indeterminate: !contents,
+      onchange: () => set(String(!isOn)),
+    }),
+    tool("close", `Leave ${label} open`, () => set(""), { class: when({ unseen: !contents }) }),
+  );
+}
+
+const feedNotice = (link, { name, text }) =>
+  h(
+    ".card.caution.feed-notice",
+    { key: name, role: "status" },
+    h(".prose", {}, text),
+    h(".actions", {}, button("Go back to its size", () => link.run("fit_feed", { name }))),
   );
 
 function symbolRow(link, symbol, runSize) {
@@ -60,7 +98,7 @@ function symbolRow(link, symbol, runSize) {
         title: "A number, a formula or a new name. Empty leaves it symbolic.",
         "aria-invalid": isBad,
       }),
-      tool("close", `Make ${name} symbolic`, () => commit(null), { class: when({ unseen: !text }) }),
+      tool("close", `Make ${name} symbolic`, () => commit(null), { class: when({ unseen: !text }), tabindex: -1 }),
     ),
     stops?.length > 0 && sizeSlider(symbol, set),
     stops && h(".hint", { class: when({ bad: isBad }) }, isBad && icon("error"), validText(symbol)),
@@ -101,8 +139,10 @@ function sizeSlider({ name, size, stops, cell, end, is_valid }, set) {
 function seconds(link, { name, size, rate }, commit) {
   function setSeconds(text) {
     const samples = Math.round(Number(text.replace(/\s*s$/, "").replace(",", ".")) * rate);
-    if (Number.isFinite(samples)) commit(text ? samples : null);
-    else link.set({ error: { message: `${text} is no number of seconds. Type one as in 1.5.` } });
+    if (Number.isFinite(samples)) return commit(text ? samples : null);
+    const error = { message: `${text} is no number of seconds. Type one as in 1.5.` };
+    link.set({ error });
+    return { error };
   }
   const setRate = (text) => link.run("set_sample_rate", { rate: Number(text.replace(/[,_ ]/g, "")) });
   return h(
@@ -133,8 +173,8 @@ function ties(link, offered) {
 const requirements = (link, requires) =>
   requires.length > 0 &&
   h(
-    "details.fold",
-    { key: "requires", open: true },
+    "details.fold.requires",
+    { key: "requires", open: true, "data-list": "" },
     h("summary", {}, "The model needs"),
     requires.map(({ text, why, node }) =>
       h(
@@ -145,7 +185,7 @@ const requirements = (link, requires) =>
     ),
   );
 
-function inputRow(link, { name, label, dtype, shape, contents, fed, note }) {
+function inputRow(link, { name, label, dtype, shape, contents, is_flag, fed, note }) {
   const feed = () => pickFile(".wav,.npy,.npz,.pb", (file) => link.upload(file, "feed", { name }));
   return h(
     ".input",
@@ -162,6 +202,7 @@ function inputRow(link, { name, label, dtype, shape, contents, fed, note }) {
       tool("upload", `Feed ${label} from a WAV or .npy file`, feed),
     ),
     contents !== null &&
+      !is_flag &&
       field(`Contents of ${label}`, contents, (text) => link.run("set_contents", { name, text }), {
         class: "sd-mono",
         placeholder: "contents, if known",
@@ -178,10 +219,13 @@ function inputRow(link, { name, label, dtype, shape, contents, fed, note }) {
 }
 
 function assumptions(link, stated) {
-  const add = async (text, input) =>
-    text && !(await link.run("assume", { text })).error && (input.value = "");
+  async function add(text, input) {
+    const reply = text ? await link.run("assume", { text }) : {};
+    if (!reply.error) input.value = "";
+    return reply;
+  }
   return h(
-    "details.fold",
+    "details.fold.assumptions",
     { key: "assumptions", open: stated.length > 0 },
     h("summary", {}, "Assumptions"),
     stated.map((text, index) =>

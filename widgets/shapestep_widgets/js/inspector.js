@@ -1,13 +1,15 @@
 // The inspector: this step and why, the answer to the last question, and the node in question.
 
+import { preview } from "../tensors/preview.js";
+import { blocks } from "./blocks.js";
 import { breakpointTool, isSet } from "./breakpoints.js";
-import { button, fixes, live, paragraphs, tool } from "./controls.js";
+import { button, live, paragraphs, tool } from "./controls.js";
 import { h, when } from "./dom.js";
 import { icon } from "./icons.js";
 
 export function inspectorPanel(link) {
   const body = ({ inspector }) => {
-    const { step, answer, node, groups, where } = inspector;
+    const { step, answer, node, groups, where, origin, side, cards } = inspector;
     const isOwn = Boolean(node?.is_current);
     const isElsewhere = inspector.is_selection;
     return [
@@ -16,7 +18,7 @@ export function inspectorPanel(link) {
         {},
         "Inspector",
         isElsewhere &&
-          button("Back to the step", () => link.run("click", { box: null }), { class: "sd-link" }),
+          button("Back to the step", () => link.run("back_to_step"), { class: "sd-link" }),
       ),
       h(
         ".padded.scroll",
@@ -25,13 +27,16 @@ export function inspectorPanel(link) {
         !isElsewhere && stepCard(link, step, isOwn && node),
         node && !isOwn && nodeHead(link, node),
         node?.reason && h(".prose.reason", {}, node.reason),
-        groups.map((group) => tensorGroup(link, group)),
+        inspector.preview && preview(inspector.preview, () => showResult(link)),
+        origin && h(".origin.wrap", {}, `Tensors: ${origin}`),
+        h("", { key: "tensors", "data-list": "" }, groups.map((group) => tensorGroup(link, group, side))),
         where.length > 0 && [h(".label", {}, "Where"), where.map(definition)],
         node && nodeDetails(link, node),
+        cards.some(Boolean) && h(".blocks.cards", {}, blocks(link, cards)),
       ),
     ];
   };
-  const root = live(link, "section.inspector", ["inspector", "breakpoints", "passes"], body, {
+  const root = live(link, "section.inspector", ["inspector", "breakpoints", "tables"], body, {
     "aria-label": "Inspector",
   });
   let subject = null;
@@ -43,9 +48,13 @@ export function inspectorPanel(link) {
   return root;
 }
 
+async function showResult(link) {
+  await link.run("pin_tensor", { name: null });
+  link.set({ tab: "tensors" });
+}
+
 function stepCard(link, step, node) {
-  const { skipped, stop_after } = link.state.passes;
-  const limit = (changes) => () => link.run("limit_rewrites", { skip: skipped, stop_after, ...changes });
+  const limit = (command) => () => link.run(command, { number: step.rewrite });
   return h(
     ".step",
     { "aria-live": "polite" },
@@ -53,13 +62,13 @@ function stepCard(link, step, node) {
     step.kicker && h(".quiet", {}, step.kicker),
     node ? nodeHead(link, node) : h(".title.wrap", {}, step.title),
     step.about && h(".prose.quiet", {}, step.about),
-    h(".card.why", { class: when({ bad: step.failed }) }, paragraphs(step.reason), fixes(link, step.fixes)),
+    h(".card.why", { class: when({ bad: step.failed }) }, paragraphs(step.reason), step.fixes.some(Boolean) && h(".actions", {}, blocks(link, step.fixes))),
     step.rewrite &&
       h(
         ".actions",
         {},
-        button("Skip this rewrite", limit({ skip: [...skipped, step.rewrite] })),
-        button("Stop after it", limit({ stop_after: step.rewrites_done })),
+        button("Skip this rewrite", limit("skip_rewrite")),
+        button("Stop after it", limit("stop_after")),
       ),
   );
 }
@@ -79,13 +88,14 @@ const nodeHead = (link, node) =>
       node.is_ours && breakpointTool(link, "node", node.breakpoint, "Break on this node", "B"),
     ),
     node.name && h(".mono.quiet.wrap", {}, node.name),
+    node.source && h(".mono.wrap.source", {}, node.source),
     node.made_by && h(".quiet", {}, `Made by ${node.made_by}`),
   );
 
 const answerCard = (link, { title, summary, rows, is_bad }) =>
   h(
     ".card.answer",
-    { class: when({ bad: is_bad }), role: "status" },
+    { class: when({ bad: is_bad }), role: "status", "data-list": "" },
     h(
       ".row",
       {},
@@ -93,7 +103,7 @@ const answerCard = (link, { title, summary, rows, is_bad }) =>
       tool("close", "Dismiss the answer", () => link.run("dismiss"), { keys: "Esc" }),
     ),
     summary && paragraphs(summary),
-    rows.map(({ text, name, formula, detail, node, rewrite }) => {
+    rows.map(({ text, name, formula, detail, node, rewrite, offer }) => {
       const onclick = rewrite
         ? () => link.run("go_to_rewrite", { number: rewrite })
         : node === undefined
@@ -111,19 +121,20 @@ const answerCard = (link, { title, summary, rows, is_bad }) =>
           ),
         formula && h(".mono.wrap.formula", {}, formula),
         detail && h(".prose.quiet", {}, detail),
+        offer && h(".actions", {}, blocks(link, [offer])),
       );
     }),
   );
 
-const tensorGroup = (link, { title, rows, more }) => [
+const tensorGroup = (link, { title, rows, more }, side) => [
   h(".label", {}, title),
-  rows.map((row) => tensorRow(link, row)),
+  rows.map((row) => tensorRow(link, row, side)),
   more > 0 && h(".quiet", {}, `and ${more} more`),
 ];
 
-function tensorRow(link, { role, tensor, name, dtype, dims, can_explain, contents, notes }) {
+function tensorRow(link, { role, tensor, name, dtype, dims, can_explain, contents, notes }, side) {
   const look = async () => {
-    if (!(await link.run("pin_tensor", { name: tensor })).error) link.set({ tab: "tensors" });
+    if (!(await link.run("pin_tensor", { name: tensor, side })).error) link.set({ tab: "tensors" });
   };
   const dim = ({ text, value }, axis) =>
     h(
@@ -131,7 +142,7 @@ function tensorRow(link, { role, tensor, name, dtype, dims, can_explain, content
       {
         class: when({ symbolic: !/^\d+$/.test(text) }),
         title: can_explain ? `Why is axis ${axis} this size?` : null,
-        onclick: can_explain ? () => link.run("why", { tensor, axis }) : null,
+        onclick: can_explain ? () => link.run("why", { tensor, axis, side }) : null,
       },
       text,
       value && h("b", {}, ` = ${value}`),

@@ -1,8 +1,8 @@
 // The keyboard. One table gives both the shortcuts and their help.
 
-import { h } from "./dom.js";
+import { h, setValue } from "./dom.js";
 import { showDialog } from "./overlays.js";
-import { TABS } from "./tabs.js";
+import { tabNames } from "./tabs.js";
 import { PHASES } from "./toolbar.js";
 
 const PAN = 60;
@@ -16,7 +16,7 @@ const numbered = (names, first, act) =>
 const SHORTCUTS = [
   ["→ ←", "Step forward, back", { ArrowRight: move("forward"), ArrowLeft: move("back") }],
   ["↓ ↑", "Step into a subgraph, out of it", { ArrowDown: move("into"), ArrowUp: move("out") }],
-  ["O", "Step over a pass or a loop turn", { o: move("over") }],
+  ["O", "Step over a pass or a loop iteration", { o: move("over") }],
   ["C Shift+C", "Continue, continue backwards", { c: move("resume"), "Shift+c": move("reverse") }],
   [
     "Home End",
@@ -26,7 +26,7 @@ const SHORTCUTS = [
   ["1 2 3", "Shapes, Passes, Run", numbered(Object.keys(PHASES), 1, (phase) => run("enter", { phase }))],
   ["B", "Breakpoint on this node", { b: run("break_here") }],
   ["G", "Step to the selected node", { g: run("go_here") }],
-  ["/", "Find a node", { "/": ({ root }) => root.querySelector(".sd-search input")?.focus() }],
+  ["/", "Find a node or a tensor", { "/": ({ root }) => root.querySelector(".sd-search input")?.focus() }],
   ["J K", "Next box, previous box", { j: (parts) => walk(parts, 1), k: (parts) => walk(parts, -1) }],
   ["Enter", "Select that box, or open or fold it", { Enter: ({ graph }) => graph?.press() }],
   [
@@ -50,8 +50,9 @@ const SHORTCUTS = [
     },
   ],
   ["T", "Next tab of the drawer", { t: nextTab }],
+  ["Tab ↑ ↓", "To the next list, and within it", {}],
   ["?", "This help", { "?": ({ link }) => showDialog(link, "keys") }],
-  ["Esc", "Close what is open, then leave the debugger", {}],
+  ["Esc", "Cancel an edit, close what is open, then leave the debugger", {}],
 ];
 const ACTIONS = Object.assign({}, ...SHORTCUTS.map(([, , actions]) => actions));
 
@@ -61,19 +62,28 @@ function walk({ root, graph }, by) {
 }
 
 function nextTab({ link, root }) {
-  const names = Object.keys(TABS);
+  const names = tabNames(link.state);
   if (root.querySelector(".sd-drawer")) link.set({ tab: names[names.indexOf(link.state.tab) + 1] ?? null });
 }
 
 function escape({ link, root }, target) {
   const { dialog, menu, error, busy, inspector } = link.state;
   if (dialog || menu) link.set({ dialog: null, menu: null });
-  else if (target.matches("input, select")) root.focus({ preventScroll: true });
-  else if (busy) link.cancel();
+  else if (target.matches("input, select")) {
+    if (target.props?.value !== undefined) setValue(target, target.props.value); // or leaving would commit it
+    if (error) link.set({ error: null });
+    root.focus({ preventScroll: true });
+  } else if (busy) link.cancel();
   else if (error) link.set({ error: null });
   else if (inspector?.answer) link.run("dismiss");
-  else if (inspector?.is_selection) link.run("click", { box: null });
+  else if (inspector?.is_selection) link.run("back_to_step");
   else (root.closest(".jp-Cell") ?? document.body).focus({ preventScroll: true });
+}
+
+/** The host hears no key from inside the debugger, so one that is meant for it is pressed again outside. */
+function passOn(event, root) {
+  const copy = new KeyboardEvent(event.type, event);
+  if (!root.parentNode.dispatchEvent(copy)) event.preventDefault();
 }
 
 export function listenToKeys(parts) {
@@ -81,6 +91,7 @@ export function listenToKeys(parts) {
   root.addEventListener("keydown", (event) => {
     event.stopPropagation(); // or the notebook would take B for "new cell"
     const { target, key } = event;
+    if ((event.ctrlKey || event.metaKey) && key.toLowerCase() === "s") return passOn(event, root);
     if (event.defaultPrevented || event.ctrlKey || event.metaKey || event.altKey) return;
     if (key === "Escape") return escape(parts, target);
     const isTyping = target.matches("input:not([type=checkbox]), select, textarea");

@@ -1,7 +1,8 @@
-// The line to Python: the state that it has sent, and the commands that go to it. See hub.py.
+// The line to Python: the state that it has sent, and the commands that go to it. See server.py.
 
 const CHUNK = 3 << 19; // bytes of an upload in one message, well under Jupyter's limit
 const PATIENCE = 300; // milliseconds before waiting is shown
+const SILENCE = 6000; // and before the kernel is said not to answer
 
 export class Link {
   state = { model: null, busy: null, error: null };
@@ -15,16 +16,20 @@ export class Link {
   #wrap = (update) => update();
   #newest = new Map();
   #slow = 0;
+  #silent = 0;
   #isUploading = false;
 
   constructor(model) {
     this.#model = model;
     model.on("msg:custom", this.#receive);
+    model.on("comm_live_update", this.#doubt);
   }
 
   close() {
     this.#model.off("msg:custom", this.#receive);
+    this.#model.off("comm_live_update", this.#doubt);
     clearTimeout(this.#slow);
+    clearTimeout(this.#silent);
     this.#cleanups.forEach((cleanup) => cleanup());
   }
 
@@ -58,9 +63,13 @@ export class Link {
     const id = `${this.name}-${this.#count++}`;
     if (!this.#pending.size) {
       this.#slow = setTimeout(() => this.state.busy || this.set({ busy: { task: "Working" } }), PATIENCE);
+      this.#silent = setTimeout(() => this.set({ busy: { task: "Waiting for the kernel", isSilent: true } }), SILENCE);
     }
-    this.#model.send({ id, command, args });
-    return new Promise((resolve) => this.#pending.set(id, resolve));
+    return new Promise((resolve) => {
+      this.#pending.set(id, resolve);
+      this.#send({ id, command, args });
+      if (this.state.isLost) this.#lose();
+    });
   }
 
   /** As `ask`, with an error shown in the banner. */
@@ -97,7 +106,29 @@ export class Link {
 
   /** A message that has no answer. */
   tell(command) {
-    this.#model.send({ command });
+    this.#send({ command });
+  }
+
+  #send(message) {
+    try {
+      this.#model.send(message);
+    } catch {
+      this.#lose(); // Jupyter refuses to send on the comm of a kernel that has gone.
+    }
+  }
+
+  /** Jupyter says that the kernel has come or gone, but not which. One that is there will answer. */
+  #doubt = () => {
+    this.#lose();
+    this.tell("refresh");
+  };
+
+  #lose() {
+    clearTimeout(this.#slow);
+    clearTimeout(this.#silent);
+    this.#pending.forEach((resolve) => resolve({ error: { cancelled: true } }));
+    this.#pending.clear();
+    this.set({ isLost: true, busy: null });
   }
 
   cancel() {
@@ -116,6 +147,7 @@ export class Link {
   }
 
   #receive = ({ id, state, progress, ...reply }) => {
+    if (progress || state) clearTimeout(this.#silent);
     if (progress) return this.set({ busy: progress });
     const resolve = this.#pending.get(id);
     this.#pending.delete(id);
@@ -123,6 +155,7 @@ export class Link {
     if (isIdle) clearTimeout(this.#slow);
     const changes = { ...state };
     if (isIdle && this.state.busy && !this.#isUploading) changes.busy = null;
+    if (state && this.state.isLost) changes.isLost = false;
     if (reply.error && !id) changes.error = reply.error;
     this.set(changes);
     resolve?.(reply);

@@ -1,32 +1,34 @@
 // Puts the panels together: all of them as the debugger, or one alone.
 
+import { button } from "./controls.js";
 import { element, h } from "./dom.js";
 import { graphPanel } from "./graph.js";
 import { inputsPanel } from "./inputs.js";
 import { inspectorPanel } from "./inspector.js";
 import { keysDialog, listenToKeys } from "./keys.js";
 import { Link } from "./link.js";
+import { listenToLists, settleTabStops } from "./lists.js";
 import { modelForm, welcome } from "./opener.js";
 import { dialogLayer, notices } from "./overlays.js";
 import { passesPanel } from "./passes.js";
-import { TABS, drawer } from "./tabs.js";
+import { saveDialog } from "./saving.js";
+import { keepSnapshot } from "./snapshot.js";
+import { codeBox, statusStrips } from "./status.js";
+import { TABS, drawer, toolTab } from "./tabs.js";
 import { toolbar } from "./toolbar.js";
-
-const SETTLED = 2000; // milliseconds without a change before the static picture is brought up to date
 
 const DIALOGS = {
   keys: keysDialog,
   open: (link) => ({ title: "Open a model", body: modelForm(link, "load") }),
   diff: (link) => ({ title: "Diff with another model", body: modelForm(link, "diff_with") }),
-  code: (link, { code, isCopied }) => ({
+  save: saveDialog,
+  code: (link, { code, isCopied }, model) => ({
     title: isCopied ? "Copied to the clipboard" : "Copy this code",
-    body: h("textarea.code", {
-      readonly: true,
-      rows: code.split("\n").length + 1,
-      value: code,
-      "aria-label": "Code",
-      onfocus: (event) => event.target.select(),
-    }),
+    body: [
+      codeBox(code),
+      model.get("_open_notebook") &&
+        h(".row", {}, button("Open in a notebook", () => model.get("_open_notebook")(code), { class: "sd-primary" })),
+    ],
   }),
 };
 
@@ -37,19 +39,20 @@ function workspace(link, graph) {
     ["hidden"],
     ({ hidden }) => ([sidebar.hidden, inspector.hidden] = [hidden.sidebar, hidden.inspector]),
   );
+  link.watch(["timeline"], ({ timeline }) => (sidebar.dataset.phase = timeline?.phase));
   return element(".workspace", {}, sidebar, graph.root, inspector, drawer(link));
 }
 
 function panelsOf(name, link, graph) {
   if (name in TABS) return [TABS[name].panel(link)];
   return {
-    debugger: () => [toolbar(link), workspace(link, graph)],
+    debugger: () => [toolbar(link), statusStrips(link), workspace(link, graph)],
     controls: () => [toolbar(link, { isAlone: true })],
     graph: () => [graph.root],
     inputs: () => [inputsPanel(link)],
     passes: () => [passesPanel(link)],
     inspector: () => [inspectorPanel(link)],
-  }[name]();
+  }[name]?.() ?? [toolTab(link)];
 }
 
 export function render({ model, el }) {
@@ -67,20 +70,23 @@ export function render({ model, el }) {
     },
     content,
     welcome(link, { canOpen: name === "debugger" }),
-    dialogLayer(link, DIALOGS),
+    dialogLayer(link, DIALOGS, model),
     notices(link),
   );
   link.watch(["model"], (state) => (content.hidden = state.model.name === undefined));
+  listenToLists(root);
   listenToKeys({ link, root, graph });
   keepFocus(link, root);
-  standInForStill(link, model, el);
+  keepSnapshot(link, model, el);
+  startAfresh(link);
+  root.addEventListener("pointerenter", () => link.backlog || link.tell("refresh")); // The file may have changed.
 
   const setHeight = () => (root.style.height = model.get("height") ? `${model.get("height")}px` : "");
   model.on("change:height", setHeight);
   setHeight();
   el.append(root);
-  link.set({ tab: name in TABS ? name : null });
   link.run("hello");
+  link.set({ tab: name === "debugger" ? null : name });
   return () => {
     model.off("change:height", setHeight);
     graph?.destroy();
@@ -93,21 +99,19 @@ function keepFocus(link, root) {
   link.aroundUpdates((update) => {
     const hadFocus = root.matches(":focus-within");
     update();
-    if (hadFocus && !root.matches(":focus-within")) root.focus({ preventScroll: true });
+    settleTabStops(root);
+    if (hadFocus && !root.matches(":focus-within"))
+      (root.querySelector("[role=dialog]") ?? root).focus({ preventScroll: true });
   });
   root.addEventListener("pointerdown", ({ target }) => {
     if (link.state.menu && !target.closest(".sd-menu")) link.set({ menu: null });
   });
 }
 
-/** The static picture below the widget is for the saved notebook. Keep it hidden, and up to date. */
-function standInForStill(link, model, el) {
-  let timer = 0;
-  let isFirst = true;
-  link.watch(["model", "inputs", "picture", "marks", "problems", "viewers"], () => {
-    if (isFirst) el.append(element("style", {}, `.${model.get("_snapshot_class")} { display: none; }`));
-    else timer = (clearTimeout(timer), setTimeout(() => link.tell("update_snapshot"), SETTLED));
-    isFirst = false;
+/** What was typed or chosen for one model means nothing for the next. */
+function startAfresh(link) {
+  let stamp = null;
+  link.watch(["model"], ({ model }) => {
+    if (model.stamp !== stamp) link.set({ opened: (stamp = model.stamp), tables: null, found: null });
   });
-  link.onClose(() => clearTimeout(timer));
 }

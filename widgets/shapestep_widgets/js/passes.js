@@ -1,5 +1,6 @@
 // The pass list: choose and order the passes, and see what each did.
 
+import { blocks } from "./blocks.js";
 import { breakpointTool } from "./breakpoints.js";
 import { button, counted, grouped, live, tool } from "./controls.js";
 import { h, when } from "./dom.js";
@@ -10,7 +11,7 @@ export function passesPanel(link) {
   const root = live(
     link,
     "section.passes",
-    ["passes", "breakpoints"],
+    ["passes", "breakpoints", "tables"],
     ({ passes }) => [
       h(
         ".heading.bar",
@@ -27,9 +28,10 @@ export function passesPanel(link) {
       limits(link, passes),
       h(
         ".pass-list",
-        {},
+        { "data-list": ".sd-pass" },
         passes.list.map((pass) => passRow(link, pass, pass.name === passes.current)),
       ),
+      passes.cards.some(Boolean) && h(".padded.blocks", {}, blocks(link, passes.cards)),
     ],
     { "aria-label": "Passes" },
   );
@@ -79,12 +81,13 @@ function passRow(link, { name, about, on, rewrites, delta }, isCurrent) {
   );
 }
 
-function limits(link, { skipped, stop_after }) {
+function limits(link, { skipped, dormant, stop_after }) {
   const parts = [
     skipped.length > 0 && `Skipping ${skipped.map((number) => `#${number}`).join(", ")}.`,
+    dormant > 0 && `Keeping ${counted(dormant, "skip")} for rewrites that do not come up now.`,
     stop_after !== null && `Stopping after ${counted(stop_after, "rewrite")}.`,
   ].filter(Boolean);
-  const undo = () => link.run("limit_rewrites", { skip: [], stop_after: null });
+  const undo = () => link.run("lift_limits");
   return (
     parts.length > 0 &&
     h(

@@ -1,6 +1,7 @@
 // The Report tab: from "the output is wrong" to a small file that replays anywhere.
 
-import { button, choice, download, live, paragraphs } from "./controls.js";
+import { perform } from "./blocks.js";
+import { button, choice, live, paragraphs } from "./controls.js";
 import { h, when } from "./dom.js";
 import { icon } from "./icons.js";
 import { showDialog } from "./overlays.js";
@@ -10,23 +11,13 @@ const INTRODUCTION =
   "The report is one file, which replays on any machine.";
 
 export function reportPanel(link) {
-  let isPrivate = false;
-
   function choose(against) {
-    link.set({ against });
-    link.run("forget_outcome");
+    link.run("look_for", { against });
     if (against === "other" && !link.state.report.has_other) showDialog(link, "diff");
   }
 
-  async function save(against) {
-    const { result } = await link.run("write_report", { against, private: isPrivate });
-    if (result)
-      download(result.name, new Blob([Uint8Array.from(atob(result.base64), (c) => c.charCodeAt(0))]));
-  }
-
-  return live(link, ".report", ["report", "against"], ({ report, against: chosen }) => {
-    const against = chosen in report.choices ? chosen : report.suggested;
-    const { outcome } = report;
+  return live(link, ".report", ["report"], ({ report }) => {
+    const { against, outcome } = report;
     return [
       h(
         ".row.report-bar",
@@ -34,21 +25,21 @@ export function reportPanel(link) {
         h("span.quiet", {}, "Look for"),
         choice("Look for", report.choices, against, choose),
         against !== "itself" &&
-          button("Compare", () => link.run("compare", { against }), { class: "sd-primary" }),
-        button("Reduce", () => link.run("reduce", { against })),
+          button("Compare", () => link.run("compare"), { class: "sd-primary" }),
+        button("Reduce", () => link.run("reduce")),
         h(".grow"),
         h(
           "label.row",
           { title: "Scramble weights, inputs and names, and confirm that the failure survives" },
           h("input", {
             type: "checkbox",
-            checked: isPrivate,
-            onchange: ({ target }) => (isPrivate = target.checked),
+            checked: report.is_private,
+            onchange: ({ target }) => link.run("set_private", { on: target.checked }),
           }),
           "Scramble",
         ),
         button([icon("download"), outcome?.is_reduced ? "Download reduced report" : "Download report"], () =>
-          save(against),
+          perform(link, { command: "write_report" }),
         ),
       ),
       outcome ? outcomeCard(link, outcome) : h(".quiet", {}, INTRODUCTION),

@@ -1,4 +1,4 @@
-// Finding a node by its op, its name or the name of a result.
+// Finding a node, an input, an output or a weight.
 
 import { counted, grouped, live } from "./controls.js";
 import { h } from "./dom.js";
@@ -20,9 +20,9 @@ export function searchBox(link) {
     });
   }
 
-  function choose({ node }) {
+  function choose({ target }) {
     root.closest(".sd-root").focus({ preventScroll: true });
-    link.run("reveal", { node });
+    link.run("reveal", target);
   }
 
   async function press(event) {
@@ -45,8 +45,8 @@ export function searchBox(link) {
         ".menu-heading",
         {},
         total > matches.length
-          ? `The first ${matches.length} of ${grouped(total)} nodes`
-          : counted(total, "node"),
+          ? `The first ${matches.length} of ${grouped(total)} matches`
+          : counted(total, "result"),
       ),
       h(
         "",
@@ -55,8 +55,9 @@ export function searchBox(link) {
           h(
             ".menu-item",
             { role: "option", "aria-selected": at === index, onclick: () => choose(match) },
-            h("b", {}, match.op),
+            h("b", {}, match.kind),
             h("span.ellipsis.mono.quiet", { title: match.name }, match.name),
+            match.place && h("span.tag", {}, match.place),
           ),
         ),
       ),
@@ -78,5 +79,6 @@ export function searchBox(link) {
     }),
     found && results(found),
   ]);
+  link.watch(["opened"], () => root.querySelectorAll("input").forEach((input) => (input.value = typed = "")));
   return root;
 }

@@ -6,6 +6,7 @@ import { element, h } from "./dom.js";
 import { icon } from "./icons.js";
 import { menu, menuItem, showDialog } from "./overlays.js";
 import { saveSvg } from "./graph.js";
+import { offerToSave } from "./saving.js";
 import { searchBox } from "./search.js";
 
 export const PHASES = { shapes: "Shapes", passes: "Passes", run: "Run" };
@@ -44,6 +45,8 @@ function modelMenu(link, { model }) {
       h(".menu-heading", {}, `${model.format}, ${grouped(model.nodes)} nodes`),
       menuItem(link, "Open another model…", () => showDialog(link, "open")),
       menuItem(link, "Diff with another model…", () => showDialog(link, "diff")),
+      menuItem(link, "Save the loaded model…", () => offerToSave(link, "loaded")),
+      menuItem(link, "Save the optimized model…", () => offerToSave(link, "optimized")),
       menuItem(link, "Copy as code", () => copyAsCode(link)),
       menuItem(link, "Save picture as SVG", () => saveSvg(link)),
       menuItem(link, "Close model", () => link.run("unload")),
@@ -56,8 +59,7 @@ function modelMenu(link, { model }) {
 }
 
 async function copyAsCode(link) {
-  const { result: code } = await link.run("code");
-  if (code === undefined) return;
+  const { code } = link.state;
   const isCopied = await navigator.clipboard?.writeText(code).then(
     () => true,
     () => false,
@@ -85,7 +87,7 @@ const phases = (link, timeline) =>
   );
 
 function steppers(link, state) {
-  const { phase, within, has_inside } = state.timeline;
+  const { phase, within, has_inside, can_leave } = state.timeline;
   const move = (how) => () => link.run("move", { how });
   const isInside = within.length > 0;
   return h(
@@ -97,10 +99,10 @@ function steppers(link, state) {
     tool("last", "To the end", () => link.run("go", { position: -1 }), { keys: "End" }),
     h(".divider"),
     tool("into", "Step into the subgraph", move("into"), { keys: "↓", "aria-disabled": !has_inside }),
-    tool("out", "Step out", move("out"), { keys: "↑", "aria-disabled": !isInside && phase !== "passes" }),
+    tool("out", "Step out", move("out"), { keys: "↑", "aria-disabled": !can_leave }),
     tool(
       "over",
-      phase === "passes" ? "Step over the pass" : isInside ? "Step over the turn" : "Step over",
+      phase === "passes" ? "Step over the pass" : isInside ? "Step over the iteration" : "Step over",
       move("over"),
       { keys: "O" },
     ),

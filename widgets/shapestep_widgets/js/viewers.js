@@ -35,8 +35,9 @@ function viewer(link, tab, mount, command, stampOf) {
     },
     setSize: (symbol, value) => link.latest("set_sizes", { dims: { [symbol]: value } }),
   });
+  link.watch(["opened"], () => ([request, shown] = [{}, null]));
   link.watch(["tab"], () => message.hidden || (shown = null));
-  link.watch(["viewers", "tab"], refresh);
+  link.watch(["viewers", "tab", "opened"], refresh);
   link.onClose(() => view.destroy());
   return element(".viewer", {}, holder, message);
 }

@@ -2,6 +2,7 @@
 
 import { clamp } from "./controls.js";
 import { element, morph } from "./dom.js";
+import { Minimap } from "./minimap.js";
 
 const [LEAST, READABLE, MOST] = [0.05, 0.72, 3];
 const MARGIN = 28;
@@ -19,12 +20,16 @@ export class Viewport {
   #view = { x: 0, y: 0, scale: 1 };
   #whenVisible = null;
   #revealed = null; // stays in view as the panel is resized, until the user pans or zooms
+  #isFitted = false; // and stays so as the panel is resized, until the view moves
+  #isZoomedByHand = false;
+  #minimap = new Minimap((x, y) => this.#centreOn(x, y));
   #observer = new ResizeObserver(() => this.measure());
 
-  /** `host` gets the pointer's `pan`, `zoom` and `click`, the last with a box's id or null for the background. */
+  /** `host` gets the pointer's `pan`, `zoom` and `click`, the last with a box's id or null for the background.
+   * Its `peers` are the viewports on show, which keep to one scale. */
   constructor(host) {
     this.#host = host;
-    this.root = element(".viewport", {}, this.#sheet);
+    this.root = element(".viewport", {}, this.#sheet, this.#minimap.root);
     this.root.addEventListener("wheel", (event) => this.#wheel(event), { passive: false });
     this.root.onpointerdown = (event) => event.button === 0 && this.#drag(event);
     this.#observer.observe(this.root);
@@ -45,7 +50,7 @@ export class Viewport {
   }
 
   /** Show another picture. If `anchors` names boxes that both have, the first of them stays where it is. */
-  show(svg, { anchors, start }) {
+  show(svg, anchors) {
     const before = new Map(anchors?.concat(this.#byDistance()).map((id) => [id, this.#place(id)]));
     const next = document.createElement("template");
     next.innerHTML = svg; // Python has escaped every text in it.
@@ -55,10 +60,30 @@ export class Viewport {
       [...this.#sheet.querySelectorAll("[data-box]")].map((box) => [box.dataset.box, box]),
     );
     const anchor = [...before.keys()].find((id) => before.get(id) && this.#boxes.has(id));
-    if (!anchor) return this.#once(() => this.#frame(start));
+    const drawn = [...this.#boxes].filter(([, box]) => box.classList.contains("ss-box"));
+    this.#minimap.show(this.#extent(), drawn.map(([id]) => this.#place(id)));
+    if (!anchor) return false;
     const [was, now, { x, y, scale }] = [before.get(anchor), this.#place(anchor), this.#view];
     const shift = was.x + was.width / 2 - now.x - now.width / 2;
     this.#move({ x: x + shift * scale, y: y + (was.y - now.y) * scale });
+    return true;
+  }
+
+  get isZoomedByHand() {
+    return this.#isZoomedByHand;
+  }
+
+  /** The first look at a picture: all of it, or what is around the box `start` at a size that can be read. */
+  frame(start, { isWhole }) {
+    this.#once(() => (isWhole ? this.fit() : this.#frame(start)));
+    this.#isZoomedByHand = false;
+  }
+
+  /** Whether any of a box can be seen. */
+  sees(id) {
+    const [place, seen] = [this.#place(id), this.#seen()];
+    const overlaps = (at, size) => place[at] < seen[at] + seen[size] && seen[at] < place[at] + place[size];
+    return Boolean(place) && overlaps("x", "width") && overlaps("y", "height");
   }
 
   /** Bring a box to the middle, unless all of it can be seen already. */
@@ -76,20 +101,22 @@ export class Viewport {
           this.#extent()[axis] * scale,
         );
       };
-      const { x, y } = this.#view;
+      const [{ x, y }, isFitted] = [this.#view, this.#isFitted];
       this.#move({ x: along(0, x, place.x, place.width), y: along(1, y, place.y, place.height) }, { glide });
+      this.#isFitted = isFitted;
     });
   }
 
   fit() {
     const [[width, height], [across, down]] = [this.#size, this.#extent()];
-    const scale = clamp(Math.min(width / across, height / down), LEAST, 1);
+    const scale = clamp(Math.min(...this.#scalesToFit()), LEAST, 1);
     this.#move({ x: (width - across * scale) / 2, y: (height - down * scale) / 2, scale });
+    this.#isFitted = true;
   }
 
   zoom(factor, [atX, atY] = this.#size.map((length) => length / 2)) {
     const { x, y, scale } = this.#view;
-    this.#revealed = null;
+    [this.#revealed, this.#isZoomedByHand] = [null, true];
     const ratio = clamp(scale * factor, LEAST, MOST) / scale;
     this.#move({ x: atX - (atX - x) * ratio, y: atY - (atY - y) * ratio, scale: scale * ratio });
   }
@@ -103,11 +130,28 @@ export class Viewport {
     });
   }
 
-  /** The first look: all of the picture if it can be read so, or else what is around the box `start`. */
+  #centreOn(x, y) {
+    const { scale, ...offset } = this.#view;
+    this.#host.pan(this.#size[0] / 2 - x * scale - offset.x, this.#size[1] / 2 - y * scale - offset.y);
+  }
+
+  /** The scales at which the pictures of all peers fit across, and down. */
+  #scalesToFit() {
+    const peers = this.#host.peers().filter((peer) => peer === this || peer.#size[0]);
+    return [0, 1].map((axis) => Math.min(...peers.map((peer) => peer.#size[axis] / peer.#extent()[axis])));
+  }
+
+  /** The part of the picture that is in view. */
+  #seen() {
+    const { x, y, scale } = this.#view;
+    return { x: -x / scale, y: -y / scale, width: this.#size[0] / scale, height: this.#size[1] / scale };
+  }
+
   #frame(start) {
     const [[width, height], [across, down]] = [this.#size, this.#extent()];
-    if (Math.min(width / across, height / down) >= READABLE) return this.fit();
-    const scale = clamp(width / across, width < 400 ? READABLE : 0.85, 0.95);
+    const scales = this.#scalesToFit();
+    if (Math.min(...scales) >= READABLE) return this.fit();
+    const scale = clamp(scales[0], width < 400 ? READABLE : 0.85, 0.9);
     const first = this.#place(start) ?? { x: 0, y: 0, width: 0 };
     const x = within(width / 2 - (first.x + first.width / 2) * scale, width, across * scale);
     this.#move({ x, y: within(height / 2.5 - first.y * scale, height, down * scale), scale });
@@ -124,7 +168,8 @@ export class Viewport {
     if (!width || !height || String([width, height]) === String(this.#size)) return;
     const [before] = this.#size;
     this.#size = [width, height];
-    if (before) this.#move({ x: this.#view.x + (width - before) / 2 });
+    if (before && this.#isFitted) this.#host.peers().forEach((peer) => peer.fit());
+    else if (before) this.#move({ x: this.#view.x + (width - before) / 2 });
     if (before) this.reveal(this.#revealed, { glide: false });
     this.#whenVisible?.();
     this.#whenVisible = null;
@@ -162,6 +207,8 @@ export class Viewport {
     const { x, y, scale } = Object.assign(this.#view, changes);
     this.#sheet.classList.toggle("sd-gliding", glide);
     this.#sheet.style.transform = `translate(${Math.round(x)}px, ${Math.round(y)}px) scale(${scale})`;
+    this.#isFitted = false;
+    this.#minimap.track(this.#seen(), this.#place(this.#revealed));
   }
 
   #wheel(event) {

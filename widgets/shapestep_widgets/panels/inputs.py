@@ -6,13 +6,18 @@ import json
 import re
 from dataclasses import replace
 
+import numpy as np
+
 from shapestep.dims import SIZE_LIMIT, SizeSet, format_shape, symbols_of
 from shapestep.errors import UsageError
-from shapestep.execute import Feeds, InputFile
+from shapestep.execute import InputFile
 from shapestep.infer import Inference, Requirement
+from shapestep.infer.plain import labelled
 from shapestep.ir import Value
 from shapestep.session import SessionView
+from shapestep.session.runs import RunOptions
 from shapestep.text import printable
+from shapestep_widgets.extension import cards_at
 from shapestep_widgets.panels.phases import started_stepper
 from shapestep_widgets.view_state import Json, ViewState
 
@@ -23,6 +28,7 @@ MOST_TYPED = 8
 """The most elements in an input whose contents can be typed."""
 
 _AUDIO = re.compile("sample|wav|audio|pcm", re.IGNORECASE)
+_GROUPED = re.compile(r"\d{1,3}([,\s']\d{3})+")
 _USUAL_ENDS = {"(?i)batch": 16, "(?i)height|width|^[HW]$": 512, "": 128}
 
 
@@ -33,24 +39,30 @@ def describe(view_state: ViewState) -> Json:
     return {
         **view_state.memo("inputs", key, lambda: _described(session, view_state.sample_rate)),
         "run_sizes": dict(stepper.setting.sizes) if stepper else {},
+        "phase": session.phase,
+        "runs_optimized": session.runs_optimized,
+        "cards": cards_at(view_state, "inputs"),
     }
 
 
 def _described(session: SessionView, named_rate: int | None) -> Json:
-    inference, inputs, feeds = session.inference, session.inputs, session.run_options.feeds
+    inference, inputs, feeds = session.inference, session.inputs, session.run_options.all_feeds
     free = inference.symbolic
     return {
         "symbols": [_symbol(inference, name, _rate_of(session, name, named_rate)) for name in inputs.symbols],
-        "inputs": [_input(inference, value, feeds) for value in session.module.graph.inputs],
-        "requires": [_requirement(free, requirement) for requirement in free.requirements],
+        "inputs": [_input(inference, value, session.run_options) for value in session.module.graph.inputs],
+        "notices": [
+            {"text": text, "name": value.name} for value, text in session.run_options.notices(inputs)
+        ],
+        "requires": [_requirement(free, *labelled_need) for labelled_need in free.plain.requirements],
         "ties": [{"name": name, "formula": str(dim)} for name, dim in inference.ties.items()],
         "assumptions": [str(condition) for condition in inputs.assumptions],
         "is_overridden": bool(inputs.as_overrides() or feeds.data),
     }
 
 
-def _requirement(inference: Inference, requirement: Requirement) -> Json:
-    node, text = requirement.node, inference.abbreviations.show(requirement.condition)
+def _requirement(inference: Inference, label: str, requirement: Requirement) -> Json:
+    node, text = requirement.node, labelled(label, inference.abbreviations.show(requirement.condition))
     return {"text": text, "why": f"{requirement.condition}\n{requirement.source}", "node": node and node.id}
 
 
@@ -89,14 +101,15 @@ def _track(valid: SizeSet, size: int, usual: int) -> Json:
 
 def _rate_of(session: SessionView, name: str, named_rate: int | None) -> int | None:
     """The sample rate, if a symbol counts samples of audio."""
-    for value, rate in session.run_options.feeds.sample_rates.items():
+    for value, rate in session.run_options.all_feeds.sample_rates.items():
         dynamic = [dim for dim in session.inputs.patterns[value.name] or () if symbols_of(dim)]
         if dynamic and name in symbols_of(dynamic[-1]):
             return rate
     return (named_rate or DEFAULT_RATE) if _AUDIO.search(name) else None
 
 
-def _input(inference: Inference, value: Value, feeds: Feeds) -> Json:
+def _input(inference: Inference, value: Value, options: RunOptions) -> Json:
+    feeds = options.feeds
     fact, contents = inference.fact(value), inference.inputs.values.get(value.name)
     shape = fact.static_shape
     is_small = shape is not None and len(shape) <= 1 and sum(shape) <= MOST_TYPED
@@ -107,13 +120,19 @@ def _input(inference: Inference, value: Value, feeds: Feeds) -> Json:
         "dtype": fact.dtype_name,
         "shape": "" if fact.shape is None else format_shape(fact.shape),
         "contents": json.dumps(contents.tolist()) if contents is not None else "" if takes_contents else None,
+        "is_flag": is_small and fact.dtype == np.bool_ and sum(shape or (1,)) == 1,
         "fed": feeds.files.get(value, "an array") if value in feeds.data else None,
         "note": feeds.notes.get(value),
     }
 
 
 def set_sizes(view_state: ViewState, dims: dict[str, int | str | None]) -> None:
-    view_state.session.override(dims=dims)
+    view_state.session.override(dims={name: _ungrouped(size) for name, size in dims.items()})
+
+
+def _ungrouped(size: int | str | None) -> int | str | None:
+    """We print 48,000, so we read it."""
+    return re.sub(r"\D", "", size) if isinstance(size, str) and _GROUPED.fullmatch(size) else size
 
 
 def set_shape(view_state: ViewState, name: str, text: str) -> None:
@@ -153,6 +172,16 @@ def drop_assumption(view_state: ViewState, index: int) -> None:
 def feed(view_state: ViewState, name: str, source: InputFile) -> None:
     is_archive = source.data.startswith(b"PK")
     view_state.session.feed(source if is_archive else {name: source}, sample_rate=view_state.sample_rate)
+    view_state.uploads.add(source.name)
+
+
+def fit_feed(view_state: ViewState, name: str) -> None:
+    """Go back to the sizes of a feed that was set aside."""
+    view_state.session.override(shapes={name: view_state.now.run_options.all_feeds.shapes[name]})
+
+
+def run_optimized(view_state: ViewState, on: bool) -> None:
+    view_state.session.run_optimized(on)
 
 
 def unfeed(view_state: ViewState) -> None:
@@ -172,6 +201,8 @@ COMMANDS = (
     assume,
     drop_assumption,
     feed,
+    fit_feed,
+    run_optimized,
     unfeed,
     reset_inputs,
 )

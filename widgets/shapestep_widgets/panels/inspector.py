@@ -6,27 +6,30 @@ import re
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 
-import numpy as np
-
-from shapestep.dims import Scalar, Shape, substitute
+from shapestep.dims import Expr, Scalar, substitute
 from shapestep.draw.labels import contents_text
+from shapestep.errors import ShapestepError
 from shapestep.infer import Trace, reason_for
-from shapestep.ir import Node, Value
+from shapestep.ir import Graph, Node, Value
 from shapestep.ir.literals import literal_text
 from shapestep.ops import Basis, operand_name
-from shapestep.session import ExecutionStep, InferStep, RewriteStep, SessionView
+from shapestep.session import ExecutionStep, InferStep, RewriteStep
 from shapestep.text import TOOLTIP, printable, shorten
-from shapestep_widgets.panels.phases import started_stepper
+from shapestep_widgets.extension import cards_at
 from shapestep_widgets.panels.problems import fixes_for
-from shapestep_widgets.view_state import Json, ViewState
+from shapestep_widgets.panels.viewers import contents_of, side_of
+from shapestep_widgets.scene import GraphVersion
+from shapestep_widgets.tensors import preview
+from shapestep_widgets.versions import AS_LOADED, running, unreached
+from shapestep_widgets.view_state import ANSWER, Json, ViewState
 
 MOST_ROWS = 24
 """Of a node's inputs, of its outputs and of its attributes."""
 
 
 def describe(view_state: ViewState) -> Json:
-    subject, answer, tensors = view_state.subject, view_state.answer, _Tensors(view_state)
-    graph = view_state.scene.graphs[0]
+    subject, version, answer = view_state.subject, view_state.version, view_state.results.get(ANSWER)
+    graph, tensors = version.graph, _Tensors(view_state, version)
     groups: Mapping[str, Iterable[tuple[str, Value]]]
     if isinstance(subject, Node):
         operands = [(operand_name(subject, i), v) for i, v in enumerate(subject.inputs) if v is not None]
@@ -36,7 +39,11 @@ def describe(view_state: ViewState) -> Json:
     else:
         groups = {"Inputs": [("", v) for v in graph.inputs], "Outputs": [("", v) for v in graph.outputs]}
     return {
-        "step": _step(view_state.now),
+        "step": _step(view_state),
+        "origin": version.label if version.label != AS_LOADED else None,
+        "side": side_of(view_state, version),
+        "preview": _preview(view_state, version),
+        "cards": cards_at(view_state, "inspector"),
         "is_selection": view_state.selected is not None
         and view_state.selected is not view_state.now.step.node,
         "answer": answer
@@ -47,14 +54,29 @@ def describe(view_state: ViewState) -> Json:
     }
 
 
-def _step(session: SessionView) -> Json:
+def _preview(view_state: ViewState, version: GraphVersion) -> Json | None:
+    """A small picture of the subject's result, if the run has got that far."""
+    session, subject, stepper = view_state.now, view_state.subject, running(view_state.now)
+    value = next(iter(subject.results), None) if isinstance(subject, Node) else subject
+    if value is None or stepper is None or version.graph is not session.step.graph:
+        return None
+    maker, nodes = version.graph.producers.get(value), version.graph.nodes
+    if maker and (session.step.node is None or nodes.index(maker) > nodes.index(session.step.node)):
+        return None
+    with suppress(ShapestepError):  # It failed, which the step says.
+        return preview(contents_of(session, value, version))
+    return None
+
+
+def _step(view_state: ViewState) -> Json:
+    session = view_state.now
     step, point = session.step, session.stopped_by
     error = next((e for e in session.inference.errors if e.message == step.failure), None)
     card: Json = {
         "title": step.title,
         "reason": step.failure or step.reason,
         "failed": step.failure is not None,
-        "fixes": fixes_for(error) if error else [],
+        "fixes": fixes_for(view_state, error) if error else [],
         "stopped_by": None if point is None or point.kind == "error" else str(point),
     }
     if isinstance(step, RewriteStep):
@@ -63,18 +85,20 @@ def _step(session: SessionView) -> Json:
             f" · in {step.scope}" * bool(step.scope)
         )
         card |= {"kicker": kicker, "title": rewrite.rule.name, "about": rewrite.rule.description}
-        card |= {"rewrite": rewrite.number, "rewrites_done": session.rewrites_done}
+        card |= {"rewrite": rewrite.number}
     return card
 
 
 def _node(view_state: ViewState, node: Node, tensors: _Tensors) -> Json:
     session = view_state.now
     step = session.step
-    trace: Trace = step.trace if isinstance(step, InferStep) else session.inference.trace
+    loaded = view_state.version.loaded
+    is_ours = loaded is session.inference
+    trace: Trace = step.trace if isinstance(step, InferStep) and is_ours else loaded.trace
     inferred = trace.step_of.get(node)
     is_current = node is step.node and isinstance(step, InferStep | ExecutionStep)
     is_explained = node is step.node and isinstance(step, InferStep)
-    symbolic = session.inference.symbolic.trace.step_of.get(node, inferred)
+    symbolic = loaded.symbolic.trace.step_of.get(node, inferred)
     needs = [need for need in symbolic.needs if need.condition is not True] if symbolic else []
     return {
         "id": node.id,
@@ -83,9 +107,10 @@ def _node(view_state: ViewState, node: Node, tensors: _Tensors) -> Json:
         "breakpoint": node.known_as,
         "is_current": is_current,
         "can_go": session.phase != "passes" and not is_current and node in step.graph.nodes,
-        "is_ours": not view_state.canvas.other or inferred is not None,
+        "is_ours": is_ours,
         "made_by": node.made_by,
-        "reason": reason_for(session.module, trace, inferred, session.inference.abbreviations)
+        "source": node.source and str(node.source),
+        "reason": reason_for(loaded.module, trace, inferred, loaded.abbreviations)
         if inferred and not is_explained
         else None,
         "needs": [
@@ -98,20 +123,28 @@ def _node(view_state: ViewState, node: Node, tensors: _Tensors) -> Json:
     }
 
 
+def _computed_values(graph: Graph) -> set[Value]:
+    return {value for each in graph.all_graphs() for value in (*each.inputs, *each.producers)}
+
+
 class _Tensors:
     """Describes tensors as formulas with their values, and remembers which abbreviations it has used."""
 
-    def __init__(self, view_state: ViewState) -> None:
-        session = view_state.now
-        self._session, self._fact = session, view_state.scene.fact
-        self._free = session.inference.symbolic
+    def __init__(self, view_state: ViewState, version: GraphVersion) -> None:
+        self._version, self._free = version, version.loaded.symbolic
+        graph = version.loaded.module.graph
+        self._original = view_state.memo("original", graph, lambda: _computed_values(graph))
         self._names = self._free.abbreviations
         self._words: set[str] = set()
-        self._stepper = started_stepper(session) if session.phase == "run" else None
-        self._sizes = {**session.inputs.sizes, **(self._stepper.setting.sizes if self._stepper else {})}
+        stepper = running(view_state.now) if version.loaded is view_state.now.inference else None
+        self._sizes = {**version.loaded.inputs.sizes, **(stepper.setting.sizes if stepper else {})}
 
-    def show(self, formula: Scalar) -> str:
-        text = self._names.show(formula)
+    def show(self, formula: Scalar, *, is_dim: bool = False) -> str:
+        text = (
+            self._names.show_dim(formula)
+            if is_dim and isinstance(formula, Expr)
+            else self._names.show(formula)
+        )
         self._words.update(re.findall(r"\w+", text))
         return text
 
@@ -135,10 +168,9 @@ class _Tensors:
         return used[::-1] + [{"name": n, "text": made[n].description} for n in made if n in self._words]
 
     def _row(self, role: str, value: Value) -> Json:
-        inference, fact = self._session.inference, self._fact(value)
-        graph = inference.module.graph
-        is_original = value in graph.producers or value in graph.inputs
-        sizes = self._real_shape(value) or fact.shape
+        inference, fact = self._version.loaded, self._version.fact(value)
+        is_original, stop = value in self._original, unreached(self._version, value)
+        sizes = None if stop else fact.shape
         formulas = inference.formulas(value) if is_original and sizes is not None else None
         if formulas is not None and len(formulas) != len(sizes or ()):
             formulas = None
@@ -148,7 +180,7 @@ class _Tensors:
             "role": "" if role.startswith("input") else role,
             "tensor": value.name,
             "name": shorten(inference.module.alias_of(value), 200),
-            "dtype": str(fact) if sizes is None else fact.dtype_name or "?",
+            "dtype": stop or (str(fact) if sizes is None else fact.dtype_name or "?"),
             "dims": None if sizes is None else [self._dim(*pair) for pair in zip(formulas or sizes, sizes)],
             "can_explain": formulas is not None,
             "contents": shorten(" = ".join(dict.fromkeys(filter(None, [contents, numbers]))), TOOLTIP),
@@ -159,17 +191,10 @@ class _Tensors:
             ],
         }
 
-    def _real_shape(self, value: Value) -> Shape | None:
-        """Only a run can tell a size that depends on data."""
-        stepper = self._stepper
-        if not (stepper and self._free.data_symbols and value in stepper.plan.graph.producers):
-            return None
-        datum = self._session.tensor(value) if stepper.has_run(value) else None
-        return datum.shape if isinstance(datum, np.ndarray) else None
-
     def _dim(self, formula: Scalar, size: Scalar) -> Json:
         size, predicted = self.at(size), self.at(formula)
         if isinstance(size, int) and isinstance(predicted, int) and size != predicted:
             formula = size  # Past a broken requirement, a formula may no longer hold.
         is_news = isinstance(size, int) and not isinstance(formula, int)
-        return {"text": self.show(formula), "value": str(size) if is_news else None}
+        is_valid = not self._version.loaded.errors  # The plain form assumes the requirements.
+        return {"text": self.show(formula, is_dim=is_valid), "value": str(size) if is_news else None}

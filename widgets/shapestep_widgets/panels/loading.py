@@ -7,12 +7,13 @@ from dataclasses import replace
 from pathlib import Path
 
 from shapestep import examples, formats
-from shapestep.errors import LoadError
+from shapestep.errors import LoadError, UsageError
 from shapestep.execute import InputFile
 from shapestep.infer import infer
 from shapestep.ir import Module
 from shapestep.progress import Progress
 from shapestep.session import Session, source_of
+from shapestep_widgets.extension import all_tools
 from shapestep_widgets.hosts.paths import located
 from shapestep_widgets.view_state import Json, ViewState
 
@@ -36,6 +37,9 @@ def describe(view_state: ViewState | None) -> Json:
         "nodes": len(module.graph.nodes),
         "signature": module.signature,
         "signatures": [*module.signatures],
+        "parent": view_state.parent and view_state.parent.now.module.name,
+        "has_changed": module.is_as_read and formats.has_changed(module),
+        "tabs": {name: tool.title for name, tool in all_tools().items() if tool.tab},
     }
 
 
@@ -60,11 +64,25 @@ def open_session(source: str | InputFile, progress: Progress, signature: str | N
     return Session(infer(read_module(source, signature), progress=progress))
 
 
-def at_signature(session: Session, signature: str, progress: Progress) -> Session:
-    module = session.module
-    return open_session(
-        source_of(module) or InputFile(module.name, formats.to_bytes(module)), progress, signature
+def load(source: str | InputFile, progress: Progress, signature: str | None = None) -> ViewState:
+    view_state = ViewState(open_session(source, progress, signature), progress)
+    if isinstance(source, InputFile):
+        view_state.uploads.add(source.name)
+    return view_state
+
+
+def choose_signature(view_state: ViewState, signature: str) -> ViewState:
+    module = view_state.now.module
+    return load(
+        source_of(module) or InputFile(module.name, formats.to_bytes(module)), view_state.progress, signature
     )
+
+
+def go_back(view_state: ViewState) -> ViewState:
+    """To the model from which this one was made, as it was left."""
+    if view_state.parent is None:
+        raise UsageError("This model was not made from another.")
+    return view_state.parent
 
 
 def complete_path(text: str) -> list[str]:
@@ -81,3 +99,6 @@ def complete_path(text: str) -> list[str]:
     except (OSError, RuntimeError, ValueError):
         return []
     return [os.path.join(folder, name) for name in names[:MOST_COMPLETIONS]]
+
+
+COMMANDS = (choose_signature, go_back)

@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Sequence
 
-from shapestep.passes import PASSES
-from shapestep.rewriting import Pass, RewriteLog
+from shapestep.errors import UsageError
+from shapestep.passes import DEFAULT_PASSES, PASSES
+from shapestep.rewriting import Pass, Rewrite, RewriteLog
 from shapestep.session import PassStep, RewriteStep
+from shapestep_widgets.extension import cards_at
 from shapestep_widgets.panels.phases import finished_log
 from shapestep_widgets.view_state import Json, ViewState
 
@@ -17,7 +20,9 @@ def describe(view_state: ViewState) -> Json:
     return {
         **view_state.memo("passes", (options, log, [*listed(view_state)]), lambda: _tally(view_state, log)),
         "current": step.pass_name if isinstance(step, RewriteStep | PassStep) else None,
-        "skipped": sorted(options.skip),
+        "skipped": sorted(log.skipped.values()) if log else [],
+        "dormant": len(options.skip) - (len(log.skipped) if log else 0),
+        "cards": cards_at(view_state, "passes"),
         "stop_after": options.stop_after,
     }
 
@@ -45,8 +50,15 @@ def listed(view_state: ViewState) -> list[Pass]:
     """The chosen passes in their order, with the others where they last were."""
     chosen = list(dict.fromkeys(view_state.now.pass_options.passes))
     if [each for each in view_state.pass_order if each in chosen] != chosen or not view_state.pass_order:
-        view_state.pass_order = list(dict.fromkeys([*chosen, *PASSES.values()]))
+        view_state.pass_order = usual_order(chosen)
     return view_state.pass_order
+
+
+def usual_order(chosen: Sequence[Pass]) -> list[Pass]:
+    """The built-in order if the chosen passes keep to it, and otherwise those first."""
+    usual = list(dict.fromkeys([*DEFAULT_PASSES, *PASSES.values()]))
+    is_usual = [each for each in usual if each in chosen] == list(chosen)
+    return usual if is_usual else list(dict.fromkeys([*chosen, *usual]))
 
 
 def pass_named(view_state: ViewState, name: str) -> Pass:
@@ -55,7 +67,7 @@ def pass_named(view_state: ViewState, name: str) -> Pass:
 
 def switch_pass(view_state: ViewState, name: str, on: bool) -> None:
     chosen = view_state.session.pass_options.passes
-    view_state.session.set_passes([p for p in listed(view_state) if (on if p.name == name else p in chosen)])
+    _choose(view_state, [p for p in listed(view_state) if (on if p.name == name else p in chosen)])
 
 
 def move_pass(view_state: ViewState, name: str, by: int) -> None:
@@ -66,17 +78,40 @@ def move_pass(view_state: ViewState, name: str, by: int) -> None:
     )
     index = order.index(moved)
     order.insert(max(index + by, 0), order.pop(index))
-    view_state.session.set_passes([each for each in order if each in chosen])
+    _choose(view_state, [each for each in order if each in chosen])
     view_state.pass_order = order
 
 
-def limit_rewrites(view_state: ViewState, skip: list[int], stop_after: int | None) -> None:
-    view_state.session.set_passes(view_state.session.pass_options.passes, skip=skip, stop_after=stop_after)
+def _choose(view_state: ViewState, passes: Sequence[Pass]) -> None:
+    now = view_state.now
+    view_state.session.set_passes(passes, skip=now.skips(), stop_after=now.pass_options.stop_after)
+
+
+def skip_rewrite(view_state: ViewState, number: int) -> None:
+    now = view_state.now
+    skip = [*now.skips(), _numbered(now.log, number).key or number]
+    view_state.session.set_passes(now.pass_options.passes, skip=skip, stop_after=now.pass_options.stop_after)
+
+
+def stop_after(view_state: ViewState, number: int) -> None:
+    now = view_state.now
+    count = now.log.rewrites.index(_numbered(now.log, number)) + 1
+    view_state.session.set_passes(now.pass_options.passes, skip=now.skips(), stop_after=count)
+
+
+def lift_limits(view_state: ViewState) -> None:
+    view_state.session.set_passes(view_state.now.pass_options.passes)
+
+
+def _numbered(log: RewriteLog, number: int) -> Rewrite:
+    if found := next((rewrite for rewrite in log.rewrites if rewrite.number == number), None):
+        return found
+    raise UsageError(f"There is no rewrite {number} under these passes.")
 
 
 def go_to_rewrite(view_state: ViewState, number: int) -> None:
     session = view_state.session
-    session.go_to_rewrite(next(rewrite for rewrite in session.log.rewrites if rewrite.number == number))
+    session.go_to_rewrite(_numbered(session.log, number))
 
 
-COMMANDS = (switch_pass, move_pass, limit_rewrites, go_to_rewrite)
+COMMANDS = (switch_pass, move_pass, skip_rewrite, stop_after, lift_limits, go_to_rewrite)

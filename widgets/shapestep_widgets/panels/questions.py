@@ -3,25 +3,34 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Iterator
 from contextlib import suppress
 
 from shapestep.errors import ShapeError
+from shapestep.infer import Inference
 from shapestep.ir import Node, Value
 from shapestep.rewriting import Pass, Rewrite, ask_passes
 from shapestep.session import SessionView
 from shapestep.text import counted, printable, shorten
-from shapestep_widgets.panels.passes import pass_named
-from shapestep_widgets.view_state import Answer, Json, ViewState
+from shapestep_widgets import blocks
+from shapestep_widgets.panels.passes import lift_limits, listed, pass_named, switch_pass
+from shapestep_widgets.panels.viewers import named
+from shapestep_widgets.scene import DiffSide
+from shapestep_widgets.view_state import ANSWER, Answer, Json, ViewState
 
 MOST_ASKED, MOST_DECLINED = 12, 3
 
 
-def why(view_state: ViewState, tensor: str, axis: int) -> None:
-    view_state.answer = _chain(view_state.now, view_state.now.inference.value(tensor), axis)
+def why(view_state: ViewState, tensor: str, axis: int, side: DiffSide | None = None) -> None:
+    value, version = named(view_state, tensor, side)
+    value = value or view_state.now.inference.value(tensor)
+    other = None if version.loaded is view_state.now.inference else version.loaded
+    view_state.results.keep(ANSWER, _chain(view_state.now, other, value, axis))
 
 
-def _chain(session: SessionView, value: Value, axis: int) -> Answer:
-    explanation = session.inference.why(value, axis)
+def _chain(session: SessionView, other: Inference | None, value: Value, axis: int) -> Answer:
+    inference = other or session.inference
+    explanation = inference.why(value, axis)
     telling = iter([link for link in explanation.links if link.changes or link is explanation.links[-1]])
     rows: list[Json] = []
     for place, formula in explanation.rows():
@@ -30,15 +39,15 @@ def _chain(session: SessionView, value: Value, axis: int) -> Answer:
         elif (link := next(telling)).node:
             rows.append({**_row_for(link.node), "formula": formula})
         else:
-            source, name = link.slot.value, shorten(session.module.alias_of(link.slot.value), 120)
+            source, name = link.slot.value, shorten(inference.module.alias_of(link.slot.value), 120)
             rows.append(
                 {"text": "Constant" if source.constant else "Input", "name": name, "formula": formula}
             )
     return Answer(
-        f"Why axis {axis} of {shorten(session.module.alias_of(value), 40)}?",
+        f"Why axis {axis} of {shorten(inference.module.alias_of(value), 40)}?",
         rows,
         lit=[link.slot.value for link in explanation.links],
-        again=lambda later: _chain(later, value, axis),
+        again=lambda later: _chain(later, other, value, axis),
     )
 
 
@@ -50,14 +59,40 @@ def why_not(view_state: ViewState, node: int) -> None:
     """Which rewrites touch a node, and what each rule makes of it as it is now."""
     session, wanted = view_state.now, view_state.node(node)
     rows: list[Json] = []
+    obstacles: list[Json] = []
     with suppress(ShapeError):
         rows += [_rewrite_row(verb, rewrite) for verb, rewrite in session.story_of(wanted)]
-    summary = "" if rows else "No rewrite touches it."
+        obstacles += _obstacles(view_state, wanted)
+    summary = " ".join(row["summary"] for row in obstacles) or ("" if rows else "No rewrite touches it.")
+    outcomes = [] if obstacles else sorted(session.why_not(wanted), key=lambda outcome: not outcome.fires)
+    rows += obstacles
     rows += [
-        {"text": f"{a.rule_name} {'would fire' if a.fires else 'declines'}", "detail": a.reason}
-        for a in sorted(session.why_not(wanted), key=lambda answer: not answer.fires)
+        {"text": f"{o.rule_name} {'would fire' if o.fires else 'declines'}", "detail": o.reason}
+        for o in outcomes
     ]
-    view_state.answer = Answer(f"What the passes make of this {printable(wanted.op)}", rows, summary)
+    title = f"What the passes make of this {printable(wanted.op)}"
+    view_state.results.keep(ANSWER, Answer(title, rows, summary))
+
+
+def _obstacles(view_state: ViewState, node: Node) -> Iterator[Json]:
+    """The user's own choices that keep a node which is still there in the end from being rewritten."""
+    final, options = view_state.now.inference_after(), view_state.now.pass_options
+    left = next((each for each in final.module.graph.all_nodes() if each.id == node.id), None)
+    chosen = {each.name for each in options.passes}
+    outcomes = ask_passes(final, left, listed(view_state)) if left else ()
+    for outcome in {o.pass_name: o for o in outcomes if o.fires}.values():
+        name = outcome.pass_name
+        if name not in chosen:
+            cause, offer = (
+                "It is switched off.",
+                blocks.button("Switch it on", switch_pass, name=name, on=True),
+            )
+        elif options.skip or options.stop_after is not None:
+            cause, offer = "That rewrite is skipped.", blocks.button("Undo the skips", lift_limits)
+        else:
+            continue
+        summary = f"{name} would rewrite it. {cause}"
+        yield {"summary": summary, "text": outcome.rule_name, "detail": outcome.reason, "offer": offer}
 
 
 def _rewrite_row(verb: str, rewrite: Rewrite) -> Json:
@@ -79,16 +114,13 @@ def explain_pass(view_state: ViewState, name: str) -> None:
     if own:
         session.go_to_rewrite(own[0])
     idle = "" if rows else " The optimized graph has no node of the kinds that it looks at."
-    view_state.answer = Answer(name, rows, wanted.description + idle)
+    off = "" if wanted in session.pass_options.passes else " It is switched off."
+    view_state.results.keep(ANSWER, Answer(name, rows, wanted.description + (off or idle)))
 
 
 def _left_alone(view_state: ViewState, wanted: Pass) -> list[Json]:
     """A few of the reasons for which the pass declines nodes of the optimized graph."""
-    session = view_state.now
-    log, module = session.log, session.log.module_after()
-    final = view_state.memo(
-        "final", log, lambda: session.inference.at(session.inputs.settled(module), view_state.progress)
-    )
+    final = view_state.now.inference_after()
     steps = (step for step in final.trace.steps if any(rule.applies_to(step.op) for rule in wanted.rules))
     rows: dict[str, Json] = {}
     for node in [*{step.node.op: step.node for step in steps}.values()][:MOST_ASKED]:
@@ -101,13 +133,12 @@ def _left_alone(view_state: ViewState, wanted: Pass) -> list[Json]:
 def verify(view_state: ViewState) -> None:
     result = view_state.session.verify()
     is_bad = result.fault is not None
-    view_state.answer = Answer(
-        "A rewrite changes the results" if is_bad else "Verified", (), repr(result), is_bad
-    )
+    title = "A rewrite changes the results" if is_bad else "Verified"
+    view_state.results.keep(ANSWER, Answer(title, (), repr(result), is_bad))
 
 
 def dismiss(view_state: ViewState) -> None:
-    view_state.answer = None
+    view_state.results.drop(ANSWER)
 
 
 COMMANDS = (why, why_not, explain_pass, verify, dismiss)

@@ -2,44 +2,85 @@
 
 from __future__ import annotations
 
-import base64
 import tempfile
+from collections.abc import Collection
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from shapestep import Model
+from shapestep.compare.finding import Finding
 from shapestep.errors import UsageError
+from shapestep.report.reduction import Reduction
 from shapestep.runtimes.runtime import RUNTIMES
-from shapestep_widgets.view_state import Diagnosis, Json, ViewState
+from shapestep_widgets import blocks
+from shapestep_widgets.panels.graph import back_to_step, show_other
+from shapestep_widgets.results import Aspect, ResultKey
+from shapestep_widgets.view_state import Json, ViewState
 
 ITSELF, PASSES, OTHER = "itself", "passes", "other"
 """What a model can be checked against, besides a runtime."""
 
 
+@dataclass(frozen=True)
+class Diagnosis:
+    """What the Report tab last found."""
+
+    against: str
+    text: str
+    is_bad: bool
+    finding: Finding | None = None
+    reduction: Reduction[Model] | None = None
+
+
+DIAGNOSIS = ResultKey[Diagnosis]("the result in the Report tab")
+
+
 def describe(view_state: ViewState) -> Json:
-    other, outcome, module = view_state.canvas.other, view_state.diagnosis, view_state.now.module
-    runtimes = [name for name, runtime in RUNTIMES.items() if module.format in runtime.formats]
+    diagnosis = _diagnosis(view_state)
     return {
-        "choices": {
-            **{name: f"A difference from {name}" for name in runtimes},
-            OTHER: f"A difference from {other.inference.module.name if other else 'another model…'}",
-            PASSES: "A fault in the passes",
-            ITSELF: "A shape or run error",
-        },
-        "suggested": ITSELF
-        if view_state.now.inference.errors
-        else OTHER
-        if other
-        else [*runtimes, PASSES][0],
-        "has_other": other is not None,
-        "outcome": outcome
+        "choices": _choices(view_state),
+        "against": _against(view_state),
+        "is_private": view_state.is_private,
+        "has_other": view_state.canvas.other is not None,
+        "outcome": diagnosis
         and {
-            "text": outcome.text,
-            "is_bad": outcome.is_bad,
-            "can_go": outcome.finding is not None,
-            "is_reduced": outcome.reduction is not None,
+            "text": diagnosis.text,
+            "is_bad": diagnosis.is_bad,
+            "can_go": diagnosis.finding is not None,
+            "is_reduced": diagnosis.reduction is not None,
         },
     }
+
+
+def _choices(view_state: ViewState) -> dict[str, str]:
+    other, module = view_state.canvas.other, view_state.now.module
+    runtimes = [name for name, runtime in RUNTIMES.items() if module.format in runtime.formats]
+    return {
+        **{name: f"A difference from {name}" for name in runtimes},
+        PASSES: "A fault in the passes",
+        OTHER: f"A difference from {other.inference.module.name if other else 'another model…'}",
+        ITSELF: "A shape or run error",
+    }
+
+
+def _against(view_state: ViewState) -> str:
+    """The user's choice, or else the likeliest."""
+    if view_state.against:
+        return view_state.against
+    if view_state.now.inference.errors:
+        return ITSELF
+    return OTHER if view_state.canvas.other else next(iter(_choices(view_state)))
+
+
+def _diagnosis(view_state: ViewState) -> Diagnosis | None:
+    diagnosis = view_state.results.get(DIAGNOSIS)
+    return diagnosis if diagnosis and diagnosis.against == _against(view_state) else None
+
+
+def _keep(view_state: ViewState, diagnosis: Diagnosis) -> None:
+    own: dict[str, Collection[Aspect]] = {PASSES: ["passes"], OTHER: ["other"]}
+    view_state.results.keep(DIAGNOSIS, diagnosis, ["sizes", "data", *own.get(diagnosis.against, ())])
 
 
 def _test(view_state: ViewState, against: str) -> dict[str, Any]:
@@ -57,48 +98,84 @@ def _test(view_state: ViewState, against: str) -> dict[str, Any]:
     return shared if against == ITSELF else {**shared, "runtime": against}
 
 
-def compare(view_state: ViewState, against: str) -> None:
+def look_for(view_state: ViewState, against: str) -> None:
+    view_state.against = against
+
+
+def set_private(view_state: ViewState, on: bool) -> None:
+    view_state.is_private = on
+
+
+def compare(view_state: ViewState) -> None:
+    against = _against(view_state)
     if against == PASSES:
         verification = view_state.session.verify()
-        view_state.diagnosis = Diagnosis(repr(verification), not verification.ok)
+        _keep(view_state, Diagnosis(against, repr(verification), not verification.ok))
     else:
-        comparison = Model(view_state.session.inputs).compare(**_test(view_state, against))
-        view_state.diagnosis = Diagnosis(repr(comparison), not comparison.ok, comparison.finding)
+        comparison = Model(view_state.now.inputs).compare(**_test(view_state, against))
+        _keep(view_state, Diagnosis(against, repr(comparison), not comparison.ok, comparison.finding))
 
 
-def reduce(view_state: ViewState, against: str) -> None:
+def reduce(view_state: ViewState) -> None:
+    against = _against(view_state)
     reduction = Model(view_state.now.inputs).reduce(**_test(view_state, against))
-    view_state.diagnosis = Diagnosis(repr(reduction), is_bad=True, reduction=reduction)
+    _keep(view_state, Diagnosis(against, repr(reduction), is_bad=True, reduction=reduction))
 
 
 def go_to_finding(view_state: ViewState) -> None:
     """To the sizes and the step at which the last comparison saw a difference."""
-    session = view_state.session
-    if finding := view_state.diagnosis and view_state.diagnosis.finding:
-        sizes = {name: size for name, size in finding.sizes.items() if name in session.inputs.free_symbols}
-        session.override(dims=sizes)
+    session, diagnosis = view_state.session, _diagnosis(view_state)
+    if diagnosis and (finding := diagnosis.finding):
+        view_state.against = diagnosis.against
+        if sizes := {
+            name: size for name, size in finding.sizes.items() if name in session.inputs.free_symbols
+        }:
+            session.override(dims=sizes)
+        if session.runs_optimized:
+            session.run_optimized(False)
         session.go(*finding.step)
-        view_state.reveals += 1
+        back_to_step(view_state)
+        _keep(view_state, diagnosis)  # These are the very sizes that it speaks of.
 
 
-def write_report(view_state: ViewState, against: str, private: bool) -> Json:
-    """The report as text that the browser saves. After a reduction, it is of the reduced model."""
-    reduction = view_state.diagnosis and view_state.diagnosis.reduction
+def load_reduced(view_state: ViewState) -> ViewState:
+    """The reduced model at its failure, with all that it takes to fail."""
+    diagnosis = _diagnosis(view_state)
+    if diagnosis is None or (reduction := diagnosis.reduction) is None:
+        raise UsageError("There is no reduced model for these settings. Press Reduce first.")
+    reduced = view_state.derived(reduction.model.inputs, "reduced")
+    session = reduced.session
+    session.set_passes(view_state.now.pass_options.passes)
+    session.feed(reduction.feeds, seed=view_state.now.run_options.seed)
+    session.go(*reduction.finding.step)
+    reduced.catch_up()
+    if reduction.other is not None:
+        other = Model(ViewState.renamed(reduction.other.inputs, "reduced")).infer()
+        show_other(reduced, other)
+        reduced.uploads.add(other.module.name)
+    reduced.against, reduced.is_private = diagnosis.against, view_state.is_private
+    _keep(reduced, Diagnosis(diagnosis.against, repr(reduction.finding), True, reduction.finding))
+    return reduced
+
+
+def write_report(view_state: ViewState) -> Json:
+    """After a reduction, the report is of the reduced model."""
+    against, diagnosis, private = _against(view_state), _diagnosis(view_state), view_state.is_private
+    reduction = diagnosis and diagnosis.reduction
+    # The name of a private report must give away no more than its contents do.
+    stem = "scrambled" if private else Path(view_state.now.module.name).stem
     with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, "shapestep-report.zip")
+        path = Path(folder, "report.zip")
         if reduction:
             reduction.report(path, private=private, progress=view_state.progress)
         else:
             report = Model(view_state.now.inputs).report(path, private=private, **_test(view_state, against))
             if report.finding is None:
-                view_state.diagnosis = Diagnosis(
-                    "Nothing fails in that way, and the report says so.", is_bad=False
+                _keep(
+                    view_state,
+                    Diagnosis(against, "Nothing fails in that way, and the report says so.", False),
                 )
-        return {"name": path.name, "base64": base64.b64encode(path.read_bytes()).decode()}
+        return blocks.download(f"{stem}{'-reduced' if reduction else ''}-report.zip", path.read_bytes())
 
 
-def forget_outcome(view_state: ViewState) -> None:
-    view_state.diagnosis = None
-
-
-COMMANDS = (compare, reduce, go_to_finding, write_report, forget_outcome)
+COMMANDS = (look_for, set_private, compare, reduce, go_to_finding, load_reduced, write_report)

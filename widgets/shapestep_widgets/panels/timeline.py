@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Literal
 
 from shapestep.ir import Node
-from shapestep.session import Breakpoint, BreakpointKind, PassStep, Phase, SessionView, as_code
+from shapestep.session import Breakpoint, BreakpointKind, PassStep, Phase, RewriteStep, SessionView
 from shapestep.text import printable
 from shapestep_widgets.view_state import Json, ViewState
 
@@ -26,12 +26,13 @@ def describe(view_state: ViewState) -> Json:
             {"node": outer.node.op if outer.node else "", "scope": printable(inner.scope)}
             for outer, inner in zip(session.stack, session.stack[1:])
         ],
+        "can_leave": len(session.path) > 1 or isinstance(step, RewriteStep),
         "has_inside": bool(step.node and step.node.subgraphs) and session.phase != "passes",
     }
 
 
 def _ticks(session: SessionView) -> list[Json]:
-    """Marks on the scrubber: where a turn or a pass ends, and where something fails."""
+    """Marks on the scrubber: where an iteration or a pass ends, and where something fails."""
     if len(session.path) > 1:
         steps = session.stack[-2].children
         return [{"at": at} for at in range(1, len(steps)) if steps[at].scope != steps[at - 1].scope]
@@ -83,15 +84,19 @@ def go_up(view_state: ViewState, depth: int) -> None:
 
 def go_to_node(view_state: ViewState, node: int, phase: Phase | None = None) -> None:
     view_state.session.go_to(view_state.node(node), phase)
-    view_state.selected = None
+    view_state.selected = view_state.side = None
+    view_state.canvas.set_focus(view_state.now.step.node)
     view_state.reveals += 1
 
 
 def toggle_breakpoint(view_state: ViewState, kind: BreakpointKind, target: str | None = None) -> None:
     point, points = Breakpoint(kind, target), view_state.session.breakpoints
-    view_state.session.set_breakpoints(
-        [p for p in points if p != point] if point in points else [*points, point]
-    )
+    if kind == "op" and point not in points:
+        view_state.session.break_on(kind, target)  # It was typed, and may be misspelt.
+    else:
+        view_state.session.set_breakpoints(
+            [p for p in points if p != point] if point in points else [*points, point]
+        )
 
 
 # Keys can be pressed faster than the page is updated, so these two leave it to us which node is meant.
@@ -107,8 +112,4 @@ def go_here(view_state: ViewState) -> None:
         go_to_node(view_state, view_state.selected.id)
 
 
-def code(view_state: ViewState) -> str:
-    return as_code(view_state.now)
-
-
-COMMANDS = (move, go, enter, go_up, go_to_node, toggle_breakpoint, break_here, go_here, code)
+COMMANDS = (move, go, enter, go_up, go_to_node, toggle_breakpoint, break_here, go_here)

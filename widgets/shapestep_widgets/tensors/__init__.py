@@ -8,6 +8,7 @@ import numpy as np
 
 from shapestep.execute import describe_datum
 from shapestep.ir import Graph, Quantization, Value
+from shapestep.ops import Datum
 from shapestep.session import SessionView
 from shapestep_kernels.affine import dequantize
 from shapestep_kernels.arrays import Array
@@ -18,20 +19,22 @@ _USUAL_RATE = 16000
 _FEW = 32
 """A tensor with at most this many elements opens as a table."""
 _SHORTEST_SOUND = 1000
+_PREVIEW = (20, 40)
 
 
-def describe_tensor(session: SessionView, name: str, request: Mapping[str, Any]) -> dict[str, Any]:
-    """The request holds the viewer's controls. Those set for another tensor, or out of range, are let go.
+def describe_tensor(
+    session: SessionView, graph: Graph, value: Value, datum: Datum, request: Mapping[str, Any]
+) -> dict[str, Any]:
+    """The request holds the viewer's controls. Those set for another tensor, or out of range, are dropped.
 
     They are `item` of a sequence, `raw`, `view`, the axes shown as `rows` and `columns`, an `index` on
-    every axis (where a table starts, on those two), and `sound` to get samples to play.
+    every axis (where a table starts, on those two), and `sound` to get samples to play. A view that the
+    user has `chosen`, and `raw`, carry over to the next tensor.
     """
-    if request.get("name", name) != name:
-        request = {}
-    graph = session.step.graph
-    value = graph.values.get(name) or session.inference.value(name)
-    datum = session.tensor(name) if value.constant is None else value.constant.array
-    state: dict[str, Any] = {"name": name}
+    chosen = request.get("chosen")
+    if request.get("name", value.name) != value.name:
+        request = {"view": chosen, "raw": request.get("raw")}
+    state: dict[str, Any] = {"name": value.name, "chosen": chosen}
     shown: dict[str, Any] = {"request": state, "type": describe_datum(datum), "views": [], "notes": []}
     if isinstance(datum, list):
         shown["items"], state["item"] = len(datum), _within(request.get("item"), len(datum))
@@ -52,6 +55,22 @@ def describe_tensor(session: SessionView, name: str, request: Mapping[str, Any])
         shown |= _view(array, numbers, request, state)
         shown["rate"] = _sample_rate(session, value)
     return shown
+
+
+def preview(datum: Datum) -> dict[str, Any] | None:
+    """A tensor's first slice in few enough numbers to send with every step."""
+    numbers = _numbers(datum) if isinstance(datum, np.ndarray) and datum.size else None
+    if numbers is None:
+        return None
+    shape = numbers.shape or (1,)
+    view = _usual_view(shape, ["heatmap", "waveform"])
+    cut = _Slice.asked({}, shape, is_line=view == "waveform")
+    plane = cut.plane(numbers.reshape(shape))
+    index = ", ".join(":" if axis in (cut.rows, cut.columns) else "0" for axis in range(numbers.ndim))
+    drawn = (
+        views.waveform(plane[0], _PREVIEW[1] * 3) if view == "waveform" else views.heatmap(plane, _PREVIEW)
+    )
+    return {**drawn, "index": index, "range": views.finite_range(plane)}
 
 
 @dataclass(frozen=True)

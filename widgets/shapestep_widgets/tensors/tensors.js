@@ -1,9 +1,8 @@
 // The Tensors viewer: statistics and a histogram beside one slice as a heatmap, a table or a waveform.
 
+import { colourScale, shareOf } from "./colours.js";
+
 export function mountTensor(el, host) {
-  // Both ramps keep their order under colour blindness: viridis, and blue to orange through grey.
-  const ONE_SIGN = [[68, 1, 84], [59, 82, 139], [33, 145, 140], [94, 201, 98], [253, 231, 37]];
-  const BOTH_SIGNS = [[5, 60, 130], [90, 160, 215], [240, 240, 238], [245, 160, 70], [150, 55, 0]];
   const MOVES = { ArrowLeft: [0, -1], ArrowRight: [0, 1], ArrowUp: [-1, 0], ArrowDown: [1, 0] };
   let data = null;
   let redraw = () => {};
@@ -47,7 +46,8 @@ export function mountTensor(el, host) {
   const sameSlice = (next) => JSON.stringify(next.request) === JSON.stringify(data.request);
 
   function* statistics() {
-    yield make("div", { className: "ss-tensor-name", title: data.request.name }, data.request.name);
+    yield make("div", { className: "ss-tensor-name", title: data.request.name }, data.title);
+    yield make("div", { className: "ss-tensor-origin", title: data.origin }, data.origin);
     yield make("div", { className: "ss-tensor-type", title: data.type }, data.type);
     const rows = data.statistics.flatMap(([name, text]) => {
       const isBad = data.nonfinite.includes(name);
@@ -85,7 +85,7 @@ export function mountTensor(el, host) {
 
   function* controls() {
     const { view, raw, item } = data.request;
-    if (data.views.length > 1) yield switcher(data.views, view, (name) => ask({ view: name, ...axesFor(name) }));
+    if (data.views.length > 1) yield switcher(data.views, view, (name) => ask({ view: name, chosen: name, ...axesFor(name) }));
     if (raw !== undefined) yield switcher(["real", "raw"], raw ? "raw" : "real", (name) => ask({ raw: name === "raw" }));
     if (data.items) yield make("label", {}, "item", counter("item", item, data.items, (at) => ask({ item: at })));
     if (view && data.shape.length) yield part("axes", ...data.shape.map(axisControl));
@@ -190,20 +190,11 @@ export function mountTensor(el, host) {
     return frame;
   }
 
-  function colour(ramp, share) {
-    const at = clamp(share, 1) * (ramp.length - 1);
-    const [below, above] = [ramp[Math.floor(at)], ramp[Math.ceil(at)]];
-    return `rgb(${below.map((channel, which) => Math.round(channel + (above[which] - channel) * (at % 1)))})`;
-  }
-
   const scaleOf = (low, high, ...middle) => part("scale", make("span", {}, brief(high)), ...middle, make("span", {}, brief(low)));
-  // Halved, so that the span of a mask from -1e308 to 1e308 does not overflow.
-  const shareOf = (value, low, high) => (high > low ? (value / 2 - low / 2) / (high / 2 - low / 2) : 0.5);
 
   function heatmap({ cells, block, range }) {
     const { rows, columns } = data.request;
-    const reach = Math.max(-range[0], range[1]);
-    const [ramp, low, high] = range[0] < 0 && range[1] > 0 ? [BOTH_SIGNS, -reach, reach] : [ONE_SIGN, ...range];
+    const { ramp, low, high, colour } = colourScale(range);
     const isPooled = block[0] * block[1] > 1;
     const pooling = isPooled ? `A cell shows the most extreme of ${block[0]} × ${block[1]} elements. ` : "";
     const frame = chart({
@@ -220,7 +211,7 @@ export function mountTensor(el, host) {
         cells.forEach((line, row) => line.forEach((value, column) => {
           const [left, top, right, bottom] = [x(column), y(row), x(column + 1), y(row + 1)];
           const isNumber = typeof value === "number";
-          pen.fillStyle = isNumber ? colour(ramp, shareOf(value, low, high)) : "#000";
+          pen.fillStyle = isNumber ? colour(value) : "#000";
           pen.fillRect(left, top, right - left, bottom - top);
           if (!isNumber) cross(crosses, (left + right) / 2, (top + bottom) / 2);
         }));

@@ -17,12 +17,12 @@ MOST_SAMPLES = 960_000
 """A minute at 16 kHz."""
 
 
-def heatmap(plane: Array) -> dict[str, Any]:
+def heatmap(plane: Array, room: tuple[int, int] = _HEATMAP) -> dict[str, Any]:
     """A cell that stands for a block shows its most extreme element, so no outlier or NaN is lost."""
-    height, width = (math.ceil(size / most) for size, most in zip(plane.shape, _HEATMAP))
+    height, width = (math.ceil(size / most) for size, most in zip(plane.shape, room))
     bands = (_envelope(plane[top : top + height], width) for top in range(0, len(plane), height))
     cells = np.array([np.where(np.abs(low) > np.abs(high), low, high) for low, high in bands])
-    return {"cells": [_listed(row) for row in cells], "block": [height, width], "range": _range(cells)}
+    return {"cells": [_listed(row) for row in cells], "block": [height, width], "range": finite_range(cells)}
 
 
 def table(plane: Array, origin: tuple[int, int]) -> dict[str, Any]:
@@ -30,10 +30,15 @@ def table(plane: Array, origin: tuple[int, int]) -> dict[str, Any]:
     return {"cells": [[_element_text(element) for element in row] for row in window]}
 
 
-def waveform(line: Array) -> dict[str, Any]:
-    block = math.ceil(line.size / _WAVEFORM)
+def waveform(line: Array, room: int = _WAVEFORM) -> dict[str, Any]:
+    block = math.ceil(line.size / room)
     low, high = _envelope(line[np.newaxis], block)
-    return {"low": _listed(low), "high": _listed(high), "block": block, "range": _range(np.append(low, high))}
+    return {
+        "low": _listed(low),
+        "high": _listed(high),
+        "block": block,
+        "range": finite_range(np.append(low, high)),
+    }
 
 
 def sound(line: Array) -> str:
@@ -59,7 +64,7 @@ def _rounded(number: float) -> float:
     return number if number.is_integer() else float(f"{number:.5g}")
 
 
-def _range(numbers: Array) -> list[float]:
+def finite_range(numbers: Array) -> list[float]:
     finite = numbers[np.isfinite(numbers)]
     return [_rounded(float(end)) for end in (finite.min(), finite.max())] if finite.size else [0, 0]
 
