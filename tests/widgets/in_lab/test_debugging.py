@@ -81,18 +81,18 @@ def test_each_format_steps_through_shapes_passes_and_a_run(lab, name):
 def test_loops_are_entered_and_breakpoints_stop(lab):
     widget = debug(lab, save(looping(), lab.folder / "loop.onnx"), "s.feed([[1.0, 2.0]]); s.go('run', 1)")
     press(widget, "Step into the subgraph")
-    press(widget, "Step over the turn")
+    press(widget, "Step over the iteration")
     expect(widget.locator(".sd-crumbs")).to_contain_text("iteration 1")
     press(widget, "Step forward")
     open_tab(widget, "Tensors")
     expect(widget.locator(".ss-tensor dl")).to_contain_text(re.compile(r"min\s*4\s*max\s*8"))
     press(widget, "Step out")
-    expect(widget.locator(".sd-crumbs")).to_have_count(0)
+    expect(widget.locator(".sd-crumbs")).not_to_contain_text("iteration")
 
     press(widget, "Breakpoints")
-    widget.get_by_label("A NaN or an Inf").check()
+    widget.get_by_label("A NaN").check()
     widget.get_by_label("A shape that is lost").check()
-    widget.get_by_label("Break on an op type").select_option("Abs")
+    enter(widget, "Break on an op type", "abs")
     for op, cause in (("Abs", "op Abs"), ("Sqrt", "nan")):
         press(widget, "Continue")
         expect(widget.locator(".sd-step .sd-title")).to_have_text(op)
@@ -193,6 +193,8 @@ def test_the_graph_pans_and_zooms_and_may_stop_following(lab):
     ) == pytest.approx((30, 40), abs=1)
     press(widget, "Zoom in")
     assert first.bounding_box()["width"] > 1.2 * before["width"]
+    press(widget, "Step forward")
+    expect(widget.locator(".ss-current")).to_be_in_viewport()
     press(widget, "Follow the step")
     place = transform(widget)
     press(widget, "To the end")
