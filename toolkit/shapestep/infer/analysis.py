@@ -29,10 +29,11 @@ from shapestep.infer.failures import (
     spelt_out,
     way_out,
 )
+from shapestep.infer.frozen import baked_constants, constant_outputs, freezing, pinned_inputs
 from shapestep.infer.inputs import Inputs
 from shapestep.infer.limits import compatible_limits, limit_diagnostics, plain_limits
 from shapestep.infer.plain import PlainView
-from shapestep.infer.requirements import declared_requirements, freezing, plain_requirements
+from shapestep.infer.requirements import declared_requirements, plain_requirements
 from shapestep.infer.shorthand import shorthand
 from shapestep.infer.tensors import TensorFinder
 from shapestep.infer.ties import likely_ties
@@ -139,18 +140,9 @@ class ShapeAnalysis:
         candidates = self.inputs.value_symbols
         if not candidates:
             return {}
-        formulas: set[Dim | Cond | None] = set(self.inputs.conditions)
-        for trace in self.trace.all_traces():
-            formulas.add(trace.when)
-            for step in trace.steps:
-                formulas.update(need.condition for need in (*step.needs, *step.limits))
-                for fact in step.outputs:
-                    formulas.update(fact.shape or ())
-                    formulas.update(
-                        [fact.sequence and fact.sequence.length, fact.choice and fact.choice.condition]
-                    )
-        formulas.update(bound for made in self.data_symbols.values() for bound in made.bounds)
-        used = {name for formula in formulas if formula is not None for name in symbols_of(formula)}
+        bounds = (bound for made in self.data_symbols.values() for bound in made.bounds)
+        formulas = {*self.inputs.conditions, *bounds, *self.trace.formulas()}
+        used = {name for formula in formulas for name in symbols_of(formula)}
         return {tensor: name for tensor, name in candidates.items() if name in used}
 
     @property
@@ -198,7 +190,9 @@ class ShapeAnalysis:
     @cached_property
     def limits(self) -> list[Limit]:
         """The limits that are no requirements: those that depend on the data, and those we could not find."""
-        return plain_limits(self.trace, self.conditions)
+        limits = plain_limits(self.trace, self.conditions)
+        has_sizes = bool(self.inputs.symbols or self.value_symbols)
+        return [limit for limit in limits if has_sizes or limit.condition is not None]
 
     @cached_property
     def safe_conditions(self) -> list[Cond]:
@@ -265,7 +259,18 @@ class ShapeAnalysis:
         warnings += limit_diagnostics(
             self.symbolic.limits if self.errors or self.limits else [], self.inputs.sizes
         )
+        warnings += [*self.false_dynamic_axes, *baked_constants(self.trace, self.inputs)]
         return [*self.errors, *warnings, *disputed_claims(self.trace, self.inputs)]
+
+    @cached_property
+    def false_dynamic_axes(self) -> list[Diagnostic]:
+        """The warnings about axes that the file calls dynamic, but that have only one size."""
+        if self.errors:
+            return []
+        return [
+            *pinned_inputs(self.trace, self.inputs, self.conditions),
+            *constant_outputs(self.trace, self.inputs),
+        ]
 
     def raise_if_invalid(self) -> None:
         if self.errors:

@@ -7,8 +7,10 @@ from shapestep.infer.inference import Inference
 from shapestep.infer.inputs import Inputs
 from shapestep.infer.naming import declared_shapes
 from shapestep.infer.trace import Trace
+from shapestep.infer.walk import SymbolTable, Walk
 from shapestep.ir import Declared, DeclaredDim, Value
-from shapestep.ops import Basis
+from shapestep.ops import Basis, ShapeContext
+from shapestep.ops.spatial.pool import OnnxPool
 
 _LONGEST_STATED_FORMULA = 120
 
@@ -24,15 +26,33 @@ def exported_types(inference: Inference) -> dict[Value, Declared]:
         return {}  # A file that came broken is kept as it is, for whoever will debug it.
     spelling = _file_spelling(inputs)
     stated = {value: _stated(inference.trace, value, spelling) for value in changed}
-    pending = [inference.trace]
+    pending, disputed = [inference.trace], _disputed_by_onnx(inference)
     while pending:
         trace = pending.pop()
         own = [*trace.graph.producers, *(trace.graph.inputs if trace.outer and changed else ())]
         for value in own:
             if trace.fact(value).basis is not Basis.UNVERIFIED and (changed or trace.outer is None):
-                stated[value] = _stated(trace, value, spelling)
+                declared = stated[value] = _stated(trace, value, spelling)
+                if value in disputed and declared.shape is not None:
+                    stated[value] = replace(declared, shape=(None,) * len(declared.shape))
         pending += [inner for step in trace.steps for inner in step.inner]
     return stated
+
+
+def _disputed_by_onnx(inference: Inference) -> set[Value]:
+    """The values to which onnx's own inference gives other sizes than runtimes do, so none can be stated."""
+    disputed: set[Value] = set()
+    for trace, step in inference.trace.all_steps():
+        if isinstance(step.op, OnnxPool) and step.op.ceil_mode and not step.failure:
+            scratch = Trace(trace.graph, trace.solver.fork(), outer=trace)
+            context = ShapeContext(step.node, Walk(inference.module, scratch, SymbolTable(())))
+            if context.fact(0).shape is not None and step.op.drops_a_window_that_onnx_counts(context):
+                disputed.update(step.node.results)
+        if disputed and not disputed.isdisjoint(
+            [*step.node.reads, *(v for t in step.inner for v in t.graph.outputs)]
+        ):
+            disputed.update(step.node.results)
+    return disputed
 
 
 def _file_spelling(inputs: Inputs) -> dict[str, DeclaredDim]:

@@ -16,9 +16,9 @@ from shapestep.errors import UsageError, unknown_name
 from shapestep.infer import overview, summary
 from shapestep.infer.analysis import ShapeAnalysis
 from shapestep.infer.explanation import Explanation
+from shapestep.infer.frozen import freezing
 from shapestep.infer.inputs import Inputs
 from shapestep.infer.provenance import Slot
-from shapestep.infer.requirements import freezing
 from shapestep.infer.trace import Requirement
 from shapestep.ir import Module, Value
 from shapestep.markup import notebook_html

@@ -27,10 +27,10 @@ def lift_needs(at: ShapeContext, trace: Trace, each: PerIteration | None) -> Non
             )
     for step in trace.steps:
         for limit in step.limits:
-            condition = None if limit.condition is None else outside(limit.condition)
+            lifted = None if limit.condition is None else outside(limit.condition)
             is_reached = trace.when is not None or limit.condition is None
             given = limit.given if is_reached else f"{limit.given}, in {trace.label} of {at.node.label}"
-            at.limits.append(limit._replace(condition=condition, given=given))
+            at.limits.append(limit._replace(condition=lifted, given=given))
 
 
 def lift_common_needs(at: ShapeContext, branches: Sequence[Trace]) -> None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from shapestep.dims import Cond, Condition, sizes_where, substitute, summarize, symbol, symbols_of
+from shapestep.dims import Cond, Condition, Solver, sizes_where, substitute, summarize, symbol, symbols_of
 from shapestep.infer.failures import sizes_text
 from shapestep.infer.trace import Diagnostic, Trace
 from shapestep.ops import Limit
@@ -11,7 +11,7 @@ from shapestep.ops import Limit
 def plain_limits(trace: Trace, conditions: Sequence[Cond]) -> list[Limit]:
     """The limits of all nodes, without what the requirements or the other limits imply."""
     groups: dict[str, list[Limit]] = {}
-    unknown = []
+    unknown: list[Limit] = []
     for limit in (limit for step in trace.steps for limit in step.limits):
         (unknown if limit.condition is None else groups.setdefault(limit.given, [])).append(limit)
     known = [
@@ -49,8 +49,12 @@ def limit_diagnostics(limits: Sequence[Limit], sizes: Mapping[str, int]) -> Iter
 
 
 def _is_broken(condition: Cond, sizes: Mapping[str, int]) -> bool:
+    """Whether it is false at these sizes, unless some other size is 0."""
+    solver = Solver()
+    for name in symbols_of(condition) - sizes.keys():
+        solver.assume(symbol(name) >= 1)
     try:
-        return substitute(condition, sizes) is False
+        return solver.decide(substitute(condition, sizes)) is False
     except ZeroDivisionError:
         return True
 

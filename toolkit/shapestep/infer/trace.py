@@ -190,6 +190,17 @@ class Trace:
             for inner in step.inner:
                 yield from inner.all_traces()
 
+    def formulas(self) -> Iterator[Dim | Cond]:
+        """Every dim, requirement, limit and branch condition, in subgraphs too."""
+        for _, step in self.all_steps():
+            yield from (need.condition for need in step.needs)
+            open_ended = (*(limit.condition for limit in step.limits), *(inner.when for inner in step.inner))
+            yield from (condition for condition in open_ended if condition is not None)
+            for fact in step.outputs:
+                yield from fact.shape or ()
+                yield from [fact.sequence.length] if fact.sequence else ()
+                yield from [fact.choice.condition] if fact.choice else ()
+
     @property
     def path(self) -> list[Trace]:
         """The subgraphs from the main graph down to this one."""

@@ -14,13 +14,15 @@ from shapestep.dims import Cond, Dim, Expr, Scalar, complexity, identifier, nega
 from shapestep.dims.rewriting import depth
 from shapestep.errors import InternalError, LoadError, ShapestepError
 from shapestep.infer.cases import by_cases
+from shapestep.infer.folding import can_fold, folded
+from shapestep.infer.index_bounds import IndexBounds
 from shapestep.infer.lifting import lift_common_needs, lift_needs
 from shapestep.infer.trace import DataSymbol, Inferred, Trace
 from shapestep.ir import Graph, Module, Node, Value
-from shapestep.ops import Basis, Broken, Fact, Op, RunContext, ShapeContext, Unknown
+from shapestep.ops import Basis, Broken, Fact, Op, ShapeContext, Unknown
 from shapestep.ops.control import If
 from shapestep.ops.core.claims import claimed_outputs
-from shapestep.ops.core.shape_context import PerIteration
+from shapestep.ops.core.shape_context import PerIteration, TableIndices
 from shapestep.ops.signatures import check_signature
 from shapestep.progress import Progress, unwatched
 
@@ -28,7 +30,6 @@ LARGEST_FORMULA = 400
 """A dim with more terms than this becomes a named symbol, so that no formula grows without bound."""
 
 _DEEPEST_FORMULA = 80  # Well within Python's stack, and within what `parse_dim` reads back.
-_LARGEST_FOLDED_INPUT = 4096
 
 
 class SymbolTable:
@@ -71,12 +72,15 @@ class Walk:
         self.trials = 0
         self.claimed: dict[str, Dim] = {}
         self._inner: list[Trace] = []
+        self._index_bounds: IndexBounds | None = None
+        """Only for the walk of a whole graph. Nodes that are inferred on their own have no past to follow."""
         self._drawn: dict[tuple[str, tuple[Value | None, ...]], Inferred] = {}
         self._all_proved = not trace.facts and trace.outer is None
 
     def run(self, inputs: Sequence[Fact], progress: Progress = unwatched) -> list[Fact]:
         """Infer the whole graph, and return the facts about its outputs."""
         trace = self.trace
+        self._index_bounds = None if self.trials else IndexBounds(self)
         trace.facts.update(zip(trace.graph.inputs, inputs))
         blocked: dict[Value, Node] = {}
         with np.errstate(all="ignore"):
@@ -143,6 +147,16 @@ class Walk:
 
     def fact(self, value: Value) -> Fact:
         return self.trace.fact(value)
+
+    def op_making(self, value: Value) -> Op | None:
+        trace: Trace | None = self.trace
+        while trace is not None and value not in trace.graph.producers:
+            trace = trace.outer
+        return None if trace is None else self.trace.ops.resolve(trace.graph.producers[value], self.module)
+
+    def bound_indices(self, context: ShapeContext, lookup: TableIndices) -> None:
+        if self._index_bounds is not None:
+            self._index_bounds.require_inside(context, lookup)
 
     def fresh(self, context: ShapeContext, name: str, why: str, at_least: Dim, at_most: Dim | None) -> Expr:
         name = self.symbols.new_name(name)
@@ -218,18 +232,10 @@ class Walk:
         return max((self.fact(value).basis for value in values), default=Basis.PROVED)
 
     def _folded(self, op: Op, context: ShapeContext, facts: Sequence[Fact]) -> Sequence[Fact]:
-        """Run the kernel where small constants go in and small tensors come out."""
-        for fact in context.facts:
-            if fact is not None and (fact.data is None or fact.data.size > _LARGEST_FOLDED_INPUT):
-                return facts
-        if self._inner or not all(fact.is_small and fact.data is None for fact in facts):
-            return facts
-        if not (op.is_pure and op.can_run) or op.borrowed_kernel:
+        if self._inner or not can_fold(op, context.facts, facts):
             return facts
         try:
-            results = op.evaluate(
-                RunContext(op.node, [fact and fact.data and fact.data.array for fact in context.facts])
-            )
+            return folded(op, context.facts, facts)
         except (Unknown, ShapestepError):
             return facts
         except Broken:
@@ -237,7 +243,6 @@ class Walk:
         except Exception as error:  # The shapes are right without the contents, so inference goes on.
             context.warn(_as_internal(error, "its kernel").report)
             return facts
-        return [Fact.of(data) if isinstance(data, np.ndarray) else fact for fact, data in zip(facts, results)]
 
     def _tidied(self, context: ShapeContext, fact: Fact) -> Fact:
         """Simplify a fact under what is known by now."""

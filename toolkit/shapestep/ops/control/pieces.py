@@ -5,7 +5,7 @@ from functools import reduce
 
 import numpy as np
 
-from shapestep.dims import Dim, Shape, all_of, ceil_div, eq, minimum, total
+from shapestep.dims import Dim, Shape, all_of, any_of, ceil_div, eq, minimum, total
 from shapestep.ir import Graph
 from shapestep.ops.control.invariants import Iteration
 from shapestep.ops.control.merging import sequence_of
@@ -87,6 +87,10 @@ class ConcatFromSequence(SequenceOp):
         name = self.node.input(0).name
         axis = at.axis(self.attr("axis"), len(sequence.common) + stacks)
         sizes = list(sequence.common)
+        if sequence.cut is not None and (stacks or sizes[axis] is not None):
+            whole, step = sequence.cut
+            at.require(any_of(whole <= step, eq(whole % step, 0)), "the pieces must be equally long")
+            sizes[sizes.index(None)] = minimum(whole, step)
         if stacks:
             sizes.insert(axis, sequence.length)
         elif (size := sizes[axis]) is not None:

@@ -30,7 +30,7 @@ class Basis(enum.IntEnum):
 
 
 class Extent(NamedTuple):
-    """The least and the greatest element of an integer tensor. Both occur in it, unless it is empty."""
+    """The least and the greatest element of a tensor of whole numbers. Both occur, unless it is empty."""
 
     least: Dim
     greatest: Dim
@@ -84,6 +84,8 @@ class Fact:
     """For an optional: whether it holds anything, or None if that is not known."""
     basis: Basis = Basis.PROVED
     choice: Choice | None = None
+    approximately: tuple[Array, Array] | None = None
+    """For a constant that runtimes round differently: the least and the greatest that each element may be."""
 
     @classmethod
     def of(cls, data: Weights | Array) -> Fact:

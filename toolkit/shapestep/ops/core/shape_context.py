@@ -52,6 +52,17 @@ class Limit(NamedTuple):
         return {"condition": condition, "given": self.given, "node": self.node.name, "why": self.why}
 
 
+class TableIndices(NamedTuple):
+    """A tensor whose elements must index an axis of `size`."""
+
+    indices: Value
+    size: Dim
+    wraps: bool
+    """Whether a negative index counts from the end."""
+    column: int | None = None
+    """If the tensor lists coordinates: the place on its last axis of those for this axis."""
+
+
 class PerIteration(NamedTuple):
     """How a graph that runs many times, with symbols that hold for one iteration, relates to its node."""
 
@@ -75,6 +86,9 @@ class InferenceScope(Protocol):
     def is_newer(self, name: str, than: str) -> bool: ...
 
     def fact(self, value: Value) -> Fact: ...
+
+    def bound_indices(self, context: "ShapeContext", lookup: TableIndices) -> None:
+        """State what indices need of the sizes, by following them back through the graph."""
 
     def fresh(
         self, context: "ShapeContext", name: str, why: str, at_least: Dim, at_most: Dim | None

@@ -4,11 +4,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from shapestep.dims import Dim, Shape, format_shape
+from shapestep.dims import Dim, Expr, Shape, format_shape
 from shapestep.formats.onnx.dtypes import dtype_from_code
 from shapestep.ir import Weights
 from shapestep.ops import Broken, Extent, Fact, Op, Operands, RunContext, ShapeContext, lite_op, onnx_op
 from shapestep.ops.core.scalars import scalar
+from shapestep.ops.elementwise.scalars import has_formulas
 from shapestep_kernels.arrays import Array, DType
 
 
@@ -39,9 +40,10 @@ class Fill(Op):
             return [fact]
         if fact.is_small and fact.static_shape is not None and fact.dtype.kind in "biuf":
             return [Fact.holding(fact.dtype, np.full(fact.static_shape, value, object))]
-        return [
-            Fact(fact.dtype, fact.shape, extent=Extent(value, value) if fact.dtype.kind in "iu" else None)
-        ]
+        if isinstance(value, int | float) and float(value).is_integer():
+            value = int(value)
+        is_whole = isinstance(value, int | Expr) and has_formulas(fact.dtype)
+        return [Fact(fact.dtype, fact.shape, extent=Extent(value, value) if is_whole else None)]
 
     def explain(self, at: ShapeContext) -> str:
         if not at.fact(0).has_elements or None in at.dims(0):

@@ -36,6 +36,7 @@ class Relu(Activation):
 class Clip(Activation):
     """`min(max(x, low), high)`, where each limit is one number."""
 
+    is_exact = True
     on_steps = integer_elementwise.requantize
 
     def limits(self, at: Operands) -> tuple[float | None, float | None]:

@@ -133,6 +133,7 @@ class Div(_Quotient):
 
 @lite_op("FLOOR_DIV")
 class FloorDiv(_Quotient):
+    is_exact = True
     kernel = arithmetic.floor_divide
     on_integers = operator.floordiv
 
@@ -144,6 +145,8 @@ class FloorDiv(_Quotient):
 
 class Mod(_Division):
     """The remainder of a division."""
+
+    is_exact = True
 
     @property
     def truncates(self) -> bool:

@@ -47,6 +47,9 @@ class Elementwise(Op):
     rounds: ClassVar[bool] = False
     """Whether `on_reals` can give a number that the output's type does not have."""
 
+    is_exact: ClassVar[bool] = False
+    """Whether its float results are the same in every runtime, although it has no `on_reals`."""
+
     on_steps: ClassVar[Callable[..., Array] | None] = None
     """The op on quantized tensors, from `integer_elementwise`. Without one, they go through floats."""
 
@@ -64,6 +67,12 @@ class Elementwise(Op):
     def parameters(self) -> Mapping[str, Any]:
         """The node's settings, such as a LeakyRelu's `alpha`."""
         return {name: self.attr(name, default) for name, default in self.defaults.items()}
+
+    @property
+    def is_correctly_rounded(self) -> bool:
+        """Whether IEEE 754 fixes its float results to the last bit, as for a sum but not for a logarithm."""
+        kind = type(self)
+        return self.is_exact or self.result_dtype is not None or kind.on_reals is not None
 
     # Inference.
 
@@ -99,6 +108,9 @@ class Elementwise(Op):
         if any(value is None for value in values):
             return None
         if not all(isinstance(value, int | float | str | complex) for value in values):
+            return self.formula_as_stored(at, values)
+        dtype = self.dtype(at, 0)
+        if dtype is not None and dtype.kind == "f" and not self.is_correctly_rounded:
             return self.formula_as_stored(at, values)
         arrays = [np.array(value).astype(at.dtype(index)) for index, value in zip(self.operands, values)]
         return scalars.number(self.evaluate_numbers(at, arrays))

@@ -21,6 +21,7 @@ from shapestep_kernels.arrays import Array, DType
 
 
 class Cast(Unary):
+    is_exact = True
     category = "quantize"
     rule = "Converts each element, so the shape stays."
     rounds = True

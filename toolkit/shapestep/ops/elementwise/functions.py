@@ -85,6 +85,7 @@ class Reciprocal(Unary):
 @onnx_op("Sqrt")
 @lite_op("SQRT")
 class Sqrt(Unary):
+    is_exact = True
     kernel = np.sqrt
     overwrites = rounds = True
     on_steps = integer_elementwise.sqrt

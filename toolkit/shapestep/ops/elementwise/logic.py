@@ -214,6 +214,7 @@ class RightShift(BitShift):
 class Where(Elementwise):
     """Input 1 where input 0 is true, and input 2 elsewhere."""
 
+    is_exact = True
     operands: Sequence[int] = (0, 1, 2)
 
     def dtype(self, at: ShapeContext, output: int) -> DType | None:

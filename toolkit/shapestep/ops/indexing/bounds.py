@@ -2,15 +2,16 @@
 
 from shapestep.dims import Dim, Shape, all_of, any_of, complexity
 from shapestep.ops import Extent, ShapeContext, Unknown
+from shapestep.ops.core.shape_context import TableIndices
 from shapestep.ops.layout.sizes import is_empty
 
 _LONGEST_STATED_INDEX = 64
-"""An index whose formula is more complex is checked when the model runs, as one that depends on data is."""
+"""An index whose formula is more complex is left out of the requirements, and its limit is unknown."""
 
 
 def require_inside(at: ShapeContext, indices: int, size: Dim, *, wraps: bool) -> None:
     """Require each element of an input to index an axis of this size. `wraps` allows negative ones."""
-    _require(at, at.shape(indices), at.extent(indices), size, wraps)
+    _require(at, TableIndices(at.node.input(indices), size, wraps), at.shape(indices), at.extent(indices))
 
 
 def indexed_sizes(at: ShapeContext, indices: int, sizes: Shape, *, wraps: bool) -> Shape:
@@ -22,7 +23,7 @@ def indexed_sizes(at: ShapeContext, indices: int, sizes: Shape, *, wraps: bool) 
     for column, (size, extent) in enumerate(zip(sizes, columns)):
         if extent is None and data is not None and data.size:
             extent = Extent(int(data.array[..., column].min()), int(data.array[..., column].max()))
-        _require(at, shape, extent, size, wraps)
+        _require(at, TableIndices(at.node.input(indices), size, wraps, column), shape, extent)
     return sizes[:depth]
 
 
@@ -34,8 +35,10 @@ def coordinate_count(at: ShapeContext, indices: int, most: int) -> int:
     return count
 
 
-def _require(at: ShapeContext, shape: Shape, extent: Extent | None, size: Dim, wraps: bool) -> None:
+def _require(at: ShapeContext, lookup: TableIndices, shape: Shape, extent: Extent | None) -> None:
+    size, wraps = lookup.size, lookup.wraps
     if extent is None or max(map(complexity, extent)) > _LONGEST_STATED_INDEX:
+        at.scope.bound_indices(at, lookup)
         fits, why = size >= 1, "an empty axis cannot be indexed"
     else:
         fits = all_of(extent.greatest < size, extent.least >= (-size if wraps else 0))
