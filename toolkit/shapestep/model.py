@@ -27,6 +27,7 @@ from shapestep.ir.listing import ListingText
 from shapestep.markup import notebook_html
 from shapestep.ops import OpTable
 from shapestep.passes import PassChoice, choose_passes
+from shapestep.passes.dynamic_to_static import use_known_bounds
 from shapestep.progress import Progress, unwatched
 from shapestep.reduce.criteria import choose_criterion
 from shapestep.report.reduction import Reduction, reduce
@@ -251,7 +252,7 @@ class Model:
         inference = self.infer()
         inference.raise_if_invalid()
         inference.raise_if_frozen()
-        return self.optimize([] if self.inputs.free_symbols else ["dynamic_to_static"]).model
+        return self.optimize([use_known_bounds] if self.inputs.free_symbols else ["dynamic_to_static"]).model
 
     def compare(
         self,

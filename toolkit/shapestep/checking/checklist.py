@@ -136,6 +136,13 @@ class Checklist:
             details = [f"{model}: {_brief(self.models[model][stage])}" for model in models]
             rest = len(details) - _MOST_NAMED
             groups.append((title, [*details[:_MOST_NAMED], f"and {rest} more"] if rest > 1 else details))
+        inferred = (
+            (model, row["infer"]) for model, row in self.models.items() if row["infer"].status == "passed"
+        )
+        if axes := [
+            f"{model}: {shorten(line, 240)}" for model, each in inferred for line in each.message.splitlines()
+        ]:
+            groups.append(("Axes that are dynamic in name only:", axes))
         reasons = (self.models[model][stage].message for model, stage in self._places("not run"))
         if reasons_given := [reason for reason in dict.fromkeys(reasons) if reason]:
             groups.append(("Not compared:", [shorten(reason, 240) for reason in reasons_given[:_MOST_NAMED]]))

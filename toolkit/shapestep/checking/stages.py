@@ -165,7 +165,9 @@ def _stage(
     if stage == "load":
         return StageOutcome("passed", symbols=case.inputs.symbols)
     if stage == "infer":
-        return _outcome(own_failure(case) if case.inference.errors else None)
+        if case.inference.errors:
+            return _outcome(own_failure(case))
+        return StageOutcome("passed", message="\n".join(d.message for d in case.inference.false_dynamic_axes))
     if stage == "run":
         return _searched(Alone(), case)
     if stage == "optimize":

@@ -10,7 +10,7 @@ from typer.core import TyperGroup
 
 from shapestep.cli.grouping import with_groups_spread
 from shapestep.cli.output import FINDING, UNUSABLE, complain, escape_unencodable, say_json
-from shapestep.errors import PassError, RunError, ShapeError, ShapestepError
+from shapestep.errors import InternalError, PassError, RunError, ShapeError, ShapestepError
 
 
 class Command(NamedTuple):
@@ -110,6 +110,9 @@ def execute(words: Sequence[str]) -> NoReturn:
         _run(words)
     except ShapestepError as error:
         complain(str(error))
+        sys.exit(UNUSABLE)
+    except InternalError as error:
+        complain(error.report)
         sys.exit(UNUSABLE)
     except OSError as error:  # The machine's fault, such as a full disk under the temporary files.
         place = f" at {error.filename!r}" if error.filename else ""

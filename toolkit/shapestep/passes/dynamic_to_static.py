@@ -1,9 +1,11 @@
 """Constant propagation from shapes: replace shape arithmetic by its result, where inference knows it."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from shapestep.ir import Declared, Patch, Value, Weights
 from shapestep.ops import Fact, Op
+from shapestep.ops.creation.range import Range
 from shapestep.passes.shared.proofs import unpacks_weights
 from shapestep.rewriting import Declined, Facts, Pass, rewrite
 
@@ -13,11 +15,25 @@ _NOTHING_KNOWN = Declined("none of its computed operands is the same at every si
 @rewrite()
 def use_known_operand(op: Op, facts: Facts) -> Patch | Declined:
     """Replace a computed operand that is the same at every size with a constant."""
-    node, known = op.node, {}
+    node = op.node
     candidates = [value for value in node.results if facts.is_output(value)]
     # A node with a known result is itself part of a chain, which goes whole when its end is reached.
     if not node.results or any(facts.fact(value).data is None for value in node.results):
         candidates += node.reads
+    return _with_constants(candidates, facts)
+
+
+@rewrite(on=Range)
+def use_known_bounds(op: Range, facts: Facts) -> Patch | Declined:
+    """Give a Range of floats its bounds as constants, where they are the same at every size."""
+    # onnxruntime follows static sizes through a Cast as integers, and then refuses such a Range.
+    return (
+        _with_constants(op.node.reads, facts) if facts.dtype(op.node.output()).kind == "f" else _NOTHING_KNOWN
+    )
+
+
+def _with_constants(candidates: Sequence[Value], facts: Facts) -> Patch | Declined:
+    known = {}
     for value in candidates:
         if value.constant is None and (data := _contents(value, facts)):
             known[value] = replace(value, declared=Declared(data.dtype, data.shape), constant=data)
@@ -49,5 +65,5 @@ def _statement(constant: Value) -> str:
 PASS = Pass(
     "dynamic_to_static",
     "Give ops constants in place of the Shape, Gather and Concat chains that compute their operands.",
-    (use_known_operand,),
+    (use_known_operand, use_known_bounds),
 )

@@ -8,6 +8,7 @@ from shapestep.errors import ShapestepError
 from shapestep.ir import Patch
 from shapestep.ops import Broken, Op, RunContext, Unknown
 from shapestep.passes.shared.proofs import unpacks_weights
+from shapestep.passes.shared.rounding import why_rounding_matters
 from shapestep.rewriting import Declined, Facts, Pass, rewrite
 
 _NOT_CONSTANT = Declined("not all of its inputs are constants")
@@ -24,6 +25,8 @@ def run_on_constants(op: Op, facts: Facts) -> Patch | Declined:
         return Declined("it is random, has state, or cannot be run on its own")
     if unpacks_weights(op):
         return Declined("it unpacks weights, which runtimes expect to find as they are stored")
+    if node.results and (why := why_rounding_matters(op, facts)):
+        return Declined(why)
     weights = {value: value.constant for value in node.reads if value.constant is not None}
     shapes = [facts.fact(value).static_shape for value in node.results]
     if None in shapes:

@@ -29,6 +29,9 @@ _LAYERS = Conv | ConvTranspose | Dense | MatMul | BatchNorm | InstanceNorm | Lay
 _LARGEST_FACTOR = 1e15
 """Beyond it, and below its inverse, scaled weights could leave the range of float32."""
 
+_LARGEST_SHIFT = 2**13
+"""From here on, float32 has steps of 0.001 or more. Adding 1.5 * 2**23 is a known way to round."""
+
 _NO_LAYER = Declined("no operand comes from a layer with weights while the other is a constant")
 
 
@@ -71,6 +74,10 @@ def fold_constant_into_layer(op: Mul | Div | Add | Sub, facts: Facts) -> Patch |
     if reshape:
         _require_same_channels(reshape, layer, facts)
     numbers = _by_channel(operand, axis % rank, rank, _channel_count(layer, facts), facts)
+    if isinstance(op, Add | Sub) and np.abs(numbers).max(initial=0) >= _LARGEST_SHIFT:
+        return Declined(
+            "the shift is so large that adding it rounds the result, which a folded one would not"
+        )
     return _folded(layer, _as_affine(op, place, numbers), reshape, op, facts)
 
 

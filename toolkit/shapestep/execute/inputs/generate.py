@@ -84,7 +84,7 @@ def generate_input(
             f"Cannot make up input {name!r}: the file gives no shape or type. Feed it, or give its shape."
         )
     shape = tuple(evaluate(dim, sizes) for dim in pattern)
-    if (chosen := inference.value_symbols.get(value.name)) in sizes:
+    if (chosen := inference.value_symbols.get(value.name, "")) in sizes:
         return np.full(shape, sizes[chosen], dtype)
     rng = np.random.default_rng([seed, zlib.crc32(value.name.encode(errors="replace"))])
 

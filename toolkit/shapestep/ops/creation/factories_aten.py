@@ -140,18 +140,18 @@ class Arange(_Factory):
     def default_type(self, at: Operands) -> DType:
         return INDEX if self._working_type(at) == INDEX else FLOAT
 
-    def _with_bounds(self, at: ShapeContext) -> ShapeContext:
+    def with_bounds(self, at: ShapeContext) -> ShapeContext:
         facts = [
             at.fact(x.index) if isinstance(x, Operand) else Fact.of(np.asarray(x)) for x in self._bounds()
         ]
         return with_facts(at, [converted(self, at, fact, self._working_type(at)) for fact in facts])
 
     def infer(self, at: ShapeContext) -> Sequence[Fact]:
-        [fact] = _Towards(self.node, self.module).infer(self._with_bounds(at))
+        [fact] = _Towards(self.node, self.module).infer(self.with_bounds(at))
         return [converted(self, at, fact, self.result_type(at))]
 
     def explain(self, at: ShapeContext) -> str:
-        return _Towards(self.node, self.module).explain(self._with_bounds(at))
+        return _Towards(self.node, self.module).explain(self.with_bounds(at))
 
     def run(self, at: RunContext) -> Array:
         start, end, step = (at.array(x.index).item() if isinstance(x, Operand) else x for x in self._bounds())

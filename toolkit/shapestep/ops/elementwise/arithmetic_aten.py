@@ -33,6 +33,7 @@ from shapestep_kernels.arrays import Array
 class ScaledSum(Promoting, Binary):
     """`x + alpha * y`, `x - alpha * y` or `y - alpha * x`. Not an `Add` or a `Sub`."""
 
+    is_exact = True
     rounds = True
 
     @functools.cached_property
@@ -119,6 +120,8 @@ adapt(Min, "minimum min.other", "torch.sym_min", in_place=False)
 @aten_op("clamp clamp.Tensor clip clamp_min clamp_max clamp_min.Tensor clamp_max.Tensor", in_place=True)
 class Clamp(Promoting):
     """Its limits are operands, which may be tensors."""
+
+    is_exact = True
 
     def _limits(self, operands: Sequence[Any]) -> list[Any]:
         return [None if (index := self.slot(name)) is None else operands[index] for name in ("min", "max")]

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from shapestep.dims import Dim, Shape, all_of, any_of, clamp, eq, maximum, product
+from shapestep.dims import Dim, Shape, all_of, any_of, ceil_div, clamp, eq, maximum, product
 from shapestep.ops.core.fact import Fact
 from shapestep.ops.core.fused import activated, quantized_range
 from shapestep.ops.core.operands import Operands
@@ -95,6 +95,16 @@ class OnnxPool(Pool):
     def windows(self, at: Operands) -> Sequence[Window]:
         lengths = self.lengths(at)
         return onnx_padded(self, onnx_windows(self, self.kernel_shape(at), len(lengths)), lengths)
+
+    def drops_a_window_that_onnx_counts(self, at: ShapeContext) -> bool:
+        """Before opset 22, onnx's shape rule also counts a last window that starts in the padding."""
+        if self.node.version >= 22 or not self.ceil_mode or auto_pad(self).startswith("SAME"):
+            return False
+        return any(
+            isinstance(length, int)
+            and self.output_length(at, length, window) != ceil_div(window.room(length), window.stride) + 1
+            for length, window in zip(self.lengths(at), self.windows(at))
+        )
 
     def output_length(self, at: Operands, length: Dim, window: Window) -> Dim:
         room, stride = window.room(length), window.stride
