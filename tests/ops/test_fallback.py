@@ -59,7 +59,7 @@ def test_an_unknown_op_reads_declared_names_as_symbols():
     resized = model.override(dims={"n": 7})
     assert (shape_of(model), shape_of(resized), shape_of(model, "z")) == (["n", "k"], [7, "k"], ["k", "k"])
     assert model.infer().fact("y").basis is Basis.UNVERIFIED
-    assert [d.severity for d in model.infer().diagnostics] == ["warning", "warning"]
+    assert [d.severity for d in model.infer().diagnostics] == ["warning"]
 
 
 def test_a_registered_op_gets_the_attributes_it_accepts():

@@ -20,7 +20,7 @@ _NOTEBOOK_CELL = re.compile(r"ipykernel_\d+[/\\]\d+\.py$|^<ipython-input-")
 _LONGEST_PART = 120
 
 
-class Frame(NamedTuple):
+class SourceFrame(NamedTuple):
     file: str
     line: int
     function: str
@@ -32,9 +32,13 @@ class Frame(NamedTuple):
         name = "cell" if _NOTEBOOK_CELL.search(self.file) else PureWindowsPath(self.file).name
         return f"{name}:{self.line}"
 
+    def text(self, scope: str = "") -> str:
+        where = f"{_tidy(self.place)} in {_tidy(scope or self.function)}"
+        return f"{where}: {_tidy(self.code.removeprefix('return '))}" if self.code else where
+
 
 @dataclass(frozen=True, slots=True, repr=False)
-class Source:
+class SourceLocation:
     """It prints as the user's innermost line: `net.py:9 in skip: torch.cat([x, up], 1)`."""
 
     stack_trace: str
@@ -43,7 +47,7 @@ class Source:
     """The path of the innermost torch module, such as `layers.0.attention`. The root's is empty."""
 
     @property
-    def frames(self) -> tuple[Frame, ...]:
+    def frames(self) -> tuple[SourceFrame, ...]:
         """Outermost first, without torch's own unless there are no others."""
         return _frames(self.stack_trace)
 
@@ -57,22 +61,18 @@ class Source:
         return {"file": file, "line": line, "code": code, "module": self.module}
 
     def __repr__(self) -> str:
-        if not self.frames:
-            return f"in {_tidy(self.module)}"
-        frame = self.frames[-1]
-        where = f"{_tidy(frame.place)} in {_tidy(self.module or frame.function)}"
-        return f"{where}: {_tidy(frame.code.removeprefix('return '))}" if frame.code else where
+        return self.frames[-1].text(self.module) if self.frames else f"in {_tidy(self.module)}"
 
 
-def source_of(stack_trace: str, module: str) -> Source | None:
+def source_of(stack_trace: str, module: str) -> SourceLocation | None:
     """None if the exporter recorded neither a line nor a module."""
-    return Source(stack_trace, module) if module or _FRAME.search(stack_trace) else None
+    return SourceLocation(stack_trace, module) if module or _FRAME.search(stack_trace) else None
 
 
 @functools.lru_cache(maxsize=4096)
-def _frames(stack_trace: str) -> tuple[Frame, ...]:
+def _frames(stack_trace: str) -> tuple[SourceFrame, ...]:
     found = _FRAME.findall(stack_trace)
-    frames = [Frame(file, int(line), function, code.strip()) for file, line, function, code in found]
+    frames = [SourceFrame(file, int(line), function, code.strip()) for file, line, function, code in found]
     return tuple([frame for frame in frames if not _TORCH_ITSELF.search(frame.file)] or frames)
 
 

@@ -5,7 +5,7 @@ import re
 from onnx import NodeProto
 
 from shapestep.formats.onnx.names import text
-from shapestep.ir.source import Source, source_of
+from shapestep.ir.source import SourceLocation, source_of
 
 _STACK_TRACE = "pkg.torch.onnx.stack_trace"
 _SCOPES = "pkg.torch.onnx.name_scopes"
@@ -13,7 +13,7 @@ _SCOPES = "pkg.torch.onnx.name_scopes"
 _QUOTED = re.compile(r"""'([^']*)'|"([^"]*)\"""")
 
 
-def read_source(proto: NodeProto) -> Source | None:
+def read_source(proto: NodeProto) -> SourceLocation | None:
     notes = {
         entry.key: text(entry.value) for entry in proto.metadata_props if entry.key in (_STACK_TRACE, _SCOPES)
     }
@@ -22,7 +22,7 @@ def read_source(proto: NodeProto) -> Source | None:
     return source_of(notes.get(_STACK_TRACE, ""), innermost)
 
 
-def write_source(source: Source, proto: NodeProto) -> None:
+def write_source(source: SourceLocation, proto: NodeProto) -> None:
     """For a node that a rewrite made, so that its line survives a save."""
     proto.metadata_props.add(key=_STACK_TRACE, value=source.stack_trace)
     proto.metadata_props.add(key=_SCOPES, value=repr([source.module, proto.name]))

@@ -15,7 +15,7 @@ from shapestep.formats.pt2.mutation import Memory, is_in_place, short_name
 from shapestep.formats.pt2.records import Record, checked, variant
 from shapestep.formats.pt2.symbols import Symbols
 from shapestep.ir import Declared, Graph, Node, Value
-from shapestep.ir.source import Source, source_of
+from shapestep.ir.source import SourceLocation, source_of
 from shapestep_kernels.arrays import DType
 from shapestep_kernels.casts import is_narrow_float
 
@@ -60,7 +60,7 @@ class Pt2GraphReader:
         self._nodes: list[Node] = []
         self._memory = Memory(self._emit)
         self._added = 0
-        self._source: Source | None = None
+        self._source: SourceLocation | None = None
         self._autocasts = False
 
     def graph(self, inputs: Sequence[Value], results: Sequence[Value], name: str) -> Graph:
@@ -221,7 +221,7 @@ def _result_names(op: str, call: Record) -> list[str | None]:
     return names
 
 
-def _source_of(call: Record) -> Source | None:
+def _source_of(call: Record) -> SourceLocation | None:
     """`nn_module_stack` has a `key,path,class` for each enclosing module, joined by semicolons."""
     notes = call.get("metadata") or {}
     stack = checked(str, notes.get("nn_module_stack", ""))

@@ -48,6 +48,7 @@ def read(contents: Contents, signature: str | None = None) -> Module:
         signature=key if several else None,
         signatures=several,
         conditions=conditions,
+        symbol_synonyms=symbols.synonyms,
         path=contents.path,
     )
 

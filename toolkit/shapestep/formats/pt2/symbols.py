@@ -28,6 +28,11 @@ class Symbols:
         for formula in sorted(formulas, key=lambda formula: formula.name is None):
             self._bind(formula, symbol(self._names[formula]))
 
+    @property
+    def synonyms(self) -> dict[str, str]:
+        """torch's name for each axis that is a bare symbol, to ours."""
+        return {key.name: ours for key, ours in self._names.items() if isinstance(key, Expr) and key.name}
+
     def declared(self, meta: Record) -> Declared:
         """What the file claims of a tensor, in our names."""
         return Declared(dtype_of(meta["dtype"]), tuple(map(self._claim, checked(list, meta["sizes"]))))
