@@ -13,6 +13,7 @@ from shapestep.compare.finding import Finding, Kind, at_sizes
 from shapestep.compare.subgraphs import enclosing
 from shapestep.compare.trials import Trials
 from shapestep.errors import Cancelled, ShapestepError
+from shapestep.infer.naming import renamed
 from shapestep.ir import Node
 from shapestep.progress import Progress
 
@@ -91,6 +92,9 @@ def finding_at(
     case: Case, node: Node | None, kind: Kind, cause: str, message: str, *, expected: str, seen: str
 ) -> Finding:
     """A finding that blames a node of the case's graph, and opens the debugger there."""
+    message = renamed(message, case.inputs.screen_names) if kind != "shape" else message
+    if node and node.source and str(node.source) not in message:
+        message += f"\n{node.label} is from {node.source}"
     finding = Finding(kind, cause, message, expected, seen, case.sizes)
     if node is None or node not in case.graph.nodes:
         return finding

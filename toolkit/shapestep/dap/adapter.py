@@ -91,7 +91,7 @@ class Adapter:
 
     @property
     def stop(self) -> Stop:
-        self._stop = self._stop or Stop(self.session, self._sources)
+        self._stop = self._stop or Stop(self.session, self._sources, self._launched.cwd)
         return self._stop
 
     def answer(self, command: str, arguments: Json) -> Json:

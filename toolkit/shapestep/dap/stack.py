@@ -3,9 +3,11 @@
 from dataclasses import dataclass
 
 from shapestep.dap.sources import Source, Sources
+from shapestep.ir.source import SourceFrame
 from shapestep.session import PassStep, RewriteStep, Session, Step
 from shapestep.text import counted, shorten
 
+_MOST_CALLERS = 20
 _PHASE_TITLES = {"shapes": "Inferring shapes", "passes": "Optimizing", "run": "Running"}
 
 
@@ -15,6 +17,8 @@ class StackFrame:
     step: Step
     source: Source | None = None
     """None for a label frame, such as the phase or the pass."""
+    python: SourceFrame | None = None
+    """The line of Python that this frame stands for, if it is one that the node was traced from."""
 
     @property
     def line(self) -> int:
@@ -36,5 +40,11 @@ def frames_of(session: Session, sources: Sources) -> list[StackFrame]:
     for step, source in zip(session.stack, sources.of_stack(session)):
         if step.scope:
             frames.append(StackFrame(f"Subgraph {shorten(step.scope, 100)}", step))
+        if step.node and (location := step.node.source):
+            *callers, innermost = (*location.frames,) or (None,)
+            frames += [
+                StackFrame(call.text(), step, python=call) for call in callers[-_MOST_CALLERS:] if call
+            ]
+            frames.append(StackFrame(str(location), step, python=innermost))
         frames.append(StackFrame(shorten(step.title, 100), step, source))
     return frames[::-1]

@@ -6,6 +6,7 @@ from shapestep.dap.protocol import Json
 from shapestep.dap.sources import Sources
 from shapestep.dap.stack import StackFrame, frames_of
 from shapestep.dap.variables import Variable, scopes_of
+from shapestep.dap.workspace import python_file_in
 from shapestep.errors import UsageError
 from shapestep.session import Session
 from shapestep.text import printable_lines
@@ -14,13 +15,22 @@ _ERROR_KINDS = {"shapes": "Shape error", "passes": "Pass error", "run": "Run err
 
 
 class Stop:
-    def __init__(self, session: Session, sources: Sources) -> None:
+    def __init__(self, session: Session, sources: Sources, workspace: str) -> None:
         self._session, self._frames = session, dict(enumerate(frames_of(session, sources), 1))
-        self._sources = sources
+        self._sources, self._workspace = sources, workspace
         self._variables: dict[int, Variable] = {}
 
     def stack_trace(self, given: StackTraceArguments, first_line: int, first_column: int) -> Json:
         def described(number: int, frame: StackFrame) -> Json:
+            if frame.python and (file := python_file_in(self._workspace, frame.python.file)):
+                source, line = {"name": file.name, "path": str(file)}, frame.python.line - 1 + first_line
+                return {
+                    "id": number,
+                    "name": frame.name,
+                    "column": first_column,
+                    "source": source,
+                    "line": line,
+                }
             if frame.source is None:
                 return {"id": number, "name": frame.name, "line": 0, "column": 0, "presentationHint": "label"}
             place = {"source": self._sources.describe(frame.source), "line": frame.line - 1 + first_line}

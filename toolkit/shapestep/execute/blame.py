@@ -33,7 +33,7 @@ def kernel_error(error: Exception, op: Op, inputs: Sequence[Datum], table: OpTab
     if why is None:
         return InternalError(f"the kernel of {place}", error)
     shapes = " and ".join(str(list(x.shape)) for x in inputs if isinstance(x, np.ndarray))
-    return RunError(f"{place} failed on {shapes}: {why.rstrip('. ')}.")
+    return RunError(op.node.with_line(f"{place} failed on {shapes}: {why.rstrip('. ')}."))
 
 
 def _refusal(op: Op, inputs: Sequence[Datum], table: OpTable) -> str | None:

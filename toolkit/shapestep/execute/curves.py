@@ -80,6 +80,7 @@ def curve_of(
         raise UsageError(
             "Every input dim is a number. Give one a name in its input's shape to plot against it."
         )
+    against = against and free.inputs.symbol_named(against)
     if against is not None and against not in names:
         raise unknown_name("free symbol", against, names)
     free.raise_if_invalid()

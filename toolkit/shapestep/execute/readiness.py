@@ -8,7 +8,10 @@ from shapestep.execute.cost import Peak, bytes_text
 from shapestep.execute.walk import Plan
 from shapestep.heap import available_memory
 from shapestep.infer import Trace
+from shapestep.ir import Node
 from shapestep.ops import Op
+from shapestep.ops.fallback.unknown import domain_name
+from shapestep.text import counted
 
 
 def leaf_ops(plan: Plan) -> Iterator[Op]:
@@ -37,8 +40,13 @@ def check_kernels(plan: Plan, *, fallback: bool) -> list[Op]:
 
 
 def _named(ops: list[Op]) -> str:
-    first = {op.node.op: op.node for op in reversed(ops)}
-    return ", ".join(node.label for node in reversed(first.values()))
+    """Each op once, by its first node."""
+    nodes: dict[tuple[str, str], list[Node]] = {}
+    for op in ops:
+        nodes.setdefault((domain_name(op.node), op.node.op), []).append(op.node)
+    return ", ".join(
+        f"{own[0].label} (domain {domain}, {counted(len(own), 'node')})" for (domain, _), own in nodes.items()
+    )
 
 
 def check_memory(peak: Peak, trace: Trace, sizes: Mapping[str, int], limit: int | None) -> None:

@@ -88,7 +88,9 @@ class NumberCheck:
             if found := bad_number(frame.values[value], self._kind):
                 what = "a NaN" if self._kind == "nan" else "a NaN or an Inf"
                 raise RunError(
-                    f"{op.node.label} is the first node to make {what}: {value.name!r} has {found}."
+                    op.node.with_line(
+                        f"{op.node.label} is the first node to make {what}: {value.name!r} has {found}."
+                    )
                 )
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Generic, Self, TypeVar
 
@@ -32,8 +32,10 @@ from shapestep.infer.failures import (
 from shapestep.infer.frozen import baked_constants, constant_outputs, freezing, pinned_inputs
 from shapestep.infer.inputs import Inputs
 from shapestep.infer.limits import compatible_limits, limit_diagnostics, plain_limits
+from shapestep.infer.missing_rules import node_warnings
+from shapestep.infer.naming import renamed
 from shapestep.infer.plain import PlainView
-from shapestep.infer.requirements import declared_requirements, plain_requirements
+from shapestep.infer.requirements import attributed, declared_requirements, plain_requirements
 from shapestep.infer.shorthand import shorthand
 from shapestep.infer.tensors import TensorFinder
 from shapestep.infer.ties import likely_ties
@@ -179,7 +181,15 @@ class ShapeAnalysis:
         """What the sizes must meet for the model to run, stated plainly and with nothing implied."""
         bounds = [condition for made in self.data_symbols.values() for condition in made.bounds]
         assumed = [condition for condition in self.inputs.conditions if condition is not False]
-        return plain_requirements(self.trace, self.inputs, [*assumed, *bounds, *self.inputs.value_bounds])
+        found = plain_requirements(self.trace, self.inputs, [*assumed, *bounds, *self.inputs.value_bounds])
+        return [attributed(need, lambda: self._unguarded.requirements) for need in found]
+
+    @cached_property
+    def _unguarded(self) -> Self:
+        """Without the file's own conditions, which hide the nodes that made the exporter add them."""
+        if not self.module.conditions:
+            return self
+        return self.of(replace(self.inputs, module=replace(self.module, conditions=())), self.ops)
 
     @property
     def conditions(self) -> list[Cond]:
@@ -220,6 +230,7 @@ class ShapeAnalysis:
             [*self.inputs.conditions, *self.inputs.value_bounds],
             self.inputs.free_symbols,
             flags,
+            self.inputs.screen_names,
         )
 
     @cached_property
@@ -237,30 +248,32 @@ class ShapeAnalysis:
         ]
         errors.extend(self._broken_assumptions())
         if failed:
-            errors.append(explained_failure(failed[0], self._view))
+            errors.append(explained_failure(failed[0], self._view, self._unguarded._view))
             errors += [Diagnostic("error", f.step.node, failure_headline(f, self.inputs)) for f in failed[1:]]
         elif impossible := next((r for r in self.requirements if r.condition is False), None):
             advice, offers = way_out(self._view)
             place = impossible.node.label if impossible.node else "The model"
             sizes = spelt_out(self.inputs, sizes_text(self.inputs.sizes)) or "any size"
-            message = f"{place} cannot run at {sizes}: {impossible.why}.\n{advice}".strip()
+            headline = f"{place} cannot run at {sizes}: {impossible.why}."
+            message = (
+                f"{impossible.node.with_line(headline) if impossible.node else headline}\n{advice}".strip()
+            )
             errors.append(Diagnostic("error", impossible.node, message, offers))
         return errors
 
     @cached_property
     def diagnostics(self) -> list[Diagnostic]:
         """The errors, then the warnings."""
-        steps = (step for _, step in self.trace.all_steps() if step.warnings)
-        warnings = [
-            Diagnostic("warning", step.node, f"{step.node.label}: {message}")
-            for step in steps
-            for message in step.warnings
-        ]
+        warnings = list(node_warnings(self.trace))
         warnings += limit_diagnostics(
             self.symbolic.limits if self.errors or self.limits else [], self.inputs.sizes
         )
         warnings += [*self.false_dynamic_axes, *baked_constants(self.trace, self.inputs)]
-        return [*self.errors, *warnings, *disputed_claims(self.trace, self.inputs)]
+        warnings += disputed_claims(self.trace, self.inputs)
+        return [
+            *self.errors,
+            *(replace(w, message=renamed(w.message, self.inputs.screen_names)) for w in warnings),
+        ]
 
     @cached_property
     def false_dynamic_axes(self) -> list[Diagnostic]:

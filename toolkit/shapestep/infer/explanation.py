@@ -53,6 +53,8 @@ class Explanation:
             if skipped:
                 rows.append((f"({skipped} node{'s' * (skipped > 1)} hand{'s' * (skipped == 1)} it on)", ""))
             rows.append((self._place(link), self._formula(link.formula)))
+            if link.node and link.node.source:
+                rows.append((f"  {link.node.source}", ""))
             skipped = 0
         used = self.names.used_in(*(formula for _, formula in rows))
         return rows + [(f"where {name} = {formula}", "") for name, formula in used]

@@ -166,8 +166,10 @@ def sizes_text(sizes: Mapping[str, int]) -> str:
 
 
 def spelt_out(inputs: Inputs, text: str) -> str:
-    """A text about sizes, without the names that were made up for static dims."""
-    return renamed(text, invented_names(inputs.module, inputs.patterns, inputs.sizes))
+    """A text about sizes, with readable names, and without those that were made up for static dims."""
+    return renamed(
+        text, {**inputs.screen_names, **invented_names(inputs.module, inputs.patterns, inputs.sizes)}
+    )
 
 
 def failure_headline(failure: Failure, inputs: Inputs) -> str:
@@ -175,17 +177,18 @@ def failure_headline(failure: Failure, inputs: Inputs) -> str:
     operands = [_operand_text(failure.trace.fact(value)) for value in node.inputs if value is not None]
     shown = operands if len(operands) <= 6 else [*operands[:5], f"{len(operands) - 5} more"]
     where = f" at {spelt_out(inputs, sizes_text(inputs.sizes))}" if inputs.sizes else ""
-    taken = listing(shown) or "its attributes"
-    return f"{node.label}{failure.within} cannot take {taken}{where}: {failure.why}."
+    taken = renamed(listing(shown), inputs.screen_names) or "its attributes"
+    return node.with_line(f"{node.label}{failure.within} cannot take {taken}{where}: {failure.why}.")
 
 
-def explained_failure(failure: Failure, view: SymbolicView) -> Diagnostic:
+def explained_failure(failure: Failure, whole: SymbolicView, view: SymbolicView) -> Diagnostic:
+    """The advice comes from the `whole` view, and the cause from one without the file's own conditions."""
     node = failure.step.node
-    advice, offers = way_out(view)
+    advice, offers = way_out(whole)
     needs = (need for _, step in view.trace.all_steps() if step.node is node for need in step.needs)
     need = next((need for need in needs if view.is_broken(need.condition)), None)
     cause, links = _cause(view, node, need) if need and node in view.trace.step_of else ("", [])
-    lines = [failure_headline(failure, view.inputs), spelt_out(view.inputs, cause), advice]
+    lines = [failure_headline(failure, view.inputs), cause, advice]
     return Diagnostic("error", node, "\n".join(filter(None, lines)), offers, [k.slot.value for k in links])
 
 
@@ -245,7 +248,8 @@ def _cause(view: SymbolicView, node: Node, need: Precondition) -> tuple[str, lis
     chains = [[] if slot is None else view.chain(slot) for slot in sides]
     first, second = (_with_value(view, side) for side in need.sides)
     blame = _blame(view, _first_divergence(*chains))
-    return f"It is {first} on one side and {second} on the other. {blame}".strip(), [*chains[0], *chains[1]]
+    clash = spelt_out(view.inputs, f"It is {first} on one side and {second} on the other.")
+    return f"{clash} {blame}".strip(), [*chains[0], *chains[1]]
 
 
 def _slot_holding(dim: Dim, formulas: Mapping[Slot, Scalar | None]) -> Slot | None:
@@ -264,11 +268,12 @@ def _blame(view: SymbolicView, link: Link | None) -> str:
     if link is None or link.formula is None:
         return ""
     if link.node is None:
-        return f"The size {_with_value(view, link.formula)} comes from {link.slot}."
+        return spelt_out(view.inputs, f"The size {_with_value(view, link.formula)} comes from {link.slot}.")
     sources = [slot.within(view.trace.fact(slot.value)) for slot in link.sources]
     after = _with_value(view, link.formula)
     before = listing(text for s in sources if s is not None and (text := _with_value(view, s)) != after)
-    return f"{link.node.label} made the size {after}{f' from {before}' if before else ''}."
+    made = spelt_out(view.inputs, f"made the size {after}{f' from {before}' if before else ''}.")
+    return link.node.with_line(f"{link.node.label} {made}")
 
 
 def _with_value(view: SymbolicView, formula: Scalar) -> str:

@@ -46,13 +46,14 @@ class Inference(ShapeAnalysis):
 
     def valid_sizes(self, name: str) -> SizeSet:
         """The values of one symbol at which the model runs, the others staying as they are."""
-        return self._sizes_where([], name)
+        return self._sizes_where([], self.inputs.symbol_named(name))
 
     def sizes_for(self, tensor: str | Value, axis: int, size: int, *, of: str | None = None) -> SizeSet:
         """Backwards: the valid values of an input symbol that give a dim exactly this size."""
         slot = self._slot(tensor, axis)
         formula = (self.symbolic.shape(slot.value) or ())[slot.position]
         names = symbols_of(formula)
+        of = of and self.inputs.symbol_named(of)
         if of is None:
             of = min(names if len(names) == 1 else names - self.inputs.sizes.keys(), default=None)
         if of not in names or names - {of} - self.inputs.sizes.keys() or of in self.data_symbols:
@@ -64,7 +65,7 @@ class Inference(ShapeAnalysis):
 
     def frozen_by(self, name: str) -> list[Requirement]:
         """The nodes that pin a symbol to one size or a narrow range, as a baked-in Reshape target does."""
-        self._check_symbol(name)
+        self._check_symbol(name := self.inputs.symbol_named(name))
         return list(freezing(self.symbolic.trace, name))
 
     def to_dict(self) -> dict[str, Any]:

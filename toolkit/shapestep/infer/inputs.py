@@ -17,6 +17,7 @@ from shapestep.dims import (
     Cond,
     Dim,
     Expr,
+    Scalar,
     Shape,
     format_shape,
     identifier,
@@ -30,7 +31,7 @@ from shapestep.dims import (
 )
 from shapestep.errors import UsageError, unknown_name
 from shapestep.formats.axes import axis_name
-from shapestep.infer.naming import declared_shapes
+from shapestep.infer.naming import declared_shapes, screen_names
 from shapestep.infer.shape_text import split_shape
 from shapestep.ir import Module, Value
 from shapestep.ops import Fact, SequenceFact
@@ -96,6 +97,20 @@ class Inputs:
         """Every symbol that can be set, bound or not."""
         dims = [dim for shape in self.patterns.values() for dim in shape or ()]
         return _names_in([*dims, *self.bindings.values()])
+
+    @cached_property
+    def screen_names(self) -> Mapping[str, str]:
+        """What people read in place of an exporter's `s53`. JSON and formulas keep the file's name."""
+        return screen_names(self.module, self.symbols)
+
+    def symbol_named(self, name: str) -> str:
+        """The symbol that a user means, who may know it by its name on screen or by the exporter's."""
+        synonyms = {**self.module.symbol_synonyms, **{shown: own for own, shown in self.screen_names.items()}}
+        return name if name in self.symbols or synonyms.get(name) not in self.symbols else synonyms[name]
+
+    def _meant(self, formula: Scalar) -> Any:
+        meant = {name: self.symbol_named(name) for name in symbols_of(formula)}
+        return substitute(formula, {name: symbol(own) for name, own in meant.items() if own != name})
 
     @cached_property
     def value_symbols(self) -> Mapping[str, str]:
@@ -309,7 +324,11 @@ class Inputs:
         return dims
 
     def _with_dims(self, dims: Mapping[str, DimLike]) -> Inputs:
-        parsed = {name: _parsed_dim(dim) for name, dim in dims.items()}
+        parsed: dict[str, Dim | None] = {}
+        for typed, given in dims.items():
+            name, dim = self.symbol_named(typed), _parsed_dim(given)
+            is_renaming = isinstance(dim, Expr) and dim.name and dim.name == self.screen_names.get(name)
+            parsed[name] = dim if dim is None or is_renaming else self._meant(dim)
         introduced = set(_names_in(dim for dim in parsed.values() if dim is not None)) - {*self.symbols}
         bindings = dict(self.bindings)
         for name, dim in parsed.items():
@@ -326,7 +345,9 @@ class Inputs:
         return replace(self, bindings=_reachable(bindings, self.patterns))
 
     def _assuming(self, assume: Iterable[str | Cond]) -> Inputs:
-        conditions = [parse_condition(text) if isinstance(text, str) else text for text in assume]
+        conditions = [
+            self._meant(parse_condition(text) if isinstance(text, str) else text) for text in assume
+        ]
         for condition in conditions:
             known = [*self.symbols, *self.value_symbols.values()]
             for name in sorted(symbols_of(condition) - {*known}):

@@ -1,7 +1,7 @@
 """Readable symbols for the dynamic dims of a model's inputs."""
 
 import re
-from collections.abc import Container, Mapping
+from collections.abc import Collection, Container, Mapping
 
 from shapestep.dims import Dim, Expr, Shape, identifier, symbol
 from shapestep.formats import format_of
@@ -58,8 +58,19 @@ def invented_names(
     return names
 
 
+def screen_names(module: Module, symbols: Collection[str]) -> dict[str, str]:
+    """A readable name for each of these symbols that torch only numbered, such as `height` for `s53`."""
+    names: dict[str, str] = {}
+    for value in module.graph.inputs:
+        for axis, dim in enumerate(value.declared.shape or ()):
+            if isinstance(dim, str) and dim in symbols and dim not in names and re.fullmatch(r"s\d+", dim):
+                names[dim] = axis_name(module, value, axis, {*symbols, *names.values()})
+    return names
+
+
 def renamed(text: str, names: Mapping[str, str]) -> str:
-    return re.sub(r"\w+", lambda word: names.get(word[0], word[0]), text) if names else text
+    """A text with some words swapped. A quoted name is a tensor's or a node's, and stays."""
+    return re.sub(r"(?<!\w)'[^' ]*'|\w+", lambda word: names.get(word[0], word[0]), text) if names else text
 
 
 def _is_nameless(dim: DeclaredDim, module: Module) -> bool:

@@ -6,11 +6,12 @@ from functools import cached_property
 
 from markupsafe import Markup
 
-from shapestep.dims import Abbreviations, Dim, symbols_of
+from shapestep.dims import Abbreviations, Dim, symbol, symbols_of
 from shapestep.dims.abbreviating import mentioned
 from shapestep.dims.rounding import first_difference, rounded_parts
 from shapestep.infer.analysis import ShapeAnalysis
 from shapestep.infer.contents import op_counts, parameter_count
+from shapestep.infer.missing_rules import unverified_symbols
 from shapestep.infer.plain import FlagCase, brief, labelled
 from shapestep.infer.shorthand import shorthand
 from shapestep.infer.summary import fact_text
@@ -90,10 +91,14 @@ class ExactOverview:
             "Parameters": self.tensors(value for value in module.graph.inputs if value.initialize),
             "Outputs": self.outputs,
             "Where": self.definitions,
-            "Decided by data": self.data_sizes,
+            "Decided by data": [row for row in self.data_sizes if row[0] not in self.unverified],
+            "Unknown for lack of a rule": [row for row in self.data_sizes if row[0] in self.unverified],
             "Requires": [*self.requirements, *self.limits],
             "Requires of the data": self.data_requirements,
-            "Probably equal": self.listed((name, f"= {dim}") for name, dim in inference.ties.items()),
+            "Probably equal": self.listed(
+                (self.names.show(symbol(name)), f"= {self.names.show(dim)}")
+                for name, dim in inference.ties.items()
+            ),
             "Contents": self.contents,
             "Problems": [(d.severity, d.message) for d in inference.diagnostics],
         }
@@ -111,6 +116,11 @@ class ExactOverview:
         ops = ", ".join(f"{count:,} {op}" for op, count in counts[:_MOST_OPS])
         others = f", and {counted(len(counts) - _MOST_OPS, 'other kind')}" if counts[_MOST_OPS:] else ""
         return [("parameters", f"{parameter_count(graph):,}"), ("ops", ops + others or "none")]
+
+    @cached_property
+    def unverified(self) -> set[str]:
+        made = self.inference.data_symbols
+        return unverified_symbols(self.inference.trace, {name: symbol.node for name, symbol in made.items()})
 
     def listed(self, rows: Iterable[Row]) -> list[Row]:
         return list(rows)
@@ -248,7 +258,7 @@ class PlainOverview(ExactOverview):
         if not made.keys() - listed:
             return []
         dims = {dim for fact in self.inference.trace.facts.values() for dim in fact.shape or ()}
-        others = {name for dim in dims for name in symbols_of(dim) if name in made} - listed
+        others = {name for dim in dims for name in symbols_of(dim) if name in made} - listed - self.unverified
         if len(others) <= _MOST_DATA_SIZES:
             return [(name, made[name].description) for name in made if name in others]
         ops = ", ".join(sorted({made[name].node.op for name in others}))

@@ -6,7 +6,7 @@ The exact conditions also cover empty tensors and every value of a flag, which m
 
 import re
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import product
 from typing import NamedTuple
@@ -59,6 +59,7 @@ class PlainView:
     """The symbols to take as 1 or more."""
     flags: Mapping[str, bool]
     """The symbols that stand for an input's value, each with whether it is a boolean."""
+    screen_names: Mapping[str, str] = field(default_factory=dict)
 
     @cached_property
     def premises(self) -> list[Cond]:

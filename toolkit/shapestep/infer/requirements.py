@@ -1,12 +1,15 @@
 """From the preconditions of single nodes to the requirements of the whole model."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from shapestep.dims import (
     Cond,
+    Solver,
     parse_condition,
     substitute,
     summarize,
+    symbol,
+    symbols_of,
 )
 from shapestep.infer.inputs import Inputs
 from shapestep.infer.trace import Requirement, Trace
@@ -18,6 +21,24 @@ def declared_requirements(inputs: Inputs) -> list[Requirement]:
     return [
         Requirement(condition, None, "the model was exported for these sizes") for condition in conditions
     ]
+
+
+def attributed(need: Requirement, of_nodes: Callable[[], Sequence[Requirement]]) -> Requirement:
+    """A condition of the file, put down to the node that needs it anyway, if one does."""
+    if need.node or isinstance(need.condition, bool) or _follows(need.condition, True):
+        return need
+    cause = next((own for own in of_nodes() if _follows(need.condition, own.condition)), None)
+    return need if cause is None else Requirement(need.condition, cause.node, cause.why)
+
+
+def _follows(condition: Cond, premise: Cond) -> bool:
+    """Whether a premise implies a condition at sizes of 1 or more."""
+    solver = Solver()
+    for given in (premise, *(symbol(name) >= 1 for name in symbols_of(condition))):
+        if solver.decide(given) is False:
+            return False
+        solver.assume(given)
+    return solver.proves(condition)
 
 
 def plain_requirements(trace: Trace, inputs: Inputs, given: Sequence[Cond]) -> list[Requirement]:

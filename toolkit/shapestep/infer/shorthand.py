@@ -3,8 +3,8 @@
 from collections.abc import Collection
 
 from shapestep.dims import Abbreviations, Dim, Expr, abbreviate, identifier
-from shapestep.dims.nodes import ExprNode, Rounded
-from shapestep.dims.printing import Text
+from shapestep.dims.nodes import ExprNode, Rounded, Symbol
+from shapestep.dims.printing import ATOM, Text
 from shapestep.dims.rounding import unrounded
 from shapestep.infer.plain import PlainView
 from shapestep.infer.trace import Trace
@@ -32,6 +32,8 @@ class PlainPrinter(Abbreviations):
         return self.show(self._view.dim(dim))
 
     def compose(self, node: ExprNode) -> Text:
+        if isinstance(node, Symbol) and node.name in self._view.screen_names:
+            return self._view.screen_names[node.name], ATOM
         return super().compose(unrounded(node) if isinstance(node, Rounded) else node)
 
 

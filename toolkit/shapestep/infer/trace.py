@@ -50,7 +50,8 @@ class Requirement:
 
     @property
     def source(self) -> str:
-        return (f"{self.node.label}: {self.why}" if self.node else self.why) + self._reassurance()
+        text = (f"{self.node.label}: {self.why}" if self.node else self.why) + self._reassurance()
+        return f"{text} ({self.node.source})" if self.node and self.node.source else text
 
     def _reassurance(self) -> str:
         """What exact arithmetic would always meet, rounding may still break, but only at huge sizes."""

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
-from shapestep.ir.source import Source
+from shapestep.ir.source import SourceLocation
 from shapestep.ir.value import Value
 from shapestep.text import printable
 
@@ -36,13 +36,17 @@ class Node:
     """The format's own record, so that fields we do not model survive a save."""
     id: int = field(default_factory=itertools.count().__next__)
     """Shared by a node and its edited copies, which is how a diff tells changed from replaced."""
-    source: Source | None = None
+    source: SourceLocation | None = None
     """The line of Python that the node was traced from, if the exporter recorded it."""
 
     @property
     def label(self) -> str:
         """How messages name this node."""
         return f"{printable(self.op)} {self.name!r}" if self.name else printable(self.op)
+
+    def with_line(self, message: str) -> str:
+        """A message about this node, with its source line beneath if it has one."""
+        return f"{message}\n  {self.source}" if self.source else message
 
     @property
     def known_as(self) -> str:

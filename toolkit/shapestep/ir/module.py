@@ -53,6 +53,8 @@ class Module:
     output_aliases: Mapping[str, str] = field(default_factory=dict)
     conditions: tuple[str, ...] = ()
     """What the file itself demands of its input dims, as formulas over their names."""
+    symbol_synonyms: Mapping[str, str] = field(default_factory=dict)
+    """The exporter's names for input dims that the reader named anew, such as `s53` for `height`."""
     path: Path | None = None
     native: object = None
     origin: Origin | None = None
