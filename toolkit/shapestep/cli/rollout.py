@@ -8,10 +8,10 @@ import typer
 
 from shapestep.cli import options
 from shapestep.cli.output import FINDING, progress_bar, say, say_json
-from shapestep.errors import UsageError
 from shapestep.execute.inputs.npz import write_npz
 from shapestep.formats.atomic import atomic_write
 from shapestep.infer.overview import sections_text
+from shapestep.rollout.carry import parse_carry
 
 
 def rollout(
@@ -42,7 +42,7 @@ def rollout(
     with progress_bar() as progress:
         result = opened.model.rollout(
             steps,
-            None if carry is None else dict(map(_pair, carry)),
+            None if carry is None else parse_carry(carry),
             opened.feeds,
             seed=seed,
             chunk=chunk,
@@ -68,13 +68,6 @@ def rollout(
     else:
         is_finding = result.forecast.stop is not None and result.forecast.stop.step < steps
     raise typer.Exit(FINDING if is_finding else 0)
-
-
-def _pair(text: str) -> tuple[str, str]:
-    output, equals, name = text.partition("=")
-    if not equals:
-        raise UsageError(f"--carry takes OUTPUT=INPUT, such as stateN=state, not {text!r}.")
-    return output.strip(), name.strip()
 
 
 def _stacked(steps: list[dict[str, Any]]) -> dict[str, Any]:

@@ -1,7 +1,7 @@
 """Which output of one step is which input of the next."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from difflib import SequenceMatcher
 
 from shapestep.dims import Dim, symbols_of
@@ -35,6 +35,17 @@ def carried_pairs(inference: Inference, given: Mapping[str, str] | None) -> dict
             alike = [o for o in graph.outputs if o not in pairs and _continues(inference, o, value)]
             if alike:
                 pairs[max(alike, key=lambda o: _likeness(alias_of(o), alias_of(value)))] = value
+    return pairs
+
+
+def parse_carry(texts: Iterable[str]) -> dict[str, str]:
+    """Pairs as people type them: `OUTPUT=INPUT`."""
+    pairs = {}
+    for text in texts:
+        output, equals, name = text.partition("=")
+        if not equals:
+            raise UsageError(f"A carried pair is OUTPUT=INPUT, such as stateN=state, not {text!r}.")
+        pairs[output.strip()] = name.strip()
     return pairs
 
 

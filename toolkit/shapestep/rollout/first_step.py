@@ -1,7 +1,7 @@
 """The inputs of step 0."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -53,15 +53,25 @@ class FirstStep:
         fed = sizes_from(self.given, self.feeds.shapes)
         if fed is None:
             raise UsageError("The feeds give one dim two sizes. Check their shapes against the overview.")
-        sizes = {**self.given.sizes, **fed, **flag_values(inference, self.feeds.data)}
+        given = {**self.given.sizes, **fed, **flag_values(inference, self.feeds.data)}
 
         def can_run(fixed: Mapping[str, int]) -> bool:
+            if fixed.keys() >= {*names}:
+                return all(substitute(condition, fixed) is not False for condition in inference.conditions)
             return choose_sizes(inference.conditions, names, style="smallest", fixed=fixed) is not None
 
-        is_valid = can_run(sizes)
-        for name, size in self._usual(sizes):
-            if name not in sizes and (not is_valid or can_run(sizes | {name: size})):
-                sizes[name] = size
+        def completed(accepts: Callable[[Mapping[str, int]], bool]) -> dict[str, int]:
+            chosen = dict(given)
+            for name, size in self._usual(chosen):
+                if name not in chosen and accepts(chosen | {name: size}):
+                    chosen[name] = size
+            return chosen
+
+        sizes = completed(lambda _: True)
+        if not can_run(sizes) and can_run(given):
+            sizes = completed(can_run)
+        if sizes.keys() >= {*names}:
+            return sizes
         try:
             return sizes | pick_sizes(inference, sizes)
         except ShapeError:  # Step 0 will fail, and say why.

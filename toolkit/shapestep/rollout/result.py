@@ -14,7 +14,7 @@ from shapestep.dims import Cond, sizes_where
 from shapestep.draw import Picture
 from shapestep.draw.plot import Plot
 from shapestep.errors import UsageError
-from shapestep.execute import Runner, bytes_text
+from shapestep.execute import bytes_text
 from shapestep.execute.curves import Curve, Quantity, round_step
 from shapestep.infer import Inputs
 from shapestep.infer.failures import sizes_text
@@ -26,7 +26,7 @@ from shapestep.report.writer import Report
 from shapestep.rollout.cache_check import CacheCheck, check_cache
 from shapestep.rollout.feeders import Carried, Chunks, Feeder, Ran, last_scores, likeliest
 from shapestep.rollout.forecast import Forecast
-from shapestep.rollout.schedule import RolloutOptions, Schedule, schedule_for
+from shapestep.rollout.schedule import Schedule
 from shapestep.rollout.stepping import Position, StepFailure
 from shapestep.text import counted, printable_lines, shorten
 from shapestep_kernels.arrays import Array
@@ -44,9 +44,8 @@ M = TypeVar("M", bound=Debuggable)
 
 
 def roll_out(
-    runner: Runner,
+    schedule: Schedule,
     steps: int,
-    options: RolloutOptions,
     wrap: Callable[[Inputs], M],
     progress: Progress,
     *,
@@ -54,7 +53,6 @@ def roll_out(
 ) -> Rollout[M]:
     if not isinstance(steps, int | np.integer) or steps < 0:
         raise UsageError(f"steps is how many times to run the model, such as 20, not {steps!r}.")
-    schedule = schedule_for(runner, options)
     wanted = int(steps if schedule.chunk_count is None else min(steps, schedule.chunk_count))
     logits = schedule.tokens[1].logits if schedule.tokens else None
     position, outputs, failure = Position.first(schedule), [], None
@@ -207,8 +205,8 @@ class Rollout(Generic[M]):
         return position
 
     def _memory(self) -> list[dict[str, int]]:
-        last = self.forecast.last_step
-        end = max(self.steps - 1 if last is None else min(self.steps - 1, last), 0)
+        last, steps = self.forecast.last_step, min(self.steps, self.schedule.chunk_count or self.steps)
+        end = max(steps - 1 if last is None else min(steps - 1, last), 0)
         amounts = ((step, self.forecast.memory_at(step)) for step in sorted({0, min(1, end), end}))
         return [{"step": step, "bytes": amount} for step, amount in amounts if amount is not None]
 

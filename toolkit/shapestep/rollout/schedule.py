@@ -30,7 +30,7 @@ class RolloutOptions:
     """See `Model.rollout`."""
 
     carry: Mapping[str, str] | None = None
-    feeds: FeedsLike = None
+    feeds: FeedsLike | Feeds = None
     seed: int = 0
     chunk: int | None = None
     overlap: int = 0

@@ -9,6 +9,7 @@ from shapestep.errors import RunError, ShapeError, UsageError
 from shapestep.infer import Inputs
 from shapestep.ir import Node, Value
 from shapestep.ops import Datum
+from shapestep.progress import Progress, unwatched
 from shapestep.rollout.feeders import Ran
 from shapestep.rollout.schedule import Schedule
 
@@ -71,11 +72,12 @@ class Position:
         moved = {value: feeders[value].next_data(datum, ran) for value, datum in data.items()}
         return replace(self, step=self.step + 1, data=moved)
 
-    def sought(self, step: int) -> "Position":
+    def sought(self, step: int, progress: Progress = unwatched) -> "Position":
         """The inputs of another step, or of the first that fails before it. Going back starts again."""
         position = self if step >= self.step else self.first(self.schedule)
         while position.step < step and isinstance(ran := position.run(), Ran):
             position = position.after(ran)
+            progress("Rolling out", position.step, step)
         return position
 
     def _failure(self, error: Exception) -> StepFailure:
