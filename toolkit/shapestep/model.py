@@ -36,7 +36,7 @@ from shapestep.report.replay import replay as replay_report
 from shapestep.report.writer import Report, write_report
 from shapestep.rewriting import Rewrite, RewriteLog, Verification, run_passes, verify
 from shapestep.rollout.result import Rollout, roll_out
-from shapestep.rollout.schedule import RolloutOptions
+from shapestep.rollout.schedule import RolloutOptions, schedule_for
 from shapestep.runtimes.onnxruntime_passes import Tool, passes_through
 from shapestep.runtimes.runtime import TIMEOUT, choose_runtime
 from shapestep.session import Phase, Session
@@ -204,7 +204,7 @@ class Model:
         A step that fails ends the rollout, and is its `failure`. `run=False` only forecasts from formulas.
         """
         options = RolloutOptions(carry, feeds, seed, chunk, overlap, sample_rate)
-        return roll_out(self.with_weights()._runner, steps, options, Model, progress, run=run)
+        return roll_out(schedule_for(self.with_weights()._runner, options), steps, Model, progress, run=run)
 
     def optimize(
         self,

@@ -169,7 +169,7 @@ class Session(SessionView):
 
     @locked
     def feed(
-        self, feeds: FeedsLike = None, *, seed: int | None = None, sample_rate: int | None = None
+        self, feeds: FeedsLike | Feeds = None, *, seed: int | None = None, sample_rate: int | None = None
     ) -> Step:
         """Run on these arrays or files, at their shapes. Without any, go back to generated inputs."""
         new = gather_feeds(replace(self.inputs, values={}), feeds, sample_rate)

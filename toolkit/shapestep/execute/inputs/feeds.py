@@ -55,7 +55,9 @@ class Feeds:
         }
 
 
-def gather_feeds(inputs: Inputs, given: FeedsLike, sample_rate: int | None = None) -> Feeds:
+def gather_feeds(inputs: Inputs, given: FeedsLike | Feeds, sample_rate: int | None = None) -> Feeds:
+    if isinstance(given, Feeds):
+        return given
     feeds, alias_of = Feeds(), inputs.module.alias_of
     for value, item in _by_input(inputs, given).items():
         is_text = value.declared.dtype is not None and value.declared.dtype.kind == "O"

@@ -59,7 +59,9 @@ def pick_sizes(
         for pattern, size in _USUAL_SIZES.items()
         if style == "distinct" and re.search(pattern, name)
     }
-    choose = partial(choose_sizes, names=names, style=style, fixed=fixed, hints=hints, seed=seed)
+    choose = partial(
+        choose_sizes, names=names, style=style, fixed=fixed, hints=hints, seed=seed, ties=inference.ties
+    )
     sizes = choose(inference.safe_conditions)
     if sizes is None and inference.limits:
         sizes = choose(inference.conditions)
