@@ -10,7 +10,6 @@ from shapestep.dims.nodes import Application, ExprNode, Junction, RealOperation,
 from shapestep.infer import Inferred, Trace
 from shapestep.ops import Fact
 from shapestep.ops.control.branch import If
-from shapestep.ops.control.nesting import condition_in
 from shapestep.ops.elementwise import Clip, Compare, Max, Min, Mod
 
 _LONGEST_GOAL = 80
@@ -23,21 +22,19 @@ def guarded_steps(trace: Trace, guard: Cond = True) -> Iterator[tuple[Cond, Trac
     for step in trace.steps:
         yield guard, trace, step
         for inner in step.inner:
-            yield from guarded_steps(inner, all_of(guard, _entry_condition(trace, step, inner)))
+            yield from guarded_steps(inner, _within(guard, inner))
 
 
-def _entry_condition(trace: Trace, step: Inferred, inner: Trace) -> Cond:
-    if not isinstance(step.op, If) or (condition := condition_in(trace.fact(step.node.input(0)))) is None:
-        return True
-    return condition if inner.graph is step.op.branch(True) else negate(condition)
+def _within(guard: Cond, inner: Trace) -> Cond:
+    return guard if inner.when is None else all_of(guard, inner.when)
 
 
 def branch_conditions(trace: Trace, *, nested: bool = True) -> list[Cond]:
     """For each branch that sizes or flags select: the condition under which it runs."""
     return [
-        all_of(guard, _entry_condition(home, step, inner))
+        _within(guard, inner)
         for guard, home, step in guarded_steps(trace)
-        if nested or home is trace
+        if isinstance(step.op, If) and (nested or home is trace)
         for inner in step.inner
     ]
 
@@ -47,7 +44,11 @@ def boundaries(trace: Trace) -> list[Cond]:
     goals: dict[Cond, None] = {}
     seen: set[tuple[Cond, ExprNode]] = set()
     for guard, home, step in guarded_steps(trace):
-        sides = [*_thresholds(home, step), *(edge for need in step.needs for edge in _edges(need.condition))]
+        needs = [*(need.condition for need in step.needs), *(limit.condition for limit in step.limits)]
+        sides = [
+            *_thresholds(home, step),
+            *(edge for need in needs if need is not None for edge in _edges(need)),
+        ]
         worklist = [formula for fact in step.outputs for formula in _formulas(fact)]
         while worklist:
             if (guard, formula := worklist.pop()) not in seen:

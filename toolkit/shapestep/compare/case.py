@@ -57,6 +57,9 @@ class Case:
     origin: Case | None = None
     """The case that this is at particular sizes. All such share its inference and its repacked weights."""
 
+    runners: tuple[Runner, ...] = ()
+    """Those that the caller already has for either model, with its inference and its repacked weights."""
+
     @classmethod
     def of(cls, inputs: Inputs, feeds: FeedsLike = None, seed: int = 0, other: Inputs | None = None) -> Case:
         """The model at the sizes of its feeds."""
@@ -83,11 +86,12 @@ class Case:
 
     @cached_property
     def inference(self) -> Inference:
-        return infer(self.module, self.inputs)
+        return self.runner.inference
 
     @cached_property
     def runner(self) -> Runner:
-        return Runner(self.inference)
+        known = (runner for runner in self.runners if runner.inference.inputs is self.inputs)
+        return next(known, None) or Runner(infer(self.module, self.inputs))
 
     @cached_property
     def _general(self) -> Case:
@@ -135,7 +139,10 @@ class Case:
         """The second model by itself."""
         if (general := self._general) is not self and general.other is self.other:
             return general.other_model
-        return Case(replace(self.other, assumptions=()), seed=self.seed) if self.other else None
+        if self.other is None:
+            return None
+        inputs = replace(self.other, assumptions=()) if self.other.assumptions else self.other
+        return Case(inputs, seed=self.seed, runners=self.runners)
 
     @cached_property
     def second(self) -> Case:
@@ -166,7 +173,8 @@ class Case:
         """What each input holds."""
         general, given = self._general, {**self.inputs.values, **self.feeds}
         fed = Feeds({self.module.input_named(name): datum for name, datum in given.items()})
-        if general is self or (self.inputs.free_symbols and len(given) < len(self.graph.inputs)):
+        is_open = not self.sizes.keys() >= {*general.inference.free_symbols}
+        if general is self or (is_open and len(given) < len(self.graph.inputs)):
             runner, setting = self.runner, self.runner.setting(fed, self.seed)
         else:
             runner, setting = general.runner, Setting(general.inference, self.sizes, fed)
@@ -194,12 +202,17 @@ class Case:
         """Those that our kernels take, at any depth."""
         return self._run[1]
 
-    @cached_property
-    def _run(self) -> tuple[dict[Value, Datum], frozenset[Branch]]:
-        general, taken = self._general.inference, set[Branch]()
+    def raise_if_invalid(self) -> None:
+        """Refuse invalid sizes and ops without a kernel. Only an error costs an inference at these sizes."""
+        general = self._general.inference
         if general.errors or any(map(self.breaks, general.conditions)):
             self.inference.raise_if_invalid()
         check_kernels(self.plan, fallback=True)
+
+    @cached_property
+    def _run(self) -> tuple[dict[Value, Datum], frozenset[Branch]]:
+        self.raise_if_invalid()
+        taken = set[Branch]()
 
         def note_branch(frame: Frame, op: Op, seconds: float) -> None:
             if isinstance(op, If):

@@ -17,6 +17,7 @@ _PARTICULARS = (
     (re.compile(r"""(?<!\w)('[^']*'|"[^"]*")|\S*[/\\]\S*"""), "…"),
     (re.compile(r"[\[{][-\w\s,?+*()%…]*[\]}]"), "[…]"),
     (re.compile(r"(?<![A-Za-z\d])(0x[\da-f]+|-?\d+([.,]\d+)*(e[-+]?\d+)?)"), "N"),
+    (re.compile("N to N"), "N"),
 )
 _LONGEST_CAUSE = 300
 

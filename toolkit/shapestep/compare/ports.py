@@ -56,7 +56,11 @@ def _paired_dims(first: Inputs, second: Inputs) -> list[tuple[Dim, Dim]]:
 def symbols_as_ours(first: Inputs, second: Inputs) -> dict[str, Dim]:
     """What each symbol of the second model is in terms of the first's, when both are fed alike."""
     pairs = reversed(_paired_dims(first, second))
-    return {theirs.name: ours for ours, theirs in pairs if isinstance(theirs, Expr) and theirs.name}
+    sizes = {theirs.name: ours for ours, theirs in pairs if isinstance(theirs, Expr) and theirs.name}
+    names = ((a.name, b.name) for a, b in paired_inputs(first.module, second.module).items())
+    ours, theirs = first.value_symbols, second.value_symbols
+    flags = {theirs[b]: first.meanings[ours[a]] for a, b in names if a in ours and b in theirs}
+    return {**sizes, **flags}
 
 
 def shared_conditions(first: Inputs, second: Inputs) -> list[Cond]:

@@ -11,7 +11,7 @@ from shapestep.compare.ports import symbols_as_ours
 from shapestep.compare.workload import Work, Workload
 from shapestep.dims import Cond, choose_sizes, eq, negate, substitute, symbol, symbols_of
 from shapestep.execute.inputs.generate import no_sizes
-from shapestep.execute.readiness import available_memory
+from shapestep.heap import available_memory
 from shapestep.infer import Inference
 
 LONG = 1031
@@ -94,7 +94,7 @@ class SizePlan:
 
             branches += translated(branch_conditions(other.trace))
             # Where the other model needs more than this one does, it fails.
-            goals += translated([*map(negate, other.conditions), *boundaries(other.trace)])
+            goals += translated([*map(negate, other.safe_conditions), *boundaries(other.trace)])
         return self._about_inputs(branches), self._about_inputs(goals)
 
     def _is_affordable(self, branch: Cond) -> bool:
@@ -111,7 +111,9 @@ class SizePlan:
         hints: Mapping[str, int] | None = None,
     ) -> dict[str, int] | None:
         conditions = [*self._inference.safe_conditions, goal]
-        return choose_sizes(conditions, self._names, style=style, hints=hints, seed=self._seed)
+        return choose_sizes(
+            conditions, self._names, style=style, hints=hints, seed=self._seed, ties=self._inference.ties
+        )
 
     def _add(self, sizes: dict[str, int] | None, purpose: _Purpose) -> None:
         if sizes is None or any(trial.sizes == sizes for trial in self.trials):
@@ -144,6 +146,8 @@ class SizePlan:
     def _ways_to(self, goal: Cond, is_branch: bool) -> Iterator[dict[str, int]]:
         """Sizes that tell the axes apart if those are cheap, and else the smallest."""
         smallest = self._solve(goal, "smallest")
+        if not smallest and is_branch:
+            yield from islice(filter(None, self._with_a_negative_flag(goal)), 1)
         if not smallest or not all(size <= _LARGEST_BOUNDARY for size in smallest.values()):
             return
         if any(size == 0 and name in self._in_shapes for name, size in smallest.items()) and not is_branch:
@@ -151,6 +155,17 @@ class SizePlan:
         if (distinct := self._solve(goal, "distinct")) and self._fits(distinct, _LONG_BUDGET):
             yield distinct
         yield smallest
+
+    def _with_a_negative_flag(self, goal: Cond) -> Iterator[dict[str, int] | None]:
+        """The search for sizes never goes below 0, but a flag may."""
+        conditions = [*self._inference.safe_conditions, goal]
+        for name in symbols_of(goal) - self._in_shapes:
+            for number in (
+                (-1, -2, -LONG)
+                if all(name not in symbols_of(c) for c in self._inference.inputs.value_bounds)
+                else ()
+            ):
+                yield choose_sizes(conditions, self._names, fixed={name: number}, ties=self._inference.ties)
 
     @property
     def _in_shapes(self) -> set[str]:

@@ -19,7 +19,7 @@ from shapestep.compare.peer import Peer
 from shapestep.compare.tolerance import Tolerance
 from shapestep.compare.trials import Trials
 from shapestep.errors import RunError, ShapeError, UnsupportedError, UsageError
-from shapestep.execute import describe_datum
+from shapestep.execute import Runner, describe_datum
 from shapestep.ir import Value
 from shapestep.ops.core.fact import dtype_name
 from shapestep.progress import Progress, unwatched
@@ -125,7 +125,7 @@ def verify(
     start_peer = next((each.peer for each in log.passes if each.peer), None)
     with closing(start_peer()) if start_peer else nullcontext() as peer:
         verifier = _Verifier(log, Tolerance(tolerance), progress, peer)
-        return verifier.verify(Case(log.inference.inputs, seed=seed))
+        return verifier.verify(Case(log.inference.inputs, seed=seed, runners=(Runner(log.inference),)))
 
 
 @dataclass(frozen=True)
@@ -169,7 +169,7 @@ class _Verifier:
 
     def _free(self, sizes: Mapping[str, int]) -> dict[str, int]:
         """Without the sizes that the user fixed, for which the rewrites were made."""
-        return {name: sizes[name] for name in self.log.inference.inputs.free_symbols}
+        return {name: sizes[name] for name in self.log.inference.free_symbols}
 
     def _version(self, count: int) -> Case:
         return Case(self.log.inference.inputs.settled(self.log.module_after(count)))
