@@ -4,13 +4,16 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal
 
 from numpy.typing import ArrayLike
 
 from shapestep import formats
+from shapestep.compare.accuracy.analysis import RERUNS, TARGET, accuracy
+from shapestep.compare.accuracy.input_sets import ManyFeeds
+from shapestep.compare.accuracy.result import Accuracy
 from shapestep.compare.case import Case
 from shapestep.compare.comparison import Comparison, compare
 from shapestep.draw import Picture, model_overview, optimization_html, picture_of
@@ -278,6 +281,28 @@ class Model:
         criterion = choose_criterion(case, runtime=runtime, tolerance=tolerance, timeout=timeout)
         return compare(case, criterion, progress)
 
+    def accuracy(
+        self,
+        other: Model | formats.Source,
+        feeds: ManyFeeds = None,
+        *,
+        seed: int = 0,
+        target: float = TARGET,
+        reruns: float = RERUNS,
+        memory_limit: int | None = None,
+        progress: Progress = unwatched,
+    ) -> Accuracy:
+        """Find the layers of a quantized or float16 version that its outputs suffer from, and what to do.
+
+        `feeds` is one set of inputs as for `run`, a list or an iterator of sets, or a folder of files. The
+        advice aims at a cosine of `target`. About `reruns` runs go into measuring gains, and the others are
+        estimated. Tensors beyond `memory_limit` bytes are kept in temporary files.
+        """
+        case = self._case(other, None, seed)
+        return accuracy(
+            case, feeds, target=target, reruns=reruns, memory_limit=memory_limit, progress=progress
+        )
+
     def reduce(
         self,
         other: Model | formats.Source | None = None,
@@ -341,7 +366,9 @@ class Model:
         return write_report(path, case, criterion, private=private, step=step, progress=progress)
 
     def _case(self, other: Model | formats.Source | None, feeds: FeedsLike, seed: int) -> Case:
-        return Case.of(self.inputs, feeds, seed, None if other is None else _as_model(other).inputs)
+        models = [self] if other is None else [self, _as_model(other)]
+        case = Case.of(self.inputs, feeds, seed, None if other is None else models[1].inputs)
+        return replace(case, runners=tuple(model._runner for model in models))
 
     def session(self) -> Session:
         """A debugger without a widget: the timeline of inference, passes and a run, to step from Python."""

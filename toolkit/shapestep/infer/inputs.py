@@ -88,7 +88,7 @@ class Inputs:
     def conditions(self) -> tuple[Cond, ...]:
         """The assumptions, with the bindings put in."""
         try:
-            return tuple(substitute(condition, self._meanings) for condition in self.assumptions)
+            return tuple(substitute(condition, self.meanings) for condition in self.assumptions)
         except ZeroDivisionError:
             raise UsageError("An assumption divides by zero at these sizes.") from None
 
@@ -138,7 +138,7 @@ class Inputs:
         }
 
     @cached_property
-    def _meanings(self) -> Mapping[str, Dim]:
+    def meanings(self) -> Mapping[str, Dim]:
         """What each name in an assumption stands for."""
         free = {
             name: self._value_of(self.module.input_named(tensor))
