@@ -83,7 +83,7 @@ class Module:
     def inputs_named(self, pattern: str) -> list[Value]:
         """The inputs that a name or a pattern such as `past.{0..29}.*` stands for."""
         inputs = {self.alias_of(value): value for value in self.graph.inputs}
-        if pattern in self.graph.values or not is_pattern(pattern):
+        if not is_pattern(pattern) or pattern in self.graph.values:
             return [self.input_named(pattern)]
         return [inputs[name] for name in matching("input", pattern, inputs)]
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -30,6 +31,9 @@ _ATTRIBUTE_FIELDS = {
     "ints": AttributeProto.INTS,
     "strings": AttributeProto.STRINGS,
 }
+
+_LARGEST_SHARED_CONSTANT = 16
+_SHAREABLE_TYPES = {AttributeProto.INT, AttributeProto.INTS, AttributeProto.FLOAT, AttributeProto.STRING}
 
 
 class NodeRecord(NamedTuple):
@@ -103,6 +107,7 @@ class OnnxGraphReader:
         self._has_defaults = has_defaults
         self._node_names = Namespace()
         self._arguments: Mapping[str, Any] = {}
+        self._known_attributes: dict[tuple[bytes, ...], Mapping[str, Any]] = {}
 
     def graph(
         self,
@@ -179,7 +184,7 @@ class OnnxGraphReader:
                 raise LoadError(
                     f"{op} {name!r} reads {missing.args[0]!r}, which no input, initializer or node provides."
                 ) from None
-            attrs = self._attributes(listed, scope) if (listed := proto.attribute[:]) else {}
+            attrs = self._shared_attributes(listed, scope) if (listed := proto.attribute[:]) else {}
             version = self._opsets.get(dialect, 0)
             record, source = NodeRecord(proto, name), read_source(proto) if proto.metadata_props else None
             node = Node(op, inputs, outputs, attrs, name, dialect, version, "", record, source=source)
@@ -193,12 +198,21 @@ class OnnxGraphReader:
 
     def _define_constant(self, proto: NodeProto, scope: NameScope) -> None:
         outputs = proto.output[:]
-        attrs = self._attributes(proto.attribute[:], scope)
+        attrs = self._shared_attributes(proto.attribute[:], scope)
         weights = [data for key, value in attrs.items() if (data := _constant(key, value)) is not None]
         if len(weights) != 1 or len(outputs) != 1:
             name = proto.name or next(iter(outputs), "")
             raise LoadError(f"Constant {name!r} must have exactly one value and one output.")
         scope.define(outputs[0], weights[0])
+
+    def _shared_attributes(self, protos: Sequence[AttributeProto], scope: NameScope) -> Mapping[str, Any]:
+        """A model repeats a few attributes and constants many times. Those become one object."""
+        if self._arguments or not all(map(_is_shareable, protos)):
+            return self._attributes(protos, scope)
+        key = tuple([proto.SerializeToString() for proto in protos])
+        if (attrs := self._known_attributes.get(key)) is None:
+            attrs = self._known_attributes[key] = self._attributes(protos, scope)
+        return attrs
 
     def _attributes(self, protos: Iterable[AttributeProto], scope: NameScope) -> dict[str, Any]:
         attrs = {}
@@ -242,6 +256,13 @@ class OnnxGraphReader:
             case AttributeProto.TYPE_PROTOS:
                 return tuple(map(declared_from_proto, proto.type_protos))
         return None
+
+
+def _is_shareable(proto: AttributeProto) -> bool:
+    """Whether an attribute is small, and means the same in every scope."""
+    if (kind := proto.type) == AttributeProto.TENSOR:
+        return math.prod(proto.t.dims[:]) <= _LARGEST_SHARED_CONSTANT
+    return kind in _SHAREABLE_TYPES
 
 
 def _type_by_content(proto: AttributeProto) -> int | None:

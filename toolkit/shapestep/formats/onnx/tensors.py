@@ -90,6 +90,8 @@ def _read(record: DenseRecord, dtype: DType, shape: tuple[int, ...]) -> Array:
         if dtype.hasobject:
             return np.array([decode(item) for item in proto.string_data], object).reshape(shape)
         if record.raw is None:
+            if dtype.isbuiltin == 1 and (data := proto.raw_data):  # Several times as fast as `to_array`.
+                return np.frombuffer(data, dtype).reshape(shape)
             return numpy_helper.to_array(proto)
         if is_packed(dtype):
             packed = TensorProto(data_type=proto.data_type, dims=shape, raw_data=bytes(record.raw()))
