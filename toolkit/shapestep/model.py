@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -103,6 +103,8 @@ class Model:
     """A graph and the sizes at which it is looked at. Immutable: methods return new models."""
 
     inputs: Inputs
+    _earlier: Inference | None = field(default=None, kw_only=True)
+    """That of the model which this one overrides, whose formulas spare it most of its own inference."""
 
     @property
     def module(self) -> Module:
@@ -121,7 +123,8 @@ class Model:
         `dims` sets a symbol to a number, to a formula (which ties it), to a new name, or to None (free).
         `assume` adds conditions such as "H % 32 == 0". `values` fixes the contents of small inputs.
         """
-        return Model(self.inputs.override(shapes, dims, assume, values))
+        earlier = next((runner.inference for runner in self._runners.values()), self._earlier)
+        return Model(self.inputs.override(shapes, dims, assume, values), _earlier=earlier)
 
     def infer(self) -> Inference:
         """Every shape, and what the sizes must meet. An invalid model gives diagnostics, not an exception."""
@@ -394,7 +397,9 @@ class Model:
         """Kept from run to run, until the user registers an op."""
         if (registered := OpTable.current) not in self._runners:
             self._runners.clear()
-            self._runners[registered] = Runner(infer(self.module, self.inputs))
+            earlier = self._earlier if self._earlier and self._earlier.ops is registered else None
+            inference = earlier.at(self.inputs) if earlier else infer(self.module, self.inputs)
+            self._runners[registered] = Runner(inference)
         return self._runners[registered]
 
     @cached_property

@@ -37,6 +37,7 @@ from shapestep.infer.naming import renamed
 from shapestep.infer.plain import PlainView
 from shapestep.infer.requirements import attributed, declared_requirements, plain_requirements
 from shapestep.infer.shorthand import shorthand
+from shapestep.infer.substitution import SizeSubstitution
 from shapestep.infer.tensors import TensorFinder
 from shapestep.infer.ties import likely_ties
 from shapestep.infer.trace import DataSymbol, Diagnostic, Requirement, Trace
@@ -68,6 +69,7 @@ class ShapeAnalysis:
     ) -> Self:
         """Walk the graph. A model that is invalid at these sizes gives diagnostics, not an exception."""
         module, solver = inputs.module, Solver()
+        is_consistent = True
         for condition in (
             *inputs.value_bounds,
             *inputs.conditions,
@@ -75,12 +77,24 @@ class ShapeAnalysis:
         ):
             if solver.decide(condition) is not False:  # A false one is reported, and would prove anything.
                 solver.assume(condition)
+            else:
+                is_consistent = False
         walk = Walk(
             module,
             Trace(module.graph, solver, ops=ops),
             SymbolTable([*inputs.symbols, *inputs.value_symbols.values()]),
         )
-        walk.run([inputs.fact(value) for value in module.graph.inputs], progress)
+        earlier, substitution = shared and shared.analysis, None
+        if earlier and is_consistent and not any(step.failure for step in earlier.trace.steps):
+            substitution = SizeSubstitution(
+                module,
+                walk.trace,
+                walk.symbols.made,
+                earlier=earlier.trace,
+                earlier_made=earlier.data_symbols,
+                sizes=inputs.sizes,
+            )
+        walk.run([inputs.fact(value) for value in module.graph.inputs], progress, substitution)
         return cls(module, inputs, walk.trace, walk.symbols, shared or _SharedSymbolic())
 
     @property

@@ -113,6 +113,10 @@ class Inferred:
     blocked_by: Node | None = None
     """The failing node that keeps this one from ever running."""
     inner: Sequence[Trace] = ()
+    is_local: bool = True
+    """False if it rests on more than its inputs' facts, such as the nodes that make them."""
+    has_open_question: bool = False
+    """Whether the rule asked something that the symbols left open, and that numbers might settle."""
 
     @property
     def node(self) -> Node:

@@ -17,6 +17,7 @@ from shapestep.infer.cases import by_cases
 from shapestep.infer.folding import can_fold, folded
 from shapestep.infer.index_bounds import IndexBounds
 from shapestep.infer.lifting import lift_common_needs, lift_needs
+from shapestep.infer.numbering import RuleNumbering
 from shapestep.infer.trace import DataSymbol, Inferred, Trace
 from shapestep.ir import Graph, Module, Node, Value
 from shapestep.ops import Basis, Broken, Fact, Op, ShapeContext, Unknown
@@ -77,18 +78,24 @@ class Walk:
         self._drawn: dict[tuple[str, tuple[Value | None, ...]], Inferred] = {}
         self._all_proved = not trace.facts and trace.outer is None
 
-    def run(self, inputs: Sequence[Fact], progress: Progress = unwatched) -> list[Fact]:
+    def run(
+        self, inputs: Sequence[Fact], progress: Progress = unwatched, numbering: RuleNumbering | None = None
+    ) -> list[Fact]:
         """Infer the whole graph, and return the facts about its outputs."""
         trace = self.trace
         self._index_bounds = None if self.trials else IndexBounds(self)
         trace.facts.update(zip(trace.graph.inputs, inputs))
         blocked: dict[Value, Node] = {}
+        numbering = numbering or RuleNumbering(self.module, trace, self.symbols.made)
         with np.errstate(all="ignore"):
             for index, node in enumerate(trace.graph.nodes):
                 if not index % 256:
                     progress("Inferring shapes", index, len(trace.graph.nodes))
                 cause = next((blocked[v] for v in node.reads if v in blocked), None) if blocked else None
-                step = self.infer_node(node) if cause is None else self._unreached(node, cause)
+                if cause is None:
+                    step = numbering.step(node, self.infer_node)
+                else:
+                    step = self._unreached(node, cause)
                 trace.steps.append(step)
                 if step.failure or cause:
                     blocked.update(dict.fromkeys(node.results, cause or node))
@@ -104,7 +111,7 @@ class Walk:
         if basis is Basis.UNVERIFIED:  # What rests on a guess must not become a requirement.
             context.solver = self.solver.fork()
         if self._drawn and (twin := self._twin(op)):
-            return Inferred(op, twin.outputs)
+            return Inferred(op, twin.outputs, is_local=False)
         step, symbols_before = Inferred(op, ()), len(self.symbols.made)
         try:
             facts = list(by_cases(partial(self._applied, op), context))
@@ -134,6 +141,7 @@ class Walk:
                 step.failure = None
         step.outputs, step.needs, step.warnings = facts, context.needs or (), context.warnings or ()
         step.limits = context.limits or ()
+        step.is_local, step.has_open_question = context.is_local, context.has_open_question
         if len(self.symbols.made) > symbols_before and self.learns and not step.inner and op.is_pure:
             self._drawn[node.op, node.inputs] = step
         return step
@@ -156,6 +164,7 @@ class Walk:
 
     def bound_indices(self, context: ShapeContext, lookup: TableIndices) -> None:
         if self._index_bounds is not None:
+            context.is_local = False
             self._index_bounds.require_inside(context, lookup)
 
     def fresh(self, context: ShapeContext, name: str, why: str, at_least: Dim, at_most: Dim | None) -> Expr:

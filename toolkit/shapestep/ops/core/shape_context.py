@@ -109,7 +109,7 @@ class InferenceScope(Protocol):
 class ShapeContext(Operands):
     """Asking for what is not known raises `Unknown`; requiring what is false raises `Broken`."""
 
-    __slots__ = ("facts", "limits", "needs", "scope", "solver", "warnings")
+    __slots__ = ("facts", "has_open_question", "is_local", "limits", "needs", "scope", "solver", "warnings")
 
     def __init__(self, node: Node, scope: InferenceScope) -> None:
         self.node = node
@@ -119,6 +119,8 @@ class ShapeContext(Operands):
         self.needs: list[Precondition] = []
         self.limits: list[Limit] = []
         self.warnings: list[str] = []
+        self.has_open_question = False
+        self.is_local = True
 
     def fact(self, index: int) -> Fact:
         fact = self.facts[index] if index < len(self.facts) else None
@@ -171,7 +173,11 @@ class ShapeContext(Operands):
 
     def proves(self, condition: Cond) -> bool:
         """Whether a condition holds at every size that has been valid so far."""
-        return condition if isinstance(condition, bool) else self.solver.proves(condition)
+        if isinstance(condition, bool):
+            return condition
+        is_proved = self.solver.proves(condition)
+        self.has_open_question |= not is_proved
+        return is_proved
 
     def require(
         self, condition: Cond, why: str, sides: tuple[Dim, Dim] | None = None, origin: Node | None = None
