@@ -133,3 +133,8 @@ def test_the_nodes_of_a_branch_count_in_profiles_and_flops():
     assert costs["sum"].flops == 5
     points = model.plot("flops", against="seq", between=(1, 3)).points
     assert points[3] - points[2] == 2  # One more position to count, and one more to add.
+
+
+def test_a_made_up_flag_takes_a_value_that_the_model_tests_for():
+    model = shapestep.load(decoder("k = Constant<value_int=16000>() choice = Equal(rate, k)", "int64 rate"))
+    assert model.run().inputs["rate"] == 16000

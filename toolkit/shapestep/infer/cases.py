@@ -48,7 +48,7 @@ def _case(rule: Rule, context: ShapeContext, when: Cond, splits: int) -> Sequenc
     try:
         facts = by_cases(rule, inner, splits)
     except Broken as failure:
-        context.require(negate(when), f"at {when}, {failure}")
+        context.require(negate(when), str(failure))
         return None
     for need in inner.needs:
         context.require(implies(when, need.condition), need.why)

@@ -68,7 +68,8 @@ def chain(module: Module, trace: Trace, slot: Slot, solver: Solver) -> list[Link
             pending.extend(links[current].sources)
     order: dict[Value, int] = {}
     for own, step in trace.all_steps():
-        for value in (*own.graph.inputs, *step.node.results) if step is own.steps[0] else step.node.results:
+        enters = own.outer is not None and step is own.steps[0]
+        for value in (*own.graph.inputs, *step.node.results) if enters else step.node.results:
             order[value] = len(order)
     return sorted(links.values(), key=lambda link: order.get(link.slot.value, -1))
 
