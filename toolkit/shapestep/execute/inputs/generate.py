@@ -11,7 +11,8 @@ from typing import Literal
 import ml_dtypes
 import numpy as np
 
-from shapestep.dims import Dim, choose_sizes, evaluate, substitute
+from shapestep.dims import Dim, choose_sizes, evaluate, sizes_where, substitute
+from shapestep.dims.nodes import Relation
 from shapestep.errors import RunError, ShapeError, UsageError
 from shapestep.execute.inputs.integer_uses import IntegerUses, integer_uses
 from shapestep.infer import Inference
@@ -59,6 +60,7 @@ def pick_sizes(
         for pattern, size in _USUAL_SIZES.items()
         if style == "distinct" and re.search(pattern, name)
     }
+    hints |= _named_values(inference) if style == "distinct" else {}
     choose = partial(
         choose_sizes, names=names, style=style, fixed=fixed, hints=hints, seed=seed, ties=inference.ties
     )
@@ -68,6 +70,21 @@ def pick_sizes(
     if sizes is None:
         raise no_sizes(inference)
     return sizes
+
+
+def _named_values(inference: Inference) -> dict[str, int]:
+    """For each flag, a value that the model tests it for, such as a sample rate of 16000."""
+    flags, named = set(inference.value_symbols.values()), dict[str, int]()
+    for trace in inference.trace.all_traces() if flags else ():
+        if (
+            isinstance(trace.when, Relation)
+            and trace.when.op == "=="
+            and len(names := trace.when.symbols & flags) == 1
+        ):
+            for value in sizes_where([trace.when], min(names)).first(1):
+                if value > 1:
+                    named.setdefault(min(names), value)
+    return named
 
 
 def no_sizes(inference: Inference) -> ShapeError:
