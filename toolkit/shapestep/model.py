@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, Literal
 
 from numpy.typing import ArrayLike
@@ -88,6 +88,12 @@ def replay(
         timeout=timeout,
         progress=progress,
     )
+
+
+def _recorded_page(progress: Progress, session: Session) -> str:
+    from shapestep_widgets import recorded_page
+
+    return recorded_page(session.snapshot(), progress=progress)
 
 
 def _as_model(source: Model | formats.Source) -> Model:
@@ -345,6 +351,7 @@ class Model:
         passes: PassChoice = None,
         check: str | Callable[[Model], object] | None = None,
         private: bool = False,
+        record: bool = False,
         step: tuple[Phase, int] | None = None,
         feeds: FeedsLike = None,
         seed: int = 0,
@@ -356,6 +363,7 @@ class Model:
 
         `private` scrambles weights, inputs and names, and confirms that the failure survives. `step` is
         the phase and position at which its notebook opens the debugger; by default, at the failure.
+        `record` adds a page in which the report's own model can be stepped through with no Python.
         """
         case = self._case(other, feeds, seed)
         criterion = choose_criterion(
@@ -366,7 +374,10 @@ class Model:
             tolerance=tolerance,
             timeout=timeout,
         )
-        return write_report(path, case, criterion, private=private, step=step, progress=progress)
+        page = partial(_recorded_page, progress) if record else None
+        return write_report(
+            path, case, criterion, private=private, step=step, record_page=page, progress=progress
+        )
 
     def _case(self, other: Model | formats.Source | None, feeds: FeedsLike, seed: int) -> Case:
         models = [self] if other is None else [self, _as_model(other)]

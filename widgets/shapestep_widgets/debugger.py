@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import os
 import secrets
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 
 import anywidget
@@ -12,10 +13,15 @@ from IPython.display import HTML, DisplayHandle, display
 
 from shapestep import Model, formats, load
 from shapestep.errors import UsageError, unknown_name
+from shapestep.formats.atomic import atomic_write
+from shapestep.formats.contents import as_path
+from shapestep.infer import DimLike
+from shapestep.progress import Progress, unwatched
 from shapestep.session import Session
 from shapestep_widgets import assets
 from shapestep_widgets.extension import all_tools
 from shapestep_widgets.hosts.outbox import Outbox, needs_polling
+from shapestep_widgets.hosts.recording import MOST_STEPS, recorded_page
 from shapestep_widgets.panels import graph, questions, viewers
 from shapestep_widgets.protocol import SECTIONS
 from shapestep_widgets.server import Connection, Server
@@ -148,6 +154,23 @@ class Debugger(Panel):
         """Show what differs in another model. With None, go back to the graph."""
         with self._server.changing():
             graph.show_other(self._view_state, None if other is None else _as_model(other).infer())
+
+    def record(
+        self,
+        path: str | os.PathLike[str],
+        *,
+        sizes: Sequence[Mapping[str, DimLike]] | None = None,
+        steps: int = MOST_STEPS,
+        progress: Progress = unwatched,
+    ) -> None:
+        """Write one HTML file in which anyone can step through the shapes and the rewrites, with no Python.
+
+        It opens at this step, and holds up to `steps` of each phase around it. `sizes` lists other sizes to
+        switch to, each as the `dims` of `override`; by default no sizes at all, and some that work.
+        """
+        target, page = as_path(path), recorded_page(self.session.snapshot(), sizes, steps, progress)
+        with atomic_write(target) as file:
+            file.write(page.encode())
 
     def as_code(self) -> str:
         """Python that opens a debugger which shows what this one does."""

@@ -43,6 +43,7 @@ COMMANDS = {
     ),
     "resize": Command("resize", "resize", "Write the model at new input shapes, static or dynamic."),
     "draw": Command("draw", "draw", "Draw the graph with its shapes, or the diff of two models."),
+    "record": Command("record", "record", "Write a page that steps with no Python."),
     "compare": Command("compare", "compare", "Compare with another model or a runtime."),
     "accuracy": Command("accuracy", "accuracy", "Find the layers that quantization or float16 broke."),
     "reduce": Command("reduce", "reduce", "Shrink a failing model to a few nodes."),

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import os
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -73,6 +74,7 @@ def write_report(
     *,
     private: bool = False,
     step: tuple[Phase, int] | None = None,
+    record_page: Callable[[Session], str] | None = None,
     progress: Progress = unwatched,
 ) -> Report:
     """See `Model.report`."""
@@ -112,6 +114,8 @@ def write_report(
         "report.html": pages.html(session.step).encode(),
         "report.ipynb": json_bytes(pages.notebook(session, packed.files.get(manifest.INPUTS))),
     }
+    if record_page:
+        files["steps.html"] = record_page(session).encode()
     write_archive(target, files | packed.files | repro)
     return Report(target, finding, pages.markdown(), record)
 

@@ -2,7 +2,8 @@
 
 import { render as renderPanel } from "../js/main.js";
 
-const FILL = ".sd-standalone > .sd-root { height: 100%; margin: 0; border: 0; border-radius: 0; resize: none; }";
+const FILL =
+  ".sd-standalone > .sd-root { height: 100%; margin: 0; border: 0; border-radius: 0; resize: none; }";
 
 /**
  * @typedef {object} Host
