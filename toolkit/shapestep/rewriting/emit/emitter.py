@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any, ClassVar, NoReturn
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
+from shapestep.dims import Dim
 from shapestep.ir import Declared, Node, Patch, Value, Weights
 from shapestep.ops import Op
 from shapestep.ops.linear import MatMul
@@ -44,6 +45,8 @@ class Emitter:
         self.old = op.node
         self.facts = facts
         self.nodes: list[Node] = []
+        self.stem = next((value.name for value in op.node.results), op.node.name)
+        """What the names of new values start with."""
 
     def patch(self, *results: Value, also_remove: Sequence[Node] = ()) -> Patch:
         """Replace the op by the nodes made so far, `results` taking the places of its outputs in order.
@@ -92,8 +95,7 @@ class Emitter:
         return Value(self.fresh_name(name), Declared(self.dtype(value)), quantization=value.quantization)
 
     def fresh_name(self, suffix: str) -> str:
-        stem = next((value.name for value in self.old.results), self.old.name)
-        return self.facts.fresh_name(f"{stem}/{suffix}")
+        return self.facts.fresh_name(f"{self.stem}/{suffix}")
 
     # What the dialect has
 
@@ -141,10 +143,23 @@ class Emitter:
         self.add(op, (first, *others), parts, attrs)
         return parts
 
+    def copy(self, node: Node, inputs: Sequence[Value | None]) -> Value:
+        """A second node like one that has a single result, with other inputs."""
+        result = self.like(node.output(), node.op)
+        self.nodes.append(Node(node.op, tuple(inputs), (result,), node.attrs, "", node.dialect, node.version))
+        return result
+
     # Arithmetic
 
     def elementwise(self, op: str, first: Value, *others: Value) -> Value:
         """An arithmetic op without attributes."""
+        self.lacks(op)
+
+    def greater(self, first: Value, second: Value) -> Value:
+        self.lacks("Greater")
+
+    def reduce(self, op: str, value: Value, axes: Sequence[int]) -> Value:
+        """ReduceSum, ReduceMean or ReduceMax. The axes stay, with size 1."""
         self.lacks(op)
 
     def cast(self, value: Value, dtype: DTypeLike) -> Value:
@@ -218,3 +233,19 @@ class Emitter:
     def slice(self, value: Value, rank: int, parts: Mapping[int, slice]) -> Value:
         """Python's slices on some axes of a tensor of the given rank. A step must be positive."""
         self.lacks("Slice")
+
+    def slice_between(self, value: Value, starts: Value, ends: Value, steps: Sequence[int]) -> Value:
+        """A slice with a computed start and end for every axis."""
+        self.lacks("Slice")
+
+    def repeat(self, value: Value, counts: Value) -> Value:
+        """Repeat axes of size 1. `counts` has a 1 for each other axis."""
+        self.lacks("Expand")
+
+    def paddings(self, pairs: Sequence[tuple[Dim, Dim]], listed: Callable[[Sequence[Dim]], Value]) -> Value:
+        """A Pad's operand, from what it adds before and after each axis. `listed` makes a vector of sizes."""
+        self.lacks("Pad")
+
+    def pad(self, value: Value, paddings: Value) -> Value:
+        """With zeros."""
+        self.lacks("Pad")

@@ -1,12 +1,13 @@
 """New TFLite and Circle nodes."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from shapestep.dims import Dim
 from shapestep.ir import Node, Value, Weights
 from shapestep.ops.core.fused import activation_of
 from shapestep.ops.linear import MatMul
@@ -38,6 +39,9 @@ class LiteEmitter(Emitter, format="tflite"):
         **{op: op.upper() for op in ("Add", "Sub", "Mul", "Div", "Floor", "Ceil", "Neg", "Sqrt", "Relu")},
         "Min": "MINIMUM",
         "Max": "MAXIMUM",
+        "ReduceMean": "MEAN",
+        "ReduceSum": "SUM",
+        "ReduceMax": "REDUCE_MAX",
         "Shape": "SHAPE",
         "Gelu": "GELU",
         "HardSwish": "HARD_SWISH",
@@ -52,6 +56,12 @@ class LiteEmitter(Emitter, format="tflite"):
     def elementwise(self, op: str, first: Value, *others: Value) -> Value:
         self.require(op)
         return self.node(self.names[op], first, *others)
+
+    def greater(self, first: Value, second: Value) -> Value:
+        return self.node("GREATER", first, second, dtype=bool)
+
+    def reduce(self, op: str, value: Value, axes: Sequence[int]) -> Value:
+        return self.node(self.names[op], value, self.indices(axes, "axes"), keep_dims=True)
 
     def _convert(self, value: Value, dtype: DType) -> Value:
         return self.node("CAST", value, dtype=dtype)
@@ -152,6 +162,20 @@ class LiteEmitter(Emitter, format="tflite"):
             self.indices([part.step or 1 for part in every], "strides"),
             end_mask=sum(1 << axis for axis, part in enumerate(every) if part.stop is None),
         )
+
+    def slice_between(self, value: Value, starts: Value, ends: Value, steps: Sequence[int]) -> Value:
+        if len(steps) > _MOST_SLICED_AXES:
+            self.lacks(f"a slice of {len(steps)} axes")
+        return self.node("STRIDED_SLICE", value, starts, ends, self.indices(steps, "strides"))
+
+    def repeat(self, value: Value, counts: Value) -> Value:
+        return self.node("TILE", value, counts)
+
+    def paddings(self, pairs: Sequence[tuple[Dim, Dim]], listed: Callable[[Sequence[Dim]], Value]) -> Value:
+        return self.reshape(listed([amount for pair in pairs for amount in pair]), [len(pairs), 2])
+
+    def pad(self, value: Value, paddings: Value) -> Value:
+        return self.node("PAD", value, paddings)
 
 
 class CircleEmitter(LiteEmitter, format="circle"):

@@ -1,13 +1,14 @@
 """New ONNX nodes, in the model's own opset."""
 
 import math
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from shapestep.dims import Dim
 from shapestep.ir import Node, Value
 from shapestep.ops.linear import MatMul
 from shapestep.rewriting.declining import CannotRewrite
@@ -20,7 +21,11 @@ _FIRST_OPSET = {
     "HardSigmoid": 6,
     "arithmetic that broadcasts": 7,
     "Gemm": 7,
+    "Expand": 8,
+    "Greater": 9,
     "Slice with steps": 10,
+    "Slice with computed bounds": 10,
+    "Pad with computed amounts": 11,
     "Range": 11,
     "Clip of float64": 12,
     "HardSwish": 14,
@@ -62,7 +67,18 @@ class OnnxEmitter(Emitter, format="onnx"):
 
     def elementwise(self, op: str, first: Value, *others: Value) -> Value:
         self.require("arithmetic that broadcasts")
+        if op in ("Min", "Max") and self.opset < 12 and (dtype := self.dtype(first)).kind == "i":
+            reals = [self.cast(each, np.float64) for each in (first, *others)]  # Only floats had these ops.
+            return self.cast(self.node(op, *reals), dtype)
         return self.node(op, first, *others)
+
+    def greater(self, first: Value, second: Value) -> Value:
+        return self.node("Greater", first, second, dtype=bool)
+
+    def reduce(self, op: str, value: Value, axes: Sequence[int]) -> Value:
+        if self.opset < (13 if op == "ReduceSum" else 18):
+            return self.node(op, value, axes=tuple(axes))
+        return self.node(op, value, self.indices(axes, "axes"))
 
     def _convert(self, value: Value, dtype: DType) -> Value:
         from onnx.helper import np_dtype_to_tensor_dtype
@@ -139,3 +155,18 @@ class OnnxEmitter(Emitter, format="onnx"):
         self.require("Slice with steps")
         operands = {"starts": starts, "ends": ends, "axes": tuple(parts), "steps": steps}
         return self.node("Slice", value, *(self.indices(each, name) for name, each in operands.items()))
+
+    def slice_between(self, value: Value, starts: Value, ends: Value, steps: Sequence[int]) -> Value:
+        self.require("Slice with computed bounds")
+        axes = self.indices(range(len(steps)), "axes")
+        return self.node("Slice", value, starts, ends, axes, self.indices(steps, "steps"))
+
+    def repeat(self, value: Value, counts: Value) -> Value:
+        return self.node("Expand", value, counts)
+
+    def paddings(self, pairs: Sequence[tuple[Dim, Dim]], listed: Callable[[Sequence[Dim]], Value]) -> Value:
+        self.require("Pad with computed amounts")
+        return listed([pair[side] for side in (0, 1) for pair in pairs])
+
+    def pad(self, value: Value, paddings: Value) -> Value:
+        return self.node("Pad", value, paddings)

@@ -1,0 +1,244 @@
+"""Each kind of baked number, against the NumPy function that it was baked from."""
+
+import numpy as np
+import pytest
+
+import shapestep
+from shapestep import ShapeError, UsageError
+from shapestep.repair import AmbiguousRepair
+from support.lite import run_in_litert
+from support.onnx_ops import noise, run_in_onnxruntime
+from support.rewritten import LiteGraph, onnx_model, saved
+
+ROWS = ["batch", "seq", 3]
+SIZES = [(1, 12, 3), (2, 7, 3), (3, 20, 3)]
+IMAGE, IMAGES = ["batch", "H", "W", 2], [(1, 8, 12, 2), (2, 6, 10, 2), (3, 14, 4, 2)]
+
+
+def repaired(source, shape=ROWS, **options):
+    return shapestep.load(source).override(shapes={"x": shape}).repair(**options)
+
+
+def rows_model(body, shape="1,12,3", **constants):
+    return onnx_model(f"(float[{shape}] x) => (float[] y)", body, **constants)
+
+
+def assert_computes(result, function, sizes=SIZES):
+    data = saved(result.model)
+    run = run_in_onnxruntime if result.model.module.format == "onnx" else run_in_litert
+    for shape in sizes:
+        x = noise(*shape)
+        [actual], expected = run(data, {"x": x}), function(x)
+        assert actual.shape == expected.shape
+        np.testing.assert_allclose(actual, expected, atol=1e-4)
+
+
+def positions(x):
+    return np.arange(x.shape[1], dtype=np.float32)[:, None]
+
+
+RULES = {
+    "a -1 that would fold the batch": (
+        "y = Reshape(x, t)",
+        {"t": [1, -1, 1]},
+        lambda x: x.reshape(len(x), -1, 1),
+    ),
+    "a transpose that became a reshape": ("y = Reshape(x, t)", {"t": [12, 1, 3]}, lambda x: x.swapaxes(0, 1)),
+    "all but the last": ("y = Slice(x, a, b, k)", {"a": [0], "b": [11], "k": [1]}, lambda x: x[:, :-1]),
+    "the first two": ("y = Slice(x, a, b, k)", {"a": [0], "b": [2], "k": [1]}, lambda x: x[:, :2]),
+    "every other": (
+        "y = Slice(x, a, b, k, s)",
+        {"a": [1], "b": [12], "k": [1], "s": [2]},
+        lambda x: x[:, 1::2],
+    ),
+    "the last index": ("y = Gather<axis=1>(x, i)", {"i": 11}, lambda x: x[:, -1]),
+    "a reversal": ("y = Gather<axis=1>(x, i)", {"i": np.arange(12)[::-1]}, lambda x: x[:, ::-1]),
+    "a split": ("a, y = Split<axis=1>(x, s)", {"s": [1, 11]}, lambda x: x[:, 1:]),
+    "a tile": (
+        "m = ReduceMax(x, k) t = Tile(m, r) y = Concat<axis=2>(x, t)",
+        {"k": [1], "r": [1, 12, 1]},
+        lambda x: np.concatenate([x, np.broadcast_to(x.max(1, keepdims=True), x.shape)], 2),
+    ),
+    "a divisor": (
+        "s = ReduceSum(x, k) y = Div(s, n)",
+        {"k": [1], "n": 12.0},
+        lambda x: x.mean(1, keepdims=True),
+    ),
+    "its inverse": (
+        "s = ReduceSum(x, k) y = Mul(s, n)",
+        {"k": [1], "n": 1 / 12},
+        lambda x: x.mean(1, keepdims=True),
+    ),
+    "a range": ("y = Add(x, p)", {"p": np.arange(2, 14, dtype="f")[:, None]}, lambda x: x + positions(x) + 2),
+    "a linspace": (
+        "y = Add(x, p)",
+        {"p": np.linspace(-1, 1, 12, dtype="f")[:, None]},
+        lambda x: x + np.linspace(-1, 1, x.shape[1])[:, None],
+    ),
+    "a countdown": (
+        "y = Add(x, p)",
+        {"p": np.arange(12, dtype="f")[::-1, None]},
+        lambda x: x + positions(x)[::-1],
+    ),
+    "a fill": (
+        "y = Concat<axis=2>(x, z)",
+        {"z": np.ones((1, 12, 1), "f")},
+        lambda x: np.concatenate([x, np.ones_like(x[..., :1])], 2),
+    ),
+    "a triangle": (
+        "t = Transpose<perm=[0,2,1]>(x) s = MatMul(x, t) y = Mul(s, m)",
+        {"m": np.tri(12, dtype="f")},
+        lambda x: np.tril(x @ x.swapaxes(1, 2)),
+    ),
+    "a whole-axis pool": (
+        "t = Transpose<perm=[0,2,1]>(x) y = AveragePool<kernel_shape=[12]>(t)",
+        {},
+        lambda x: x.mean(1)[..., None],
+    ),
+    "padding to a multiple": (
+        "p = Pad(x, a) r = Reshape(p, t) y = MatMul(r, w)",
+        {"a": [0, 0, 0, 0, 3, 0], "t": [1, 3, 15], "w": np.ones((15, 1), "f")},
+        lambda x: (
+            np.pad(x, [(0, 0), (0, -x.shape[1] % 5), (0, 0)]).reshape(len(x), -1, 15).sum(2, keepdims=True)
+        ),
+    ),
+}
+
+
+@pytest.mark.parametrize(("body", "constants", "function"), RULES.values(), ids=RULES)
+def test_a_baked_number_becomes_its_formula(body, constants, function):
+    assert_computes(repaired(rows_model(body, **constants)), function)
+
+
+def test_a_table_that_the_graph_still_slices_keeps_all_its_rows():
+    table = noise(30, 3)
+    model = rows_model("p = Slice(table, a, b) y = Add(x, p)", table=table, a=[0], b=[12])
+    assert_computes(repaired(model), lambda x: x + table[: x.shape[1]])
+
+
+def test_a_loop_gets_its_count_and_its_zero_state():
+    body = """y = Loop(n, , zeros) <body = b (int64 i, bool go, float[] s) => (bool again, float[] next) {
+        again = Identity(go) row = Gather<axis=1>(x, i) next = Add(s, row) }>"""
+    assert_computes(repaired(rows_model(body, n=12, zeros=np.zeros((1, 3), "f"))), lambda x: x.sum(1))
+
+
+def test_a_dim_that_the_file_calls_dynamic_is_repaired_where_a_node_pins_it():
+    model = shapestep.load(rows_model("y = Reshape(x, t)", "n,8", t=[12, 1, 8]))
+    assert_computes(model.repair(), lambda x: x[:, None], [(7, 8)])
+
+
+def test_sizes_that_the_user_set_stay_set():
+    model = shapestep.load(rows_model("y = Reshape(x, t)", t=[1, 36])).override(shapes={"x": [4, 12, 3]})
+    assert model.repair().model.infer().shape("y") == (4, 36)
+
+
+REFUSED = {
+    "weights over the length": ("t = Transpose<perm=[0,2,1]>(x) y = MatMul(t, w)", {"w": (12, 5)}, "MatMul"),
+    "a learned square": (
+        "t = Transpose<perm=[0,2,1]>(x) s = MatMul(x, t) y = Add(s, w)",
+        {"w": (12, 12)},
+        "grid",
+    ),
+    "a sum over the batch": ("y = ReduceSum(x)", {}, "drops the batch"),
+    "a shuffle": ("y = Gather<axis=1>(x, i)", {"i": np.arange(12) * 5 % 12}, "follow no rule"),
+    "a size as an output": ("r = Relu(x) y = Identity(n)", {"n": [12]}, "may come from seq"),
+    "an unrolled loop": (
+        "a, b, c, d, e, f = Split<axis=1>(x, s) y = Sum(a, b, c, d, e, f)",
+        {"s": [2] * 6},
+        "unrolled",
+    ),
+}
+
+
+@pytest.mark.parametrize(("body", "constants", "words"), REFUSED.values(), ids=REFUSED)
+def test_what_cannot_be_dynamic_is_refused(body, constants, words):
+    with pytest.raises(ShapeError, match=words):
+        repaired(rows_model(body, **constants))
+
+
+@pytest.mark.parametrize(
+    ("body", "constants", "reading", "function"),
+    [
+        (
+            "y = Slice(x, a, b, k)",
+            {"a": [0], "b": [6], "k": [1]},
+            "0:seq // 2",
+            lambda x: x[:, : x.shape[1] // 2],
+        ),
+        ("y = Slice(x, a, b, k)", {"a": [0], "b": [6], "k": [1]}, "0:6", lambda x: x[:, :6]),
+        ("y = Mul(x, n)", {"n": 12.0}, "seq", lambda x: x * x.shape[1]),
+        ("y = Mul(x, n)", {"n": 12.0}, "always 12", lambda x: x * 12),
+    ],
+)
+def test_each_reading_of_a_doubtful_number_can_be_chosen(body, constants, reading, function):
+    model = rows_model(body, **constants)
+    with pytest.raises(AmbiguousRepair) as refusal:
+        repaired(model)
+    [question] = refusal.value.questions
+    [number] = [number for number, text in question.readings.items() if text == reading]
+    assert_computes(repaired(model, choose={question.name: number}), function)
+
+
+def test_a_length_that_was_exported_at_1_is_refused():
+    with pytest.raises(ShapeError, match="exported at 1"):
+        repaired(rows_model("y = Add(x, p)", "1,1,3", p=(1, 1, 3)), [1, "seq", 3])
+
+
+def test_positions_that_were_stored_for_one_cache_length_are_refused():
+    angles = np.float32([[[5, 0.5, 0.05]]])
+    model = onnx_model(
+        "(float[1,5,3] x, float[1,1,3] new) => (float[] y)",
+        "a = Mul(new, cos) b = Mul(new, sin) k = Add(a, b) y = Concat<axis=1>(x, k)",
+        cos=np.cos(angles),
+        sin=np.sin(angles),
+    )
+    with pytest.raises(ShapeError, match="positions were stored for past == 5"):
+        repaired(model, [1, "past", 3])
+
+
+def test_with_nothing_freed_it_says_how_to_free_a_dim():
+    with pytest.raises(UsageError, match="--input x=batch"):
+        shapestep.load(rows_model("y = Relu(x)")).repair()
+
+
+def ints(*numbers):
+    return np.int32(numbers)
+
+
+@pytest.mark.parametrize("format", ["tflite", "circle"])
+def test_a_lite_network_of_bounds_masks_and_tables(format):
+    g, table = LiteGraph((1, 12, 3)), noise(12, 3)
+    placed = g("ADD", g.x, table)
+    rows = g("RESHAPE", g("RESHAPE", placed, ints(12, 3)), ints(1, 12, 3))
+    masked = g("MUL", g("BATCH_MATMUL", rows, rows, adj_y=True), np.tri(12, dtype="f"))
+    cut = g("SLICE", masked, ints(0, 1, 0), ints(1, 11, 12))
+    last = g("STRIDED_SLICE", cut, ints(0, 10, 0), ints(1, 11, 12), ints(1, 1, 1), shrink_axis_mask=2)
+    g("CONCATENATION", np.float32([[7]]), last, axis=1)
+    result = repaired(g.file(format=format))
+    for shape in [(1, 12, 3), (3, 5, 3)]:
+        x = noise(*shape)
+        placed = x + table[: shape[1]]
+        expected = np.concatenate([np.full((len(x), 1), 7), (placed @ placed.swapaxes(1, 2))[:, -1]], 1)
+        reloaded = shapestep.load(saved(result.model)).module
+        np.testing.assert_allclose(run_in_litert(reloaded, [x])[0], expected, atol=1e-4)
+
+
+def test_a_lite_resize_and_pool_follow_the_image():
+    g = LiteGraph((1, 8, 12, 2))
+    window = {"padding": "VALID", "stride_h": 2, "stride_w": 2}
+    small = g("MAX_POOL_2D", g.x, filter_height=2, filter_width=2, **window)
+    joined = g("ADD", g("RESIZE_NEAREST_NEIGHBOR", small, ints(8, 12)), g.x)
+    g("RESHAPE", g("AVERAGE_POOL_2D", joined, filter_height=8, filter_width=12, **window), ints(1, 2))
+
+    def function(x):
+        batch, height, width, _ = x.shape
+        return x.reshape(batch, height // 2, 2, width // 2, 2, 2).max((2, 4)).mean((1, 2)) + x.mean((1, 2))
+
+    assert_computes(repaired(g.file(), IMAGE), function, IMAGES)
+
+
+def test_a_lite_transposed_convolution_follows_the_image():
+    g = LiteGraph((1, 8, 12, 2))
+    weights = np.broadcast_to(np.eye(2, dtype="f")[:, None, None], (2, 2, 2, 2)).copy()
+    g("TRANSPOSE_CONV", ints(1, 16, 24, 2), weights, g.x, padding="VALID", stride_h=2, stride_w=2)
+    assert_computes(repaired(g.file(), IMAGE), lambda x: x.repeat(2, 1).repeat(2, 2), IMAGES)

@@ -1,0 +1,193 @@
+"""Makes a model pad its inputs to the next size at which it works, and crop its outputs again."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+from shapestep.dims import (
+    Dim,
+    Expr,
+    Shape,
+    SizeSet,
+    Solver,
+    maximum,
+    minimum,
+    sizes_where,
+    substitute,
+    symbol,
+    symbols_of,
+)
+from shapestep.dims.polynomial import exact_quotient
+from shapestep.editing.claims import without_stored_shapes
+from shapestep.errors import ShapeError, UsageError
+from shapestep.formats import format_of
+from shapestep.infer import Inference, Inputs
+from shapestep.ir import Declared, Graph, Value
+from shapestep.ops import Basis
+from shapestep.ops.layout import DepthToSpace
+from shapestep.ops.spatial import ConvTranspose, Resize
+from shapestep.repair.writer import SizeWriter, Span
+from shapestep.rewriting import CannotRewrite, Emitter, Facts
+
+_MOST_RUNS = 8
+
+
+@dataclass(frozen=True, repr=False)
+class Padding:
+    """What a padded model does beyond the original."""
+
+    sizes: Mapping[str, Dim]
+    """For each symbol that is padded, the size that it is padded to."""
+    cropped: Mapping[str, list[int]]
+    """For each output, the axes that are cut back to the size that the input had."""
+    left: Mapping[str, list[int]]
+    """For each output, the axes that cover the padding too."""
+
+    def to_dict(self) -> dict[str, Any]:
+        sizes = {name: size if isinstance(size, int) else str(size) for name, size in self.sizes.items()}
+        return {"padded": sizes, "cropped": dict(self.cropped), "left": dict(self.left)}
+
+    def __repr__(self) -> str:
+        lines = [f"Pads {name} with zeros at the end, to {size}." for name, size in self.sizes.items()]
+        lines += [f"Crops {name!r} again on {_axes(axes)}." for name, axes in self.cropped.items()]
+        lines += [
+            f"Leaves {name!r} as it is on {_axes(axes)}: its size there is not that of an input."
+            for name, axes in self.left.items()
+        ]
+        return "\n".join(lines)
+
+
+def _axes(axes: list[int]) -> str:
+    return f"axis {axes[0]}" if len(axes) == 1 else f"axes {', '.join(map(str, axes[:-1]))} and {axes[-1]}"
+
+
+def padded(inference: Inference) -> tuple[Inputs, Padding]:
+    """At a size that was valid, the model computes what it did. Raises ShapeError if padding cannot help."""
+    free, module = inference.symbolic, inference.module
+    if not format_of(module).is_writable:
+        raise UsageError("An exported program cannot be padded. Pad its input in torch, and export it again.")
+    free.raise_if_invalid()
+    targets = {
+        name: size for name in free.inputs.free_symbols if (size := next_valid_size(free, name)) is not None
+    }
+    if not targets:
+        joint = [each.condition for each in free.requirements if len(symbols_of(each.condition)) > 1]
+        advice = f" It needs {joint[0]}, which no dim can meet alone." if joint else ""
+        raise ShapeError(
+            f"There is nothing to pad: no dim has a size that only a larger one would mend.{advice}"
+        )
+    try:
+        graph, cropped, left = _wrapped(free, targets)
+    except CannotRewrite as reason:
+        raise ShapeError(f"This model cannot be made to pad: {reason}.") from None
+    return replace(inference.inputs, module=module.with_graph(graph)), Padding(targets, cropped, left)
+
+
+def next_valid_size(inference: Inference, name: str) -> Dim | None:
+    """The least valid size from a symbol's value on. None if no size of 1 or more needs padding."""
+    size, solver = symbol(name), Solver()
+    for each in inference.inputs.free_symbols:
+        solver.assume(symbol(each) >= 1)
+    conditions = [solver.simplify(each.condition) for each in inference.requirements]
+    valid = sizes_where([size >= 1, *(each for each in conditions if symbols_of(each) == {name})], name)
+    formula = _rounded_up(valid, size)
+    return None if formula is None or solver.equal(formula, size) else formula
+
+
+def _rounded_up(valid: SizeSet, size: Expr) -> Dim | None:
+    """From the longest periodic run of valid sizes. A stray valid size below it is padded up to it."""
+    runs = [run for run in valid.runs if any(run.pattern)]
+    if not runs:
+        return None
+    run = max(runs, key=lambda each: each.last - each.first)
+    pattern, period, first = run.pattern, len(run.pattern), next(run.ascending(1))
+    least: Dim = maximum(size, first)
+    starts = [r for r in range(period) if pattern[r] and not pattern[r - 1]]
+    if not starts:
+        return least if first > 1 else size
+    if len(starts) > _MOST_RUNS:
+        return None
+    options = []
+    for start in starts:
+        width = next(w for w in range(1, period) if not pattern[(start + w) % period])
+        # Written so that no quotient has a negative top, which runtimes round otherwise.
+        next_start = (size + (2 * period - start - width)) // period * period + start - period
+        options.append(next_start if width == 1 else maximum(size, next_start))
+    rounded = minimum(*options)
+    return rounded if substitute(rounded, {size.name or "": 1}) == first else maximum(rounded, first)
+
+
+def _wrapped(
+    inference: Inference, targets: Mapping[str, Dim]
+) -> tuple[Graph, dict[str, list[int]], dict[str, list[int]]]:
+    module, trace = inference.module, inference.trace
+    graph = module.graph
+    shapes = {
+        v: s for v in graph.inputs if v.declared.kind == "tensor" and (s := inference.inputs.shapes[v.name])
+    }
+    writer = SizeWriter(shapes, Solver())
+    facts = Facts(module, trace, inference.symbol_table)
+    emit = writer.emit = Emitter(facts.op(graph.nodes[0]), facts)
+    inner: dict[Value, Value] = {}
+    for value, shape in shapes.items():
+        amounts = [(0, substitute(size, targets) - size) for size in shape]
+        if any(after != 0 for _, after in amounts):
+            emit.stem = value.name
+            inner[value] = emit.pad(value, emit.paddings(amounts, writer.vector))
+    before, outputs = len(emit.nodes), {}
+    cropped: dict[str, list[int]] = {}
+    left: dict[str, list[int]] = {}
+    for value in dict.fromkeys(value for value in graph.outputs if value in graph.producers):
+        shape = trace.settled(value).shape or ()
+        grown = [axis for axis, size in enumerate(shape) if symbols_of(size) & targets.keys()]
+        spans: dict[int, Span] = {}
+        for axis in grown:
+            if (length := _following_length(inference, shape[axis], targets)) is not None:
+                spans[axis] = (0, length, 1)
+        if spans:
+            emit.stem = value.name
+            declared = Declared(trace.fact(value).dtype)
+            inner[value] = Value(emit.fresh_name("uncropped"), declared, quantization=value.quantization)
+            outputs[writer.sliced(inner[value], len(shape), spans)] = value
+            cropped[module.alias_of(value)] = list(spans)
+        if rest := [axis for axis in grown if axis not in spans]:
+            left[module.alias_of(value)] = rest
+    own = [node.substituted(inner) for node in graph.nodes]
+    added = [
+        replace(node.substituted(outputs), name=node.output().name, made_by="padded") for node in emit.nodes
+    ]
+    whole = replace(graph, nodes=(*added[:before], *own, *added[before:]))
+    known = {
+        node.id
+        for node in graph.nodes
+        if all(trace.fact(v).basis is not Basis.UNVERIFIED for v in node.results)
+    }
+    stale = [node for node in whole.nodes if node.id in known or node.made_by == "padded"]
+    return without_stored_shapes(whole, stale), cropped, left
+
+
+def _following_length(inference: Inference, size: Dim, targets: Mapping[str, Dim]) -> Dim | None:
+    """The unpadded length of an axis that is the input's at every valid size, or an upsampling of it."""
+    trace = inference.trace
+    for name in symbols_of(size) & targets.keys():
+        own = symbol(name)
+        if trace.solver.equal(size, own):
+            return own
+        scale = exact_quotient(size, own)
+        if isinstance(scale, int) and scale > 1 and _is_upsampled(inference, size):
+            return size
+    return None
+
+
+def _is_upsampled(inference: Inference, size: Dim) -> bool:
+    """Whether only nodes that stretch an axis make this size. A Concat or a Tile may give the same number."""
+    trace = inference.trace
+
+    def has(values: list[Value]) -> bool:
+        shapes: list[Shape] = [trace.settled(value).shape or () for value in values]
+        return any(size in shape for shape in shapes)
+
+    origins = [step.op for step in trace.steps if has(step.node.results) and not has(step.node.reads)]
+    return all(isinstance(op, Resize | ConvTranspose | DepthToSpace) for op in origins)

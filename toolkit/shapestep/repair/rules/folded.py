@@ -1,0 +1,274 @@
+"""Tensors that an exporter computed at the exported size and stored.
+
+One that follows a rule is computed again: a fill, repeated rows, a range or a triangular mask. One that
+follows none is a table, and is sliced.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from shapestep.dims import Dim, Expr, evaluate, format_shape, maximum, symbols_of
+from shapestep.ir import Value
+from shapestep.repair.axes import Axis, sizes_of
+from shapestep.repair.context import RepairContext
+from shapestep.repair.readings import Reading
+from shapestep.repair.rules.ramps import Ramp
+from shapestep.repair.rules.unfolded import recomputed, takes_rows
+from shapestep.repair.writer import Build, SizeWriter
+from shapestep_kernels.arrays import Array
+
+_RULE = "folded_tensor"
+
+
+def resized_constant(
+    at: RepairContext, value: Value, wanted: Sequence[Axis], *, broadcasts: bool = False
+) -> tuple[Build, list[Axis]]:
+    """A constant with these axes, which had its sizes. If it `broadcasts`, repeated ones may be left at 1."""
+
+    def operand(source: Value, axes: Sequence[Axis]) -> Build:
+        return (
+            resized_constant(at, source, axes)[0]
+            if any(a.is_dynamic for a in axes)
+            else lambda writer: source
+        )
+
+    array = at.export.array(value)
+    # A longer table may be behind the rows that were taken from it.
+    if (array is None or takes_rows(at, value)) and (build := recomputed(at, value, wanted, operand)):
+        return build, list(wanted)
+    if array is None or (value.quantization is not None and value.quantization.scale.size > 1):
+        at.refuse(f"{value.name!r} has the exported size, and cannot be computed again", *wanted)
+    stored = _Stored(at, value, array, wanted)
+    build = stored.by_rule()
+    if build is None and (found := recomputed(at, value, wanted, operand)):
+        return found, list(wanted)
+    return stored.with_axes(build or stored.sliced(), broadcasts=broadcasts)
+
+
+class _Stored:
+    """A constant with one axis for each factor of the wanted axes, less the rows that it only repeats."""
+
+    def __init__(self, at: RepairContext, value: Value, array: Array, wanted: Sequence[Axis]) -> None:
+        self.at, self.value, self.wanted = at, value, wanted
+        self.sizes = [
+            factor for axis in wanted for factor in (axis.factors if axis.is_dynamic else (axis.size,))
+        ]
+        self.array = array.reshape([at.number(size) for size in self.sizes])
+        dynamic = [axis for axis, size in enumerate(self.sizes) if isinstance(size, Expr)]
+        self.repeated = [axis for axis in dynamic if self._drop_if_repeated(axis)]
+        self.varying = [axis for axis in dynamic if axis not in self.repeated]
+        self.name = f"{value.name!r} {list(array.shape)}"
+
+    def _drop_if_repeated(self, axis: int) -> bool:
+        first = self.array.take([0], axis)
+        is_repeated = bool((self.array == first).all())
+        self.array = first if is_repeated else self.array
+        return is_repeated
+
+    def by_rule(self) -> Build | None:
+        if not self.varying:
+            along = " and ".join(dict.fromkeys(str(self.sizes[axis]) for axis in self.repeated))
+            self.at.explain(
+                _RULE,
+                f"{self.name} is the same all along {along}",
+                f"a constant that is the same all along {along} stays so",
+            )
+            return lambda writer: self._constant(writer, self.array)
+        return self._as_ramp() or self._as_triangle()
+
+    def with_axes(self, core: Build, *, broadcasts: bool) -> tuple[Build, list[Axis]]:
+        """Repeat the rows again and join the factors, where the reader needs that."""
+        is_flat = len(self.sizes) == len(self.wanted)
+        counts = [
+            size if axis in self.repeated or (isinstance(size, int) and self.array.shape[axis] < size) else 1
+            for axis, size in enumerate(self.sizes)
+        ]
+        axes = list(self.wanted)
+        if is_flat and broadcasts:
+            axes = [Axis.of() if place in self.repeated else axis for place, axis in enumerate(axes)]
+            counts = [1 if place in self.repeated else count for place, count in enumerate(counts)]
+
+        def build(writer: SizeWriter) -> Value:
+            value = core(writer)
+            if any(count != 1 for count in counts):
+                value = writer.emit.repeat(value, writer.vector(counts))
+            return value if is_flat else writer.reshaped(value, None, sizes_of(axes))
+
+        return build, axes
+
+    def _constant(self, writer: SizeWriter, array: Array) -> Value:
+        return replace(writer.emit.constant(array, name="rows"), quantization=self.value.quantization)
+
+    def _as_ramp(self) -> Build | None:
+        array, at = self.array, self.at
+        if array.dtype.kind not in "iuf" or self.value.quantization or not np.isfinite(array).all():
+            return None
+        numbers = array.astype(np.float64)
+        base = numbers[tuple(slice(1) if axis in self.varying else slice(None) for axis in range(array.ndim))]
+        slopes = {}
+        for axis in self.varying:
+            ends = numbers[
+                tuple(slice(-1, None) if a == axis else slice(size) for a, size in enumerate(base.shape))
+            ]
+            slopes[axis] = self.sizes[axis], (ends - base) / (array.shape[axis] - 1)
+            if array.shape[axis] < 3 and not np.isin(slopes[axis][1], (0, 1)).all():
+                return None  # Any two rows lie on a line.
+        ramp = Ramp(base, slopes)
+        error = 8 * float(np.finfo(array.dtype).eps) * np.abs(numbers).max() if array.dtype.kind == "f" else 0
+        # Differences of positions are often clamped beyond the exported size, so they count as a table.
+        if np.count_nonzero([slope for _, slope in slopes.values()], axis=0).max() > 1:
+            return None
+        if np.abs(ramp.array(at.number) - numbers).max() > error:
+            return None
+        for axis in self.varying:
+            ramp = self._anchored(ramp, axis)
+        along = " and ".join(str(self.sizes[axis]) for axis in self.varying)
+        at.explain(
+            _RULE,
+            f"{self.name} counts along {along}",
+            f"a constant that counts along {along} goes on counting",
+        )
+        return lambda writer: ramp.written(writer, array.dtype)
+
+    def _anchored(self, ramp: Ramp, axis: int) -> Ramp:
+        """Choose what else of a ramp depends on the size: its step, as in `linspace`, or where it starts."""
+        at, (size, slope) = self.at, ramp.slopes[axis]
+        count, moving = at.number(size), slope != 0
+        step, start = float(slope[moving][0]), float(ramp.base[moving][0])
+        is_uniform = np.allclose(slope[moving], step) and np.allclose(ramp.base[moving], start)
+        readings = []
+
+        def scaled(shift: float, divisor: Dim, text: str) -> None:
+            slopes = {**ramp.slopes, axis: (size, slope * at.number(divisor))}
+            scales = {**ramp.scales, axis: (shift, maximum(divisor, 1))}
+            found = replace(ramp, base=ramp.base - shift * slope, slopes=slopes, scales=scales)
+            readings.append(Reading(text, (divisor, 0), True, found))
+
+        if is_uniform and not math.isclose(step, round(step), rel_tol=1e-6):
+            for divisor in (size - 1, size):
+                span = abs(step) * at.number(divisor)
+                if any(math.isclose(span, each, rel_tol=1e-3) for each in (1, 2, math.pi, 2 * math.pi)):
+                    shift = next((s for s in (0.5, 1) if divisor == size and _is_round(start - s * step)), 0)
+                    scaled(shift, divisor, f"a fixed span in {divisor} steps")
+            if not readings and not _is_round(1 / step) and not _is_round(step * 1000):
+                at.refuse(
+                    f"{self.name} counts in steps of {step:g}, which may depend on {size}", *self.wanted
+                )
+        elif np.allclose((ramp.base + slope * (count - 1))[moving], 0) or (is_uniform and step < 0):
+            if not (is_uniform and abs(step) == 1 and len(self.varying) == 1) and start != 0:
+                at.refuse(f"{self.name} counts from the end of {size}", *self.wanted)
+            if start != 0:
+                offset = size * -int(step)
+                readings.append(
+                    Reading(
+                        "from the end",
+                        (0, offset),
+                        True,
+                        replace(ramp, base=ramp.base - at.number(offset), offset=offset),
+                    )
+                )
+        is_certain = bool(readings)
+        if is_uniform and step == 1 and start > 2 and len(self.varying) == 1:
+            for each in at.formulas_of(int(start)):
+                readings.append(
+                    Reading(
+                        f"from {each} on", (0, each), True, replace(ramp, base=ramp.base - start, offset=each)
+                    )
+                )
+        readings.append(Reading(f"from {start:g} in steps of {step:g}", (0, 0), not is_certain, ramp))
+        chosen: Ramp = at.choose(f"{self.value.name}.{axis}", f"how {self.name} counts", readings).detail
+        return chosen
+
+    def _as_triangle(self) -> Build | None:
+        if len(self.varying) != 2:
+            return None
+        rows, columns = self.varying
+        planes = np.moveaxis(self.array, self.varying, (-2, -1))
+        plane = planes[(0,) * (planes.ndim - 2)]
+        below, above = plane[-1, 0], plane[0, -1]
+        distances = np.arange(plane.shape[1]) - np.arange(plane.shape[0])[:, None]
+        last = int(distances[plane == below].max(initial=-len(plane)))
+        if below == above or not (planes == np.where(distances > last, above, below)).all():
+            return None
+        extra = self.sizes[columns] - self.sizes[rows]
+        if abs(last - self.at.number(extra)) <= 1:  # With a cache, the diagonal ends in the last corner.
+            edge = extra + last - self.at.number(extra)
+        elif abs(last) <= 1:
+            edge = last
+        else:
+            return None
+        rank = self.array.ndim
+        self.array = self.array[
+            tuple(slice(None) if axis in self.varying else slice(1) for axis in range(rank))
+        ]
+        shape = format_shape((self.sizes[rows], self.sizes[columns]))
+        self.at.explain(
+            _RULE,
+            f"{self.name} is a triangle of {shape}",
+            f"a triangular mask of {shape} stays triangular at every size",
+        )
+
+        def build(writer: SizeWriter) -> Value:
+            emit = writer.emit
+            row, column = (
+                writer.positions(self.sizes[a], rank - 1 - a, emit.index_type) for a in self.varying
+            )
+            limit = (
+                emit.elementwise("Add", row, emit.reshape(writer.vector([edge]), [1] * rank))
+                if edge != 0 or rows
+                else row
+            )
+            sides = self._constant(writer, np.array([below, above], self.array.dtype))
+            return emit.gather(sides, emit.cast(emit.greater(column, limit), emit.index_type))
+
+        return build
+
+    def sliced(self) -> Build:
+        """The first rows of a table. Its reader fails on a longer axis, which keeps sizes within it."""
+        at, sizes = self.at, [self.sizes[axis] for axis in self.varying]
+        flattened = [axis for axis in self.wanted if axis.is_dynamic and len(axis.factors) > 1]
+        is_grid = any(size in axis.factors for axis in flattened for size in sizes) or not all(
+            map(self._counts_rows, sizes)
+        )
+        if is_grid or not (len(sizes) == 1 or self._is_relative()):
+            shape = format_shape(sizes_of(self.wanted))
+            at.refuse(
+                f"{self.name} is a learned or folded grid, and has no values for another {shape}",
+                *self.wanted,
+            )
+        for axis, size in zip(self.varying, sizes):
+            count = self.array.shape[axis]
+            at.state.assume(size <= count)
+            at.edit.tables.append(size)
+            at.explain(
+                _RULE,
+                f"{self.name} is sliced to {size}",
+                f"a table of {count} rows is read from its first row on, so {size} <= {count}",
+            )
+        spans = {axis: (0, size, 1) for axis, size in zip(self.varying, sizes)}
+        return lambda writer: writer.sliced(self._constant(writer, self.array), self.array.ndim, spans)
+
+    def _counts_rows(self, size: Dim) -> bool:
+        """Whether a size grows by one at a time. One that jumps is an area, or has several parts."""
+        exported, names = self.at.export.sizes, symbols_of(size)
+        for name in names:
+            values = [evaluate(size, {**exported, name: exported[name] + more}) for more in range(65)]
+            if max(np.diff(values)) > 1:
+                return False
+        return len(names) == 1
+
+    def _is_relative(self) -> bool:
+        """Whether a table depends only on the distance between its two positions."""
+        if len(self.varying) != 2 or self.sizes[self.varying[0]] != self.sizes[self.varying[1]]:
+            return False
+        planes = np.moveaxis(self.array, self.varying, (0, 1))
+        return bool((planes[1:, 1:] == planes[:-1, :-1]).all())
+
+
+def _is_round(number: float) -> bool:
+    return math.isclose(number, round(number), abs_tol=1e-4)

@@ -1,0 +1,199 @@
+"""Operands that list the sizes of a result, and windows that were as large as their axis."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from fractions import Fraction
+
+from shapestep.dims import Dim, format_shape
+from shapestep.ir import Patch
+from shapestep.ops import Op, Unknown
+from shapestep.ops.core.fused import activation_of, activation_range
+from shapestep.ops.creation import Fill
+from shapestep.ops.layout import Expand, Measure, Tile
+from shapestep.ops.layout.repeat import BroadcastTo
+from shapestep.ops.spatial import AveragePool, ConvTranspose, MaxPool, Pool, Resize
+from shapestep.repair.axes import Axis
+from shapestep.repair.context import RepairContext
+from shapestep.repair.readings import Reading
+from shapestep.repair.rules.operands import fit_operand
+from shapestep.repair.writer import SizeWriter
+
+_SMALLEST_TELLING = 4
+"""A smaller number in an operand that we know nothing about is more likely an axis than a size."""
+
+
+def read_expand(op: Expand, at: RepairContext) -> None:
+    listed, source = _listed(at, 1), at.axes(0)
+    beneath = ([Axis.of()] * len(listed) + source)[-len(listed) :] if listed else []
+    wanted = [Axis.of(size) for size in listed]
+    fit_operand(at, 0, wanted, broadcasts=True)
+    sizes = []
+    for place, (axis, size) in enumerate(zip(beneath, listed)):
+        if isinstance(size, int) and axis.is_dynamic and size == at.number(axis.size):
+            size = 1 if not isinstance(op, BroadcastTo) else axis.size
+        elif isinstance(size, int) and size > 1 and axis.size == 1:
+            size = _size(at, place, size, f"the {size} that it repeats axis {place} to")
+        sizes.append(size)
+    _set_target(at, 1, sizes, "expand_target")
+
+
+def read_tile(op: Tile, at: RepairContext) -> None:
+    counts = [
+        _size(at, place, count, f"its {count} repeats of axis {place}") if isinstance(count, int) else count
+        for place, count in enumerate(_listed(at, 1))
+    ]
+    _set_target(at, 1, counts, "tile_repeats")
+
+
+def read_size_operands(op: Op, at: RepairContext) -> None:
+    """For any other op: a number in a short list of integers may be a size that some tensor has."""
+    if isinstance(op, ConvTranspose) and op.data_input:
+        _read_transposed_output(op, at)
+        return
+    for index, fact in enumerate(() if isinstance(op, Measure) else at.operands.facts):
+        is_list = fact is not None and fact.has_elements and len(fact.shape or ()) <= 1
+        if (
+            fact is None
+            or not is_list
+            or fact.dtype not in ("int32", "int64")
+            or op.node.input(index).quantization
+        ):
+            continue
+        smallest = 2 if isinstance(op, Fill) else _SMALLEST_TELLING
+        sizes = [
+            _size(at, f"{index}.{place}", size, f"the {size} in its input {index}")
+            if isinstance(size, int) and size >= smallest
+            else size
+            for place, size in enumerate(_listed(at, index))
+        ]
+        _set_target(at, index, sizes, "size_operand")
+
+
+def read_resize(op: Resize, at: RepairContext) -> None:
+    source = at.axes(0)
+    if op.scale_factors(at.operands):
+        return
+    index, places = 0, {}
+    for axis in op.listed_axes(at.operands):
+        index, places[axis] = op.size_operand(at.operands, axis)
+    sizes = _listed(at, index)
+    for axis, place in places.items():
+        if isinstance(size := sizes[place], int):
+            sizes[place] = _resized(at, axis, source, size)
+    _set_target(at, index, sizes, "resize_sizes")
+
+
+def _resized(at: RepairContext, place: int, source: Sequence[Axis], number: int) -> Dim:
+    axis = source[place]
+    count = at.number(axis.size)
+    if count == number:
+        return axis.size
+    known = at.formulas_of(number, like=axis.size if axis.is_dynamic else None)
+    if not axis.is_dynamic:  # As when a pooled map is spread again: it takes a size from this same axis.
+        known = [each for each in known if each in at.state.sizes_on(place, len(source))] or known
+    readings = [Reading(f"{each}, as an earlier tensor has", (each,)) for each in known]
+    if axis.is_dynamic:
+        scale = Fraction(number, count)
+        scaled = axis.size * scale.numerator // scale.denominator
+        is_round = min(scale.numerator, scale.denominator) == 1 or scale.denominator == 2
+        readings.append(Reading(f"{scaled}, by a scale of {scale}", (scaled,), is_round and not known))
+    readings += [Reading(str(each), (each,), not known) for each in at.formulas_of(number)]
+    readings.append(Reading(f"always {number}", (number,), not known))
+    return at.choose(str(place), f"the size {number} that it gives axis {place}", readings, axis).sizes[0]
+
+
+def _read_transposed_output(op: ConvTranspose, at: RepairContext) -> None:
+    """Input 0 lists the shape of the result, which a strided window could have shrunk to the input's."""
+    sizes, source = _listed(at, 0), at.axes(op.data_input)
+    sizes[0] = source[0].size
+    for place, window in enumerate(op.windows(at.operands), op.first_spatial_axis):
+        axis, size = source[place], sizes[place]
+        if axis.is_dynamic and isinstance(size, int):
+            spread = (axis.size - at.number(axis.size)) * window.stride + size
+            readings = [Reading(str(each), (each,), False) for each in at.formulas_of(size, like=axis.size)]
+            subject = f"the size {size} that it gives axis {place}"
+            sizes[place] = at.choose(
+                str(place), subject, [Reading(str(spread), (spread,)), *readings], axis
+            ).sizes[0]
+    _set_target(at, 0, sizes, "size_operand")
+
+
+def read_pool(op: Pool, at: RepairContext) -> None:
+    source = at.axes(op.data_input)
+    windows = dict(enumerate(op.windows(at.operands), op.first_spatial_axis))
+    numbers = at.export.shape(op.node.output()) or ()
+    whole = [
+        place
+        for place, window in windows.items()
+        if window.size == at.number(source[place].size) > 1 == numbers[place] and window.pad_before == 0
+    ]
+    if not any(source[place].is_dynamic for place in whole) or not isinstance(op, AveragePool | MaxPool):
+        return
+    if (
+        any(
+            window[:2] != (1, 1) or numbers[place] != at.number(source[place].size)
+            for place, window in windows.items()
+            if place not in whole
+        )
+        or op.node.results[1:]
+    ):
+        return
+    kernel, lengths = (
+        tuple(windows[place].size for place in whole),
+        tuple(source[place].size for place in whole),
+    )
+    if _slides_elsewhere(op, at):
+        return
+    # A small window is as likely to be the last of a stack of them as to be meant for the whole axis.
+    is_small = all(at.number(size) <= 3 for size in kernel) and isinstance(op, MaxPool)
+    readings = [Reading("the whole axis", lengths), Reading(f"a window of {list(kernel)}", kernel, is_small)]
+    if at.choose("window", f"its window {list(kernel)}", readings, *source).sizes != lengths:
+        return
+
+    def patch(writer: SizeWriter) -> Patch:
+        emit = writer.emit
+        value = emit.reduce("ReduceMax" if isinstance(op, MaxPool) else "ReduceMean", op.node.input(0), whole)
+        return emit.patch(
+            value if activation_of(op.node) == "NONE" else emit.clamp(value, *activation_range(op.node))
+        )
+
+    at.set_results(
+        [Axis.of() if place in whole else axis for place, axis in enumerate(source)], replacement=patch
+    )
+    reason = f"the window {list(kernel)} is the whole of {format_shape(lengths)}"
+    at.explain("whole_axis_pool", reason, is_assumed=True)
+
+
+def _slides_elsewhere(op: Pool, at: RepairContext) -> bool:
+    """Whether another node pools in the same way over an axis that is longer than its window."""
+    own = at.export.shape(op.node.input(0))
+    others = (
+        node for node in at.export.module.graph.nodes if node.op == op.node.op and node.attrs == op.node.attrs
+    )
+    spatial = slice(op.first_spatial_axis, op.first_spatial_axis + len(own or ()) - 2)
+    return any((at.export.shape(node.input(0)) or ())[spatial] != (own or ())[spatial] for node in others)
+
+
+def _listed(at: RepairContext, index: int) -> list[Dim]:
+    sizes = at.operands.dims(index)
+    if any(size is None or not at.export.knows(size) for size in sizes):
+        raise Unknown("the sizes")
+    return [size for size in sizes if size is not None]
+
+
+def _size(at: RepairContext, label: int | str, number: int, subject: str) -> Dim:
+    return at.choose(str(label), subject, list(_sizes(at, number))).sizes[0] if number > 1 else number
+
+
+def _sizes(at: RepairContext, number: int) -> Iterator[Reading]:
+    yield from (Reading(str(each), (each,)) for each in at.formulas_of(number))
+    yield Reading(f"always {number}", (number,))
+
+
+def _set_target(at: RepairContext, index: int, sizes: list[Dim], rule: str) -> None:
+    old = _listed(at, index)
+    if sizes != old:
+        at.set_sizes(index, sizes)
+        reason = f"{format_shape(tuple(old))} is {format_shape(tuple(sizes))}"
+        at.explain(rule, reason, is_assumed=bool(at.own_choices))
