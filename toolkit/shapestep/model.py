@@ -18,6 +18,7 @@ from shapestep.compare.case import Case
 from shapestep.compare.comparison import Comparison, compare
 from shapestep.draw import Picture, model_overview, optimization_html, picture_of
 from shapestep.draw.plot import Plot
+from shapestep.editing import edited, extracted
 from shapestep.execute import FeedsLike, Runner, RunResult
 from shapestep.execute.curves import curve_of
 from shapestep.execute.tables import RecordTable, Tables
@@ -25,14 +26,16 @@ from shapestep.infer import DimLike, Inference, Inputs, ShapeLike, infer
 from shapestep.infer.export_types import exported_types
 from shapestep.infer.parameters import parameters_of, with_weights
 from shapestep.infer.typed_listing import typed_listing
-from shapestep.ir import Module
+from shapestep.ir import Module, Node
 from shapestep.ir.listing import ListingText
-from shapestep.markup import notebook_html
+from shapestep.markup import element, notebook_html
 from shapestep.ops import OpTable
 from shapestep.passes import PassChoice, choose_passes
 from shapestep.passes.dynamic_to_static import use_known_bounds
 from shapestep.progress import Progress, unwatched
 from shapestep.reduce.criteria import choose_criterion
+from shapestep.repair import Repair, restore
+from shapestep.repair.padding import Padding, padded
 from shapestep.report.reduction import Reduction, reduce
 from shapestep.report.replay import Replay
 from shapestep.report.replay import replay as replay_report
@@ -266,6 +269,42 @@ class Model:
         inference.raise_if_frozen()
         return self.optimize([use_known_bounds] if self.inputs.free_symbols else ["dynamic_to_static"]).model
 
+    def repair(
+        self, like: Model | formats.Source | None = None, *, choose: Mapping[str, int] | None = None
+    ) -> Repair[Model]:
+        """Make dynamic the dims that `override` has freed, by restoring the formulas that the exporter baked.
+
+        `like` is a second export at other sizes, which settles doubtful numbers and checks the result.
+        `choose` settles them by hand. Raises ShapeError if weights fix a size, or if a doubt is left.
+        """
+        second = None if like is None else _as_model(like).module
+        return Repair(restore(self.with_weights().inputs, second, choose), Model, self.inputs.sizes)
+
+    def padded(self) -> PaddedModel:
+        """The model made to pad its inputs with zeros to the next valid size.
+
+        An output is cropped again on the axes that provably follow an input's. `padding` says which.
+        """
+        return PaddedModel(*padded(self.infer()))
+
+    def extract(
+        self, inputs: Iterable[str] | str | None = None, outputs: Iterable[str] | str | None = None
+    ) -> Model:
+        """The part between some tensors, by default the model's inputs and outputs. Dims stay symbolic."""
+        return Model(extracted(self.infer(), inputs, outputs))
+
+    def edit(
+        self,
+        node: Node | str,
+        attrs: Mapping[str, Any] | None = None,
+        inputs: Mapping[int | str, Any] | None = None,
+    ) -> Model:
+        """The model with one node changed. It is named by its own name or that of a result.
+
+        `inputs` maps a position to numbers or a tensor's name. None removes an attribute or an input.
+        """
+        return Model(edited(self.infer(), node, attrs, inputs))
+
     def compare(
         self,
         other: Model | formats.Source | None = None,
@@ -416,6 +455,17 @@ class Model:
     @cached_property
     def _runners(self) -> dict[OpTable, Runner]:
         return {}
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class PaddedModel(Model):
+    padding: Padding
+
+    def __repr__(self) -> str:
+        return f"{super().__repr__()}\n{self.padding}"
+
+    def _repr_html_(self) -> str:
+        return notebook_html(element("pre", repr(self.padding)), model_overview(self.infer()))
 
 
 @dataclass(frozen=True, eq=False, repr=False)

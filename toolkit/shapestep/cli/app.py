@@ -42,6 +42,8 @@ COMMANDS = {
         "Run the optimization passes. The result holds at every valid size that the options leave open.",
     ),
     "resize": Command("resize", "resize", "Write the model at new input shapes, static or dynamic."),
+    "repair": Command("repair", "repair", "Make a static export dynamic, or make a model pad its inputs."),
+    "extract": Command("extract", "extract", "Write the part of a model that lies between some tensors."),
     "draw": Command("draw", "draw", "Draw the graph with its shapes, or the diff of two models."),
     "record": Command("record", "record", "Write a page that steps with no Python."),
     "compare": Command("compare", "compare", "Compare with another model or a runtime."),

@@ -24,6 +24,10 @@ class SizeSet:
         self._runs = merged(runs)
 
     @property
+    def runs(self) -> list[PeriodicRange]:
+        return self._runs
+
+    @property
     def exact(self) -> bool:
         """False if the condition was solved only up to some size."""
         return self._solved_below == SIZE_LIMIT

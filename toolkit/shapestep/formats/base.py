@@ -27,6 +27,7 @@ class Format(ABC):
     """The dialect of its standard ops."""
     channels_last = False
     """Whether images are NHWC by convention, rather than NCHW."""
+    is_writable = True
     zero_is_dynamic = False
     """Whether an input's dim of 0 may stand for a dynamic one."""
 

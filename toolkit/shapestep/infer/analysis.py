@@ -315,7 +315,7 @@ class ShapeAnalysis:
                 others = f" {len(frozen) - 1} more nodes pin it too." if frozen[1:] else ""
                 raise ShapeError(
                     f"{name} cannot be dynamic: the model needs {frozen[0]!r}.{others} "
-                    "Export the model again with that axis dynamic."
+                    "model.repair() or `shapestep repair` may make it dynamic."
                 )
 
     @cached_property

@@ -7,6 +7,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from shapestep.dims import Cond, Dim, Expr, Scalar, Solver, format_shape, substitute, symbol, symbols_of
+from shapestep.formats import format_of
 from shapestep.infer.inputs import Inputs
 from shapestep.infer.naming import invented_names, renamed
 from shapestep.infer.offers import Offer, OfferSearch, offers_text
@@ -222,7 +223,21 @@ def way_out(view: SymbolicView) -> tuple[str, list[Offer]]:
     advice = f"The model needs {listing(enclosed)}."
     if offers:
         advice += f" Nearest sizes that work: {offers_text(offers, [*plain, *view.free.assumptions])}."
+        if _padding_helps(view, broken, offers):
+            advice += "\nmodel.padded() or `shapestep repair --pad` makes the model pad its inputs itself."
     return spelt_out(view.inputs, advice), offers
+
+
+def _padding_helps(view: SymbolicView, broken: list[tuple[str, Cond]], offers: list[Offer]) -> bool:
+    """Whether each broken condition is on one input dim alone, and larger sizes meet them all."""
+    names = [symbols_of(condition) for _, condition in broken]
+    is_plain = not any(label for label, _ in broken) and all(len(each) == 1 for each in names)
+    grows = any(
+        offer.keys() == set().union(*names) - {*view.free.flags}
+        and all(size > view.sizes[n] for n, size in offer.items())
+        for offer in offers
+    )
+    return is_plain and grows and not view.inputs.freed_symbols and format_of(view.inputs.module).is_writable
 
 
 def _operand_text(fact: Fact) -> str:

@@ -15,6 +15,7 @@ _MEMBER = re.compile(rb"archive_format|serialized_exported_program|/data/(weight
 class Pt2Format(Format):
     name = "pt2"
     dialect = "aten"
+    is_writable = False
 
     def recognizes(self, contents: Contents) -> bool:
         # A zip lists its members at its end. If that is cut off, the first member still tells.

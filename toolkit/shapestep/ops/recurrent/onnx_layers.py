@@ -21,6 +21,7 @@ _REVERSED = {"forward": (False,), "reverse": (True,), "bidirectional": (False, T
 
 class _OnnxLayer(Recurrent):
     rule = "Gives [steps, directions, batch, units], and each last state as [directions, batch, units]."
+    lengths_input = _LENGTHS
     gates: ClassVar[int]
     states: ClassVar[int] = 1
     default_activations: ClassVar[tuple[str, ...]]
@@ -43,6 +44,13 @@ class _OnnxLayer(Recurrent):
     @property
     def batch_first(self) -> bool:
         return bool(self.attr("layout", 0))
+
+    @property
+    def batch_axis(self) -> int:
+        return 0 if self.batch_first else 1
+
+    def initial_states(self) -> Sequence[int]:
+        return range(_FIRST_STATE, _FIRST_STATE + self.states)
 
     @property
     def directions(self) -> tuple[bool, ...]:

@@ -70,6 +70,10 @@ class Resize(Op):
         """The scale of each axis, None where data decides it. Empty if the node lists sizes instead."""
         return {}
 
+    def listed_axes(self, at: ShapeContext) -> tuple[int, ...]:
+        """The axes for which the node has a size or a scale."""
+        return self.resized_axes(at)
+
     def size_operand(self, at: ShapeContext, axis: int) -> tuple[int, int]:
         """The input that lists an axis's new size, and the size's place in that list."""
         raise NotImplementedError
