@@ -109,9 +109,7 @@ def test_when_polled_every_message_leaves_while_a_request_is_handled(monkeypatch
     while sent[-1][1]["flushed"]["is_busy"]:
         debugger._handle_custom_msg({"command": "poll"}, [])
     assert {thread for thread, _ in sent} == {threading.current_thread()}
-    assert [message["state"]["model"]["name"] for _, message in sent if message.get("id") == 1] == [
-        "yolo.onnx"
-    ]
+    assert [message["state"]["model"]["name"] for _, message in sent if message.get("id") == 1] == ["yolo"]
 
 
 def test_lab_with_a_model_lands_in_the_running_debugger(folder, monkeypatch):

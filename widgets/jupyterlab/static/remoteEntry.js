@@ -15,6 +15,8 @@
       shared = scope;
     },
     async get() {
+      // Voilà loads every extension too, and has no file browser to open models from.
+      if (!("@jupyterlab/launcher" in shared)) return () => [];
       const { createPlugin } = await import(new URL("plugin.js", here).href);
       const plugin = await createPlugin(jupyterLabPackage);
       return () => plugin;
