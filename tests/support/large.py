@@ -18,6 +18,22 @@ def residual_chain(node_count):
     return _model(nodes, f"x{node_count // 3}", 8)
 
 
+def int4_layers(layers, width):
+    """A chain of MatMulNBits, as in a quantized language model."""
+    nodes, weights, rng = [], [], np.random.default_rng(0)
+    options = {"domain": "com.microsoft", "K": width, "N": width, "bits": 4, "block_size": 32}
+    for layer in range(layers):
+        codes = rng.integers(0, 256, (width, width // 32, 16), np.uint8)
+        scales = np.full(width * width // 32, 0.005, np.float32)
+        weights += [numpy_helper.from_array(codes, f"w{layer}"), numpy_helper.from_array(scales, f"s{layer}")]
+        operands = [f"x{layer}", f"w{layer}", f"s{layer}"]
+        nodes.append(helper.make_node("MatMulNBits", operands, [f"x{layer + 1}"], **options))
+    model = _model(nodes, f"x{layers}", width, weights)
+    model.opset_import.append(helper.make_opsetid("com.microsoft", 1))
+    model.ir_version = 10
+    return model
+
+
 def heavy_onnx(folder, layers, width=4096):
     """Layers of MatMul, Mul and Add on external weights. The weight file is one hole, so it costs no disk."""
     nodes, weights, layer_bytes = [], [], 4 * width * width

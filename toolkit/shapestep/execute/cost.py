@@ -72,17 +72,13 @@ class MemoryModel:
         born.update({value: index for index, node in enumerate(nodes) for value in node.results})
         last = {value: index for index, node in enumerate(nodes) for value in node.reads}
         last.update(dict.fromkeys((*trace.graph.inputs, *outputs), len(nodes)))
-        kinds: dict[tuple[Shape | None, object], int] = {}
         self._values = list(born)
-        self._formulas: list[Dim] = []
-        indices = []
-        for value in self._values:
-            fact = trace.fact(value)
-            index = kinds.setdefault((fact.shape, fact.dtype_name), len(kinds))
-            if index == len(self._formulas):
-                self._formulas.append(bytes_of(fact))
-            indices.append(index)
-        self._formula_of = np.array(indices, np.intp)
+        facts: dict[Fact, int] = {}
+        fact_of = [facts.setdefault(trace.fact(value), len(facts)) for value in self._values]
+        kinds: dict[tuple[Shape | None, object], tuple[int, Fact]] = {}
+        kind_of = [kinds.setdefault((fact.shape, fact.dtype_name), (len(kinds), fact))[0] for fact in facts]
+        self._formulas = [bytes_of(fact) for _, fact in kinds.values()]
+        self._formula_of = np.array(kind_of, np.intp)[fact_of]
         self._born = np.array(list(born.values()), np.intp)
         self._freed = np.array([last.get(value, at) + 1 for value, at in born.items()], np.intp)
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import cache, partial
 
 import numpy as np
 
@@ -17,7 +18,9 @@ class ProvedSizes:
 
     def __init__(self, inference: Inference) -> None:
         graph, symbols = inference.module.graph, set(inference.inputs.free_symbols)
-        kept = [step for step in inference.trace.steps if not _is_proved(step, symbols)]
+        is_known = cache(partial(_is_known, symbols))  # Equal facts are mostly one object.
+        steps = inference.trace.steps
+        kept = [step for step in steps if not (all(map(is_known, step.outputs)) and _may_skip(step, symbols))]
         nodes = tuple(step.node for step in kept)
         defined = {value for node in nodes for value in node.outputs}.union(graph.inputs)
         used = dict.fromkeys((*(value for node in nodes for value in node.reads), *graph.outputs))
@@ -49,16 +52,13 @@ class ProvedSizes:
         return last[1]
 
 
-def _is_proved(step: Inferred, symbols: set[str]) -> bool:
-    for fact in step.outputs:
-        if not _is_known(fact, symbols):
-            return False
+def _may_skip(step: Inferred, symbols: set[str]) -> bool:
     # A requirement on a size that data decides is checked only by running the node.
-    is_safe = all(symbols_of(need.condition) <= symbols for need in step.needs)
+    is_safe = not step.needs or all(symbols_of(need.condition) <= symbols for need in step.needs)
     return is_safe and bool(step.outputs) and not step.inner and step.op.is_pure and not step.op.has_effects
 
 
-def _is_known(fact: Fact, symbols: set[str]) -> bool:
+def _is_known(symbols: set[str], fact: Fact) -> bool:
     if fact.basis is not Basis.PROVED or fact.present is not True:
         return False
     if fact.formulas is None:

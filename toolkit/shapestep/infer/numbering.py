@@ -39,6 +39,7 @@ class RuleNumbering:
         if twin := self._symbolic.get(key) or self._static.get(key):
             op = self._trace.ops.resolve(node, self._module)
             if type(op) is type(twin.op):
+                op.memo = twin.op.memo  # Their kernels get the same constants and shapes too.
                 return Inferred(op, twin.outputs, twin.needs, has_open_question=twin.has_open_question)
         symbols_before = len(self._made)
         step = apply_rule(node)
