@@ -25,13 +25,15 @@ from shapestep.dims.monotonicity import direction_in
 from shapestep.dims.nodes import Application, Quotient, Relation
 from shapestep.dims.rewriting import walk
 from shapestep.infer.element_formulas import ElementFormulas, GraphScope
+from shapestep.infer.trace import Trace
 from shapestep.ir import Value
-from shapestep.ops import Limit, Rearrange, ShapeContext
+from shapestep.ops import Limit, Op, Rearrange, ShapeContext
 from shapestep.ops.core.shape_context import TableIndices
 from shapestep.ops.creation.fill import Fill
 from shapestep.ops.elementwise import Identity
 from shapestep.ops.layout import Measure
 from shapestep.ops.layout.sizes import is_empty
+from shapestep.ops.reduction.cumulative import CumSum
 
 _LONGEST_FORMULA = 300
 _LONGEST_STATED = 64
@@ -42,13 +44,17 @@ UNPADDED = "without padding"
 class IndexBounds:
     """Bounds the indices of the lookups in one graph."""
 
-    def __init__(self, scope: GraphScope) -> None:
-        self._scope = scope
+    def __init__(self, scope: GraphScope, trace: Trace) -> None:
+        self._scope, self._trace = scope, trace
         self._is_of_sizes: dict[Value, bool] = {}
+        self._seen: dict[Trace, int] = {}
+        self._has_count = False
 
     def require_inside(self, at: ShapeContext, lookup: TableIndices) -> None:
         value = lookup.indices if lookup.column is not None else self._origin(lookup.indices)
         shape, follows_sizes = self._scope.fact(value).shape or (), self._follows_sizes(value)
+        if not follows_sizes and not self._has_counted():
+            return
         places = {f"_place{axis}": size for axis, size in enumerate(shape) if size != 1}
         index: list[Dim] = [0 if size == 1 else symbol(f"_place{axis}") for axis, size in enumerate(shape)]
         if lookup.column is not None:
@@ -88,6 +94,27 @@ class IndexBounds:
                 break
             value = op.node.input(0)
         return value
+
+    def _has_counted(self) -> bool:
+        """Whether a running sum so far may count a mask. Without one, indices from data have no formula."""
+        trace: Trace | None = self._trace
+        while trace is not None and not self._has_count:
+            unseen = trace.steps[self._seen.get(trace, 0) :]
+            self._has_count = any(isinstance(step.op, CumSum) and self._may_count(step.op) for step in unseen)
+            self._seen[trace], trace = len(trace.steps), trace.outer
+        return self._has_count
+
+    def _may_count(self, total: Op) -> bool:
+        """False if it sums floats that a layer has computed."""
+        worklist, seen = [total.node.input(0)], set[Value]()
+        while worklist:
+            dtype = self._scope.fact(value := worklist.pop()).dtype
+            op = None if value in seen or dtype is None or dtype.kind != "f" else self._scope.op_making(value)
+            seen.add(value)
+            if op is not None and op.category in ("layer", "normalize"):
+                return False
+            worklist += op.node.reads if op else ()
+        return True
 
     def _follows_sizes(self, value: Value) -> bool:
         """Whether sizes and constants decide a tensor's contents. A depth-first search, without recursion."""

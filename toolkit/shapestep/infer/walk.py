@@ -83,7 +83,7 @@ class Walk:
     ) -> list[Fact]:
         """Infer the whole graph, and return the facts about its outputs."""
         trace = self.trace
-        self._index_bounds = None if self.trials else IndexBounds(self)
+        self._index_bounds = None if self.trials else IndexBounds(self, trace)
         trace.facts.update(zip(trace.graph.inputs, inputs))
         blocked: dict[Value, Node] = {}
         numbering = numbering or RuleNumbering(self.module, trace, self.symbols.made)

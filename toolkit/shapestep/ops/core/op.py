@@ -47,6 +47,8 @@ class Op:
     def __init__(self, node: Node, module: Module) -> None:
         self.node = node
         self.module = module
+        self.memo: dict[Hashable, Any] = {}
+        """Where `RunContext` keeps repacked weights and settled parameters between runs."""
 
     @classmethod
     def serving(cls, node: Node) -> "type[Op]":
@@ -138,11 +140,6 @@ class Op:
     @cached_property
     def is_quantized(self) -> bool:
         return any(value and value.quantization for value in (*self.node.inputs, *self.node.outputs))
-
-    @cached_property
-    def memo(self) -> dict[Hashable, Any]:
-        """Where `RunContext.prepared` keeps repacked weights between runs."""
-        return {}
 
     def evaluate(self, at: RunContext) -> list[Datum]:
         """Run the right kernel, and return one datum for each output."""
