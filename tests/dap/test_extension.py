@@ -3,6 +3,7 @@ import subprocess
 import sys
 import zipfile
 from importlib import metadata
+from pathlib import Path
 
 import pytest
 
@@ -70,6 +71,11 @@ def test_the_lock_file_names_no_registry(extension):
 )
 def test_it_starts_the_python_that_the_user_chose(extension, choices):
     assert started(extension, choices) == [sys.executable, "-P", "-m", "shapestep", "dap"]
+
+
+def test_a_tilde_is_the_home_folder(extension, monkeypatch):
+    monkeypatch.setenv("HOME", str(Path(sys.executable).parent))
+    assert started(extension, {"launch": f"~/{Path(sys.executable).name}"})[0] == sys.executable
 
 
 def test_a_python_that_cannot_start_is_explained(extension, tmp_path):

@@ -44,6 +44,12 @@ def test_a_failure_has_its_stage_message_and_node(compiled, op, stage, words, wh
     assert when_fixed in result.notes[-1]
 
 
+def test_a_formula_in_a_dims_name_is_kept_to(compiled):
+    model = load(named('g (float[n] x, float["n + 1"] z) => (float[?] y) { y = Concat<axis=0>(x, z) }'))
+    sizes = model.compare(runtime="tvm").sizes
+    assert len(sizes) > 1 and all(each["n_plus_1"] == each["n"] + 1 for each in sizes)
+
+
 def test_a_crash_keeps_its_stage(compiled):
     model = load(named("g (float[2] x) => (float[2] y) { y = Atan(x) }"))
     finding = model.compare(runtime="tvm").finding

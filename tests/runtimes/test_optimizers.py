@@ -70,6 +70,11 @@ def test_each_optimizer_that_changes_the_graph_is_a_step():
     assert_same(result.model.run({"x": noise(3, 4)}).outputs["y"], np.tanh(noise(3, 4) * 2 * noise(4)))
 
 
+def test_spelling_out_a_default_is_no_step():
+    model = load(named("g (float[n,4] x) => (float[n,4] y) { y = Softmax(x) }"))
+    assert model.optimize(onnxruntime_passes("Loading")).steps == []
+
+
 def test_a_skipped_step_does_not_come_back_in_the_next():
     result = foldable().optimize(onnxruntime_passes("EliminateIdentity", "ConstantFolding"), skip=[1])
     assert ops_of(result.model) == ["Identity", "Mul", "Tanh"]

@@ -48,5 +48,5 @@ class GraphView:
         if node and self._session:
             for source in reversed(self._sources.of_stack(self._session)):
                 if line := source.listing.line_of.get(node.id):
-                    return {"source": source.to_json(), "line": line}
+                    return {"source": self._sources.describe(source), "line": line}
         return {}

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -12,6 +13,9 @@ from shapestep.compare.criterion import Failing
 from shapestep.compare.finding import Finding, at_sizes, generalized
 from shapestep.compare.peer import NoResult
 from shapestep.compare.tolerance import Tolerance
+from shapestep.compare.trials import Trials
+from shapestep.dims import Cond, eq, parse_dim, symbols_of
+from shapestep.errors import UsageError
 from shapestep.infer.failures import listing
 from shapestep.progress import Progress
 from shapestep.runtimes.optimizers import sets_to_disable
@@ -28,6 +32,11 @@ class RuntimeCriterion(AgainstRuntime):
 
     def settings(self) -> dict[str, Any]:
         return super().settings() | {"runtime": self.process.runtime.recorded_name}
+
+    def trials(self, case: Case) -> Trials | None:
+        if self.process.runtime.is_compiler and (named := list(_formulas_in_dim_names(case))):
+            case = replace(case, inputs=case.inputs.override(assume=named))
+        return super().trials(case)
 
     def observe(self, case: Case) -> Finding | None:
         finding, runtime = super().observe(case), self.process.runtime
@@ -90,6 +99,17 @@ class RuntimeCriterion(AgainstRuntime):
             )
 
         return [f"{start} agrees.", *_advice(sets_to_disable(is_cured), file)]
+
+
+def _formulas_in_dim_names(case: Case) -> Iterator[Cond]:
+    """To ONNX a dim named "past + 1" is any size. A compiler may fairly read it as a promise."""
+    for value in case.graph.inputs:
+        for name, dim in zip(value.declared.shape or (), case.inputs.patterns[value.name] or ()):
+            if isinstance(name, str) and not name.isidentifier():
+                with suppress(UsageError):
+                    promise = eq(dim, parse_dim(name))
+                    if symbols_of(promise) <= {*case.inputs.symbols} and not case.breaks(promise):
+                        yield promise
 
 
 def _is_wrong(finding: Finding | None) -> bool:

@@ -55,6 +55,15 @@ def onnxruntime_passes(*names: str) -> list[Pass]:
     return [passes[name] for name in names or passes]
 
 
+def is_onnxruntime_pass(each: Pass) -> bool:
+    return each.peer is _start_peer
+
+
+def _start_peer() -> RuntimeProcess:
+    """Its fusions make ops that only it has kernels for, so verification runs those there."""
+    return RuntimeProcess(RUNTIMES["onnxruntime-plain"])
+
+
 @functools.cache
 def _passes() -> dict[str, Pass]:
     descriptions = {LOADING: "What onnxruntime does to a model with every optimizer off."}
@@ -63,10 +72,8 @@ def _passes() -> dict[str, Pass]:
         about = f"The rules of onnxruntime's {transformer} that are not listed by name."
         descriptions[transformer] = about if rules else f"onnxruntime's transformer {transformer}."
         descriptions |= {rule: f"onnxruntime's rewrite rule {rule}." for rule in rules}
-    # Its fusions make ops that only it has kernels for, so verification runs those there.
-    peer = functools.partial(RuntimeProcess, RUNTIMES["onnxruntime-plain"])
     return {
-        name: pass_of(functools.partial(_step, name), name, about, peer)
+        name: pass_of(functools.partial(_step, name), name, about, _start_peer)
         for name, about in descriptions.items()
     }
 
