@@ -1,12 +1,15 @@
 """A session's state as Python code that gets there again."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from itertools import groupby
 from typing import Any
 
 from shapestep import examples
 from shapestep.infer import Inputs
 from shapestep.ir import Module
 from shapestep.passes import DEFAULT_PASSES, PASSES
+from shapestep.rewriting import Pass
+from shapestep.runtimes.onnxruntime_passes import is_onnxruntime_pass, onnxruntime_passes
 from shapestep.session.breakpoints import Breakpoint
 from shapestep.session.timelines import PassesTimeline
 from shapestep.session.view import SessionView
@@ -88,17 +91,25 @@ def _pass_lines(session: SessionView) -> list[str]:
     options = session.pass_options
     arguments = []
     if options.passes != DEFAULT_PASSES:
-        # The user's own passes are variables of their notebook.
-        names = [
-            repr(p.name) if PASSES.get(p.name) is p or not p.name.isidentifier() else p.name
-            for p in options.passes
-        ]
-        arguments.append(f"[{', '.join(names)}]")
+        arguments.append(f"[{', '.join(_pass_expressions(options.passes))}]")
     if options.skip:
         arguments.append(f"skip={_skips(session)}")
     if options.stop_after is not None:
         arguments.append(f"stop_after={options.stop_after}")
     return [f"session.set_passes({', '.join(arguments)})"] if arguments else []
+
+
+def _pass_expressions(passes: Sequence[Pass]) -> Iterator[str]:
+    for is_onnxruntimes, group in groupby(passes, is_onnxruntime_pass):
+        if is_onnxruntimes:
+            theirs = list(group)
+            names = "" if theirs == onnxruntime_passes() else ", ".join(repr(p.name) for p in theirs)
+            yield f"*shapestep.onnxruntime_passes({names})"
+        else:  # The user's own passes are variables of their notebook.
+            yield from (
+                repr(p.name) if PASSES.get(p.name) is p or not p.name.isidentifier() else p.name
+                for p in group
+            )
 
 
 def _skips(session: SessionView) -> list[object]:

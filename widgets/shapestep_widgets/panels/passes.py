@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from shapestep.errors import UsageError
 from shapestep.passes import DEFAULT_PASSES, PASSES
 from shapestep.rewriting import Pass, Rewrite, RewriteLog
+from shapestep.runtimes.onnxruntime_passes import is_onnxruntime_pass
 from shapestep.session import PassStep, RewriteStep
 from shapestep_widgets.extension import cards_at
 from shapestep_widgets.panels.phases import finished_log
@@ -33,6 +34,9 @@ def _tally(view_state: ViewState, log: RewriteLog | None) -> Json:
         rewrites[rewrite.pass_name] += 1
         deltas[rewrite.pass_name] += rewrite.node_delta
     chosen = view_state.now.pass_options.passes
+    # onnxruntime has some seventy optimizers, and most leave any one model alone.
+    busy = {*rewrites, log.failure.pass_name} if log and log.failure else {*rewrites}
+    idle = {each for each in chosen if log and is_onnxruntime_pass(each) and each.name not in busy}
     entries = [
         {
             "name": each.name,
@@ -42,6 +46,7 @@ def _tally(view_state: ViewState, log: RewriteLog | None) -> Json:
             "delta": deltas[each.name],
         }
         for each in listed(view_state)
+        if each not in idle
     ]
     return {"list": entries, "nodes": log and log.node_counts()}
 

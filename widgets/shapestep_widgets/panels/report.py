@@ -10,7 +10,7 @@ from typing import Any
 
 from shapestep import Model
 from shapestep.compare.finding import Finding
-from shapestep.errors import UsageError
+from shapestep.errors import UsageError, unknown_name
 from shapestep.report.reduction import Reduction
 from shapestep.runtimes.runtime import RUNTIMES
 from shapestep_widgets import blocks
@@ -95,6 +95,8 @@ def _test(view_state: ViewState, against: str) -> dict[str, Any]:
         return {**shared, "other": Model(other.inference.inputs)}
     if against == PASSES:
         return {**shared, "passes": session.pass_options.passes}
+    if against not in (ITSELF, *RUNTIMES):  # Anything else would be run as a shell command.
+        raise unknown_name("runtime", against, RUNTIMES)
     return shared if against == ITSELF else {**shared, "runtime": against}
 
 
