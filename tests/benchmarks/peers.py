@@ -81,9 +81,7 @@ def decode():
     """One new token after 32."""
     if not (folder := os.environ.get("SHAPESTEP_DECODERS")):
         return
-    for title, name in (
-        [("SmolLM2 in float32", "smollm2"), ("SmolLM2 in int4", "smollm2_int4")] if folder else ()
-    ):
+    for title, name in [("SmolLM2 in float32", "smollm2"), ("SmolLM2 in int4", "smollm2_int4")]:
         path = Path(folder, name, "model.onnx")
         feeds = {"input_ids": [[100]], "attention_mask": [[1] * 33], "position_ids": [[32]]}
         names = [value.name for value in shapestep.load(path).module.graph.inputs]

@@ -15,6 +15,7 @@ from shapestep.builder.sizes import Size, as_dim, floor_divided
 from shapestep.dims import Dim, Expr, Shape
 from shapestep.errors import UsageError
 from shapestep.ir import Value
+from shapestep.text import terminal_safe
 from shapestep_kernels.arrays import DType
 
 Operand: TypeAlias = "Tensor | ArrayLike | Expr | Sequence[Size]"
@@ -177,6 +178,7 @@ class Tensor:
     def __iter__(self) -> NoReturn:
         raise UsageError(f"{self.name!r} is one tensor. For an op with several results, use multi().")
 
+    @terminal_safe
     def __repr__(self) -> str:
         return f"{self.name}: {self._draft.fact(self._value)}"
 

@@ -95,7 +95,8 @@ def is_plain(step: Inferred) -> bool:
         return False
     names = [value.name for value in step.node.reads] if step.needs else ()
     is_anonymous = not any(repr(name) in need.why for need in step.needs for name in names)
-    return is_anonymous and all(part.basis is Basis.PROVED for part in (step.op, *step.outputs))
+    is_proved = step.op.basis is Basis.PROVED and all(fact.basis is Basis.PROVED for fact in step.outputs)
+    return is_anonymous and is_proved and step.op.is_pure
 
 
 def _is_static(fact: Fact) -> bool:
