@@ -46,7 +46,7 @@ from shapestep.rollout.schedule import RolloutOptions, schedule_for
 from shapestep.runtimes.onnxruntime_passes import Tool, passes_through
 from shapestep.runtimes.runtime import TIMEOUT, choose_runtime
 from shapestep.session import Phase, Session
-from shapestep.text import counted
+from shapestep.text import counted, terminal_safe
 
 if TYPE_CHECKING:
     from shapestep_widgets import Debugger
@@ -438,6 +438,7 @@ class Model:
     def _repr_html_(self) -> str:
         return notebook_html(model_overview(self.infer()))
 
+    @terminal_safe
     def __repr__(self) -> str:
         module, size = self.module, counted(sum(1 for _ in self.module.graph.all_nodes()), "node")
         return f"{module.name} ({module.format}, {size})\n{self.infer()!r}"
@@ -461,6 +462,7 @@ class Model:
 class PaddedModel(Model):
     padding: Padding
 
+    @terminal_safe
     def __repr__(self) -> str:
         return f"{super().__repr__()}\n{self.padding}"
 

@@ -1,8 +1,13 @@
 """Small pieces of wording, and making a model's text short, printable and safe in markup."""
 
+import functools
 import re
+from collections.abc import Callable
+from typing import ParamSpec
 
 import markupsafe
+
+_P = ParamSpec("_P")
 
 TOOLTIP = 1000
 """The most characters of one name that a tooltip holds."""
@@ -18,6 +23,16 @@ def printable(text: str) -> str:
 def printable_lines(text: str) -> str:
     """As `printable`, but line breaks are kept."""
     return "\n".join(map(printable, text.split("\n")))
+
+
+def terminal_safe(method: Callable[_P, str]) -> Callable[_P, str]:
+    """For a `__repr__` that may hold a model's text, since `print` hands it to a terminal as it is."""
+
+    @functools.wraps(method)
+    def safe(*args: _P.args, **kwargs: _P.kwargs) -> str:
+        return printable_lines(method(*args, **kwargs))
+
+    return safe
 
 
 def escape(text: str) -> str:

@@ -14,6 +14,7 @@ from shapestep.compare.shrinking import shrink_sizes
 from shapestep.execute.inputs.generate import USUAL
 from shapestep.markup import element, notebook_html
 from shapestep.progress import Progress, unwatched
+from shapestep.text import terminal_safe
 
 
 @dataclass(frozen=True, repr=False)
@@ -50,6 +51,7 @@ class Comparison:
             "notes": list(self.notes),
         }
 
+    @terminal_safe
     def __repr__(self) -> str:
         return "\n".join([self._headline, *self._details])
 

@@ -10,6 +10,7 @@ from typing import Any, Literal, TypeAlias
 from shapestep.compare.peer import Stage
 from shapestep.infer.failures import sizes_text
 from shapestep.ir import Node
+from shapestep.text import terminal_safe
 
 Kind: TypeAlias = Literal["shape", "run", "divergence", "rounding", "pass", "check"]
 
@@ -65,6 +66,7 @@ class Finding:
             "message": self.message,
         }
 
+    @terminal_safe
     def __repr__(self) -> str:
         return self.message
 

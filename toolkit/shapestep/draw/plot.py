@@ -12,7 +12,7 @@ from shapestep.draw.snapshot import Picture
 from shapestep.execute import bytes_text
 from shapestep.execute.curves import Curve, round_step
 from shapestep.infer import Inference
-from shapestep.text import escape, shorten
+from shapestep.text import escape, shorten, terminal_safe
 
 _WIDTH, _HEIGHT = 680, 290
 _LEFT, _RIGHT, _TOP, _BOTTOM = 64, 660, 54, 226
@@ -88,6 +88,7 @@ class Plot:
     def _repr_html_(self) -> str:
         return Picture(self._repr_svg_(), repr(self))._repr_html_()
 
+    @terminal_safe
     def __repr__(self) -> str:
         points = list(self.points.items())
         ends = (

@@ -11,6 +11,7 @@ from shapestep.infer.trace import Inferred, Trace
 from shapestep.infer.walk import SymbolTable, Walk
 from shapestep.ir import Module
 from shapestep.ops import Basis, Broken, ShapeContext, Unknown
+from shapestep.text import terminal_safe
 
 
 def reason_for(module: Module, trace: Trace, step: Inferred, names: Abbreviations) -> str:
@@ -77,6 +78,7 @@ class Explanation:
         texts = (self.names.show(self.simplified(each)) for each in (formula, value))
         return " = ".join(dict.fromkeys(texts))
 
+    @terminal_safe
     def __repr__(self) -> str:
         rows = self.rows()
         width = min(max(len(place) for place, formula in rows if formula), 80)

@@ -24,6 +24,7 @@ from shapestep.ir import Module, Value
 from shapestep.markup import notebook_html
 from shapestep.ops import OpTable
 from shapestep.progress import Progress, unwatched
+from shapestep.text import terminal_safe
 
 
 def infer(module: Module, inputs: Inputs | None = None, progress: Progress = unwatched) -> Inference:
@@ -72,6 +73,7 @@ class Inference(ShapeAnalysis):
         """The result as plain JSON data. Dims and conditions are ints or Python expressions."""
         return summary.as_dict(self)
 
+    @terminal_safe
     def to_text(self, *, full: bool = False) -> str:
         """The overview. If `full`, it is exact and leaves nothing out."""
         return overview.as_text(self, full)

@@ -11,6 +11,7 @@ from shapestep.dims import Cond, Dim, Shape, Solver, all_of, implies, sizes_wher
 from shapestep.errors import InternalError
 from shapestep.ir import Graph, Node, Value
 from shapestep.ops import Fact, Limit, Op, OpTable, Precondition
+from shapestep.text import terminal_safe
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,6 +30,7 @@ class Diagnostic:
         names = dict.fromkeys(name for offer in self.offers for name in offer)
         return {name: sorted({offer[name] for offer in self.offers if name in offer}) for name in names}
 
+    @terminal_safe
     def __repr__(self) -> str:
         return f"{self.severity}: {self.message}"
 
@@ -64,6 +66,7 @@ class Requirement:
             f". It holds for all {name} up to {last:,}; float32 rounding may break it beyond" if last else ""
         )
 
+    @terminal_safe
     def __repr__(self) -> str:
         return f"{self.condition} ({self.source})"
 
@@ -91,6 +94,7 @@ class DataSymbol:
         bounds = f"at least {self.at_least}" if self.at_most is None else f"{self.at_least} to {self.at_most}"
         return f"{self.why} at {self.node.label}; {bounds}"
 
+    @terminal_safe
     def __repr__(self) -> str:
         return f"{self.name}: {self.description}"
 

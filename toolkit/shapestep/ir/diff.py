@@ -17,6 +17,7 @@ from shapestep.ir.graph import Graph, Node
 from shapestep.ir.literals import literal_text
 from shapestep.ir.order import in_dependency_order
 from shapestep.ir.value import Value, Weights
+from shapestep.text import terminal_safe
 
 
 class NodeEdit(NamedTuple):
@@ -95,6 +96,7 @@ class Diff:
             self.removed or self.added or self.changed or self.rewired or self.outputs_differ or inputs_differ
         )
 
+    @terminal_safe
     def __repr__(self) -> str:
         return f"Diff({self.summary})"
 

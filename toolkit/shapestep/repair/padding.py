@@ -30,6 +30,7 @@ from shapestep.ops.layout import DepthToSpace
 from shapestep.ops.spatial import ConvTranspose, Resize
 from shapestep.repair.writer import SizeWriter, Span
 from shapestep.rewriting import CannotRewrite, Emitter, Facts
+from shapestep.text import terminal_safe
 
 _MOST_RUNS = 8
 
@@ -49,6 +50,7 @@ class Padding:
         sizes = {name: size if isinstance(size, int) else str(size) for name, size in self.sizes.items()}
         return {"padded": sizes, "cropped": dict(self.cropped), "left": dict(self.left)}
 
+    @terminal_safe
     def __repr__(self) -> str:
         lines = [f"Pads {name} with zeros at the end, to {size}." for name, size in self.sizes.items()]
         lines += [f"Crops {name!r} again on {_axes(axes)}." for name, axes in self.cropped.items()]

@@ -22,7 +22,7 @@ from shapestep.reduce.reducer import minimized
 from shapestep.report.pages import picture_of_case
 from shapestep.report.writer import Report, write_report
 from shapestep.runtimes.diagnosis import RuntimeCriterion
-from shapestep.text import counted
+from shapestep.text import counted, terminal_safe
 
 ModelT = TypeVar("ModelT")
 _MOST_LISTED = 8
@@ -80,6 +80,7 @@ class Reduction(Generic[ModelT]):
             "notes": list(self.notes),
         }
 
+    @terminal_safe
     def __repr__(self) -> str:
         return f"{self._headline}\n{self._details}"
 

@@ -22,6 +22,7 @@ from shapestep.report.writer import shareable
 from shapestep.runtimes.onnxruntime_passes import onnxruntime_passes
 from shapestep.runtimes.runtime import COMMAND, EXAMPLE_COMMAND, ONNXRUNTIME, TIMEOUT
 from shapestep.session import Phase
+from shapestep.text import terminal_safe
 
 ModelT = TypeVar("ModelT")
 
@@ -57,6 +58,7 @@ class Replay(Generic[ModelT]):
             "changed_versions": {name: list(pair) for name, pair in self.changed_versions.items()},
         }
 
+    @terminal_safe
     def __repr__(self) -> str:
         return f"{self._headline}\n{self._details}".strip()
 

@@ -26,7 +26,7 @@ from shapestep.report.repro import repro_files, repro_usage
 from shapestep.report.scrambling import Scrambled, scramble
 from shapestep.runtimes.diagnosis import RuntimeCriterion
 from shapestep.session import Phase, Session
-from shapestep.text import printable_lines, shorten
+from shapestep.text import printable_lines, shorten, terminal_safe
 from shapestep.validation import validated
 
 
@@ -43,6 +43,7 @@ class Report:
         """The manifest."""
         return self._manifest
 
+    @terminal_safe
     def __repr__(self) -> str:
         return f"Wrote {self.path}\n{self._summary}"
 

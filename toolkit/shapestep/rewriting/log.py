@@ -12,7 +12,7 @@ from shapestep.infer import Inference
 from shapestep.ir import Change, Graph, History, Module, Node, Value
 from shapestep.ops import Fact
 from shapestep.rewriting.rule import Pass, Rule
-from shapestep.text import plural
+from shapestep.text import plural, terminal_safe
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,6 +85,7 @@ class Rewrite:
     def node_delta(self) -> int:
         return sum(len(change.added) - len(change.removed) for change in {self.change, self.local_change})
 
+    @terminal_safe
     def __repr__(self) -> str:
         return f"#{self.number} {self.pass_name}/{self.rule.name} at {self.node.label}: {self.reason}"
 
@@ -184,6 +185,7 @@ class RewriteLog:
         ]
         return {"nodes_before": before, "nodes_after": after, "steps": steps}
 
+    @terminal_safe
     def __repr__(self) -> str:
         before, after = self.node_counts()
         if not self.rewrites:

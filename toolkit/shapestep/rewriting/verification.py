@@ -24,7 +24,7 @@ from shapestep.ir import Value
 from shapestep.ops.core.fact import dtype_name
 from shapestep.progress import Progress, unwatched
 from shapestep.rewriting.log import Rewrite, RewriteLog
-from shapestep.text import plural
+from shapestep.text import plural, terminal_safe
 
 
 @dataclass(frozen=True, repr=False)
@@ -61,6 +61,7 @@ class Fault:
             "message": repr(self),
         }
 
+    @terminal_safe
     def __repr__(self) -> str:
         rewrite = self.rewrite
         effect = "changes a result" if self.difference else "keeps the model from running"
@@ -106,6 +107,7 @@ class Verification:
             "notes": list(self.notes),
         }
 
+    @terminal_safe
     def __repr__(self) -> str:
         if self.fault:
             return repr(self.fault)

@@ -8,6 +8,7 @@ from shapestep.ir import Node, Patch
 from shapestep.rewriting.declining import Declined
 from shapestep.rewriting.live_facts import LiveFacts
 from shapestep.rewriting.rule import Pass
+from shapestep.text import terminal_safe
 
 
 @dataclass(frozen=True)
@@ -19,6 +20,7 @@ class RuleOutcome:
     fires: bool
     reason: str
 
+    @terminal_safe
     def __repr__(self) -> str:
         return (
             f"{self.pass_name}/{self.rule_name} {'would fire' if self.fires else 'declines'}: {self.reason}"

@@ -18,7 +18,7 @@ from shapestep.ops import Datum, Op
 from shapestep.rollout.feeders import Carried, GrowingMask, Length, PerToken, Positions, Ran, Tokens
 from shapestep.rollout.schedule import Schedule
 from shapestep.rollout.stepping import Position
-from shapestep.text import counted
+from shapestep.text import counted, terminal_safe
 from shapestep_kernels.arrays import Array
 
 
@@ -38,6 +38,7 @@ class CacheCheck:
             "message": self.message,
         }
 
+    @terminal_safe
     def __repr__(self) -> str:
         return self.message
 

@@ -12,6 +12,7 @@ from shapestep.ops import Datum
 from shapestep.progress import Progress, unwatched
 from shapestep.rollout.feeders import Ran
 from shapestep.rollout.schedule import Schedule
+from shapestep.text import terminal_safe
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,7 @@ class StepFailure:
     def to_dict(self) -> dict[str, Any]:
         return {"step": self.step, "node": self.node and self.node.name, "message": self.message}
 
+    @terminal_safe
     def __repr__(self) -> str:
         return f"Step {self.step} fails: {self.message}"
 

@@ -12,7 +12,7 @@ from shapestep.infer import Inference, Inferred, Trace, reason_for
 from shapestep.ir import Graph, Node, Value
 from shapestep.ops import Fact
 from shapestep.rewriting import Rewrite, RewriteLog, Sweep
-from shapestep.text import plural
+from shapestep.text import plural, terminal_safe
 
 Phase: TypeAlias = Literal["shapes", "passes", "run"]
 PHASES: tuple[Phase, ...] = ("shapes", "passes", "run")
@@ -56,6 +56,7 @@ class Step:
         """What inference knows of a value of `graph`."""
         raise NotImplementedError
 
+    @terminal_safe
     def __repr__(self) -> str:
         return f"{self.title}: {self.failure or self.reason}"
 
@@ -138,6 +139,7 @@ class InferStep(Step):
     def fact(self, value: Value) -> Fact:
         return self.trace.settled(value)
 
+    @terminal_safe
     def __repr__(self) -> str:
         return _with_definitions(super().__repr__(), self.inference, "" if self.failure else self.reason)
 
@@ -191,6 +193,7 @@ class RewriteStep(Step):
     def fact(self, value: Value) -> Fact:
         return self.log.fact(value)
 
+    @terminal_safe
     def __repr__(self) -> str:
         return _with_definitions(super().__repr__(), self.log.inference, self.reason)
 

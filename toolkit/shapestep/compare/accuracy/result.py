@@ -10,7 +10,7 @@ from typing import Any
 from shapestep.compare.accuracy.twin import Twin
 from shapestep.errors import unknown_name
 from shapestep.markup import details, element, notebook_html, table
-from shapestep.text import counted, printable_lines, short_name
+from shapestep.text import counted, printable_lines, short_name, terminal_safe
 from shapestep_kernels.arrays import Array
 
 _SHOWN, _MOST_NODES_SHOWN = 8, 12
@@ -98,6 +98,7 @@ class Advice:
         lists = {"tensors": list(self.tensors), "nodes": list(self.nodes)}
         return {**asdict(self), **lists, "cosine": self.cosine, "sqnr_db": self.sqnr_db}
 
+    @terminal_safe
     def __repr__(self) -> str:
         return f"{self.argument}={list(self.nodes)!r}"
 
