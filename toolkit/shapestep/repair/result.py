@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Generic, TypeVar
 
 from shapestep.draw import optimization_html
 from shapestep.infer import Inputs
+from shapestep.infer.export_types import exported_types
 from shapestep.infer.failures import sizes_text
 from shapestep.markup import element, notebook_html
 from shapestep.repair.applying import repair_pass
@@ -31,7 +32,11 @@ class Repair(Generic[RepairedModel]):
 
     @cached_property
     def model(self) -> RepairedModel:
-        inputs = self.restored.inference.inputs
+        inference = self.restored.inference
+        # The file's own shapes are those of the export, and would be taken for baked sizes again.
+        stated = {value: replace(value, declared=each) for value, each in exported_types(inference).items()}
+        module = inference.module.with_graph(inference.module.graph.substituted(stated))
+        inputs = replace(inference.inputs, module=module)
         return self.make_model(
             inputs.override(dims={n: s for n, s in self.sizes.items() if n in inputs.symbols})
         )

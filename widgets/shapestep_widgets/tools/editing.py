@@ -1,0 +1,185 @@
+"""In the inspector: change an attribute or a small constant, and cut the model at chosen tensors."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Literal, TypeAlias
+
+from shapestep.editing import edited, extracted, node_named
+from shapestep.errors import LoadError, UsageError
+from shapestep.ir import Node, Value
+from shapestep.ops import operand_name
+from shapestep_widgets import blocks
+from shapestep_widgets.blocks import Block
+from shapestep_widgets.extension import Tool
+from shapestep_widgets.panels.graph import show_other
+from shapestep_widgets.panels.loading import go_back
+from shapestep_widgets.results import ResultKey
+from shapestep_widgets.view_state import ViewState
+
+End: TypeAlias = Literal["inputs", "outputs"]
+
+_LARGEST_EDITED = 16
+_ENDS: dict[End, str] = {"inputs": "from", "outputs": "to"}
+
+
+@dataclass(frozen=True)
+class CutMarks:
+    inputs: tuple[str, ...] = ()
+    outputs: tuple[str, ...] = ()
+
+
+IS_EDITING = ResultKey[bool]("the open editor", depends_on=())
+LAST_EDIT = ResultKey[str]("the edits", depends_on=())
+MARKS = ResultKey[CutMarks]("the marks for a cut", depends_on=())
+
+
+def inspector_card(view_state: ViewState) -> Sequence[Block]:
+    subject, graph = view_state.subject, view_state.now.module.graph
+    marks = view_state.results.get(MARKS) or CutMarks()
+    # Only the loaded model can be changed, and not a version that a pass made of it.
+    node = subject if isinstance(subject, Node) and subject in graph.all_nodes() else None
+    tensor = next(iter(node.results), None) if node else subject
+    can_cut = isinstance(tensor, Value) and graph.values.get(tensor.name) is tensor and not tensor.constant
+    fields = list(_fields(node)) if node else []
+    is_open = bool(view_state.results.get(IS_EDITING))
+    return [
+        _last_edit(view_state),
+        blocks.row(
+            blocks.checkbox("Edit", is_open, show_editor) if fields else None,
+            *(
+                blocks.checkbox(
+                    f"Cut {word} here",
+                    tensor.name in getattr(marks, end),
+                    mark_cut,
+                    end=end,
+                    name=tensor.name,
+                )
+                for end, word in _ENDS.items()
+                if can_cut and tensor
+            ),
+        )
+        if fields or can_cut
+        else None,
+        blocks.card(*fields) if fields and is_open else None,
+        _cut(marks),
+    ]
+
+
+def _fields(node: Node) -> Iterator[Block]:
+    for name, value in node.attrs.items():
+        if _is_plain(value):
+            text = value if isinstance(value, str) else json.dumps(value)
+            yield blocks.field(name, text, edit_attribute, node=node.id, name=name)
+    for index, value in enumerate(node.inputs):
+        weights = value.constant if value else None
+        if weights and weights.size <= _LARGEST_EDITED and weights.dtype.kind in "biuf":
+            try:
+                numbers = weights.array
+            except LoadError:
+                continue
+            text = json.dumps(
+                numbers.astype(str).astype(float).tolist() if numbers.dtype.kind == "f" else numbers.tolist()
+            )
+            yield blocks.field(
+                operand_name(node, index) or f"input {index}", text, edit_constant, node=node.id, index=index
+            )
+
+
+def _is_plain(value: object) -> bool:
+    if isinstance(value, tuple):
+        return len(value) <= _LARGEST_EDITED and all(map(_is_plain, value))
+    return isinstance(value, int | float | str)
+
+
+def _last_edit(view_state: ViewState) -> Block:
+    if (change := view_state.results.get(LAST_EDIT)) is None:
+        return None
+    is_shown = view_state.canvas.other is not None
+    return blocks.card(
+        blocks.text(change),
+        blocks.row(blocks.button("Undo", go_back), blocks.checkbox("Show all edits", is_shown, show_edits)),
+    )
+
+
+def _cut(marks: CutMarks) -> Block:
+    if marks == CutMarks():
+        return None
+    ends = (f"{word} {', '.join(names)}" for end, word in _ENDS.items() if (names := getattr(marks, end)))
+    return blocks.card(
+        blocks.text(f"Cut {' '.join(ends)}"),
+        blocks.row(
+            blocks.button("Open the part", open_part, primary=True), blocks.button("Clear", clear_cut)
+        ),
+    )
+
+
+def show_editor(view_state: ViewState, value: bool) -> None:
+    view_state.results.keep(IS_EDITING, value)
+
+
+def edit_attribute(view_state: ViewState, node: int, name: str, value: str) -> ViewState:
+    """An empty field removes the attribute."""
+    old = view_state.node(node)
+    new = value.strip() or None if isinstance(old.attrs.get(name), str) else _parsed(value)
+    inputs = edited(view_state.now.inference, old, attrs={name: new})
+    return _opened(
+        view_state, view_state.derived(inputs, "edited"), old, f"{name} = {value.strip() or 'none'}"
+    )
+
+
+def edit_constant(view_state: ViewState, node: int, index: int, value: str) -> ViewState:
+    old = view_state.node(node)
+    inputs = edited(view_state.now.inference, old, inputs={index: _parsed(value)})
+    change = f"{operand_name(old, index) or f'input {index}'} = {value.strip() or 'none'}"
+    return _opened(view_state, view_state.derived(inputs, "edited"), old, change)
+
+
+def _parsed(text: str) -> object:
+    plain = text.strip()
+    try:
+        return json.loads(f"[{plain}]" if "," in plain and plain[0] != "[" else plain or "null")
+    except (ValueError, RecursionError):
+        raise UsageError(f"Give numbers such as 2, 0.5 or [1, -1], and not {text!r}.") from None
+
+
+def _opened(before: ViewState, after: ViewState, node: Node, change: str) -> ViewState:
+    """The edited model at the same place. The way back to its parent is the undo."""
+    after.results.keep(LAST_EDIT, f"Edited {node.label}: {change}")
+    after.results.keep(IS_EDITING, True)
+    after.session.go("shapes", min(before.places.get("shapes", (0,))[0], len(after.now.module.graph.nodes)))
+    after.catch_up()
+    after.reveal(node_named(after.now.module.graph, node))
+    return after
+
+
+def show_edits(view_state: ViewState, value: bool) -> None:
+    """A diff against the model as it was before the first edit."""
+    original = view_state
+    while original.parent and original.results.get(LAST_EDIT):
+        original = original.parent
+    show_other(view_state, original.now.inference if value else None)
+
+
+def mark_cut(view_state: ViewState, end: End, name: str, value: bool) -> None:
+    marks = view_state.results.get(MARKS) or CutMarks()
+    names = tuple(each for each in getattr(marks, end) if each != name) + (name,) * value
+    view_state.results.keep(MARKS, replace(marks, **{end: names}))
+
+
+def clear_cut(view_state: ViewState) -> None:
+    view_state.results.drop(MARKS)
+
+
+def open_part(view_state: ViewState) -> ViewState:
+    marks = view_state.results.get(MARKS) or CutMarks()
+    return view_state.derived(extracted(view_state.now.inference, marks.inputs, marks.outputs), "part")
+
+
+TOOL = Tool(
+    "editing",
+    cards={"inspector": inspector_card},
+    commands=[show_editor, edit_attribute, edit_constant, show_edits, mark_cut, clear_cut, open_part],
+)
