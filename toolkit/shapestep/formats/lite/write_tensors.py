@@ -150,6 +150,8 @@ def _shape_fields(value: Value, shape: tuple[DeclaredDim, ...] | None, old: Reco
         placeholders = [
             size if mark < 0 <= size else 1 for size, mark in zip(old["shape"], old["shape_signature"])
         ]
+    elif len(old.get("shape") or ()) == len(shape):  # It was static, and that size is known to work.
+        placeholders = list(old["shape"]) if shape else []
     return {
         "shape": tuple(placeholder if dim < 0 else dim for dim, placeholder in zip(signature, placeholders)),
         "shape_signature": signature if -1 in signature else None,
