@@ -32,6 +32,10 @@ class SourceFrame(NamedTuple):
         name = "cell" if _NOTEBOOK_CELL.search(self.file) else PureWindowsPath(self.file).name
         return f"{name}:{self.line}"
 
+    @property
+    def is_torchs(self) -> bool:
+        return _TORCH_ITSELF.search(self.file) is not None
+
     def text(self, scope: str = "") -> str:
         where = f"{_tidy(self.place)} in {_tidy(scope or self.function)}"
         return f"{where}: {_tidy(self.code.removeprefix('return '))}" if self.code else where
@@ -73,7 +77,7 @@ def source_of(stack_trace: str, module: str) -> SourceLocation | None:
 def _frames(stack_trace: str) -> tuple[SourceFrame, ...]:
     found = _FRAME.findall(stack_trace)
     frames = [SourceFrame(file, int(line), function, code.strip()) for file, line, function, code in found]
-    return tuple([frame for frame in frames if not _TORCH_ITSELF.search(frame.file)] or frames)
+    return tuple([frame for frame in frames if not frame.is_torchs] or frames)
 
 
 def _tidy(text: str) -> str:

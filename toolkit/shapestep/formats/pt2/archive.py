@@ -1,6 +1,7 @@
 """The members of a .pt2 file. It is a zip that torch does not compress, so each can be read in part."""
 
 import json
+import re
 import struct
 import zipfile
 import zlib
@@ -12,6 +13,8 @@ from shapestep.formats.limits import FREELY_EXPANDED_BYTES, MAX_EXPANSION, ZIP_D
 
 LARGEST_JSON = 1 << 29
 _LOCAL_HEADER = struct.Struct("<4s22xHH")
+TOO_OLD = "The file was saved by a torch before 2.9. Export the model again with torch 2.9 or later."
+_PICKLED_WEIGHTS = re.compile(r"serialized_state_dict\.(pt|json)|data/weights/[^/]*\.pt")
 _PROGRAMS = ("models/model.json", "serialized_exported_program.json")
 
 
@@ -38,6 +41,11 @@ class Archive:
             if member.startswith("models/") and member.endswith(".json"):
                 found.setdefault(member.removeprefix("models/").removesuffix(".json"), member)
         return found
+
+    @property
+    def is_before_raw_weights(self) -> bool:
+        """Until torch 2.9, the weights of a program were one pickle."""
+        return any(_PICKLED_WEIGHTS.fullmatch(member) for member in self.members)
 
     def damaged(self, why: str) -> LoadError:
         return LoadError(

@@ -2,11 +2,11 @@
 
 from shapestep.errors import LoadError, unknown_name
 from shapestep.formats.contents import Contents
-from shapestep.formats.pt2.archive import Archive
+from shapestep.formats.pt2.archive import TOO_OLD, Archive
 from shapestep.formats.pt2.arguments import leaves
 from shapestep.formats.pt2.graphs import Pt2GraphReader, UniqueNames
 from shapestep.formats.pt2.records import Record, checked, variant
-from shapestep.formats.pt2.symbols import Symbols
+from shapestep.formats.pt2.symbols import AxisNames, Symbols
 from shapestep.formats.pt2.weights import Store
 from shapestep.ir import Declared, Graph, Module, Value
 
@@ -16,7 +16,7 @@ _MALFORMED = (KeyError, IndexError, TypeError, ValueError, AttributeError, Arith
 """What reading raises on JSON that has another structure than a program's."""
 
 
-def read(contents: Contents, signature: str | None = None) -> Module:
+def read(contents: Contents, signature: str | None = None, axis_names: AxisNames | None = None) -> Module:
     """`signature` chooses among the programs of an archive that has several."""
     archive = Archive(contents)
     programs = archive.programs
@@ -33,12 +33,16 @@ def read(contents: Contents, signature: str | None = None) -> Module:
         if (version := program["schema_version"]["major"]) not in _SCHEMA_VERSIONS:
             raise LoadError(
                 f"{contents.label} has version {version!r:.20} of torch.export's format, and we read "
-                f"{' and '.join(map(str, _SCHEMA_VERSIONS))}. Export it with torch 2.13, or as ONNX."
+                f"{' and '.join(map(str, _SCHEMA_VERSIONS))}. Export it with torch 2.9 to 2.13, or as ONNX."
             )
-        graph, symbols = _main_graph(program["graph_module"], Store(archive, key), contents.name)
+        graph, symbols = _main_graph(
+            program["graph_module"], Store(archive, key), contents.name, axis_names or {}
+        )
         conditions = symbols.conditions(program)
     except _MALFORMED as error:
         why = f"the field {error} is missing" if isinstance(error, KeyError) else str(error)
+        if archive.is_before_raw_weights:
+            raise LoadError(f"{contents.label} cannot be read ({why:.200}). {TOO_OLD}") from None
         raise archive.damaged(f"its program is malformed ({why:.200})") from None
     several = tuple(programs) if len(programs) > 1 else ()
     return Module(
@@ -53,13 +57,13 @@ def read(contents: Contents, signature: str | None = None) -> Module:
     )
 
 
-def _main_graph(module: Record, store: Store, name: str) -> tuple[Graph, Symbols]:
+def _main_graph(module: Record, store: Store, name: str, axis_names: AxisNames) -> tuple[Graph, Symbols]:
     record, names = module["graph"], UniqueNames()
     tensors = record["tensor_values"]
     specs = [variant(spec) for spec in module["signature"]["input_specs"]]
     arguments = leaves(spec["arg"] for kind, spec in specs if kind == "user_input")
     fed = [content for tag, content in arguments if tag == "as_name"]
-    symbols = Symbols({names.unique(each): tensors[each] for each in fed if each in tensors})
+    symbols = Symbols({names.unique(each): tensors[each] for each in fed if each in tensors}, axis_names)
     reader = Pt2GraphReader(symbols, names)
     values = {each: symbols.inputs.get(each) or reader.value(record, each) for each in fed}
     inputs = list(values.values())

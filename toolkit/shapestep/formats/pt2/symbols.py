@@ -3,8 +3,20 @@
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from typing import TypeAlias
 
-from shapestep.dims import SIZE_LIMIT, Cond, Dim, Expr, eq, parse_condition, substitute, symbol, symbols_of
+from shapestep.dims import (
+    SIZE_LIMIT,
+    Cond,
+    Dim,
+    Expr,
+    eq,
+    identifier,
+    parse_condition,
+    substitute,
+    symbol,
+    symbols_of,
+)
 from shapestep.errors import UsageError
 from shapestep.formats.axes import axis_name
 from shapestep.formats.pt2.expressions import parse_size
@@ -15,14 +27,25 @@ _SIZE_IN_GUARD = re.compile(r"L((?:\['\w+'\]|\[\d+\]|\.(?!size\()\w+)+)\.size\(\
 _NO_MODULE = Module("pt2", Graph((), (), ()))
 
 
+AxisNames: TypeAlias = Mapping[tuple[str, int], str]
+"""The user's own names, by input and axis. An archive does not keep them."""
+
+
 class Symbols:
     """Each dynamic dim of an input is a bare symbol; what ties it to others becomes a condition."""
 
-    def __init__(self, inputs: Mapping[str, Record]) -> None:
+    def __init__(self, inputs: Mapping[str, Record], chosen: AxisNames) -> None:
+        self._chosen = {
+            axis: name if name.isidentifier() else identifier(name) for axis, name in chosen.items()
+        }
         self._meanings: dict[str, Dim] = {}
         self._names: dict[Dim | tuple[str, int], str] = {}
         self._ties: list[Cond] = []
         self._stated: dict[str, DeclaredDim] = {}
+        for (name, axis), wanted in self._chosen.items():
+            size = _size(inputs[name]["sizes"][axis])
+            if not isinstance(size, int):
+                self._names.setdefault((name, axis) if size is None else size, wanted)
         self.inputs = {name: self._input(name, meta) for name, meta in inputs.items()}
         formulas = [formula for formula in self._names if isinstance(formula, Expr)]
         for formula in sorted(formulas, key=lambda formula: formula.name is None):
@@ -30,8 +53,15 @@ class Symbols:
 
     @property
     def synonyms(self) -> dict[str, str]:
-        """torch's name for each axis that is a bare symbol, to ours."""
-        return {key.name: ours for key, ours in self._names.items() if isinstance(key, Expr) and key.name}
+        """Our name for each of torch's bare symbols, and for a user's name that torch merged away."""
+        torchs = {key.name: ours for key, ours in self._names.items() if isinstance(key, Expr) and key.name}
+        dims = {
+            wanted: (self.inputs[name].declared.shape or ())[axis]
+            for (name, axis), wanted in self._chosen.items()
+        }
+        return torchs | {
+            wanted: dim for wanted, dim in dims.items() if isinstance(dim, str) and dim != wanted
+        }
 
     def declared(self, meta: Record) -> Declared:
         """What the file claims of a tensor, in our names."""

@@ -6,7 +6,7 @@ from collections.abc import Hashable
 import numpy as np
 
 from shapestep.errors import LoadError
-from shapestep.formats.pt2.archive import Archive
+from shapestep.formats.pt2.archive import TOO_OLD, Archive
 from shapestep.formats.pt2.records import Record, checked, dtype_of, integer
 from shapestep.ir import Weights
 from shapestep_kernels.arrays import Array, DType
@@ -35,7 +35,7 @@ class Store:
     def weights(self, name: str, stated: Record) -> Weights:
         """`stated` is the graph's description of the tensor, which is all there is for a pickled one."""
         if not self._is_raw:
-            return self._unread(name, stated, "is pickled", "Export the model again with a recent torch.")
+            return self._unread(name, stated, "is pickled", TOO_OLD)
         if name not in self._entries:
             raise self.archive.damaged(f"it lacks the tensor {name!r}")
         member, entry = self._entries[name]
