@@ -49,6 +49,8 @@ def run_commands(script):
 
 @each_page_with(SNIPPET)
 def test_snippets_run_and_print_what_the_page_shows(page, tmp_path, monkeypatch, capsys):
+    if "\nimport torch\n" in page.read_text():
+        pytest.importorskip("torch")
     monkeypatch.chdir(tmp_path)
     namespace = {}
     for language, code, shown in SNIPPET.findall(page.read_text()):

@@ -13,7 +13,7 @@ from shapestep.errors import (
     UsageError,
 )
 from shapestep.ir import Patch
-from shapestep.model import Model, debug, load, replay
+from shapestep.model import Model, debug, from_torch, load, replay
 from shapestep.ops.core.custom import register_op, unregister_op
 from shapestep.rewriting import Declined, Emitter, rewrite
 from shapestep.runtimes.external_pass import external_pass
@@ -37,6 +37,7 @@ __all__ = [
     "check",
     "debug",
     "external_pass",
+    "from_torch",
     "load",
     "onnxruntime_passes",
     "register_op",

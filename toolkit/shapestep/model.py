@@ -16,12 +16,14 @@ from shapestep.compare.accuracy.input_sets import ManyFeeds
 from shapestep.compare.accuracy.result import Accuracy
 from shapestep.compare.case import Case
 from shapestep.compare.comparison import Comparison, compare
+from shapestep.compare.tolerance import Tolerance
 from shapestep.draw import Picture, model_overview, optimization_html, picture_of
 from shapestep.draw.plot import Plot
 from shapestep.editing import edited, extracted
 from shapestep.execute import FeedsLike, Runner, RunResult
 from shapestep.execute.curves import curve_of
 from shapestep.execute.tables import RecordTable, Tables
+from shapestep.formats.pt2 import live
 from shapestep.infer import DimLike, Inference, Inputs, ShapeLike, infer
 from shapestep.infer.export_types import exported_types
 from shapestep.infer.parameters import parameters_of, with_weights
@@ -43,21 +45,37 @@ from shapestep.report.writer import Report, write_report
 from shapestep.rewriting import Rewrite, RewriteLog, Verification, run_passes, verify
 from shapestep.rollout.result import Rollout, roll_out
 from shapestep.rollout.schedule import RolloutOptions, schedule_for
+from shapestep.runtimes.eager import AgainstEager
 from shapestep.runtimes.onnxruntime_passes import Tool, passes_through
 from shapestep.runtimes.runtime import TIMEOUT, choose_runtime
 from shapestep.session import Phase, Session
 from shapestep.text import counted, terminal_safe
 
 if TYPE_CHECKING:
+    import torch
+
     from shapestep_widgets import Debugger
 
 
 def load(source: formats.Source, signature: str | None = None) -> Model:
-    """Read a model from a path, bytes, an `onnx.ModelProto` or a name such as "example:yamnet".
+    """Read a model from a path, bytes, an `onnx.ModelProto`, an `ExportedProgram` or a name.
 
-    The format is told by content. `signature` picks one entry point of a TFLite or Circle file.
+    A name is like "example:yamnet" or "hf://owner/repo/model.onnx". The format is told by content.
+    `signature` picks one entry point of a TFLite or Circle file.
     """
     return Model(Inputs.of(formats.read(source, signature)))
+
+
+def from_torch(
+    module: torch.nn.Module, args: Any, dynamic_shapes: Any = None, *, kwargs: Mapping[str, Any] | None = None
+) -> Model:
+    """Export a module, in evaluation mode, from example inputs. Raises LoadError with torch's reason.
+
+    `dynamic_shapes` is as for `torch.export.export`, and its dims keep their names. A dim may also be a
+    plain string, as in `({2: "height"},)`, for which torch works out the conditions itself.
+    """
+    exported, derived = live.export_module(module, args, kwargs, dynamic_shapes)
+    return Model(Inputs.of(exported).override(dims=derived))
 
 
 def debug(source: formats.Source | Model | None = None, signature: str | None = None) -> Debugger:
@@ -307,7 +325,7 @@ class Model:
 
     def compare(
         self,
-        other: Model | formats.Source | None = None,
+        other: Model | formats.Source | torch.nn.Module | None = None,
         *,
         runtime: str | None = None,
         feeds: FeedsLike = None,
@@ -316,13 +334,15 @@ class Model:
         timeout: float = TIMEOUT,
         progress: Progress = unwatched,
     ) -> Comparison:
-        """Compare with another model or a runtime at several sizes, and name the first node that diverges.
+        """Compare with a model, a runtime or a torch module at several sizes, and say where they diverge.
 
         `runtime` is "onnxruntime" or "litert" (with "-plain" added, unoptimized), "onert", "tvm", "iree" or
         a command with `{model}`, `{inputs}` and `{outputs}`; by default the format's own. It runs in a child
         process, for `timeout` seconds a stage. `feeds` and `seed` are as for `run`.
         `tolerance` is the error allowed in floats, as a share of their peak.
         """
+        if live.is_torch_module(other) and runtime is None:
+            return compare(self._case(None, feeds, seed), AgainstEager(other, Tolerance(tolerance)), progress)
         case = self._case(other, feeds, seed)
         if other is None and runtime is None:
             runtime = choose_runtime(None, self.module).name

@@ -8,7 +8,6 @@ from concurrent.futures import CancelledError, Executor, Future, ThreadPoolExecu
 from pathlib import Path
 from typing import TypeAlias
 
-from shapestep import examples
 from shapestep.checking.checklist import Checklist, read_baseline
 from shapestep.checking.stages import (
     STAGE_TIMEOUT,
@@ -19,7 +18,7 @@ from shapestep.checking.stages import (
     with_prerequisites,
 )
 from shapestep.errors import UsageError, unknown_name
-from shapestep.formats import SUFFIXES
+from shapestep.formats import SUFFIXES, is_name
 from shapestep.formats.contents import as_path
 from shapestep.progress import Progress, unwatched
 from shapestep.runtimes.commands import check_timeout
@@ -92,7 +91,7 @@ def _models(paths: Iterable[PathLike]) -> dict[str, str]:
     """The path of each model, by its name in a baseline, which is relative to the working folder."""
     models = {}
     for given in (path if isinstance(path, str) else str(as_path(path)) for path in paths):
-        if given.startswith(examples.PREFIX):
+        if is_name(given):
             models[given] = given
             continue
         path = Path(os.path.abspath(os.path.expanduser(given)))

@@ -13,7 +13,7 @@ from urllib.parse import quote
 
 import typer
 
-from shapestep import examples, formats
+from shapestep import formats
 from shapestep.cli import options
 from shapestep.cli.output import say
 from shapestep.errors import SaveError
@@ -59,7 +59,7 @@ def _model_among(words: list[str]) -> tuple[str | None, list[str]]:
     """The model, wherever it stands, and the rest. In `--port 9000` the second word is the option's value."""
     for place, (before, word) in enumerate(zip(["--no-browser", *words], words)):
         may_be_value = before.startswith("-") and "=" not in before and before not in _FLAGS
-        looks_like_model = word.startswith(examples.PREFIX) or Path(word).suffix.lower() in formats.SUFFIXES
+        looks_like_model = formats.is_name(word) or Path(word).suffix.lower() in formats.SUFFIXES
         if not word.startswith("-") and (looks_like_model or not may_be_value):
             return word, words[:place] + words[place + 1 :]
     return None, words

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from shapestep import examples
+from shapestep import formats
 from shapestep.dap.arguments import LaunchArguments
 from shapestep.errors import UsageError, unknown_name
 from shapestep.model import load
@@ -23,7 +23,7 @@ def open_session(settings: LaunchArguments) -> Session:
     first_phase(settings)
     if settings.seed < 0:
         raise UsageError(f"'seed' is 0 or more, not {settings.seed}.")
-    source = settings.model if settings.model.startswith(examples.PREFIX) else path(settings.model)
+    source = settings.model if formats.is_name(settings.model) else path(settings.model)
     model = load(source, settings.signature or None)
     session = model.override(settings.shapes, settings.dims, settings.assume, settings.values).session()
     if settings.inputs or settings.seed:

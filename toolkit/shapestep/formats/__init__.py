@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, TypeAlias
 
 from shapestep import examples
 from shapestep.errors import FileChangedError, LoadError, SaveError, UnsupportedError, UsageError
+from shapestep.formats import hub
 from shapestep.formats.base import Format, Types
 from shapestep.formats.contents import Contents, Stamp, as_path, names_in
 from shapestep.formats.lite.format import CIRCLE, TFLITE
@@ -21,9 +22,11 @@ from shapestep.formats.sniff import not_a_model
 from shapestep.heap import collector_paused
 from shapestep.ir import Module
 from shapestep.ir.module import Origin
+from shapestep.progress import Progress, unwatched
 
 if TYPE_CHECKING:
     from onnx import ModelProto
+    from torch.export import ExportedProgram
 
 __all__ = [
     "FORMATS",
@@ -38,7 +41,7 @@ __all__ = [
     "write",
 ]
 
-Source: TypeAlias = "str | os.PathLike[str] | bytes | bytearray | memoryview | ModelProto"
+Source: TypeAlias = "str | os.PathLike[str] | bytes | bytearray | memoryview | ModelProto | ExportedProgram"
 
 FORMATS: Mapping[str, Format] = {format.name: format for format in (TFLITE, CIRCLE, PT2, ONNX)}
 """By name, in the order in which they are tried. ONNX has no magic number, so it comes last."""
@@ -46,13 +49,29 @@ FORMATS: Mapping[str, Format] = {format.name: format for format in (TFLITE, CIRC
 SUFFIXES = sorted(format.suffix for format in FORMATS.values())
 
 
+def is_name(source: str) -> bool:
+    """Whether a text names a bundled model or one on the Hub, and so is no path."""
+    return source.startswith((examples.PREFIX, hub.PREFIX))
+
+
 def format_of(module: Module) -> Format:
     return FORMATS[module.format]
 
 
 @collector_paused()
-def read(source: Source, signature: str | None = None) -> Module:
-    """Read a path, bytes, an `onnx.ModelProto` or "example:NAME". Raises LoadError if it is no model."""
+def read(source: Source, signature: str | None = None, progress: Progress = unwatched) -> Module:
+    """Read a path, bytes, a model in memory, "example:NAME" or "hf://...". Raises LoadError if it is none."""
+    if isinstance(source, str) and source.startswith(hub.PREFIX):
+        address, path = hub.HubAddress.parse(source).model(SUFFIXES, progress)
+        module = read(path, signature)
+        return read(path, signature) if address.download_beside(path, files_of(module), progress) else module
+    if not isinstance(source, str | os.PathLike) and "torch" in sys.modules:
+        from shapestep.formats.pt2 import live
+
+        if live.is_program(source):
+            return live.read_program(source)
+        if live.is_torch_module(source):
+            raise UsageError("A module needs example inputs. Use shapestep.from_torch(module, args).")
     contents = _contents_of(source)
     if not contents.data:
         raise LoadError(f"{contents.label} is empty. Download or export the model again.")
@@ -125,7 +144,7 @@ def _contents_of(source: Source) -> Contents:
         return reader.snapshot(source)
     raise UsageError(
         f"Cannot load a model from {type(source).__name__}. "
-        'Give a path, bytes, an onnx.ModelProto or a name such as "example:yamnet".'
+        'Give a path, bytes, an onnx.ModelProto, an ExportedProgram or a name such as "example:yamnet".'
     )
 
 

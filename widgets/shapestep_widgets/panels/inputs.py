@@ -12,6 +12,7 @@ from shapestep.dims import SIZE_LIMIT, SizeSet, format_shape, symbols_of
 from shapestep.errors import UsageError
 from shapestep.execute import InputFile
 from shapestep.infer import Inference, Requirement
+from shapestep.infer.naming import renamed
 from shapestep.infer.plain import labelled
 from shapestep.ir import Value
 from shapestep.session import SessionView
@@ -36,9 +37,12 @@ def describe(view_state: ViewState) -> Json:
     session = view_state.now
     key = (session.inference, session.run_options, view_state.sample_rate)
     stepper = started_stepper(session) if session.phase == "run" else None
+    names = session.inputs.screen_names
     return {
         **view_state.memo("inputs", key, lambda: _described(session, view_state.sample_rate)),
-        "run_sizes": dict(stepper.setting.sizes) if stepper else {},
+        "run_sizes": {names.get(name, name): size for name, size in stepper.setting.sizes.items()}
+        if stepper
+        else {},
         "phase": session.phase,
         "runs_optimized": session.runs_optimized,
         "cards": cards_at(view_state, "inputs"),
@@ -69,11 +73,12 @@ def _requirement(inference: Inference, label: str, requirement: Requirement) -> 
 def _symbol(inference: Inference, name: str, rate: int | None) -> Json:
     inputs = inference.inputs
     bound, size = inputs.bindings.get(name), inputs.sizes.get(name)
-    entry: Json = {"name": name, "text": "" if bound is None else str(bound), "size": size, "rate": rate}
+    shown, text = inputs.screen_names.get(name, name), "" if bound is None else str(bound)
+    entry: Json = {"name": shown, "text": renamed(text, inputs.screen_names), "size": size, "rate": rate}
     if name not in inputs.symbolic().free_symbols:
         return entry
     valid = inference.valid_sizes(name)
-    usual = 10 * rate if rate else next(end for words, end in _USUAL_ENDS.items() if re.search(words, name))
+    usual = 10 * rate if rate else next(end for words, end in _USUAL_ENDS.items() if re.search(words, shown))
     return {
         **entry,
         "valid": repr(valid),
@@ -118,7 +123,9 @@ def _input(inference: Inference, value: Value, options: RunOptions) -> Json:
         "name": value.name,
         "label": printable(inference.module.alias_of(value)),
         "dtype": fact.dtype_name,
-        "shape": "" if fact.shape is None else format_shape(fact.shape),
+        "shape": ""
+        if fact.shape is None
+        else renamed(format_shape(fact.shape), inference.inputs.screen_names),
         "contents": json.dumps(contents.tolist()) if contents is not None else "" if takes_contents else None,
         "is_flag": is_small and fact.dtype == np.bool_ and sum(shape or (1,)) == 1,
         "fed": feeds.files.get(value, "an array") if value in feeds.data else None,

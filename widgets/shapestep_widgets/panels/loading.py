@@ -11,7 +11,7 @@ from shapestep.errors import LoadError, UsageError
 from shapestep.execute import InputFile
 from shapestep.infer import infer
 from shapestep.ir import Module
-from shapestep.progress import Progress
+from shapestep.progress import Progress, unwatched
 from shapestep.session import Session, source_of
 from shapestep_widgets.extension import all_tools
 from shapestep_widgets.hosts.paths import located
@@ -51,9 +51,11 @@ def is_report(source: str | InputFile) -> bool:
     return isinstance(source, str) and typed_path(source).lower().endswith(".zip")
 
 
-def read_module(source: str | InputFile, signature: str | None = None) -> Module:
+def read_module(
+    source: str | InputFile, signature: str | None = None, progress: Progress = unwatched
+) -> Module:
     if isinstance(source, str):
-        return formats.read(typed_path(source), signature)
+        return formats.read(typed_path(source), signature, progress)
     try:
         return replace(formats.read(source.data, signature), name=source.name)
     except LoadError as error:
@@ -61,7 +63,7 @@ def read_module(source: str | InputFile, signature: str | None = None) -> Module
 
 
 def open_session(source: str | InputFile, progress: Progress, signature: str | None = None) -> Session:
-    return Session(infer(read_module(source, signature), progress=progress))
+    return Session(infer(read_module(source, signature, progress), progress=progress))
 
 
 def load(source: str | InputFile, progress: Progress, signature: str | None = None) -> ViewState:
