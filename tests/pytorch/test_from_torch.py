@@ -76,6 +76,12 @@ def test_a_changed_weight_is_traced_to_its_module(models, net, way, changed, lin
     assert other.skip.body[1].training and other.skip.body[1].num_batches_tracked == 0
 
 
+def test_a_wrapper_around_the_exported_module_does_not_hide_the_place(torch, models, net):
+    other = torch.nn.Sequential(copy.deepcopy(net))
+    other[0].head.bias.data += 1
+    assert "differs is '0.head'" in repr(models["pt2"].compare(other))
+
+
 def test_a_report_has_no_paths_and_no_code(models, tmp_path):
     report = models["onnx"].override(dims={"height": 9}).report(tmp_path / "bug.zip")
     with zipfile.ZipFile(report.path) as archive:

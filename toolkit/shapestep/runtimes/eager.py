@@ -97,7 +97,8 @@ class AgainstEager(Criterion):
 
     def _first_wrong_module(self, case: Case) -> tuple[str, Node] | None:
         """The first submodule whose result none of its nodes gives, and the last of those nodes."""
-        scopes = {node: f"{_module_path(node)}." for node in case.graph.nodes}
+        paths = _aligned(case.graph.nodes, {path for path, _ in self._module.named_modules() if path})
+        scopes = {node: f"{path}." for node, path in paths.items()}
         matched: list[Value] = []
         suspects: list[tuple[str, Node]] = []
 
@@ -132,6 +133,20 @@ class AgainstEager(Criterion):
         # An exporter may fuse a module into the next. Whatever leads to a right result is taken as right.
         cleared = set(case.graph.ancestors(matched))
         return next((suspect for suspect in suspects if suspect[1] not in cleared), None)
+
+
+def _aligned(nodes: Sequence[Node], known: set[str]) -> dict[Node, str]:
+    """Each node's path among the module's own. What was exported may be a part of it, or a wrapper."""
+    stated = {node: _module_path(node) for node in nodes}
+    roots = ["", *sorted(f"{path}." for path in known if path.count(".") < 2)]
+
+    def moved(path: str, root: str, dropped: int) -> str:
+        return root + ".".join(path.split(".")[dropped:])
+
+    moves = [*((root, 0) for root in roots), ("", 1), ("", 2)]
+    distinct = set(stated.values())
+    best = max(moves, key=lambda move: sum(moved(path, *move) in known for path in distinct))
+    return {node: moved(path, *best) for node, path in stated.items()}
 
 
 def _module_path(node: Node) -> str:

@@ -10,15 +10,16 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from shapestep.errors import LoadError, UsageError
 from shapestep.formats.contents import Contents, preserve
-from shapestep.formats.pt2 import reader
-from shapestep.formats.pt2.symbols import AxisNames
 from shapestep.ir import Module
 from shapestep.ir.source import SourceLocation
 from shapestep.text import printable_lines
+
+if TYPE_CHECKING:
+    from shapestep.formats.pt2.symbols import AxisNames
 
 _LONGEST_REASON = 3000
 
@@ -51,6 +52,8 @@ class CallingConvention:
 def read_program(program: Any, axis_names: AxisNames | None = None) -> Module:
     """By way of its archive, so the model is what a saved file gives, and keeps today's weights."""
     import torch
+
+    from shapestep.formats.pt2 import reader
 
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "model.pt2")
