@@ -49,6 +49,22 @@ def test_yamnet_reads_without_float32_and_says_where_that_matters():
     assert f"samples={15600 + differs.argmax():,}" in text
 
 
+def test_a_requirement_from_rounding_reads_as_a_bound():
+    extra = np.arange(15600, 16_800_000) - 15600
+    hops = np.ceil(extra.astype("float32") * np.float32(1 / 7680)).astype("int64")
+    first_failure = 15600 + (7680 * hops < extra).argmax()
+    text = repr(shapestep.load("example:yamnet").infer())
+    assert f"samples <= {first_failure - 1} " in text and f"first at {first_failure:,}" in text
+
+
+def test_a_warning_is_said_once_for_a_family():
+    outputs = ", ".join(f"float[9] y{i}" for i in range(4))
+    text = f"g (float[8] x) => ({outputs}) {{ y0, y1, y2, y3 = Split<num_outputs=4>(x) }}"
+    inference = shapestep.load(model_from_text(text)).infer()
+    assert len(inference.diagnostics) == 4
+    assert repr(inference).count("warning") == 1 and "that 'y{0..3}' is [9]" in repr(inference)
+
+
 def test_a_short_formula_of_long_names_gets_no_name():
     text = "g (float[past_sequence_length] p, float[sequence_length] s) => (float[] y) { "
     text += "t = Concat<axis=0>(p, s) y = Relu(t) }"

@@ -1,13 +1,16 @@
 """Float formulas as their author wrote them, without float32 rounding, and where that makes a difference."""
 
 from bisect import bisect_left
+from contextlib import suppress
 
 from shapestep.dims.intervals import round_to_float32
-from shapestep.dims.nodes import SIZE_LIMIT, Dim, Expr, Real, RealOperation, Rounded
-from shapestep.dims.polynomial import from_atom
-from shapestep.dims.rewriting import value_at, walk
+from shapestep.dims.nodes import SIZE_LIMIT, Condition, Dim, Expr, Real, RealOperation, Rounded
+from shapestep.dims.polynomial import from_atom, memoized
+from shapestep.dims.rewriting import holds_at, value_at, walk
+from shapestep.dims.trends import TrendAnalysis, Unbounded
 
 _MAX_JUMPS = 64
+_MAX_STAIRS = 4096
 _SMALLEST_DIVISOR = 3
 
 
@@ -64,11 +67,46 @@ def first_difference(atom: Rounded) -> int | None:
     return None
 
 
-def _next_jump(formula: Expr, name: str, start: int) -> int:
+@memoized
+def holds_up_to(cond: Condition) -> tuple[int, bool] | None:
+    """For a condition that only rounding can break: a size up to which it holds, and whether the next fails.
+
+    The condition has one symbol and one float formula. Range analysis proves it stair by stair.
+    """
+    parts = [from_atom(node) for node in walk(cond) if isinstance(node, Rounded)]
+    if len(parts) != 1 or len(cond.symbols) != 1:
+        return None
+    (name,), start, length = cond.symbols, 0, 1
+    for stair in range(_MAX_STAIRS):
+        stop = min(_next_jump(parts[0], name, start, length), SIZE_LIMIT)
+        if not _is_proved(cond, start, stop):
+            end = _first_unproved(cond, start, stop)
+            return (end - 1, not holds_at(cond, {name: end})) if stair >= _MAX_JUMPS else None
+        start, length = stop, stop - start
+    return start - 1, False
+
+
+def _first_unproved(cond: Condition, start: int, stop: int) -> int:
+    return start + bisect_left(
+        range(start, stop), True, key=lambda size: not _is_proved(cond, start, size + 1)
+    )
+
+
+def _is_proved(cond: Condition, start: int, stop: int) -> bool:
+    with suppress(Unbounded, OverflowError):
+        return start < stop <= SIZE_LIMIT and TrendAnalysis(start, stop - 1).verdict_of(cond).verdict is True
+    return False
+
+
+def _next_jump(formula: Expr, name: str, start: int, likely_length: int = 1) -> int:
+    """The end of the stair that begins at `start`. Most stairs are as long as the one before."""
+
     def has_changed(size: int) -> bool:
         return value_at(formula, {name: size}) != level
 
-    level, stride = value_at(formula, {name: start}), 1
+    level, stride = value_at(formula, {name: start}), likely_length
+    if has_changed(start + stride) and not has_changed(start + stride - 1):
+        return start + stride
     while start + stride < SIZE_LIMIT and not has_changed(start + stride):
         stride *= 2
     return start + bisect_left(range(start, start + stride), True, key=has_changed)

@@ -20,7 +20,6 @@ Record: TypeAlias = dict[str, Cell]
 NODE_COLUMNS = ("op", "name", "source", "graph", "dtype", "shape", "bytes", "flops")
 TENSOR_COLUMNS = ("name", "op", "producer", "source", "graph", "dtype", "shape", "bytes", "flops")
 _MOST_SHOWN = 40
-_MOST_NAMES = 4
 _WIDEST_CELL = 60
 
 
@@ -48,7 +47,9 @@ class RecordTable(list[Record]):
         return printable_lines("\n".join([*lines, self._footer]))
 
     def _repr_html_(self) -> str:
-        return notebook_html(table(*self._excerpt()), element("p", self._footer))
+        return notebook_html(
+            table(*self._excerpt()), *(element("div", line) for line in self._footer.splitlines())
+        )
 
     @property
     def _footer(self) -> str:
@@ -69,7 +70,7 @@ def _shown(cell: Cell) -> str | int:
     return cell if isinstance(cell, int) else shorten(printable(cell or ""), _WIDEST_CELL)
 
 
-class Tables:
+class ModelTables:
     """Shapes stay formulas. Bytes and FLOPs are numbers, so that they sort and add up."""
 
     def __init__(self, inference: Inference) -> None:
@@ -108,16 +109,16 @@ class Tables:
     @property
     def caption(self) -> str:
         sizes = spelt_out(self._inference.inputs, sizes_text(self.sizes))
-        names = (
-            f" {name} = {formula}."
-            for name, formula in self._inference.abbreviations.definitions[:_MOST_NAMES]
-        )
-        return (f"Bytes and FLOPs are at {sizes}." if sizes else "") + "".join(names)
+        return f"Bytes and FLOPs are at {sizes}." if sizes else ""
+
+    @property
+    def definitions(self) -> list[str]:
+        """What the names of long formulas in the shapes stand for."""
+        return [f"where {name} = {formula}" for name, formula in self._inference.abbreviations.definitions]
 
     def _table(self, rows: Iterable[Record], columns: Sequence[str]) -> RecordTable:
-        return RecordTable(
-            ({key: row[key] for key in columns} for row in rows), columns, self.sizes, self.caption
-        )
+        records = ({key: row[key] for key in columns} for row in rows)
+        return RecordTable(records, columns, self.sizes, "\n".join([self.caption, *self.definitions]))
 
     def _values(self) -> Iterator[tuple[Value, Trace, Inferred | None, Node | None]]:
         whole = self._inference.trace

@@ -1,159 +1,19 @@
 """The words for a node that fails: the place, the numbers, the cause and a way out."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
-from itertools import islice
-from typing import NamedTuple
+from collections.abc import Iterable, Mapping, Sequence
 
-from shapestep.dims import Cond, Dim, Expr, Scalar, Solver, format_shape, substitute, symbol, symbols_of
+from shapestep.dims import Cond, Dim, Expr, Scalar, format_shape, symbols_of
 from shapestep.formats import format_of
+from shapestep.infer.blame import FailingStep
 from shapestep.infer.inputs import Inputs
 from shapestep.infer.naming import invented_names, renamed
 from shapestep.infer.offers import Offer, OfferSearch, offers_text
-from shapestep.infer.plain import PlainView, labelled
-from shapestep.infer.provenance import Link, Slot, chain, slots_of
-from shapestep.infer.shorthand import PlainPrinter
-from shapestep.infer.trace import Diagnostic, Inferred, Requirement, Trace
-from shapestep.ir import Module, Node
-from shapestep.ops import Fact, Limit, Precondition
-
-
-@dataclass(frozen=True)
-class SymbolicView:
-    """The symbolic inference beside the sizes that the user set, to explain a failure in formulas."""
-
-    inputs: Inputs
-    """With the user's sizes."""
-    free: PlainView
-    """Of the inference without them."""
-    requirements: Sequence[Requirement]
-    limits: Callable[[], Sequence[Limit]]
-    """Those that hold for some data only, and that offers keep to all the same."""
-    ties: Callable[[], Mapping[str, Dim]]
-    is_valid_at: Callable[[Offer], bool]
-
-    @property
-    def module(self) -> Module:
-        return self.inputs.module
-
-    @property
-    def trace(self) -> Trace:
-        return self.free.trace
-
-    @cached_property
-    def sizes(self) -> Mapping[str, int]:
-        return self.inputs.sizes
-
-    def at_sizes(self, formula: Scalar) -> Scalar | None:
-        try:
-            return substitute(formula, self.sizes)
-        except ZeroDivisionError:
-            return None
-
-    def is_broken(self, condition: Cond) -> bool:
-        """Whether it is false at these sizes, or true only if the model's result is empty."""
-        return self._not_empty.decide(substitute(condition, self.sizes)) is False
-
-    @cached_property
-    def plain(self) -> PlainView:
-        """Takes a size as 1 or more only if the user made it so, or if the result would be empty without."""
-        nonzero = [name for name, size in self.sizes.items() if size and name in self.free.nonzero]
-        nonzero += [
-            name for name in essential_symbols(self.trace, self.free.nonzero) if name not in self.sizes
-        ]
-        return replace(self.free, nonzero=nonzero)
-
-    @cached_property
-    def broken(self) -> list[tuple[str, Requirement]]:
-        """The plain requirements that these sizes break. Those of a branch count if no branch can run."""
-        cases = [case for case in self.plain.cases if not self.is_broken(case.condition)]
-        found = [(label, need) for label, need in self.plain.requirements if self.is_broken(need.condition)]
-        labels = {case.label for case in cases}
-        labels = labels if labels <= {label for label, _ in found} else set()
-        return [(label, need) for label, need in found if not label or label in labels]
-
-    @cached_property
-    def solver(self) -> Solver:
-        """Assumes only the requirements that these sizes meet: a broken one would simplify the fault away."""
-        conditions = [*(requirement.condition for requirement in self.requirements), *self.free.assumptions]
-        return self._assuming(conditions) if any(map(self.is_broken, conditions)) else self.trace.solver
-
-    @cached_property
-    def printer(self) -> PlainPrinter:
-        return PlainPrinter(self.plain)
-
-    def simplified(self, formula: Scalar) -> Scalar:
-        """The plainest form that is still right at these sizes."""
-        return self._plain_solver.simplify(self.solver.simplify(formula))
-
-    def chain(self, slot: Slot) -> list[Link]:
-        return chain(self.module, self.trace, slot, self.solver)
-
-    @cached_property
-    def _plain_solver(self) -> Solver:
-        needs = (need.condition for label, need in self.plain.requirements if not label)
-        return self._assuming([*self.plain.premises, *needs])
-
-    def _assuming(self, conditions: Iterable[Cond]) -> Solver:
-        return _solver_of(condition for condition in conditions if not self.is_broken(condition))
-
-    @cached_property
-    def _not_empty(self) -> Solver:
-        return _solver_of(symbol(name) >= 1 for name in self.plain.nonzero if name not in self.sizes)
-
-
-class Failure(NamedTuple):
-    """A step that cannot run, in the main graph or inside another node."""
-
-    trace: Trace
-    step: Inferred
-    why: str
-    within: str = ""
-
-
-def _solver_of(conditions: Iterable[Cond]) -> Solver:
-    solver = Solver()
-    for condition in conditions:
-        solver.assume(condition)
-    return solver
-
-
-def essential_symbols(trace: Trace, names: Iterable[str]) -> list[str]:
-    """The sizes at whose 0 the first output is empty. A batch is one; the length of a cache is not."""
-    dims = [dim for value in trace.graph.outputs[:1] for dim in trace.fact(value).shape or ()]
-    return [name for name in names if any(dim != 0 and substitute(dim, {name: 0}) == 0 for dim in dims)]
-
-
-def failures_in(trace: Trace, nonzero: Sequence[str]) -> Iterator[Failure]:
-    """The nodes that fail, or the first that runs only if one of the `nonzero` sizes is 0."""
-    return _failures(trace, _solver_of(symbol(name) >= 1 for name in nonzero) if nonzero else None)
-
-
-def _failures(trace: Trace, solver: Solver | None) -> Iterator[Failure]:
-    for step in trace.steps:
-        before = solver.fork() if solver and step.inner else None
-        if step.failure and not step.crash:
-            solver = None
-            yield _innermost(Failure(trace, step, step.failure), before)
-        for need in step.needs:
-            if solver and need.is_new:
-                solver.assume(need.condition)
-                if solver.contradicted:
-                    yield _innermost(Failure(trace, step, need.why), before)
-                    return  # The rest was inferred for empty tensors, so its failures are only side effects.
-
-
-def _innermost(failure: Failure, solver: Solver | None) -> Failure:
-    """The node inside a branch or a loop's body that makes the node around it fail."""
-    outer = failure.step
-    inside = [
-        found for trace in outer.inner for found in islice(_failures(trace, solver and solver.fork()), 1)
-    ]
-    for found in inside:
-        if len(inside) == len(outer.inner) or found.why in failure.why:
-            return found._replace(within=found.within or f" in {found.trace.label} of {outer.node.label}")
-    return failure
+from shapestep.infer.plain import labelled
+from shapestep.infer.provenance import Link, Slot, slots_of
+from shapestep.infer.symbolic_view import SymbolicView
+from shapestep.infer.trace import Diagnostic
+from shapestep.ir import Node
+from shapestep.ops import Fact, Precondition
 
 
 def listing(items: Iterable[object]) -> str:
@@ -173,7 +33,7 @@ def spelt_out(inputs: Inputs, text: str) -> str:
     )
 
 
-def failure_headline(failure: Failure, inputs: Inputs) -> str:
+def failure_headline(failure: FailingStep, inputs: Inputs) -> str:
     node = failure.step.node
     operands = [_operand_text(failure.trace.fact(value)) for value in node.inputs if value is not None]
     shown = operands if len(operands) <= 6 else [*operands[:5], f"{len(operands) - 5} more"]
@@ -182,7 +42,7 @@ def failure_headline(failure: Failure, inputs: Inputs) -> str:
     return node.with_line(f"{node.label}{failure.within} cannot take {taken}{where}: {failure.why}.")
 
 
-def explained_failure(failure: Failure, whole: SymbolicView, view: SymbolicView) -> Diagnostic:
+def explained_failure(failure: FailingStep, whole: SymbolicView, view: SymbolicView) -> Diagnostic:
     """The advice comes from the `whole` view, and the cause from one without the file's own conditions."""
     node = failure.step.node
     advice, offers = way_out(whole)

@@ -6,15 +6,16 @@ from functools import cached_property
 
 from markupsafe import Markup
 
-from shapestep.dims import Abbreviations, Dim, symbol, symbols_of
+from shapestep.dims import Abbreviations, Condition, Dim, symbol, symbols_of
 from shapestep.dims.abbreviating import mentioned
-from shapestep.dims.rounding import first_difference, rounded_parts
+from shapestep.dims.rounding import first_difference, holds_up_to, rounded_parts
 from shapestep.infer.analysis import ShapeAnalysis
 from shapestep.infer.contents import op_counts, parameter_count
 from shapestep.infer.missing_rules import unverified_symbols
 from shapestep.infer.plain import FlagCase, brief, labelled
 from shapestep.infer.shorthand import shorthand
 from shapestep.infer.summary import fact_text
+from shapestep.infer.trace import Requirement
 from shapestep.ir import Value
 from shapestep.ir.name_patterns import folded
 from shapestep.markup import details, sectioned_table
@@ -100,7 +101,7 @@ class ExactOverview:
                 for name, dim in inference.ties.items()
             ),
             "Contents": self.contents,
-            "Problems": [(d.severity, d.message) for d in inference.diagnostics],
+            "Problems": self.problems,
         }
         return [(title, items) for title, items in rows.items() if items]
 
@@ -108,6 +109,10 @@ class ExactOverview:
     def names(self) -> Abbreviations:
         inference = self.inference
         return shorthand(inference.trace, [*inference.inputs.symbols, *inference.data_symbols])
+
+    @property
+    def problems(self) -> list[Row]:
+        return [(problem.severity, problem.message) for problem in self.inference.diagnostics]
 
     @property
     def contents(self) -> list[Row]:
@@ -173,9 +178,8 @@ class PlainOverview(ExactOverview):
     @property
     def is_simplified(self) -> bool:
         plain = self.inference.plain
-        is_restated = not self.inference.errors and [need.condition for _, need in plain.requirements] != [
-            r.condition for r in plain.exact
-        ]
+        shown, exact = [need.condition for _, need in plain.requirements], [r.condition for r in plain.exact]
+        is_restated = shown != exact and not self.inference.errors
         dims = [dim for v in self.inference.module.graph.outputs for dim in self.inference.shape(v) or ()]
         return is_restated or any(self.names.show_dim(dim) != self.names.show(dim) for dim in dims)
 
@@ -185,6 +189,19 @@ class PlainOverview(ExactOverview):
 
     def listed(self, rows: Iterable[Row]) -> list[Row]:
         return folded_rows(rows)
+
+    @property
+    def problems(self) -> list[Row]:
+        """Those that differ only in the first name that they quote are said once for its family."""
+        names: dict[tuple[str, str, str], list[str]] = {}
+        for severity, message in super().problems:
+            before, name, after = message.split("'", 2) if message.count("'") > 1 else (message, "", "")
+            names.setdefault((severity, before, after), []).append(name)
+        return [
+            (severity, f"{before}'{pattern}'{after}" if pattern or after else before)
+            for (severity, before, after), alike in names.items()
+            for pattern in folded(alike)
+        ]
 
     def type_text(self, value: Value) -> str:
         """One line, or one for each setting of the flags if they matter."""
@@ -204,10 +221,7 @@ class PlainOverview(ExactOverview):
     def requirements(self) -> list[Row]:
         if self.inference.errors and self.inference.inputs.sizes:
             return []  # The error says what is needed. The rest was inferred around the fault.
-        rows = [
-            (labelled(label, self.names.show(need.condition)), replace(need, why=brief(need.why)).source)
-            for label, need in self.inference.plain.requirements
-        ]
+        rows = [requirement_row(label, need, self.names) for label, need in self.inference.plain.requirements]
         if len(rows) <= _MOST_REQUIREMENTS:
             return rows
         shown = _MOST_REQUIREMENTS - 1
@@ -222,6 +236,7 @@ class PlainOverview(ExactOverview):
             if limit.condition is not None
             and inference.data_symbols.keys().isdisjoint(symbols_of(limit.condition))
             for condition in plain.conditions(limit.condition)
+            if condition is not False  # A warning says that these sizes break it.
         ]
 
     @cached_property
@@ -263,6 +278,17 @@ class PlainOverview(ExactOverview):
             return [(name, made[name].description) for name in made if name in others]
         ops = ", ".join(sorted({made[name].node.op for name in others}))
         return [(f"{len(others)} inner sizes", f"made by {ops}; no output's shape depends on them")]
+
+
+def requirement_row(label: str, need: Requirement, names: Abbreviations) -> Row:
+    """A requirement and its source. One that only float32 rounding can break is shown as a plain bound."""
+    condition = need.condition
+    if not isinstance(condition, Condition) or (reach := holds_up_to(condition)) is None:
+        return labelled(label, names.show(condition)), replace(need, why=brief(need.why)).source
+    (last, next_fails), size = reach, symbol(min(condition.symbols))
+    place = need.node.label if need.node else "the model"
+    beyond = f"breaks {place} at some sizes, first at {last + 1:,}" if next_fails else f"may break {place}"
+    return labelled(label, names.show(size <= last)), f"always works. Beyond, float32 rounding {beyond}."
 
 
 def _rounding_note(formulas: list[Dim]) -> Iterator[Row]:

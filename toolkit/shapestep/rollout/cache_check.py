@@ -15,7 +15,7 @@ from shapestep.errors import RunError, ShapeError, UsageError
 from shapestep.execute.walk import Frame, Run, Watcher
 from shapestep.ir import Node, Value
 from shapestep.ops import Datum, Op
-from shapestep.rollout.feeders import Carried, GrowingMask, Length, PerToken, Positions, Ran, Tokens
+from shapestep.rollout.feeders import CarriedState, GrowingMask, Length, PerToken, Positions, Ran, Tokens
 from shapestep.rollout.schedule import Schedule
 from shapestep.rollout.stepping import Position
 from shapestep.text import counted, terminal_safe
@@ -200,7 +200,7 @@ class _Divergence:
         return next(((node, found) for node, found in causes if found), None)
 
     def _knowing_the_past(self) -> set[str]:
-        kinds = (Carried, GrowingMask, Positions, Length)
+        kinds = (CarriedState, GrowingMask, Positions, Length)
         feeders: Mapping[Value, object] = self.schedule.feeders
         known = {value.name for value, feeder in feeders.items() if isinstance(feeder, kinds)}
         for name, sources in self.sources.items():

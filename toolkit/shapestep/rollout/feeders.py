@@ -45,7 +45,7 @@ class Feeder:
 
 
 @dataclass(frozen=True, eq=False)
-class Carried(Feeder):
+class CarriedState(Feeder):
     """A cache or a recurrent state.
 
     A merged decoder returns empty placeholders for its encoder's cache after the first step. The cache stays.
@@ -153,7 +153,7 @@ class CacheFlag(Feeder):
 
 
 @dataclass(frozen=True, eq=False)
-class Chunks(Feeder):
+class AudioChunks(Feeder):
     """A recording, a piece at each step. Silence fills the last piece, and the context of the first."""
 
     recording: Array

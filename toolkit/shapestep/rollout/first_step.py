@@ -16,9 +16,9 @@ from shapestep.infer import Inference, Inputs
 from shapestep.ir import Value
 from shapestep.ops import Datum
 from shapestep.rollout.feeders import (
+    AudioChunks,
     CacheFlag,
-    Carried,
-    Chunks,
+    CarriedState,
     Feeder,
     GrowingMask,
     Length,
@@ -79,7 +79,7 @@ class FirstStep:
 
     def _usual(self, sizes: Mapping[str, int]) -> Iterator[tuple[str, int]]:
         """The usual size of each symbol. `sizes` fills as these are accepted, so later ones can follow."""
-        first = next(iter(self._inputs_fed_by(Tokens, Chunks) or self.feeders))
+        first = next(iter(self._inputs_fed_by(Tokens, AudioChunks) or self.feeders))
         prompt = self._prompt
         if isinstance(prompt, Expr) and prompt.name not in sizes:
             for mask in self._inputs_fed_by(GrowingMask):
@@ -97,7 +97,7 @@ class FirstStep:
         for name, dim in self.inference.ties.items():
             if isinstance(size := substitute(dim, sizes), int):
                 yield name, size
-        if not self._inputs_fed_by(Tokens, Chunks) and len(self._shape(first)) == 2:  # Probably audio.
+        if not self._inputs_fed_by(Tokens, AudioChunks) and len(self._shape(first)) == 2:  # Probably audio.
             yield from _named(self._shape(first)[-1], round(USUAL_RATE * USUAL_CHUNK_SECONDS))
 
     def inputs(self, seed: int) -> list[Datum]:
@@ -112,7 +112,7 @@ class FirstStep:
             elif isinstance(feeder, Positions):
                 counted = np.arange(shape[-1] if shape else 1, dtype=dtype) + past
                 data[value] = np.broadcast_to(counted if shape else counted[0], shape)
-            elif isinstance(feeder, Carried) and not value.declared.kind.endswith("sequence"):
+            elif isinstance(feeder, CarriedState) and not value.declared.kind.endswith("sequence"):
                 zero = value.quantization.zero_point.flat[0] if value.quantization else 0
                 data[value] = np.full(shape, zero, dtype)
         return Setting(self.inference, sizes, Feeds(data).updated(self.feeds)).inputs(seed)
@@ -153,7 +153,7 @@ class FirstStep:
     def _cache_length(self) -> Dim:
         """The dim of a carried input that its output makes longer; 0 if there is none."""
         for value, feeder in self.feeders.items():
-            if isinstance(feeder, Carried):
+            if isinstance(feeder, CarriedState):
                 for taken, made in zip(self._shape(value), self.inference.shape(feeder.output) or ()):
                     if (
                         symbols_of(taken)

@@ -38,7 +38,7 @@ _HORIZON = 1024
 """How many steps are followed one by one, where the sizes have no closed form."""
 
 
-class Stop(NamedTuple):
+class ForeseenFailure(NamedTuple):
     """The first step that cannot run."""
 
     step: int
@@ -87,7 +87,7 @@ class Forecast:
         return next(step - 1 for step in count(1) if step > _HORIZON or self.sizes_at(step) is None)
 
     @cached_property
-    def stop(self) -> Stop | None:
+    def stop(self) -> ForeseenFailure | None:
         last = self.checked_through
         steps = [0, 1, *self._failing_from_one[0]] if last is None else range(last + 1)
         return next(filter(None, map(self._stop_at, steps)), None)
@@ -204,6 +204,8 @@ class Forecast:
         first = list(islice(failing.ascending(), 1))
         return first, failing.exact or bool(first)
 
-    def _stop_at(self, step: int) -> Stop | None:
+    def _stop_at(self, step: int) -> ForeseenFailure | None:
         needs = self._needs(step, self.sizes_at(step) or {}, self.sizes_at(step - 1) if step else None)
-        return next((Stop(step, need, text) for holds, need, text in needs if holds is False), None)
+        return next(
+            (ForeseenFailure(step, need, text) for holds, need, text in needs if holds is False), None
+        )

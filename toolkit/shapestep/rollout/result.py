@@ -24,7 +24,7 @@ from shapestep.markup import notebook_html, sectioned_table
 from shapestep.progress import Progress
 from shapestep.report.writer import Report
 from shapestep.rollout.cache_check import CacheCheck, check_cache
-from shapestep.rollout.feeders import Carried, Chunks, Feeder, Ran, last_scores, likeliest
+from shapestep.rollout.feeders import AudioChunks, CarriedState, Feeder, Ran, last_scores, likeliest
 from shapestep.rollout.forecast import Forecast
 from shapestep.rollout.schedule import Schedule
 from shapestep.rollout.stepping import Position, StepFailure
@@ -216,10 +216,10 @@ class Rollout(Generic[M]):
         origin = f" from {next(iter(sources))}" if len(sources) == 1 else ""
 
         def words(feeder: Feeder) -> str:
-            if isinstance(feeder, Chunks):
+            if isinstance(feeder, AudioChunks):
                 overlap = f", overlapping by {feeder.overlap}" if feeder.overlap else ""
                 return f"takes {counted(feeder.count, 'chunk')} of {feeder.length:,}{overlap}"
-            if isinstance(feeder, Carried):
+            if isinstance(feeder, CarriedState):
                 is_one_by_one = not origin and len(sources) == len(schedule.carry)
                 return feeder.words + (f" from {alias_of(feeder.output)}" if is_one_by_one else origin)
             return feeder.words

@@ -10,7 +10,7 @@ from shapestep.ir import Value
 from shapestep.rollout.carry import carried_pairs
 from shapestep.rollout.feeders import (
     CacheFlag,
-    Carried,
+    CarriedState,
     Feeder,
     GrowingMask,
     Length,
@@ -25,7 +25,7 @@ _FLAG = re.compile("cache|past|branch")
 def feeders_for(inference: Inference, carry: Mapping[str, str] | None) -> dict[Value, Feeder]:
     inputs = [value for value in inference.module.graph.inputs if not value.initialize]
     pairs = carried_pairs(inference, carry)
-    feeders: dict[Value, Feeder] = {value: Carried(output) for output, value in pairs.items()}
+    feeders: dict[Value, Feeder] = {value: CarriedState(output) for output, value in pairs.items()}
     others = [value for value in inputs if value not in feeders]
     ids, logits = _token_input(inference, others), _logits(inference, pairs)
     if ids is not None and logits is not None:

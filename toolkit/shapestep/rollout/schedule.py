@@ -14,8 +14,8 @@ from shapestep.infer import Inference, Inputs
 from shapestep.ir import Value
 from shapestep.ops import Datum
 from shapestep.rollout.feeders import (
-    Carried,
-    Chunks,
+    AudioChunks,
+    CarriedState,
     Feeder,
     Tokens,
 )
@@ -57,7 +57,7 @@ class Schedule:
 
     @cached_property
     def carry(self) -> dict[Value, Value]:
-        return {feeder.output: value for value, feeder in self.of_kind(Carried).items()}
+        return {feeder.output: value for value, feeder in self.of_kind(CarriedState).items()}
 
     @cached_property
     def tokens(self) -> tuple[Value, Tokens] | None:
@@ -65,7 +65,7 @@ class Schedule:
 
     @cached_property
     def chunk_count(self) -> int | None:
-        return min((feeder.count for feeder in self.of_kind(Chunks).values()), default=None)
+        return min((feeder.count for feeder in self.of_kind(AudioChunks).values()), default=None)
 
 
 def schedule_for(runner: Runner, options: RolloutOptions) -> Schedule:
@@ -93,7 +93,7 @@ def schedule_for(runner: Runner, options: RolloutOptions) -> Schedule:
 
 def _recordings(
     given: Inputs, feeds: Feeds, feeders: Mapping[Value, Feeder], options: RolloutOptions
-) -> Iterator[tuple[Value, Chunks]]:
+) -> Iterator[tuple[Value, AudioChunks]]:
     """The feeds to cut into chunks: WAV files, and arrays that are longer than their input."""
     held = [value for value in feeders if type(feeders[value]) is Feeder and value in feeds.data]
     for value in held:
@@ -112,4 +112,4 @@ def _recordings(
                 f"Cannot cut {data.shape[axis]} samples into chunks of {length} that overlap by "
                 f"{options.overlap}. Give some samples, and an overlap from 0 to less than a chunk."
             )
-        yield value, Chunks(data, axis, length, options.overlap)
+        yield value, AudioChunks(data, axis, length, options.overlap)

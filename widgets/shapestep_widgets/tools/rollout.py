@@ -33,7 +33,7 @@ _INTRODUCTION = (
     "Step 0 has the sizes and feeds that are set now."
 )
 _PLOTTED_STEPS = 100
-_WIDTH, _HEIGHT = 520, 130
+_WIDTH, _HEIGHT = 520, 140
 
 
 @dataclass(frozen=True)
@@ -87,7 +87,7 @@ def describe(view_state: ViewState) -> Sequence[Block]:
 
 def _forecast(plan: Rollout[Model], step: int) -> list[Block]:
     plot = plan.plot()
-    chart = Chart(plot, left=62, top=10, right=_WIDTH - 16, bottom=_HEIGHT - 20)
+    chart = Chart(plot, left=62, top=20, right=_WIDTH - 16, bottom=_HEIGHT - 20)
     marker = chart.marker(step) if step in plot.points else ""
     marks = Markup(chart.markup(f"ss-hatch-{uuid4().hex}") + marker)
     svg = element("svg", marks, width=str(_WIDTH), viewBox=f"0 0 {_WIDTH} {_HEIGHT}")

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from shapestep.errors import UsageError
 from shapestep.execute import bytes_text
-from shapestep.execute.tables import NODE_COLUMNS, TENSOR_COLUMNS, Record, Tables
+from shapestep.execute.tables import NODE_COLUMNS, TENSOR_COLUMNS, ModelTables, Record
 from shapestep.text import printable, shorten
 from shapestep_widgets import blocks
 from shapestep_widgets.blocks import Block, Cell, Json
@@ -26,15 +26,16 @@ def describe(view_state: ViewState) -> Sequence[Block]:
     return [
         blocks.row(blocks.choice("List", _KINDS, kind, choose_table), blocks.text(tables.caption, "quiet")),
         view_state.memo("table", (tables, kind), lambda: _table(tables, kind)),
+        *(blocks.text(line, "quiet") for line in tables.definitions),
     ]
 
 
-def _tables(view_state: ViewState) -> Tables:
+def _tables(view_state: ViewState) -> ModelTables:
     inference = view_state.now.inference
-    return view_state.memo("tables", inference, lambda: Tables(inference))
+    return view_state.memo("tables", inference, lambda: ModelTables(inference))
 
 
-def _table(tables: Tables, kind: str) -> Json:
+def _table(tables: ModelTables, kind: str) -> Json:
     if kind == "nodes":
         records = [record for _, record in tables.node_records]
         actions = [blocks.action(reveal, node=node.id) for node, _ in tables.node_records]
