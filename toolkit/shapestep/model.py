@@ -22,7 +22,7 @@ from shapestep.draw.plot import Plot
 from shapestep.editing import edited, extracted
 from shapestep.execute import FeedsLike, Runner, RunResult
 from shapestep.execute.curves import curve_of
-from shapestep.execute.tables import RecordTable, Tables
+from shapestep.execute.tables import ModelTables, RecordTable
 from shapestep.formats.pt2 import live
 from shapestep.infer import DimLike, Inference, Inputs, ShapeLike, infer
 from shapestep.infer.export_types import exported_types
@@ -163,11 +163,11 @@ class Model:
 
     def nodes(self) -> RecordTable:
         """A row for each node, with its op, source, shape, bytes and FLOPs. `pandas.DataFrame` takes it."""
-        return Tables(self.infer()).nodes()
+        return ModelTables(self.infer()).nodes()
 
     def tensors(self) -> RecordTable:
         """A row for each input, constant and result, with its producer. `pandas.DataFrame` takes it."""
-        return Tables(self.infer()).tensors()
+        return ModelTables(self.infer()).tensors()
 
     def plot(
         self,

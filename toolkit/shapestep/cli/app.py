@@ -33,9 +33,7 @@ COMMANDS = {
     "run": Command(
         "run", "run", "Run the model on the NumPy kernels. Inputs that are not given are generated."
     ),
-    "rollout": Command(
-        "rollout", "rollout", "Run a decoder or a streaming model many times, feeding its outputs back."
-    ),
+    "rollout": Command("rollout", "rollout", "Run a model many times, feeding its outputs back."),
     "optimize": Command(
         "optimize",
         "optimize",

@@ -17,14 +17,11 @@ from shapestep.dims import (
 )
 from shapestep.errors import ShapeError, UsageError
 from shapestep.heap import collector_paused
+from shapestep.infer.blame import FailingStep, failures_in
 from shapestep.infer.claims import disputed_claims
 from shapestep.infer.failures import (
-    Failure,
-    SymbolicView,
-    essential_symbols,
     explained_failure,
     failure_headline,
-    failures_in,
     sizes_text,
     spelt_out,
     way_out,
@@ -38,6 +35,7 @@ from shapestep.infer.plain import PlainView
 from shapestep.infer.requirements import attributed, declared_requirements, plain_requirements
 from shapestep.infer.shorthand import shorthand
 from shapestep.infer.substitution import SizeSubstitution
+from shapestep.infer.symbolic_view import SymbolicView, essential_symbols
 from shapestep.infer.tensors import TensorFinder
 from shapestep.infer.ties import likely_ties
 from shapestep.infer.trace import DataSymbol, Diagnostic, Requirement, Trace
@@ -331,7 +329,7 @@ class ShapeAnalysis:
         )
 
     @cached_property
-    def _failures(self) -> list[Failure]:
+    def _failures(self) -> list[FailingStep]:
         """Sizes that work only if the result is empty are a failure too, if the user chose any."""
         has_failed = any(step.failure for _, step in self.trace.all_steps())
         names = self.inputs.free_symbols if self.inputs.sizes else ()

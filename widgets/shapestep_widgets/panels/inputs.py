@@ -13,7 +13,7 @@ from shapestep.errors import UsageError
 from shapestep.execute import InputFile
 from shapestep.infer import Inference, Requirement
 from shapestep.infer.naming import renamed
-from shapestep.infer.plain import labelled
+from shapestep.infer.overview import requirement_row
 from shapestep.ir import Value
 from shapestep.session import SessionView
 from shapestep.session.runs import RunOptions
@@ -66,8 +66,8 @@ def _described(session: SessionView, named_rate: int | None) -> Json:
 
 
 def _requirement(inference: Inference, label: str, requirement: Requirement) -> Json:
-    node, text = requirement.node, labelled(label, inference.abbreviations.show(requirement.condition))
-    return {"text": text, "why": f"{requirement.condition}\n{requirement.source}", "node": node and node.id}
+    node, (text, source) = requirement.node, requirement_row(label, requirement, inference.abbreviations)
+    return {"text": text, "why": f"{requirement.condition}\n{source}", "node": node and node.id}
 
 
 def _symbol(inference: Inference, name: str, rate: int | None) -> Json:
