@@ -36,7 +36,7 @@ class AgainstEager(Criterion):
     def notes(self, case: Case, found: Failing | None, progress: Progress) -> list[str]:
         notes = ["The module is in training mode. It was run as after eval(), and left as it was."]
         extra = [f"The module gives {counted(self._unmatched, 'more result')}, which the model lacks."]
-        return notes * self._module.training + extra * bool(self._unmatched)
+        return notes * bool(self._module.training) + extra * bool(self._unmatched)
 
     def observe(self, case: Case) -> Finding | None:
         ours, sizes = case.outputs, at_sizes(case.sizes)
