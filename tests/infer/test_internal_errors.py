@@ -8,6 +8,8 @@ import shapestep
 from shapestep.errors import InternalError, RunError
 from shapestep.ops.core.custom import register_op, unregister_op
 from shapestep.ops.layout import Transpose
+from support.lite import lite_module, spec, to_bytes
+from support.onnx_ops import model_from_text
 from support.sweeps import text_model
 
 
@@ -80,3 +82,24 @@ def test_a_session_keeps_the_ops_that_it_was_opened_with():
         assert model.override(dims={"n": 7}).infer().shape("y") == (8,)
     finally:
         unregister_op("Relu")
+
+
+def test_branches_of_different_types_are_an_error():
+    model = shapestep.load(
+        model_from_text("""g (float[n] x, bool flag) => (y) { y = If(flag) <
+        then_branch = t () => (a) { a = Neg(x) }, else_branch = e () => (b) { b = Cast<to=10>(x) }> }""")
+    )
+    assert "float32 and float16" in model.infer().errors[0].message
+
+
+def test_tflite_arithmetic_on_two_types_is_an_error():
+    module = lite_module("ADD", [spec([2]), spec([2], "int32")], ["float32"])
+    assert "float32 and int32" in shapestep.load(to_bytes(module)).infer().errors[0].message
+
+
+def test_a_wrong_stored_type_is_a_warning_that_saving_ends(tmp_path):
+    model = shapestep.load(model_from_text("g (float16[n] x) => (float[n] y) { y = Neg(x) }"))
+    (warning,) = model.infer().diagnostics
+    assert "is float32" in warning.message and "makes it float16" in warning.message
+    model.save(tmp_path / "mended.onnx")
+    assert not shapestep.load(tmp_path / "mended.onnx").infer().diagnostics

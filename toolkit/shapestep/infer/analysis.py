@@ -18,7 +18,7 @@ from shapestep.dims import (
 from shapestep.errors import ShapeError, UsageError
 from shapestep.heap import collector_paused
 from shapestep.infer.blame import FailingStep, failures_in
-from shapestep.infer.claims import disputed_claims
+from shapestep.infer.claims import disputed_claims, disputed_types
 from shapestep.infer.failures import (
     explained_failure,
     failure_headline,
@@ -281,7 +281,7 @@ class ShapeAnalysis:
             self.symbolic.limits if self.errors or self.limits else [], self.inputs.sizes
         )
         warnings += [*self.false_dynamic_axes, *baked_constants(self.trace, self.inputs)]
-        warnings += disputed_claims(self.trace, self.inputs)
+        warnings += [*disputed_claims(self.trace, self.inputs), *disputed_types(self.trace)]
         return [
             *self.errors,
             *(replace(w, message=renamed(w.message, self.inputs.screen_names)) for w in warnings),

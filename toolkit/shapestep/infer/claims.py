@@ -7,6 +7,8 @@ from shapestep.infer.inputs import Inputs
 from shapestep.infer.trace import Diagnostic, Trace
 from shapestep.ir import DeclaredDim, Value
 from shapestep.ops import Basis, Fact
+from shapestep.ops.core.fact import dtype_name
+from shapestep.text import counted
 
 
 def disputed_claims(trace: Trace, inputs: Inputs) -> Iterator[Diagnostic]:
@@ -34,6 +36,25 @@ def disputed_claims(trace: Trace, inputs: Inputs) -> Iterator[Diagnostic]:
             node,
             f"The file says that {value.name!r} is [{stored}], but {node.label} makes it "
             f"{trace.settled(value)}. A tool that trusts the stored shape will go wrong.{later}",
+        )
+
+
+def disputed_types(trace: Trace) -> Iterator[Diagnostic]:
+    """One warning for the tensors whose stored element type is not the one that they get."""
+    wrong = [
+        (step.node, value, value.declared.dtype, fact.dtype)
+        for _, step in trace.all_steps()
+        for value, fact in zip(step.node.outputs, step.outputs)
+        if value is not None and value.declared.dtype is not None and fact.dtype is not None
+        if value.declared.dtype != fact.dtype and fact.basis is Basis.PROVED and fact.shape is not None
+    ]
+    for node, value, stored, real in wrong[:1]:
+        others = f" The same goes for {counted(len(wrong) - 1, 'other tensor')}." if wrong[1:] else ""
+        yield Diagnostic(
+            "warning",
+            node,
+            f"The file says that {value.name!r} is {dtype_name(stored)}, but {node.label} makes it "
+            f"{dtype_name(real)}. Runtimes refuse such a file.{others}",
         )
 
 

@@ -7,9 +7,8 @@ through the nodes that made it. It is asked only about indices into a table, so 
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Sequence
-from itertools import accumulate
-from typing import Any, Protocol, TypeAlias
+from collections.abc import Sequence
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -17,7 +16,6 @@ from shapestep.dims import (
     Dim,
     Expr,
     Scalar,
-    Shape,
     Solver,
     all_of,
     implies,
@@ -30,28 +28,29 @@ from shapestep.dims import (
     to_real,
     total,
 )
+from shapestep.infer.index_maps import (
+    Index,
+    Read,
+    broadcast_index,
+    moved_element,
+    piecewise,
+    unflattened,
+    with_place,
+)
 from shapestep.ir import Value
 from shapestep.ops import Broken, Fact, InferenceScope, Op, ShapeContext, Unknown
 from shapestep.ops.creation.factories_aten import Arange
 from shapestep.ops.creation.fill import Fill
 from shapestep.ops.creation.range import Range
-from shapestep.ops.elementwise import Cast, Div, Elementwise, Equal, Identity, Pow, Where, scalars
+from shapestep.ops.elementwise import Cast, Div, Elementwise, Equal, Pow, Where, scalars
 from shapestep.ops.elementwise.logic import NotEqual
-from shapestep.ops.indexing.gather import Gather, Lookup
-from shapestep.ops.layout.join import Concat, Stack
-from shapestep.ops.layout.pad import Pad
-from shapestep.ops.layout.permute import Reverse, Transpose
-from shapestep.ops.layout.repeat import Expand, Tile
-from shapestep.ops.layout.reshape import Reshape
+from shapestep.ops.indexing.gather import Lookup
+from shapestep.ops.layout.permute import Reverse
 from shapestep.ops.layout.slicing import Slice
 from shapestep.ops.layout.split import Split
 from shapestep.ops.reduction.cumulative import CumSum
 from shapestep.ops.search.chosen import NonZero
 from shapestep_kernels.arrays import Array
-
-Index: TypeAlias = tuple[Dim, ...]
-Read: TypeAlias = Callable[[int, Index], Any]
-"""Gives the element of one of a node's inputs at an index, or None."""
 
 _MOST_STEPS = 400
 _DEEPEST = 60
@@ -116,7 +115,9 @@ class ElementFormulas:
                 self.has_counted = True
                 return self._running_sum(op, at, index, read)
             generated = _generated(op, at, fact, index)
-            found: Scalar | None = _moved(op, at, value, index, read) if generated is None else generated
+            found: Scalar | None = (
+                moved_element(op, at, value, index, read) if generated is None else generated
+            )
             if found is None and isinstance(op, Lookup | Slice | Split | Reverse):
                 return self._any_element(op.node.input(op.sources()[0]))
             return found
@@ -124,7 +125,7 @@ class ElementFormulas:
             return None
 
     def _combined(self, op: Elementwise, at: ShapeContext, index: Index, read: Read) -> Scalar | None:
-        values = [read(operand, _broadcast_index(at, at.shape(operand), index)) for operand in op.operands]
+        values = [read(operand, broadcast_index(at, at.shape(operand), index)) for operand in op.operands]
         if self._unpadded and isinstance(op, Equal | NotEqual) and values.count(None) == 1:
             return isinstance(op, NotEqual)
         kinds = {at.dtype(operand).kind for operand in op.operands[isinstance(op, Where) :]}
@@ -154,7 +155,7 @@ class ElementFormulas:
         if axis is None:
             return None
         name, known = f"_term{self._depth}", set(self.opaque)
-        term = read(0, _replaced(index, axis, symbol(name)))
+        term = read(0, with_place(index, axis, symbol(name)))
         if at.dtype(0).kind == "b" and term is not None:
             term = select(term, 1, 0)
         term = scalars.whole(term) if at.dtype(0).kind == "f" and term is not None else term
@@ -239,9 +240,7 @@ def _chosen(elements: Any, index: Index) -> Scalar | None:
         return options[0]
     dims = [x for x in options if isinstance(x, int | Expr) and not isinstance(x, bool)]
     return (
-        _piecewise(index[0], range(1, len(dims)), dims)
-        if len(dims) == len(options) <= _MOST_CHOICES
-        else None
+        piecewise(index[0], range(1, len(dims)), dims) if len(dims) == len(options) <= _MOST_CHOICES else None
     )
 
 
@@ -274,120 +273,5 @@ def _generated(op: Op, at: ShapeContext, fact: Fact, index: Index) -> Any:
         shape, order = op.searched_shape(at), 1 if op.row_per_element else -1
         (count, _), (element, axis) = fact.shape[::order], index[::order]
         if shape and at.solver.equal(count, product(shape)):
-            return _piecewise(axis, range(1, len(shape)), _unflattened(element, shape))
+            return piecewise(axis, range(1, len(shape)), unflattened(element, shape))
     return None
-
-
-def _moved(op: Op, at: ShapeContext, value: Value, index: Index, read: Read) -> Any:
-    """An element that a node copies from an input."""
-    match op:
-        case Identity():
-            return read(0, index)
-        case Reshape():
-            return read(0, _reshaped_index(at.scope.fact(value).shape or (), index, at.shape(0)))
-        case Transpose():
-            order = op.permutation(at)
-            return read(0, tuple(index[order.index(axis)] for axis in range(len(order))))
-        case Expand():
-            return read(0, _broadcast_index(at, at.shape(0), index))
-        case Tile():
-            return read(0, tuple(i % size for i, size in zip(index[len(index) - at.rank(0) :], at.shape(0))))
-        case Slice():
-            kept = dict(zip(op.output_axes(at), index))
-            places = [
-                None if cut.start is None or cut.step is None else cut.start + cut.step * kept.get(axis, 0)
-                for axis, cut in enumerate(op.cuts(at))
-            ]
-            return (
-                None
-                if None in places
-                else read(0, tuple(at.solver.simplify(place) for place in places if place is not None))
-            )
-        case Split():
-            axis, before = op.axis(at), op.lengths(at)[: op.node.outputs.index(value)]
-            start = total(length for length in before if length is not None)
-            return (
-                None
-                if None in before or len(index) != at.rank(op.source)
-                else read(op.source, _replaced(index, axis, index[axis] + start))
-            )
-        case Concat() if op.only_copies:
-            return _joined(op, at, index, read)
-        case Stack():
-            axis = op.axis(at)
-            parts = [read(operand, index[:axis] + index[axis + 1 :]) for operand in op.sources()]
-            return _piecewise(index[axis], range(1, len(parts)), parts)
-        case Pad() if op.mode == "constant":
-            return _padded(op, at, index, read)
-        case Gather() if not op.batch_dims(at):
-            axis, rank = op.axis(at), at.rank(op.indices)
-            place = read(op.indices, index[axis : axis + rank])
-            if place is not None:
-                place = at.solver.simplify(select(place < 0, place + at.shape(op.table)[axis], place))
-                return read(op.table, (*index[:axis], place, *index[axis + rank :]))
-    return None
-
-
-def _joined(op: Concat, at: ShapeContext, index: Index, read: Read) -> Any:
-    if any(at.rank(operand) != len(index) for operand in op.sources()):
-        return None
-    axis = op.axis(at)
-    starts = [0, *accumulate(at.shape(operand)[axis] for operand in op.sources())]
-    parts = [
-        read(operand, _replaced(index, axis, index[axis] - start))
-        for operand, start in zip(op.sources(), starts)
-    ]
-    return _piecewise(index[axis], starts[1:-1], parts)
-
-
-def _padded(op: Pad, at: ShapeContext, index: Index, read: Read) -> Any:
-    befores = [before for before, _ in op.amounts(at) if before is not None]
-    if len(befores) != len(index) or at.dtype(0).kind not in "iu":
-        return None
-    places, fill = tuple(i - before for i, before in zip(index, befores)), op.fill(at)
-    element, outside = read(0, places), 0 if fill is None else int(fill)
-    for place, size, amounts in zip(places, at.shape(0), op.amounts(at)):
-        if amounts != (0, 0):
-            element = _piecewise(place, (0, size), (outside, element, outside))
-    return element
-
-
-def _piecewise(place: Dim, ends: Sequence[Dim], parts: Sequence[Any]) -> Any:
-    """The first of `parts` whose end `place` is before, or else the last."""
-    result = parts[-1]
-    for end, part in reversed(list(zip(ends, parts))):
-        before = place < end
-        if isinstance(before, bool) or part == result:
-            result = part if before is True else result
-        elif all(isinstance(x, int | Expr) and not isinstance(x, bool) for x in (part, result)):
-            result = select(before, part, result)
-        else:
-            result = None
-    return result
-
-
-def _replaced(index: Index, axis: int, place: Dim) -> Index:
-    return (*index[:axis], place, *index[axis + 1 :])
-
-
-def _broadcast_index(at: ShapeContext, shape: Shape, index: Index) -> Index:
-    """Where an operand of this shape is read. A dynamic dim may be the 1 that is stretched."""
-    whole = at.scope.fact(at.node.output()).shape or ()
-    axes = zip(shape, whole[len(whole) - len(shape) :], index[len(index) - len(shape) :])
-    return tuple(place if size == full != 1 else select(ne(size, 1), place, 0) for size, full, place in axes)
-
-
-def _reshaped_index(shape: Shape, index: Index, source: Shape) -> Index:
-    kept = [(size, place) for size, place in zip(shape, index) if size != 1]
-    if [size for size, _ in kept] == [size for size in source if size != 1]:
-        places = (place for _, place in kept)
-        return tuple(0 if size == 1 else next(places) for size in source)
-    return _unflattened(total(place * product(shape[axis + 1 :]) for axis, place in enumerate(index)), source)
-
-
-def _unflattened(flat: Dim, shape: Shape) -> Index:
-    places = [flat // product(shape[axis + 1 :]) for axis in range(len(shape))]
-    return tuple(
-        0 if size == 1 else place % size if axis else place
-        for axis, (size, place) in enumerate(zip(shape, places))
-    )

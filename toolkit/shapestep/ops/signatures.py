@@ -70,6 +70,8 @@ def _check_without_schema(op: Op, at: ShapeContext) -> None:
         bool(node.outputs) or op.has_effects or bool(node.subgraphs) or not op.follows_schema,
         "it has no output",
     )
+    types = dict.fromkeys(filter(None, (at.fact(i).dtype_name for i in op.alike_inputs if at.has(i))))
+    at.require(len(types) <= 1, f"its inputs must have one type, and are {' and '.join(types)}")
     for index in filter(at.has, op.integer_inputs):
         if (dtype := at.fact(index).dtype) is not None and dtype.kind in "bf":
             raise Broken(f"input {index} is {dtype_name(dtype)}, and must be integers")

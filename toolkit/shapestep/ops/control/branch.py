@@ -52,6 +52,14 @@ class If(Nesting):
             if survivor is None:
                 raise Broken("neither branch can run")
             return survivor
+        for index, pair in enumerate(zip(then, otherwise)):
+            if (
+                len(types := [fact.dtype_name for fact in pair if fact.dtype_name]) == 2
+                and types[0] != types[1]
+            ):
+                raise Broken(
+                    f"the branches must give one type for output {index}, and give {' and '.join(types)}"
+                )
         return [either(at, condition, *each) for each in zip(then, otherwise, self.node.outputs)]
 
     def _walk(self, at: ShapeContext, taken: bool, when: Cond | None) -> list[Fact] | None:

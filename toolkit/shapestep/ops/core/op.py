@@ -39,6 +39,8 @@ class Op:
     """The inputs that must hold exactly one element, if they are given."""
     integer_inputs: ClassVar[Sequence[int]] = ()
     """The inputs that must be integers, for an op without a schema to say so."""
+    alike_inputs: ClassVar[Sequence[int]] = ()
+    """Likewise, those that must have one type."""
     real_inputs: ClassVar[Sequence[int]] = ()
     """Likewise, those that must be floats or quantized."""
     resolve: Callable[[Node, Module], "Op"]

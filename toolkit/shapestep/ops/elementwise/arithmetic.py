@@ -41,6 +41,7 @@ _DIVISOR_IS_NOT_ZERO = "an integer cannot be divided by zero"
 class _Additive(Binary):
     """What sums and differences share."""
 
+    alike_inputs = (0, 1)
     overwrites = rounds = True
 
     def is_done_by_shifting(self, at: RunContext) -> bool:
@@ -84,6 +85,7 @@ class Sub(_Additive):
 @onnx_op("Mul", since=7)
 @lite_op("MUL", "STABLEHLO_MULTIPLY")
 class Mul(Binary):
+    alike_inputs = (0, 1)
     kernel = np.multiply
     overwrites = rounds = True
     on_integers = on_reals = operator.mul
@@ -98,6 +100,8 @@ class Mul(Binary):
 
 class _Division(Binary):
     """An op that fails where an integer divisor is zero."""
+
+    alike_inputs = (0, 1)
 
     def shape(self, at: ShapeContext) -> Shape:
         shape, divisor = super().shape(at), at.fact(1)
@@ -219,6 +223,8 @@ class _Rising(Variadic):
 
 
 class _Extremum(_Rising):
+    alike_inputs = (0, 1)
+
     def run_quantized(self, at: RunContext) -> Outputs:
         return self.run(at)  # TFLite compares the stored integers, whatever their scales.
 
