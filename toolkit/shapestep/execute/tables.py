@@ -60,9 +60,8 @@ class RecordTable(list[Record]):
         """The first and the last rows, without the columns that are empty throughout."""
         columns = [name for name in self.columns if any(row[name] not in (None, "") for row in self)]
         half = _MOST_SHOWN // 2
-        rows = (
-            self if len(self) <= _MOST_SHOWN else [*self[:half], dict.fromkeys(columns, "…"), *self[-half:]]
-        )
+        gap: Record = dict.fromkeys(columns, "…")
+        rows = list(self) if len(self) <= _MOST_SHOWN else [*self[:half], gap, *self[-half:]]
         return columns, [[_shown(row[name]) for name in columns] for row in rows]
 
 

@@ -79,10 +79,14 @@ def describe(view_state: ViewState) -> Sequence[Block]:
             blocks.button("Check the cache", check_rollout) if has_cache and step else None,
             blocks.button("End", end_rollout, about="Put your own sizes and feeds back"),
         ),
-        counter.failure and blocks.card(blocks.text(printable_lines(repr(counter.failure))), is_bad=True),
-        check and blocks.card(blocks.text(printable_lines(check.message)), is_bad=check.ok is False),
+        _verdict(counter.failure, is_bad=True) if counter.failure else None,
+        _verdict(check, is_bad=check.ok is False) if check else None,
         *view_state.memo("rollout", (plan, step), lambda: _forecast(plan, step)),
     ]
+
+
+def _verdict(result: StepFailure | CacheCheck, *, is_bad: bool) -> Block:
+    return blocks.card(blocks.text(printable_lines(repr(result))), is_bad=is_bad)
 
 
 def _forecast(plan: Rollout[Model], step: int) -> list[Block]:
