@@ -61,3 +61,15 @@ def test_no_version_or_release_is_later_than_the_converters(path):
         version = required_version(node, lambda value: value.declared)
         assert version <= node.version, node
         assert stated is None or first_release(node.op, version) <= stated, node
+
+
+def test_a_static_file_made_dynamic_still_allocates_before_any_resize():
+    from ai_edge_litert.interpreter import Interpreter
+
+    g = LiteGraph((1, 8, 8, 2))
+    g("CONV_2D", g.x, np.ones((1, 5, 5, 2), np.float32), [0.0], stride_w=1, stride_h=1, padding="VALID")
+    model = shapestep.load(g.file()).override(shapes={"x": [1, "H", "W", 2]}).resized()
+    runtime = Interpreter(model_content=saved(model))
+    runtime.allocate_tensors()
+    [details] = runtime.get_input_details()
+    assert (details["shape"].tolist(), details["shape_signature"].tolist()) == ([1, 8, 8, 2], [1, -1, -1, 2])

@@ -63,7 +63,7 @@ def test_inferred_shapes_are_written_and_placeholders_kept(module):
     values, dtype = module.graph.values, np.dtype("float32")
     declared = {values["x"]: Declared(dtype, ("batch", None)), values["y"]: Declared(dtype, (5, 3))}
     x, _, _, y = unpacked(to_bytes(module, declared)).subgraphs[0].tensors
-    assert (x.shape.tolist(), x.shapeSignature.tolist()) == ([2, 1], [-1, -1])
+    assert (x.shape.tolist(), x.shapeSignature.tolist()) == ([2, 3], [-1, -1])
     assert (y.shape.tolist(), y.shapeSignature) == ([5, 3], None)
 
 

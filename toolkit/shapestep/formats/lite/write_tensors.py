@@ -144,14 +144,9 @@ def _shape_fields(value: Value, shape: tuple[DeclaredDim, ...] | None, old: Reco
     signature = tuple(-1 if dim is None or isinstance(dim, str) else dim for dim in shape)
     if max(signature, default=0) > _MAX_DIM:
         raise SaveError(f"{value.name!r} has the shape {list(shape)}, but the format's dims have 32 bits.")
-    # LiteRT allocates at the placeholders before anyone can resize, and 1 may not be a valid size.
-    placeholders = [1] * len(shape)
-    if len(old.get("shape") or ()) == len(old.get("shape_signature") or ()) == len(shape) > 0:
-        placeholders = [
-            size if mark < 0 <= size else 1 for size, mark in zip(old["shape"], old["shape_signature"])
-        ]
-    elif len(old.get("shape") or ()) == len(shape):  # It was static, and that size is known to work.
-        placeholders = list(old["shape"]) if shape else []
+    # LiteRT allocates at the placeholders before anyone can resize. The old sizes did work, and 1 may not.
+    before = old.get("shape") or ()
+    placeholders = [1 if size < 0 else size for size in (before if len(before) == len(shape) else signature)]
     return {
         "shape": tuple(placeholder if dim < 0 else dim for dim, placeholder in zip(signature, placeholders)),
         "shape_signature": signature if -1 in signature else None,
