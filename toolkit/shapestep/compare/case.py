@@ -113,10 +113,14 @@ class Case:
         node = self.graph.producers.get(value)
         return self._general.inference.trace.step_of[node].op if node else None
 
+    def dtype_of(self, value: Value) -> DType | None:
+        return self._general.inference.trace.fact(value).dtype
+
     def operand_types(self, value: Value) -> list[DType]:
         """The types of what a tensor is computed from, where they are known."""
-        node, fact = self.graph.producers.get(value), self._general.inference.trace.fact
-        return [dtype for v in (node.inputs if node else ()) if v and (dtype := fact(v).dtype) is not None]
+        node = self.graph.producers.get(value)
+        types = (self.dtype_of(operand) for operand in (node.inputs if node else ()) if operand)
+        return [dtype for dtype in types if dtype is not None]
 
     def at(self, sizes: Mapping[str, int], spread: Spread | None = None) -> Case:
         """The case at other sizes, with its feeds cropped to them."""
@@ -202,10 +206,15 @@ class Case:
         """Those that our kernels take, at any depth."""
         return self._run[1]
 
-    def raise_if_invalid(self) -> None:
-        """Refuse invalid sizes and ops without a kernel. Only an error costs an inference at these sizes."""
+    @property
+    def is_invalid(self) -> bool:
+        """Only where the general inference says so does this cost an inference at these sizes."""
         general = self._general.inference
-        if general.errors or any(map(self.breaks, general.conditions)):
+        return bool((general.errors or any(map(self.breaks, general.conditions))) and self.inference.errors)
+
+    def raise_if_invalid(self) -> None:
+        """Refuse invalid sizes, and ops without a kernel."""
+        if self.is_invalid:
             self.inference.raise_if_invalid()
         check_kernels(self.plan, fallback=True)
 

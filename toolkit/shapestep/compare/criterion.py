@@ -13,6 +13,7 @@ from shapestep.compare.finding import Finding, Kind, at_sizes
 from shapestep.compare.subgraphs import enclosing
 from shapestep.compare.trials import Trials
 from shapestep.errors import Cancelled, ShapestepError
+from shapestep.execute.inputs.generate import USUAL
 from shapestep.infer.naming import renamed
 from shapestep.ir import Node
 from shapestep.progress import Progress
@@ -63,7 +64,8 @@ class Criterion(ABC):
             if finding and finding.kind != "rounding":
                 found = Failing(trial, finding)
                 break
-            if finding and not found:
+            # That a model amplifies rounding on inputs unlike its own is of no interest.
+            if finding and not found and trial.spread == USUAL:
                 found = Failing(trial, finding)
         return None if trials is None else trials.coverage, found
 

@@ -21,17 +21,15 @@ class Alone(Criterion):
 
 
 def own_failure(case: Case) -> Finding | None:
-    if case.inference.errors:
+    if case.is_invalid:
         return _shape_error(case, case.inference.errors[0])
-    try:
-        case.outputs  # noqa: B018 (for the error that it may raise)
-    except (RunError, UnsupportedError) as error:
-        stuck = next((n for n in case.graph.nodes if any(v not in case.tensors for v in n.results)), None)
-        if stuck is None:
-            raise
-        cause, message = generalized(str(error)), f"Running {at_sizes(case.sizes)}: {error}"
-        return finding_at(case, stuck, "run", cause, message, expected="The model runs.", seen=str(error))
-    return None
+    if (error := case.error) is None:
+        return None
+    stuck = next((n for n in case.graph.nodes if any(v not in case.tensors for v in n.results)), None)
+    if stuck is None or not isinstance(error, RunError | UnsupportedError):
+        raise error
+    cause, message = generalized(str(error)), f"Running {at_sizes(case.sizes)}: {error}"
+    return finding_at(case, stuck, "run", cause, message, expected="The model runs.", seen=str(error))
 
 
 def _shape_error(case: Case, error: Diagnostic) -> Finding:

@@ -174,8 +174,10 @@ class SizePlan:
         return {name for dim in dims for name in symbols_of(dim)}
 
     def _lengthen(self, name: str, branch: Cond) -> None:
-        reached = max((trial.sizes[name] for trial in self.trials if _holds(branch, trial.sizes)), default=0)
-        target = max(LONG, 2 * reached + 1)
+        there = [trial for trial in self.trials if _holds(branch, trial.sizes)]
+        reached = max((trial.sizes[name] for trial in there), default=0)
+        # Past the furthest boundary, if there is one.
+        target = max([LONG, *(2 * trial.sizes[name] + 1 for trial in there if trial.purpose != "long")])
         while target > reached:
             sizes = self._solve(branch, "smallest", {name: target})
             if sizes is None or sizes[name] <= reached:

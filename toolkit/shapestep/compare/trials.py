@@ -9,11 +9,13 @@ import numpy as np
 
 from shapestep.compare.case import Branch, Case, same_datum
 from shapestep.compare.coverage import Coverage
+from shapestep.compare.ports import paired_inputs
 from shapestep.compare.sizing import PlannedTrial, SizePlan
 from shapestep.errors import ShapestepError
 from shapestep.execute.inputs.generate import Spread
+from shapestep.execute.walk import arrays_in
 from shapestep.infer import Trace
-from shapestep.ir import Value
+from shapestep.ir import Node, Value
 from shapestep.ops import Datum
 from shapestep.ops.control.branch import If
 
@@ -22,11 +24,11 @@ _STEERING = (
     Spread("positive numbers", sign=1),
     Spread("negative numbers", sign=-1),
     Spread("zeros", scale=0, sign=1),
-    Spread("large positive numbers", scale=1e3, sign=1),
-    Spread("large negative numbers", scale=1e3, sign=-1),
+    *(Spread("large positive numbers", scale, sign=1) for scale in (30, 1e4)),
+    *(Spread("large negative numbers", scale, sign=-1) for scale in (30, 1e4)),
     Spread("tiny numbers", scale=1e-3),
 )
-"""Tried in turn while some branch that data selects has not run."""
+"""Tried in turn at each size, while some branch that data selects has not run there."""
 
 
 class Trials:
@@ -41,6 +43,7 @@ class Trials:
         other = case.other_model.inference if case.other_model else None
         self._plan = SizePlan(case.inference, other, seed=case.seed, empty=empty)
         self._traces = [inference.trace for inference in (case.inference, other) if inference]
+        self._by_data = {branch for trace in self._traces for branch in _chosen_by_data(trace)}
         self._sizes: list[dict[str, int]] = []
         self._failed: list[tuple[dict[str, int], str]] = []
         self._reached: set[Branch] = set()
@@ -55,7 +58,9 @@ class Trials:
                 self._sizes.append(trial.sizes)
             self._informative.update(value for value, x in trial.outputs.items() if _is_informative(x))
             yield trial
-            self._reached |= _branches(trial)
+            taken = _branches(trial)
+            # With no elements, a branch computes nothing that could be wrong.
+            self._reached |= taken if _has_elements(trial) else taken - self._by_data
         if not self._sizes:
             yield self._case.at(self._plan.trials[0].sizes)
 
@@ -71,23 +76,24 @@ class Trials:
         return Coverage(self._sizes, [*self._failed, *skipped], list(unreached), blank)
 
     def _candidates(self) -> Iterator[Case]:
-        case, trials = self._case, self._plan.trials
-        for planned in trials:
-            if trial := self._running(planned):
-                yield trial
-        if not self._sizes:
-            return
-        small = [planned.sizes for planned in trials if planned.purpose in ("small", "spread")]
-        if not any(planned.purpose == "spread" for planned in trials):
-            wide = case.at(small[-1], self._wide)
-            if wide.runs and not all(map(same_datum, wide.data.values(), case.at(small[-1]).data.values())):
+        # The other inputs keep their usual numbers, beside which a fault still shows.
+        deciding = _deciding_inputs(self._case, {node for node, _ in self._by_data})
+        spreads, useful = [replace(each, only=deciding) for each in _STEERING], set[Spread]()
+        for planned in self._plan.trials:
+            if (trial := self._running(planned)) is None:
+                continue
+            yield trial
+            missed = set() if planned.purpose == "empty" else self._by_data - _branches(trial)
+            # Only small sizes can afford to search for data that leads into a branch.
+            for spread in (each for each in spreads if planned.purpose == "small" or each in useful):
+                if missed and (steered := trial.at({}, spread)).runs and missed & _branches(steered):
+                    missed -= _branches(steered)
+                    useful.add(spread)
+                    yield steered
+        if self._sizes and not any(planned.purpose == "spread" for planned in self._plan.trials):
+            usual, wide = self._case.at(self._sizes[0]), self._case.at(self._sizes[0], self._wide)
+            if not all(map(same_datum, wide.data.values(), usual.data.values())) and wide.runs:
                 yield wide
-        for spread in _STEERING:
-            for sizes in small[:1] + small[1:][-2:]:
-                if not any(next(self._unreached(trace), None) for trace in self._traces):
-                    return
-                if (trial := case.at(sizes, spread)).runs and _branches(trial) - self._reached:
-                    yield trial
 
     def _running(self, planned: PlannedTrial) -> Case | None:
         """The planned case, or the nearest that runs."""
@@ -111,8 +117,46 @@ class Trials:
                 taken = isinstance(step.op, If) and inner.graph is step.op.branch(True)
                 if not isinstance(step.op, If) or (step.node, taken) in self._reached:
                     yield from self._unreached(inner)
-                elif not any(each.failure for each in inner.steps):
+                elif not _is_ruled_out(trace, inner):
                     yield f"the {inner.label} branch of {step.node.op} {step.node.known_as!r}"
+
+
+def _chosen_by_data(trace: Trace) -> Iterator[Branch]:
+    """The branches that no choice of sizes or flags is known to select."""
+    for _, step in trace.all_steps():
+        if isinstance(step.op, If):
+            inner = (each for each in step.inner if each.when is None)
+            yield from ((step.node, each.graph is step.op.branch(True)) for each in inner)
+
+
+def _deciding_inputs(case: Case, choices: set[Node]) -> frozenset[str] | None:
+    """The inputs that these nodes' conditions are computed from. None if a loop hides which they are."""
+    if not choices:
+        return None
+    ours = {value: value for value in case.graph.inputs}
+    graphs = [case.graph, *([case.other.module.graph] if case.other else [])]
+    if case.other:
+        ours |= {theirs: value for value, theirs in paired_inputs(case.module, case.other.module).items()}
+    producers = {value: node for graph in graphs for node in graph.all_nodes() for value in node.results}
+    seen = {node.input(0) for node in choices}
+    worklist = list(seen)
+    for value in worklist:
+        new = set(producers[value].reads) - seen if value in producers else set()
+        seen |= new
+        worklist += new
+    sources = [value for value in seen if value not in producers and value.constant is None]
+    return frozenset(ours[value].name for value in sources) if ours.keys() >= {*sources} else None
+
+
+def _has_elements(case: Case) -> bool:
+    return all(array.size for datum in case.data.values() for array in arrays_in(datum))
+
+
+def _is_ruled_out(outer: Trace, branch: Trace) -> bool:
+    """Whether a branch fails whenever it runs, or no valid size selects it."""
+    if any(step.failure for step in branch.steps):
+        return True
+    return branch.when is not None and outer.solver.decide(branch.when) is False
 
 
 def _branches(case: Case) -> frozenset[Branch]:

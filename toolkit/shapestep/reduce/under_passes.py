@@ -7,9 +7,11 @@ from dataclasses import replace
 from typing import Any
 
 from shapestep.compare.case import Case
-from shapestep.compare.criterion import Criterion
+from shapestep.compare.coverage import Coverage
+from shapestep.compare.criterion import Criterion, Failing
 from shapestep.compare.finding import Finding, generalized
 from shapestep.ir import Node
+from shapestep.progress import Progress
 from shapestep.rewriting import Pass, RewriteLog, run_passes, verify
 
 
@@ -20,6 +22,7 @@ class UnderPasses(Criterion):
     def __init__(self, passes: Sequence[Pass], tolerance: float | None) -> None:
         self.passes = passes
         self._tolerance = tolerance
+        self._coverage: Coverage | None = None
 
     def settings(self) -> dict[str, Any]:
         return {"passes": [each.name for each in self.passes], "tolerance": self._tolerance}
@@ -27,13 +30,21 @@ class UnderPasses(Criterion):
     def trials(self, case: Case) -> None:
         """What a pass does depends on which dims are symbolic. Verification chooses sizes itself."""
 
+    def search(self, case: Case, progress: Progress) -> tuple[Coverage | None, Failing | None]:
+        self._coverage = None
+        found = super().search(case, progress)[1]
+        return self._coverage, found
+
     def observe(self, case: Case) -> Finding | None:
         log = run_passes(case.inference, self.passes)
         if failure := log.failure:
             cause = f"{failure.rule_name}: {generalized(failure.cause)}"
             finding = Finding("pass", cause, failure.message, "The passes run.", failure.message, case.sizes)
             return _at_rewrite(finding, log, failure.node, len(log.rewrites))
-        fault = verify(log, seed=case.seed, tolerance=self._tolerance).fault if log.rewrites else None
+        if not log.rewrites:
+            return None
+        verification = verify(log, seed=case.seed, tolerance=self._tolerance)
+        fault, self._coverage = verification.fault, verification.coverage
         if fault is None:
             return None
         cause, sizes = f"{fault.rewrite.rule.name}: {fault.kind}", {**case.sizes, **fault.sizes}

@@ -7,8 +7,6 @@ from contextlib import closing, nullcontext
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
-import numpy as np
-
 from shapestep.compare.case import Case
 from shapestep.compare.coverage import Coverage
 from shapestep.compare.difference import Difference
@@ -19,9 +17,8 @@ from shapestep.compare.peer import Peer
 from shapestep.compare.tolerance import Tolerance
 from shapestep.compare.trials import Trials
 from shapestep.errors import RunError, ShapeError, UnsupportedError, UsageError
-from shapestep.execute import Runner, describe_datum
-from shapestep.ir import Value
-from shapestep.ops.core.fact import dtype_name
+from shapestep.execute import Runner
+from shapestep.execute.inputs.generate import USUAL
 from shapestep.progress import Progress, unwatched
 from shapestep.rewriting.log import Rewrite, RewriteLog
 from shapestep.text import plural, terminal_safe
@@ -113,9 +110,12 @@ class Verification:
             return repr(self.fault)
         count = f"{self.rewrite_count} {plural('rewrite', self.rewrite_count)}"
         verdict = "differ only by rounding" if self.amplified else "are the same"
-        lines = [
-            f"The outputs {verdict} before and after {count}, {self.coverage.where}{self.coverage.caveat}."
-        ]
+        lines = [f"The outputs {verdict} before and after {count}, {self.coverage.where}."]
+        if caveat := self.coverage.caveat:
+            lines = [
+                f"The outputs {verdict} before and after {count}{caveat}.",
+                f"Compared {self.coverage.where}.",
+            ]
         lines += [f"The model amplifies it {at_sizes(at)}: {found}." for at, found in self.amplified[:1]]
         return "\n".join([*lines, *self.coverage.gaps, *self.notes])
 
@@ -153,7 +153,7 @@ class _Verifier:
                 raise RunError(f"Cannot verify, since the original fails on made-up inputs. {trial.error}")
             found = self._check(trial, count, version)
             if isinstance(found, Difference):
-                amplified.append((self._free(trial.sizes), found))
+                amplified += [(self._free(trial.sizes), found)] * (trial.spread == USUAL)
             elif found:
                 # Other sizes may expose a still earlier rewrite, so they go on from the version before it.
                 fault = self._bisect(trial, found)
@@ -188,7 +188,7 @@ class _Verifier:
             pair = Pair.of(trial, version and trial.feeding(version))
             if self.peer and isinstance(pair.theirs.error, UnsupportedError):
                 return self._check_on_peer(self.peer, trial, count, pair.theirs)
-            found = _retyped_output(pair) or pair.first_difference(self.tolerance)
+            found = pair.first_difference(self.tolerance)
         except (RunError, ShapeError, UnsupportedError, UsageError) as error:
             return Fault(rewrite, count - 1, sizes, None, str(error).splitlines()[0])
         if found is None:
@@ -228,18 +228,3 @@ class _Verifier:
             else:
                 sound = middle
         return fault
-
-
-def _retyped_output(pair: Pair) -> tuple[Value, Difference] | None:
-    """Between two models a type is no difference, but a rewrite must keep what the model's callers get."""
-    for ours, theirs in pair.outputs.items():
-        was, now = pair.ours.outputs[ours], pair.theirs.outputs[theirs]
-        if (
-            isinstance(was, np.ndarray)
-            and isinstance(now, np.ndarray)
-            and dtype_name(was.dtype) != dtype_name(now.dtype)
-        ):
-            return ours, Difference(
-                ours.name, "dtype", f"is {describe_datum(now)}, not {describe_datum(was)}"
-            )
-    return None

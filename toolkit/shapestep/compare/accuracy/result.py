@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass
 from typing import Any
 
 from shapestep.compare.accuracy.twin import Twin
@@ -16,7 +16,7 @@ from shapestep_kernels.arrays import Array
 _SHOWN, _MOST_NODES_SHOWN = 8, 12
 _FELT_DB = 0.05
 _HEADINGS = ("layer", "op", "SQNR dB", "alone dB", "gain dB")
-_LEGEND = (
+LEGEND = (
     "SQNR is the tensor's in the whole run, and 'alone' that of the layer on exact inputs. "
     "The gain is the outputs' if only this layer is exact; ~ marks an estimate."
 )
@@ -108,7 +108,7 @@ class Advice:
         return f"{count} in float: cosine {self.cosine:.4f}, SQNR {self.sqnr_db:z.1f} dB"
 
 
-@dataclass(frozen=True, repr=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Accuracy:
     reference: str
     other: str
@@ -125,13 +125,13 @@ class Accuracy:
     smaller_advice: Sequence[Advice]
     """The steps on the way to it, which leave less in float and gain less."""
     notes: Sequence[str]
-    _twins: Mapping[str, Twin] = field(compare=False)
+    twins: Mapping[str, Twin]
 
     def tensors(self, name: str) -> tuple[Array, Array]:
         """A tensor of the reference and its twin as reals, on the set of inputs that fared worst."""
-        if name not in self._twins:
-            raise unknown_name("tensor with a twin", name, self._twins)
-        return self._twins[name].exact, self._twins[name].actual
+        if name not in self.twins:
+            raise unknown_name("tensor with a twin", name, self.twins)
+        return self.twins[name].exact, self.twins[name].actual
 
     def to_dict(self) -> dict[str, Any]:
         return {
@@ -192,7 +192,7 @@ class Accuracy:
             )
             yield "  ".join(cells).rstrip()
             yield from (f"    {note}" for note in notes)
-        yield _LEGEND
+        yield LEGEND
 
     def _argument(self) -> list[str]:
         if self.advice is None:
@@ -209,7 +209,7 @@ class Accuracy:
         return notebook_html(
             element("strong", headline),
             element("pre", "\n".join(outputs)),
-            *([table([*_HEADINGS, "why"], rows), element("p", _LEGEND)] if rows else []),
+            *([table([*_HEADINGS, "why"], rows), element("p", LEGEND)] if rows else []),
             *(element("p", line) for line in (*self.notes, *self.conclusion)),
             *(
                 [

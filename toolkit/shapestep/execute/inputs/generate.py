@@ -40,6 +40,8 @@ class Spread:
     """Whether masks and lengths leave the end of some rows unused."""
     extreme: bool = False
     """Whether integers that cannot overflow are huge."""
+    only: frozenset[str] | None = None
+    """The inputs that all this is about, if not every one."""
 
 
 USUAL = Spread()
@@ -103,6 +105,7 @@ def generate_input(
             f"Cannot make up input {name!r}: the file gives no shape or type. Feed it, or give its shape."
         )
     shape = tuple(evaluate(dim, sizes) for dim in pattern)
+    spread = spread if spread.only is None or value.name in spread.only else USUAL
     if (chosen := inference.value_symbols.get(value.name, "")) in sizes:
         return np.full(shape, sizes[chosen], dtype)
     rng = np.random.default_rng([seed, zlib.crc32(value.name.encode(errors="replace"))])
