@@ -143,6 +143,16 @@ class Checklist:
             f"{model}: {shorten(line, 240)}" for model, each in inferred for line in each.message.splitlines()
         ]:
             groups.append(("Axes that are dynamic in name only:", axes))
+        gaps = (
+            (model, gap)
+            for model, row in self.models.items()
+            for each in row.values()
+            for gap in each.uncovered
+        )
+        if uncovered := [f"{model}: {shorten(gap, 240)}" for model, gap in dict.fromkeys(gaps)]:
+            rest = len(uncovered) - _MOST_NAMED
+            shown = [*uncovered[:_MOST_NAMED], f"and {rest} more"] if rest > 1 else uncovered
+            groups.append(("Passed, with gaps:", shown))
         reasons = (self.models[model][stage].message for model, stage in self._places("not run"))
         if reasons_given := [reason for reason in dict.fromkeys(reasons) if reason]:
             groups.append(("Not compared:", [shorten(reason, 240) for reason in reasons_given[:_MOST_NAMED]]))

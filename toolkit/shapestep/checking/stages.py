@@ -10,6 +10,7 @@ from typing import Any, Literal, TypeAlias
 
 from shapestep import formats
 from shapestep.compare.case import Case
+from shapestep.compare.coverage import Coverage
 from shapestep.compare.criterion import Criterion
 from shapestep.compare.finding import Finding, generalized
 from shapestep.compare.own_failures import Alone, own_failure
@@ -41,6 +42,8 @@ class StageOutcome:
     message: str = ""
     symbols: Sequence[str] = ()
     """After the load stage: the symbols that `dims` can set."""
+    uncovered: Sequence[str] = ()
+    """After a stage that passed: the branches and sizes that it did not try."""
     runtime_stage: Stage | None = None
     """After a failed comparison: how far the runtime got."""
     node: str | None = None
@@ -174,12 +177,14 @@ def _stage(
         try:
             return _searched(UnderPasses(DEFAULT_PASSES, None), case)
         except (RunError, UnsupportedError, UsageError) as error:
-            return StageOutcome("passed", message=f"Not verified: {error}")
+            return StageOutcome(
+                "passed", message=f"Not verified: {error}", uncovered=[f"Not verified: {error}"]
+            )
     try:
         peer = RuntimeProcess(choose_runtime(runtime, case.module), timeout, on_stage or (lambda: None))
         with RuntimeCriterion(peer, Tolerance()) as criterion:
-            found = criterion.first_failure(case, unwatched)
-            outcome = _outcome(found and found.finding)
+            coverage, found = criterion.search(case, unwatched)
+            outcome = _outcome(found and found.finding, coverage)
             if found and on_stage and outcome.status == "failed":
                 cause = outcome.cause.replace("error: fails: ", "", 1)
                 return replace(outcome, cause=cause, fixed_sizes=criterion.with_fixed_sizes(found))
@@ -190,13 +195,14 @@ def _stage(
 
 def _searched(criterion: Criterion, case: Case) -> StageOutcome:
     with criterion:
-        found = criterion.first_failure(case, unwatched)
-    return _outcome(found and found.finding)
+        coverage, found = criterion.search(case, unwatched)
+    return _outcome(found and found.finding, coverage)
 
 
-def _outcome(finding: Finding | None) -> StageOutcome:
+def _outcome(finding: Finding | None, coverage: Coverage | None = None) -> StageOutcome:
     if finding is None or finding.kind == "rounding":
-        return StageOutcome("passed", message=finding.message if finding else "")
+        message, gaps = finding.message if finding else "", coverage.gaps if coverage else ()
+        return StageOutcome("passed", message=message, uncovered=gaps)
     names_op = finding.op is None or finding.op in finding.cause
     cause = finding.cause if names_op else f"{finding.op}: {finding.cause}"
     return StageOutcome("failed", cause, finding.message, runtime_stage=finding.stage, node=finding.node)

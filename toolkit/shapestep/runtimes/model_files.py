@@ -70,7 +70,7 @@ def fitted(case: Case, runtime: Runtime, extent: Extent) -> tuple[Module, dict[V
         if runtime.is_compiler:
             types = types | _with_rank(case, value, types.get(value, value.declared))
         elif value not in graph.outputs:
-            types = types | {value: Declared(case.inference.fact(value).dtype)}
+            types = types | {value: Declared(case.dtype_of(value))}
     if not runtime.takes_dynamic_shapes:
         inference = infer(module, replace(case.inputs, module=module))
         module = run_passes(inference, choose_passes("dynamic_to_static")).module_after()

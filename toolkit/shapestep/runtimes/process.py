@@ -94,7 +94,7 @@ class RuntimeProcess:
         """The model's outputs, or these tensors of its first `count` nodes. Raises NoResult."""
         wanted = case.graph.outputs if outputs is None else tuple(dict.fromkeys(outputs))
         for value in (*case.graph.inputs, *wanted):
-            if (dtype := case.inference.fact(value).dtype) is not None and dtype.isbuiltin == 2:
+            if (dtype := case.dtype_of(value)) is not None and dtype.isbuiltin == 2:
                 raise UnsupportedError(f"{value.name!r} is {dtype}, which cannot pass to a runtime in NumPy.")
         if self.runtime.takes_dynamic_shapes:
             return self._run(case, wanted, count)
