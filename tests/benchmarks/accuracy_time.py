@@ -56,9 +56,8 @@ def main(folder):
         ]
         run, analysis = map(statistics.median, zip(*rounds))
         ratios.append(analysis / run)
-        print(
-            f"| {list(feeds['input_ids'].shape)} | {run * 1e3:.0f} | {analysis * 1e3:,.0f} | {ratios[-1]:.0f} |"
-        )
+        shape = " × ".join(map(str, feeds["input_ids"].shape))
+        print(f"| {shape} | {run * 1e3:.0f} | {analysis * 1e3:,.0f} | {ratios[-1]:.0f} |")
     result = reference.accuracy(other, calibration)
     print(
         f"\nFirst row: {result.layers[0].node}\n\n| Nodes in float | Predicted | onnxruntime |\n|--:|--:|--:|"

@@ -6,6 +6,8 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
+import numpy as np
+
 from shapestep.compare.accuracy.batching import batch_note
 from shapestep.compare.accuracy.causes import Cause, causes_of
 from shapestep.compare.accuracy.exclusion import Exclusions, spelling
@@ -35,6 +37,7 @@ _THOROUGH = 8
 _FEW_TWINS = 0.5
 
 
+@np.errstate(all="ignore")  # Infs and NaNs are what is being looked for.
 def accuracy(
     base: Case,
     feeds: ManyFeeds = None,

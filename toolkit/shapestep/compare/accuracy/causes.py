@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
@@ -84,6 +85,9 @@ def _of_narrow_floats(twin: Twin, encoding: Encoding, is_suspect: bool) -> Itera
 def _of_a_scale(exact: Array, encoding: Encoding, whose: str) -> Iterator[Cause]:
     """The first reason why an integer encoding does not suit a tensor."""
     (low, high), step, fills = encoding.range, encoding.step, mask_fills(exact)
+    if not math.isfinite(step):
+        yield Cause("mask", f"a mask's fill of -inf made {whose} scale infinite, so no value survives")
+        return
     kept = exact if fills is None else exact[~fills]
     least, most = float(kept.min(initial=0)), float(kept.max(initial=0))
     if not kept.size or not np.isfinite([least, most]).all() or least == most:
