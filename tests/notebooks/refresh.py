@@ -29,7 +29,7 @@ def lasting(output):
     """Without what differs from run to run, and with a picture only once."""
     data = output.get("data", {})
     if "text/html" in data:
-        data["text/html"] = re.sub(r" ss-still-\w+", "", data["text/html"])
+        data["text/html"] = re.sub(r" ss-snapshot-\w+", "", data["text/html"])
         data.pop("image/svg+xml", None)
     return output
 

@@ -32,18 +32,6 @@ class CodeServer:
         self.page.locator(".quick-input-box input").fill(f">{title}")
         self.page.locator(".quick-input-list .monaco-list-row", has_text=title).first.click()
 
-    def wait_for_command(self, title):
-        """The window shows before its extensions are known, and an open palette does not learn of them."""
-        for _ in range(PATIENCE):
-            self.page.keyboard.press("F1")
-            self.page.locator(".quick-input-box input").fill(f">{title}")
-            self.page.wait_for_timeout(1000)
-            is_known = self.page.locator(".quick-input-list .monaco-list-row", has_text=title).count()
-            self.page.keyboard.press("Escape")
-            if is_known:
-                return
-        raise TimeoutError(f"VS Code has no command {title!r}")
-
     def file(self, name):
         return self.page.locator(".explorer-folders-view").get_by_role("treeitem", name=name)
 
@@ -78,7 +66,14 @@ def running_code_server(folder, *, is_trusted=True, settings=None, **window):
         refuse_other_hosts(page, f"http://{host}")
         page.goto(f"http://{host}/?folder={workspace}")
         page.locator(".explorer-folders-view").wait_for()
-        editor = CodeServer(page, workspace)
-        if is_trusted:
-            editor.wait_for_command("shapestep: Debug Model")
-        yield editor
+        _wait_for_extensions(page, data)
+        yield CodeServer(page, workspace)
+
+
+def _wait_for_extensions(page, data):
+    """The window shows before them, and until then a model would open as text."""
+    for _ in range(4 * PATIENCE):
+        if any("Eager extensions activated" in log.read_text() for log in data.glob("logs/*/*/remoteexthost.log")):
+            return
+        page.wait_for_timeout(250)
+    raise TimeoutError("VS Code did not start its extensions")

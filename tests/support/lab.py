@@ -5,12 +5,13 @@ import os
 import re
 import secrets
 import shutil
+import signal
 import socket
 import subprocess
 import sys
 import time
 import urllib.request
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import count
 from pathlib import Path
 
@@ -169,16 +170,16 @@ def free_port():
 def serving(command, url, folder, environment=None):
     """A server's process, from when it answers at `url`."""
     with (folder / ".server.log").open("w") as log:
-        server = subprocess.Popen(command, cwd=folder, env=environment, stdout=log, stderr=log)
+        server = subprocess.Popen(command, cwd=folder, env=environment, stdout=log, stderr=log, start_new_session=True)
     try:
         _wait_for(server, url, folder / ".server.log")
         yield
     finally:
         server.terminate()
-        try:
+        with suppress(subprocess.TimeoutExpired):
             server.wait(20)
-        except subprocess.TimeoutExpired:
-            server.kill()
+        with suppress(ProcessLookupError):  # code-server's launcher leaves its children behind.
+            os.killpg(server.pid, signal.SIGKILL)
 
 
 def _wait_for(server, url, log):
