@@ -73,7 +73,9 @@ def running_code_server(folder, *, is_trusted=True, settings=None, **window):
 def _wait_for_extensions(page, data):
     """The window shows before them, and until then a model would open as text."""
     for _ in range(4 * PATIENCE):
-        if any("Eager extensions activated" in log.read_text() for log in data.glob("logs/*/*/remoteexthost.log")):
+        if any(
+            "Eager extensions activated" in log.read_text() for log in data.glob("logs/*/*/remoteexthost.log")
+        ):
             return
         page.wait_for_timeout(250)
     raise TimeoutError("VS Code did not start its extensions")

@@ -170,7 +170,9 @@ def free_port():
 def serving(command, url, folder, environment=None):
     """A server's process, from when it answers at `url`."""
     with (folder / ".server.log").open("w") as log:
-        server = subprocess.Popen(command, cwd=folder, env=environment, stdout=log, stderr=log, start_new_session=True)
+        server = subprocess.Popen(
+            command, cwd=folder, env=environment, stdout=log, stderr=log, start_new_session=True
+        )
     try:
         _wait_for(server, url, folder / ".server.log")
         yield
