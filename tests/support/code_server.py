@@ -52,8 +52,9 @@ def running_code_server(folder, *, is_trusted=True, settings=None, **window):
         (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)("needs Chromium and code-server")
     workspace, data, extensions = folder / "workspace", folder / "data", folder / "extensions"
     workspace.mkdir(exist_ok=True)
-    (data / "User").mkdir(parents=True)
-    (data / "User" / "settings.json").write_text(json.dumps(_SETTINGS | (settings or {})))
+    for scope in ("User", "Machine"):  # A remote window reads `shapestep.python` from the second alone.
+        (data / scope).mkdir(parents=True)
+        (data / scope / "settings.json").write_text(json.dumps(_SETTINGS | (settings or {})))
     shutil.copytree(EXTENSION, extensions / "shapestep", ignore=shutil.ignore_patterns("node_modules"))
     host = f"127.0.0.1:{free_port()}"
     command = [
