@@ -180,6 +180,7 @@ def test_multi_head_attention_follows_beams_through_a_shared_cache():
     ("op", "shapes", "attrs"),
     [
         ("MoE", [("b", "s", 4), ("t", 3), Const(noise(3, 6, 4)), None, Const(noise(3, 4, 6))], {}),
+        ("MoE", [(1, 2), (1, 2), (2, "up", 2), (2, "bias"), (2, 2, "down")], {}),
         ("GatedAdd", [("a", 2), ("b", 2), ("c", 1)], {}),
         ("GatedRMSNorm", [(2, "a"), Const(noise(2)), (2, "b")], {}),
         ("CausalConvWithState", [("a", 2, "s"), Const(noise(2, 1, 3)), None, ("b", 2, 2)], {"outputs": 2}),

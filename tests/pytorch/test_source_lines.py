@@ -8,10 +8,12 @@ import pytest
 
 import shapestep
 from shapestep.dap.arguments import StackTraceArguments
+from shapestep.dap.console import Console
 from shapestep.dap.sources import Sources
 from shapestep.dap.stop import Stop
 from shapestep.draw.outline import Outline
 from shapestep.errors import LoadError
+from shapestep_widgets.sizes import describe_sizes
 from support.exported import path_of
 from support.onnx_ops import model_from_text
 
@@ -109,3 +111,17 @@ def test_the_editor_is_given_a_path_only_inside_the_workspace(tmp_path, path, op
     assert (frame.get("source", {}).get("path"), frame["line"]) == (
         (str(tmp_path / path), 9) if opens else (None, 0)
     )
+
+
+def test_a_numbered_dim_is_readable_in_plots_verdicts_and_the_console():
+    proto = model_from_text("g (float[1, 3, s53, 4] x) => (float[] y) { y = Relu(x) }")
+    model = shapestep.load(proto).override(assume="height <= 4")
+    session = model.override(dims={"height": 3}).session()
+    shown = [
+        model.plot("flops", against="height"),
+        model.optimize().verify(),
+        describe_sizes(session, {})["symbols"],
+    ]
+    assert all("height" in str(each) and "s53" not in str(each) for each in shown)
+    console = Console(session, session.step, Sources().as_loaded(session.inference).listing)
+    assert [console.evaluate(text).text for text in ("2 * height", "2 * s53")] == ["6", "6"]

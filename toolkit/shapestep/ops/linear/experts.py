@@ -7,7 +7,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from shapestep.dims import Dim, Shape, all_of, any_of, eq, product
+from shapestep.dims import Dim, Shape, all_of, any_of, eq, maximum, product
 from shapestep.errors import UnsupportedError
 from shapestep.ops import Op, Operands, RunContext, ShapeContext, microsoft_op
 from shapestep.ops.core.fitting import ranked
@@ -62,6 +62,15 @@ class MixtureOfExperts(Op):
             # Older files state each matrix's shape transposed, and store the same elements.
             fits = any_of(eq(width, down[1]), eq(width, self.elements_in(down[2], 1)))
             at.require(fits, "the experts must give tokens as wide as they take")
+            first, second = (s[1] * self.elements_in(s[2], layer) for layer, s in enumerate((up, down)))
+            is_gated = self.activation in ("swiglu", "geglu") and not at.has(self.WEIGHTS[2])
+            at.require(eq(first, second * (1 + is_gated)), "the second layer must take what the first gives")
+            for index, weights_count, columns in zip(
+                self.BIASES, (first, second), (width, second // maximum(width, 1))
+            ):
+                if at.has(index):
+                    count = product(at.shape(index)) * columns
+                    at.require(eq(count, experts * weights_count), "each row of weights must have one bias")
 
     def shape(self, at: ShapeContext) -> Shape:
         self.checked(at)

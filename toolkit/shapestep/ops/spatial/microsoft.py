@@ -12,6 +12,7 @@ from shapestep.ops.core.operands import Operands
 from shapestep.ops.core.registry import microsoft_op
 from shapestep.ops.core.run_context import RunContext
 from shapestep.ops.core.shape_context import ShapeContext
+from shapestep.ops.layout.sizes import same_shape
 from shapestep.ops.spatial.conv import OnnxConvolution
 from shapestep.ops.spatial.conv_integer import QLinearConv
 from shapestep.ops.spatial.pool import GlobalAveragePool, MaxPool, OnnxAveragePool, OnnxPool, Pool
@@ -35,6 +36,12 @@ _ACTIVATIONS: dict[str, Callable[..., Array]] = {
 @microsoft_op("FusedConv")
 class FusedConv(OnnxConvolution):
     """A convolution, plus a fourth input if there is one, then an activation."""
+
+    def shape(self, at: ShapeContext) -> Shape:
+        shape = super().shape(at)
+        return (
+            same_shape(at, shape, at.shape(3), "the result and what is added to it") if at.has(3) else shape
+        )
 
     def run(self, at: RunContext) -> Array:
         y, name = super().run(at), self.attr("activation", "")

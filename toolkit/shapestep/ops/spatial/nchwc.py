@@ -39,7 +39,7 @@ def _evidence(graph: Graph, node: Node) -> Iterator[int]:
             inputs % 16 == 8 and (inputs > 8 or is_blocked or node.attrs.get("group", 1) != 1)
         ):
             yield 8
-        elif 8 < inputs < 16 or (inputs == 8 and (source is None or source.op == "ReorderOutput")):
+        elif 8 < inputs < 16 or (inputs == 8 and source is not None and source.op == "ReorderOutput"):
             yield 16
     elif constant and node.op == "Reshape" and is_blocked and constant.shape == (5,):
         yield from {8, 16} & {int(constant.array[-1])}
