@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from shapestep.compare.finding import at_sizes
 from shapestep.infer.failures import listing
+from shapestep.infer.naming import renamed
 from shapestep.text import counted, shorten
 
 _MOST_LISTED = 4
@@ -22,17 +23,18 @@ class Coverage:
     """The branches that no trial took."""
     uninformative: Sequence[str] = ()
     """The outputs that were all NaN or empty in every trial, so that agreeing on them says little."""
+    screen_names: Mapping[str, str] = field(default_factory=dict)
 
     @property
     def where(self) -> str:
         """As in "at 5 sizes: batch from 1 to 3 and seq from 1 to 1,031"."""
         if len(self.sizes) == 1:
-            return at_sizes(self.sizes[0])
+            return renamed(at_sizes(self.sizes[0]), self.screen_names)
         ranges: dict[str, list[str]] = {}
         for name in self.sizes[0] if self.sizes else ():
             ranges.setdefault(_extent(sorted({sizes[name] for sizes in self.sizes})), []).append(name)
         parts = (f"{listing(_some(names))} {extent}" for extent, names in ranges.items())
-        return f"at {counted(len(self.sizes), 'size')}: {'; '.join(parts)}"
+        return f"at {counted(len(self.sizes), 'size')}: {renamed('; '.join(parts), self.screen_names)}"
 
     @property
     def caveat(self) -> str:
@@ -54,7 +56,7 @@ class Coverage:
         if self.uninformative:
             names = listing(_some([*map(repr, self.uninformative)]))
             lines.append(f"Little was learnt of {names}: only NaN or no elements came out. Feed real inputs.")
-        return lines
+        return [renamed(line, self.screen_names) for line in lines]
 
     def to_dict(self) -> dict[str, Any]:
         return {

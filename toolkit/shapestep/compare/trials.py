@@ -73,7 +73,9 @@ class Trials:
         blank = [
             case.module.alias_of(value) for value in case.graph.outputs if value not in self._informative
         ]
-        return Coverage(self._sizes, [*self._failed, *skipped], list(unreached), blank)
+        return Coverage(
+            self._sizes, [*self._failed, *skipped], list(unreached), blank, case.inputs.screen_names
+        )
 
     def _candidates(self) -> Iterator[Case]:
         # The other inputs keep their usual numbers, beside which a fault still shows.

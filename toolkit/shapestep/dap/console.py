@@ -25,6 +25,7 @@ from shapestep.dims import (
 )
 from shapestep.errors import UsageError, unknown_name
 from shapestep.infer.failures import sizes_text
+from shapestep.infer.naming import renamed
 from shapestep.ir import Value
 from shapestep.ir.listing import PLAIN_NAME, Listing
 from shapestep.ops import Fact
@@ -141,6 +142,8 @@ class Console:
     def _formula(self, text: str) -> str:
         inference, sizes = self.session.inference, sizes_now(self.session)
         names, solver = inference.abbreviations, inference.trace.solver
+        meant = {word: inference.inputs.symbol_named(word) for word in re.findall(r"\w+(?![\w.])", text)}
+        text = renamed(text, meant)
         formula = _parsed(self._with_dims(text, symbolic=False))
         known = [*inference.inputs.symbols, *inference.data_symbols, *names.formulas]
         for name in sorted(symbols_of(formula) - {*known}):

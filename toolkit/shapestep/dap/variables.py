@@ -191,7 +191,10 @@ def _about(step: Step) -> Iterator[Variable]:
 
 def _symbols(session: Session) -> Iterator[Variable]:
     inference, sizes = session.inference, sizes_now(session)
-    yield from (Variable(name, str(sizes.get(name, "free"))) for name in session.inputs.symbols)
+    shown = session.inputs.screen_names
+    yield from (
+        Variable(shown.get(name, name), str(sizes.get(name, "free"))) for name in session.inputs.symbols
+    )
     for name, made in inference.data_symbols.items():
         yield Variable(name, str(sizes.get(name, made.description)))
     for name, formula in inference.abbreviations.definitions:

@@ -12,6 +12,7 @@ from shapestep.draw.snapshot import Picture
 from shapestep.execute import bytes_text
 from shapestep.execute.curves import Curve, round_step
 from shapestep.infer import Inference
+from shapestep.infer.naming import renamed
 from shapestep.text import escape, shorten, terminal_safe
 
 _WIDTH, _HEIGHT = 680, 290
@@ -34,14 +35,19 @@ class Plot:
         return {size: value for size, value in self.curve.points.items() if value is not None}
 
     @property
+    def symbol(self) -> str:
+        return renamed(self.curve.symbol, self.inference.inputs.screen_names)
+
+    @property
     def held(self) -> str:
         """What the other symbols are meanwhile."""
-        return ", ".join(f"{name}={dim}" for name, dim in self.curve.held.items())
+        text = ", ".join(f"{name}={dim}" for name, dim in self.curve.held.items())
+        return renamed(text, self.inference.inputs.screen_names)
 
     @property
     def title(self) -> str:
         held = f", at {self.held}" if self.held else ""
-        return f"{self.curve.quantity.title} against {self.curve.symbol}{held}"
+        return f"{self.curve.quantity.title} against {self.symbol}{held}"
 
     @property
     def formula(self) -> str:
@@ -57,7 +63,7 @@ class Plot:
         """What the hatching means; empty if there is none."""
         if None not in self.curve.points.values():
             return ""
-        return f"Hatched: cannot run. Valid {self.curve.symbol}: {self.curve.valid!r}."
+        return f"Hatched: cannot run. Valid {self.symbol}: {self.curve.valid!r}."
 
     @cached_property
     def span(self) -> tuple[int, int]:
@@ -106,7 +112,7 @@ class Plot:
             _text(12, 20, shorten(self.title, 90), f'fill="{_INK}" font-size="13" font-weight="bold"'),
             _text(12, 37, shorten(self.formula, 98), f'fill="{_QUIET}" font-family="monospace"'),
             Chart(self, _LEFT, _TOP, _RIGHT, _BOTTOM).markup(),
-            _text((_LEFT + _RIGHT) / 2, _BOTTOM + 34, shorten(self.curve.symbol, 60), _CENTRED),
+            _text((_LEFT + _RIGHT) / 2, _BOTTOM + 34, shorten(self.symbol, 60), _CENTRED),
             _text(12, _HEIGHT - 9, shorten(f"{self.legend} {self.curve.quantity.note}".strip(), 130)),
             "</svg>",
         ]
@@ -136,7 +142,7 @@ class Chart:
 
     def marker(self, size: int) -> str:
         """A labelled line at one size."""
-        x, label = self.x(size), f"{self.plot.curve.symbol} = {size:,}"
+        x, label = self.x(size), f"{self.plot.symbol} = {size:,}"
         anchor = "end" if x > (self.left + self.right) / 2 else "start"
         line = _path(
             "current", f"M{x} {self.top - 2}V{self.bottom}", f'stroke="{_INK}" stroke-dasharray="4 3"'

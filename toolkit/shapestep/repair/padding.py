@@ -24,6 +24,7 @@ from shapestep.editing.claims import without_stored_shapes
 from shapestep.errors import ShapeError, UsageError
 from shapestep.formats import format_of
 from shapestep.infer import Inference, Inputs
+from shapestep.infer.naming import renamed
 from shapestep.ir import Declared, Graph, Value
 from shapestep.ops import Basis
 from shapestep.ops.layout import DepthToSpace
@@ -45,6 +46,7 @@ class Padding:
     """For each output, the axes that are cut back to the size that the input had."""
     left: Mapping[str, list[int]]
     """For each output, the axes that cover the padding too."""
+    screen_names: Mapping[str, str]
 
     def to_dict(self) -> dict[str, Any]:
         sizes = {name: size if isinstance(size, int) else str(size) for name, size in self.sizes.items()}
@@ -52,7 +54,10 @@ class Padding:
 
     @terminal_safe
     def __repr__(self) -> str:
-        lines = [f"Pads {name} with zeros at the end, to {size}." for name, size in self.sizes.items()]
+        lines = [
+            renamed(f"Pads {name} with zeros at the end, to {size}.", self.screen_names)
+            for name, size in self.sizes.items()
+        ]
         lines += [f"Crops {name!r} again on {_axes(axes)}." for name, axes in self.cropped.items()]
         lines += [
             f"Leaves {name!r} as it is on {_axes(axes)}: its size there is not that of an input."
@@ -84,7 +89,9 @@ def padded(inference: Inference) -> tuple[Inputs, Padding]:
         graph, cropped, left = _wrapped(free, targets)
     except CannotRewrite as reason:
         raise ShapeError(f"This model cannot be made to pad: {reason}.") from None
-    return replace(inference.inputs, module=module.with_graph(graph)), Padding(targets, cropped, left)
+    return replace(inference.inputs, module=module.with_graph(graph)), Padding(
+        targets, cropped, left, inference.inputs.screen_names
+    )
 
 
 def next_valid_size(inference: Inference, name: str) -> Dim | None:

@@ -8,6 +8,7 @@ from typing import Literal, TypeAlias
 from shapestep.dims import substitute, total
 from shapestep.execute import NodeCost, Runner, Stepper, bytes_of, bytes_text, flops_of
 from shapestep.infer.failures import sizes_text
+from shapestep.infer.naming import renamed
 from shapestep.session import SessionView
 from shapestep_widgets.extension import Shading, all_tools
 from shapestep_widgets.panels.phases import started_stepper
@@ -68,7 +69,7 @@ def _predicted(session: SessionView, stepper: Stepper | None, metric: Metric) ->
         if isinstance(amount := substitute(formula, setting.sizes), int):
             amounts[step.node.id] = amount
     sizes = {**session.inputs.sizes, **setting.sizes}
-    return amounts, f" at {sizes_text(sizes)}" if sizes else ""
+    return amounts, f" at {renamed(sizes_text(sizes), session.inputs.screen_names)}" if sizes else ""
 
 
 def _shades(

@@ -59,7 +59,10 @@ def _described(session: SessionView, named_rate: int | None) -> Json:
             {"text": text, "name": value.name} for value, text in session.run_options.notices(inputs)
         ],
         "requires": [_requirement(free, *labelled_need) for labelled_need in free.plain.requirements],
-        "ties": [{"name": name, "formula": str(dim)} for name, dim in inference.ties.items()],
+        "ties": [
+            {"name": renamed(name, inputs.screen_names), "formula": renamed(str(dim), inputs.screen_names)}
+            for name, dim in inference.ties.items()
+        ],
         "assumptions": [str(condition) for condition in inputs.assumptions],
         "is_overridden": bool(inputs.as_overrides() or feeds.data),
     }

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from shapestep.infer import Diagnostic
+from shapestep.infer.naming import renamed
 from shapestep.session import Phase, SessionView
 from shapestep_widgets import blocks
 from shapestep_widgets.extension import offers_for
@@ -38,7 +39,12 @@ def fixes_for(view_state: ViewState, problem: Diagnostic) -> list[blocks.Block]:
     """One button for each way out."""
     labels = (", ".join(f"{name} = {size}" for name, size in dims.items()) for dims in problem.offers)
     sizes = [
-        blocks.button(f"Use {label}", set_sizes, primary=True, dims=dict(dims))
+        blocks.button(
+            f"Use {renamed(label, view_state.now.inputs.screen_names)}",
+            set_sizes,
+            primary=True,
+            dims=dict(dims),
+        )
         for label, dims in zip(labels, problem.offers)
     ]
     return [*sizes, *offers_for(view_state, problem)]

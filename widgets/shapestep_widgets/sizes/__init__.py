@@ -26,6 +26,7 @@ def describe_sizes(session: SessionView, request: Mapping[str, Any]) -> dict[str
     symbols, choices = inference.symbolic.inputs.free_symbols, _choices(inference.symbolic)
     wanted = (request.get("what"), request.get("axis"))
     what, axis = wanted if wanted in choices else next(iter(choices))
+    symbols = tuple(inference.inputs.screen_names.get(name, name) for name in symbols)
     against = request.get("against") if request.get("against") in symbols else None
     between = request.get("between") if against else None
     room = request.get("room") or _USUAL_ROOM
@@ -65,7 +66,7 @@ def _described(plot: Plot, width: int, height: int) -> dict[str, Any]:
     marker = chart.marker(current) if current is not None and current in curve.points else ""
     return {
         "title": plot.title,
-        "symbol": curve.symbol,
+        "symbol": plot.symbol,
         "current": current,
         "held": plot.held,
         "formula": shorten(plot.formula, 400),
