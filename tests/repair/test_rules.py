@@ -122,6 +122,14 @@ def test_a_loop_gets_its_count_and_its_zero_state():
     assert_computes(repaired(rows_model(body, n=12, zeros=np.zeros((1, 3), "f"))), lambda x: x.sum(1))
 
 
+def test_a_loop_that_gathers_its_results_in_a_sequence_gets_its_count_too():
+    body = """none = SequenceEmpty() rows = Loop(n, , none)
+        <body = b (int64 i, bool go, seq(float[]) s) => (bool again, seq(float[]) next) {
+            again = Identity(go) row = Gather<axis=1>(x, i) next = SequenceInsert(s, row) }>
+        y = ConcatFromSequence<axis=1, new_axis=1>(rows)"""
+    assert_computes(repaired(rows_model(body, n=12)), lambda x: x)
+
+
 def test_a_dim_that_the_file_calls_dynamic_is_repaired_where_a_node_pins_it():
     model = shapestep.load(rows_model("y = Reshape(x, t)", "n,8", t=[12, 1, 8]))
     assert_computes(model.repair(), lambda x: x[:, None], [(7, 8)])
@@ -139,6 +147,7 @@ REFUSED = {
         {"w": (12, 12)},
         "grid",
     ),
+    "a window function": ("y = Mul(x, w)", {"w": np.hanning(12).astype("f")[:, None]}, "cannot be sliced"),
     "a sum over the batch": ("y = ReduceSum(x)", {}, "drops the batch"),
     "a shuffle": ("y = Gather<axis=1>(x, i)", {"i": np.arange(12) * 5 % 12}, "follow no rule"),
     "a size as an output": ("r = Relu(x) y = Identity(n)", {"n": [12]}, "may come from seq"),
@@ -177,6 +186,21 @@ def test_each_reading_of_a_doubtful_number_can_be_chosen(body, constants, readin
     [question] = refusal.value.questions
     [number] = [number for number, text in question.readings.items() if text == reading]
     assert_computes(repaired(model, choose={question.name: number}), function)
+
+
+def test_a_pool_into_a_few_bins_is_adaptive_only_if_the_user_says_so():
+    model = rows_model("t = Transpose<perm=[0,2,1]>(x) y = AveragePool<kernel_shape=[6], strides=[6]>(t)")
+    with pytest.raises(AmbiguousRepair):
+        repaired(model)
+    result = repaired(model, choose={"y:window": 1})
+    assert_computes(result, lambda x: x.reshape(len(x), 2, -1, 3).mean(2).swapaxes(1, 2), [(2, 20, 3)])
+    assert result.model.override(dims={"seq": 7}).infer().errors
+
+
+def test_a_table_that_the_graph_interpolates_is_interpolated_to_the_new_length():
+    model = rows_model("p = Resize(table, , , sizes) y = Add(x, p)", table=noise(1, 2, 3), sizes=[1, 12, 3])
+    table = noise(1, 2, 3)
+    assert_computes(repaired(model), lambda x: x + table.repeat(2, 1), [(2, 4, 3)])
 
 
 def test_a_length_that_was_exported_at_1_is_refused():

@@ -34,7 +34,7 @@ _DESCRIPTIONS = {
     "split_lengths": "Give a Split the formulas that its lengths stood for.",
     "pad_amounts": "Give a Pad the formulas that its amounts stood for.",
     "gather_indices": "Compute indices that were stored for the exported size.",
-    "whole_axis_pool": "Replace a pool whose window was the whole axis with a reduction.",
+    "adaptive_pool": "Replace a pool whose window followed from its axis with a reduction.",
     "length_factor": "Replace a factor or a divisor that was a length with that length.",
     "folded_tensor": "Compute again, or slice, a tensor that was stored at the exported size.",
 }

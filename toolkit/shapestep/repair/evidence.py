@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import TypeAlias
 
 import numpy as np
@@ -12,18 +13,22 @@ from shapestep.compare.difference import Difference, difference
 from shapestep.dims import Cond, Expr, Shape, choose_sizes, evaluate, product, symbol, symbols_of
 from shapestep.errors import RunError, ShapeError, UnsupportedError, UsageError
 from shapestep.execute import Runner
+from shapestep.execute.cost import total_flops
 from shapestep.execute.inputs.generate import generate_input
 from shapestep.infer import Inference
 from shapestep.infer.failures import sizes_text
-from shapestep.ir import Value
+from shapestep.ir import Node, Value
 from shapestep.ops import Datum
 from shapestep.repair.export import Export
 from shapestep.repair.freedom import holds
+from shapestep.repair.unchanged import is_unchanged_at_export
 from shapestep.repair.walk import Plan
-from shapestep_kernels.arrays import Array
 
 Data: TypeAlias = list[Datum]
 """One for each input or output, in order."""
+
+_ROWS = 2
+_MOST_FLOPS = 10**9
 
 
 @dataclass
@@ -42,27 +47,53 @@ class Checker:
     def __init__(self, export: Export, plan: Plan, repaired: Inference) -> None:
         self.export, self.plan, self.repaired = export, plan, repaired
         self.evidence = Evidence()
-        self._runner = Runner(repaired)
+        self._runner, self._original = Runner(repaired), Runner(export.inference)
         self._graph = export.module.graph
 
     def against_original(self) -> None:
-        original = Runner(self.export.inference)
-        shorter = {name: self._shorter(name) for name, size in self.export.baked.items() if size > 1}
-        feeds = self._feeds(self.export.sizes, unmasked=shorter)
         try:
-            expected = _run(original, feeds)
-        except (UnsupportedError, RunError, UsageError) as error:
-            self.evidence.checks.append(f"Nothing was run, since the original does not run here: {error}")
+            self._at_exported_size()
+            if self.export.unit_batch:
+                self._row_by_row(self.export.unit_batch)
+            for name, size in self._shorter.items():
+                self._on_a_part(name, size)
+        except FailedCheck:
+            if (obstacle := self._why_original_fails()) is None:
+                raise
+            self.evidence.checks.append(f"Nothing more was run, since even {obstacle}")
+        except UsageError as error:  # The inputs cannot be made up.
+            self.evidence.checks.append(f"Nothing was run. {error}")
+
+    def _why_original_fails(self) -> str | None:
+        try:
+            _run(self._original, self._given, "as it was exported")
+        except FailedCheck as failure:
+            return str(failure)
+        return None
+
+    @cached_property
+    def _given(self) -> Data:
+        return self._feeds(self.export.sizes, unmasked=self._shorter)
+
+    @cached_property
+    def _expected(self) -> Data:
+        """The original's outputs."""
+        return _run(self._original, self._given, "as it was exported")
+
+    def _at_exported_size(self) -> None:
+        export, where = self.export, f"at {sizes_text(self.export.sizes)}"
+        if not self.plan.edits:
             return
-        where = f"at {sizes_text(self.export.sizes)}"
-        if self.plan.edits:
-            self._require_same(expected, self._run(feeds, where), f"{where} it differs from the original")
-            self.evidence.checks.append(f"It gives the original's outputs {where}.")
-        if self.export.unit_batch:
-            self._row_by_row(self.export.unit_batch)
-        for name, size in shorter.items():
-            if size is not None:
-                self._on_a_part(name, size, original, feeds, expected)
+        if is_unchanged_at_export(
+            export, Export(self.repaired.inputs, export.baked, export.sizes), self.plan
+        ):
+            self.evidence.checks.append(
+                f"It gives the original's outputs {where}: each new operand equals the old."
+            )
+        else:
+            actual = _run(self._runner, self._given, where)
+            self._require_same(self._expected, actual, f"{where} it differs from the original")
+            self.evidence.checks.append(f"It gives the original's outputs {where}, on made-up inputs.")
 
     def is_beyond_tables(self, sizes: Mapping[str, int]) -> bool:
         """Whether a second export is too long to be compared with. If so, the evidence says it."""
@@ -80,89 +111,108 @@ class Checker:
         if broken := [each for each in self.repaired.conditions if not self._allows(sizes, [each])]:
             raise FailedCheck(f"{where}, the sizes of the second export, it breaks {broken[0]}")
         feeds = self._feeds(sizes)
-        expected = _run(Runner(second), feeds)
-        self._require_same(expected, self._run(feeds, where), f"{where} it differs from the second export")
+        expected = _run(Runner(second), feeds, "in the second export")
+        self._require_same(
+            expected, _run(self._runner, feeds, where), f"{where} it differs from the second export"
+        )
         self.evidence.checks.append(f"It gives the second export's outputs {where}.")
         self.evidence.confirmed |= {name for name, size in self.export.baked.items() if sizes[name] != size}
 
     def _row_by_row(self, batch: str) -> None:
-        others = {
-            name: self._shorter(name) or size for name, size in self.export.sizes.items() if name != batch
-        }
-        alone = {**others, batch: 1}
+        alone = {name: self._shorter.get(name, size) for name, size in self.export.sizes.items()}
         alone = alone if self._allows(alone) else dict(self.export.sizes)
-        count = 2 if alone == self.export.sizes else 3
-        together = {**alone, batch: count}
+        together = {**alone, batch: _ROWS}
         if not self._allows(together):
-            raise FailedCheck(f"it does not take {batch}={count}")
-        feeds = self._feeds(together)
-        outputs = self._run(feeds, f"at {sizes_text(together)}")
-        for row in range(count):
-            own = [
-                self._row(value, datum, alone, count, row) for value, datum in zip(self._graph.inputs, feeds)
+            raise FailedCheck(f"it does not take {batch}={_ROWS}")
+        feeds, scaler = self._feeds(together), self._scale_of_all_rows(batch)
+        if scaler:
+            first = self._row(self._graph.inputs, feeds, alone, 0)
+            feeds = [
+                np.broadcast_to(np.asarray(row), old.shape) if isinstance(old, np.ndarray) else old
+                for row, old in zip(first, feeds)
             ]
-            actual = [
-                self._row(value, datum, alone, count, row)
-                for value, datum in zip(self._graph.outputs, outputs)
-            ]
-            expected = self._run(own, f"at {sizes_text(alone)}")
-            self._require_same(
-                expected, actual, f"row {row} of a batch of {count} differs from that row alone"
+        outputs = _run(self._runner, feeds, f"at {sizes_text(together)}")
+        for row in range(_ROWS):
+            expected = _run(
+                self._runner, self._row(self._graph.inputs, feeds, alone, row), f"at {sizes_text(alone)}"
             )
-        self.evidence.checks.append(
-            f"At {sizes_text(together)}, each row of the batch equals that row alone."
+            actual = self._row(self._graph.outputs, outputs, alone, row)
+            self._require_same(expected, actual, f"row {row} of a batch differs from that row alone")
+        caveat = (
+            f" The rows were equal, since {scaler.label} takes one scale from all of them." if scaler else ""
         )
-        self.evidence.confirmed.add(batch)
+        self.evidence.checks.append(
+            f"At {sizes_text(together)}, each row of the batch equals that row alone.{caveat}"
+        )
+        self.evidence.confirmed |= set() if scaler else {batch}
 
-    def _row(self, value: Value, datum: Datum, sizes: Mapping[str, int], count: int, row: int) -> Datum:
-        batch = self.export.unit_batch or ""
-        for place, axis in enumerate(self.plan.axes.get(value, ())):
-            if axis.has(batch) and isinstance(datum, np.ndarray):
-                outer, shape = evaluate(product(axis.around(batch)[0]), sizes), datum.shape
-                apart = datum.reshape(
-                    *shape[:place], outer, count, shape[place] // outer // count, *shape[place + 1 :]
-                )
-                taken: Array = apart.take(row, place + 1).reshape(
-                    *shape[:place], shape[place] // count, *shape[place + 1 :]
-                )
-                return taken
-        return datum
+    def _scale_of_all_rows(self, batch: str) -> Node | None:
+        """A node that quantizes at run time, which lets the rows of a batch affect each other's rounding."""
+        for node in self._graph.nodes:
+            has_scale = (
+                len(node.results) > 1 and not node.subgraphs and self.export.shape(node.results[1]) == ()
+            )
+            if has_scale and any(axis.has(batch) for axis in self.plan.axes.get(node.results[0], ())):
+                return node
+        return None
 
-    def _on_a_part(self, name: str, size: int, original: Runner, feeds: Data, expected: Data) -> None:
+    def _row(self, values: Sequence[Value], data: Data, sizes: Mapping[str, int], row: int) -> Data:
+        """One row of each tensor, wherever the plan has put the batch. `sizes` are those of a single row."""
+        batch, rows = self.export.unit_batch or "", list(data)
+        for index, (value, datum) in enumerate(zip(values, data)):
+            for place, axis in enumerate(self.plan.axes.get(value, ())):
+                if axis.has(batch) and isinstance(datum, np.ndarray):
+                    outer = evaluate(product(axis.around(batch)[0]), sizes)
+                    before, (size, *after) = datum.shape[:place], datum.shape[place:]
+                    apart = datum.reshape(*before, outer, _ROWS, size // outer // _ROWS, *after)
+                    rows[index] = apart.take(row, place + 1).reshape(*before, size // _ROWS, *after)
+        return rows
+
+    def _on_a_part(self, name: str, size: int) -> None:
         """Rows of a batch, and tokens under a causal or a padding mask, do not depend on those after them."""
+        if name not in self.export.baked or not (self.export.is_batch(name) or self._is_quick_to_run):
+            return
         sizes = {**self.export.sizes, name: size}
         shapes = [self._shape(value, sizes) for value in self._graph.inputs]
-        actual = self._run(list(map(_corner, feeds, shapes)), f"at {sizes_text(sizes)}")
-        parts = [_corner(whole, getattr(part, "shape", None)) for whole, part in zip(expected, actual)]
-        if (found := self._difference(parts, actual)) is None:
+        actual = _run(self._runner, list(map(_corner, self._given, shapes)), f"at {sizes_text(sizes)}")
+        kept = [getattr(part, "shape", None) for part in actual]
+        expected = list(map(_corner, self._expected, kept))
+        if (found := self._difference(expected, actual)) is None:
             self.evidence.checks.append(
                 f"At {name}={size} it gives the first part of the original's outputs."
             )
             self.evidence.confirmed.add(name)
-        elif self.export.is_batch(name):
+        elif self.export.is_batch(name) and all(self._leads(value, name) for value in self._graph.outputs):
+            # The difference is a fault if the original's first rows do not depend on the others.
             other = self._feeds(self.export.sizes, seed=1)
-            for new, old, shape in zip(other, feeds, shapes):
-                if isinstance(new, np.ndarray) and isinstance(old, np.ndarray):
-                    np.asarray(_corner(new, shape))[...] = _corner(old, shape)
-            again = [
-                _corner(whole, getattr(part, "shape", None))
-                for whole, part in zip(_run(original, other), parts)
-            ]
-            has_rows = all(self._leads(value, name) for value in self._graph.outputs)
-            if has_rows and self._difference(parts, again) is None:
+            for new, old, shape in zip(other, self._given, shapes):
+                np.asarray(_corner(new, shape))[...] = _corner(old, shape)
+            again = list(map(_corner, _run(self._original, other, "as it was exported"), kept))
+            if self._difference(expected, again) is None:
                 raise FailedCheck(f"at {name}={size} it differs from those rows of the original: {found}")
+
+    @cached_property
+    def _is_quick_to_run(self) -> bool:
+        """The check of a length can only confirm, and never refuses, so it is not worth a long run."""
+        flops = total_flops(self.export.inference.trace)
+        return not isinstance(flops, int) or flops <= _MOST_FLOPS
 
     def _leads(self, value: Value, name: str) -> bool:
         return any(axis.factors[:1] == (symbol(name),) for axis in self.plan.axes.get(value, ()))
 
-    def _shorter(self, name: str) -> int | None:
-        """A small valid size, so that the run is cheap. None if there is none below the exported one."""
-        sizes, size = self.export.sizes, self.export.sizes[name]
-        hint = min(size - 1, max(size // 8, 5 + list(sizes).index(name)))
-        fixed = {other: each for other, each in sizes.items() if other != name}
-        conditions = [*self.repaired.conditions, symbol(name) < size, symbol(name) >= 1]
-        found = choose_sizes(conditions, list(sizes), fixed=fixed, hints={name: hint}) if hint else None
-        return found[name] if found else None
+    @cached_property
+    def _shorter(self) -> dict[str, int]:
+        """For each dim that has one, a valid size below the exported one. It is small, to keep runs cheap."""
+        sizes, shorter = self.export.sizes, {}
+        for index, (name, size) in enumerate(sizes.items()):
+            hint, fixed = (
+                min(size - 1, max(size // 16, 5 + index)),
+                {n: s for n, s in sizes.items() if n != name},
+            )
+            conditions = [*self.repaired.conditions, symbol(name) < size, symbol(name) >= 1]
+            if hint and (found := choose_sizes(conditions, list(sizes), fixed=fixed, hints={name: hint})):
+                shorter[name] = found[name]
+        return shorter
 
     def _allows(self, sizes: Mapping[str, int], conditions: Iterable[Cond] | None = None) -> bool:
         known = self.repaired.conditions if conditions is None else conditions
@@ -173,7 +223,7 @@ class Checker:
         return None if shape is None else tuple(evaluate(size, sizes) for size in shape)
 
     def _feeds(
-        self, sizes: Mapping[str, int], seed: int = 0, unmasked: Mapping[str, int | None] | None = None
+        self, sizes: Mapping[str, int], seed: int = 0, unmasked: Mapping[str, int] | None = None
     ) -> Data:
         """Made-up inputs. A padding mask hides all that lies beyond the `unmasked` sizes."""
         feeds: Data = []
@@ -192,12 +242,6 @@ class Checker:
             feeds.append(datum)
         return feeds
 
-    def _run(self, feeds: Data, where: str) -> Data:
-        try:
-            return _run(self._runner, feeds)
-        except (RunError, ShapeError) as error:
-            raise FailedCheck(f"{where} it fails: {error}") from None
-
     def _difference(self, expected: Data, actual: Data) -> Difference | None:
         for value, *pair in zip(self._graph.outputs, expected, actual):
             if found := difference(value.name, *pair, quantized=value.quantization is not None):
@@ -209,9 +253,12 @@ class Checker:
             raise FailedCheck(f"{what}: {found}")
 
 
-def _run(runner: Runner, feeds: Data) -> Data:
+def _run(runner: Runner, feeds: Data, where: str) -> Data:
     graph = runner.inference.module.graph
-    outputs = runner.run({value.name: datum for value, datum in zip(graph.inputs, feeds)}).outputs
+    try:
+        outputs = runner.run({value.name: datum for value, datum in zip(graph.inputs, feeds)}).outputs
+    except (RunError, ShapeError, UnsupportedError) as error:
+        raise FailedCheck(f"{where} it fails: {error}") from None
     return [outputs[value.name] for value in graph.outputs]
 
 

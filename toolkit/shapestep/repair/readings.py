@@ -19,6 +19,8 @@ class Reading(NamedTuple):
     """If not, it is taken only when later nodes, a second export or the user rule out the others."""
     detail: Any = None
     """Whatever else the rule needs to carry it out."""
+    needs_evidence: bool = False
+    """If so, it is not enough that the others fail. A second export or the user must pick it."""
 
 
 @dataclass(eq=False)
@@ -75,6 +77,7 @@ class ChoiceStack:
             return self.made[choice.name]
         readings, usual = choice.readings, self._latest.get(choice.pattern)
         order = sorted(range(len(readings)), key=lambda at: (not readings[at].is_plausible, at != usual))
+        order = [at for at in order if not readings[at].needs_evidence]
         if self._fallbacks is not None:
             order = [
                 at for at in order if readings[at].is_plausible or self._fallbacks.get(choice.name) == at

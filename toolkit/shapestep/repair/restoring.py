@@ -12,6 +12,7 @@ from shapestep.errors import ShapeError, UsageError, unknown_name
 from shapestep.formats import format_of
 from shapestep.infer import Inference, Inputs, infer
 from shapestep.ir import Module
+from shapestep.ops.control import Inlinable
 from shapestep.repair.applying import applied
 from shapestep.repair.evidence import Checker, Evidence, FailedCheck
 from shapestep.repair.export import Export, declared_sizes
@@ -60,8 +61,8 @@ def restore(inputs: Inputs, like: Module | None = None, choose: Mapping[str, int
 
 def _alone(export: Export, chosen: Mapping[str, int]) -> Restored:
     search = PlanSearch(export, chosen)
-    plan = _best(search)
     _require_telling_sizes(export)
+    plan = _best(search)
     search.require_settled(plan)
     restored, checker = _carried_out(export, plan)
     checker.against_original()
@@ -187,7 +188,12 @@ def _refusal(export: Export, conflict: Conflict) -> str:
     stuck = [name for name in names if name not in possible] or names
     place = f", because of {conflict.node.label}" if conflict.node else ""
     lines = [f"{' and '.join(stuck)} cannot be made dynamic{place}: {conflict.why}."]
-    if forgotten := _still_fixed(export, stuck):
+    steps = export.inference.trace.step_of
+    if conflict.node in steps and isinstance(steps[conflict.node].op, Inlinable):
+        lines.append(
+            'Its body is not repaired in place. Inline it first: optimize("inline"), or --passes inline.'
+        )
+    elif forgotten := _still_fixed(export, stuck):
         lines.append(
             f"The input {forgotten!r} still has that size. If it is the same dim, free it there too."
         )

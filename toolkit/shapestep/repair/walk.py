@@ -13,9 +13,11 @@ from typing import NamedTuple
 import numpy as np
 
 from shapestep.dims import Cond, Dim, Expr, Shape, Solver, eq, evaluate, symbol, symbols_of
+from shapestep.heap import collector_paused
 from shapestep.infer import Inferred, Trace, Walk
 from shapestep.ir import Node, Value
 from shapestep.ops import Basis, Broken, Fact, Op, Precondition, ShapeContext, Unknown
+from shapestep.ops.control import Nesting
 from shapestep.ops.layout import Reshape
 from shapestep.ops.linear import Dense
 from shapestep.ops.linear.matmul import MatrixProduct
@@ -24,7 +26,7 @@ from shapestep.repair.axes import Axis, choices_in, sizes_of
 from shapestep.repair.context import Edit, RepairContext
 from shapestep.repair.export import Export
 from shapestep.repair.following import followed, require_separate_rows
-from shapestep.repair.freedom import Freedom, freedom_under
+from shapestep.repair.freedom import Freedom, freedom_under, holds
 from shapestep.repair.readings import Choice, ChoiceStack, Conflict
 from shapestep.repair.rules import apply_rules
 
@@ -83,6 +85,7 @@ class RepairWalk:
         self._factors: dict[Dim, tuple[Dim, ...]] = {}
         self._position = -1
 
+    @collector_paused()
     def run(self) -> Plan:
         """Raises the conflict that the search got furthest with, if no readings fit."""
         for value in self._graph.inputs:
@@ -118,8 +121,10 @@ class RepairWalk:
     def axes(self, value: Value) -> list[Axis]:
         if (axes := self._axes.get(value)) is None:
             return [Axis.of(size) for size in self._trace.fact(value).shape or ()]
+        if len(self._assumed) == 1:
+            return list(axes)
         simplify = self.solver.simplify
-        return [axis._replace(size=simplify(axis.size)) if axis.is_dynamic else axis for axis in axes]
+        return [Axis(simplify(a.size), a.factors, a.choices) if a.is_dynamic else a for a in axes]
 
     def baked_sizes(self) -> list[Expr]:
         """The dynamic sizes so far that a number in the file may stand for."""
@@ -173,7 +178,7 @@ class RepairWalk:
             return
         op = static.op
         at = RepairContext(op, self._position, self.operands_of(node), self)
-        if all(fact.shape is not None and all(map(self.export.knows, fact.shape)) for fact in facts):
+        if all(map(self._is_known, facts)):
             try:
                 apply_rules(op, at)
             except Unknown:  # An operand depends on data, so it holds no baked size.
@@ -200,6 +205,10 @@ class RepairWalk:
             self._record(value, fact, axes)
         if at.edit.operands or at.edit.replacement:
             self._edits[node] = at.edit
+
+    def _is_known(self, fact: Fact) -> bool:
+        """Whether a tensor's sizes follow from the inputs' alone. A sequence has none for a rule to read."""
+        return fact.sequence is not None if fact.shape is None else all(map(self.export.knows, fact.shape))
 
     def _record(self, value: Value, fact: Fact, axes: list[Axis]) -> None:
         self._trace.facts[value] = fact
@@ -254,7 +263,13 @@ class RepairWalk:
                 Freedom.TIED: self._ties or not culprits,
                 Freedom.FROZEN: False,
             }[freedom]
-            if not is_acceptable:
+            # A body that reads its input up to the exported size would ignore the rest of a longer one.
+            is_short = any(
+                not holds(condition, {**export.sizes, n: export.sizes[n] - 1})
+                for n in names
+                if export.sizes[n] > 2
+            )
+            if not is_acceptable or (is_short and isinstance(op, Nesting)):
                 raise Conflict(
                     op.node,
                     f"it needs {condition}, since {need.why}",

@@ -11,6 +11,7 @@ from dataclasses import dataclass, field, replace
 from typing import NoReturn
 
 from shapestep.errors import Cancelled, FileChangedError, PassError, UsageError
+from shapestep.heap import collector_paused
 from shapestep.infer import Inference, Trace
 from shapestep.ir import Change, History, Module, Node, Patch, Value
 from shapestep.ops import Op
@@ -104,6 +105,7 @@ class _Driver:
         self._rules: dict[Pass, dict[tuple[type[Op], str], list[Rule]]] = {each: {} for each in passes}
         self._inner: dict[Trace, LiveFacts] = {}
 
+    @collector_paused()
     def run(self) -> RewriteLog:
         """Iterate over the passes until each has swept the graph since the last rewrite."""
         idle = 0

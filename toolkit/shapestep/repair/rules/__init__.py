@@ -15,7 +15,7 @@ from shapestep.ops.recurrent.layer import Recurrent
 from shapestep.ops.reduction import Reduce
 from shapestep.ops.spatial import Pool, Resize
 from shapestep.repair.context import RepairContext
-from shapestep.repair.rules import cuts, indices, lengths, operands, reshapes, targets
+from shapestep.repair.rules import cuts, indices, lengths, operands, pools, reshapes, targets
 
 _RULES: tuple[tuple[Any, Callable[[Any, RepairContext], None] | None], ...] = (
     (Elementwise, operands.fit_broadcast_operands),
@@ -32,7 +32,7 @@ _RULES: tuple[tuple[Any, Callable[[Any, RepairContext], None] | None], ...] = (
     (Expand, targets.read_expand),
     (Tile, targets.read_tile),
     (Resize, targets.read_resize),
-    (Pool, targets.read_pool),
+    (Pool, pools.read_pool),
     (Recurrent, operands.fit_states),
     (Nesting, operands.fit_carried_values),
     (Attention | Rotary | GatherElements | ScatterElements, operands.fit_by_size),

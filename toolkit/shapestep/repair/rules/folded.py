@@ -18,7 +18,7 @@ from shapestep.repair.axes import Axis, sizes_of
 from shapestep.repair.context import RepairContext
 from shapestep.repair.readings import Reading
 from shapestep.repair.rules.ramps import Ramp
-from shapestep.repair.rules.unfolded import recomputed, takes_rows
+from shapestep.repair.rules.unfolded import is_interpolated, recomputed, takes_rows
 from shapestep.repair.writer import Build, SizeWriter
 from shapestep_kernels.arrays import Array
 
@@ -40,12 +40,14 @@ def resized_constant(
     array = at.export.array(value)
     # A longer table may be behind the rows that were taken from it.
     if (array is None or takes_rows(at, value)) and (build := recomputed(at, value, wanted, operand)):
+        at.explain(_RULE, f"{value.name!r} is computed at {format_shape(sizes_of(wanted))}")
         return build, list(wanted)
     if array is None or (value.quantization is not None and value.quantization.scale.size > 1):
         at.refuse(f"{value.name!r} has the exported size, and cannot be computed again", *wanted)
     stored = _Stored(at, value, array, wanted)
     build = stored.by_rule()
     if build is None and (found := recomputed(at, value, wanted, operand)):
+        at.explain(_RULE, f"{value.name!r} is computed at {format_shape(sizes_of(wanted))}")
         return found, list(wanted)
     return stored.with_axes(build or stored.sliced(), broadcasts=broadcasts)
 
@@ -241,6 +243,10 @@ class _Stored:
                 f"{self.name} is a learned or folded grid, and has no values for another {shape}",
                 *self.wanted,
             )
+        if is_interpolated(at, self.value) or (len(sizes) == 1 and self._is_symmetric()):
+            at.refuse(
+                f"{self.name} was computed to span all of {sizes[0]}, so it cannot be sliced", *self.wanted
+            )
         for axis, size in zip(self.varying, sizes):
             count = self.array.shape[axis]
             at.state.assume(size <= count)
@@ -261,6 +267,11 @@ class _Stored:
             if max(np.diff(values)) > 1:
                 return False
         return len(names) == 1
+
+    def _is_symmetric(self) -> bool:
+        """As a window function is, whether its last row repeats the first or is left out."""
+        rows = np.moveaxis(self.array, self.varying[0], 0).astype(np.float32)
+        return len(rows) > 3 and any(np.allclose(each, each[::-1], atol=1e-6) for each in (rows, rows[1:]))
 
     def _is_relative(self) -> bool:
         """Whether a table depends only on the distance between its two positions."""

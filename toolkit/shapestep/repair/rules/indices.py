@@ -80,6 +80,8 @@ def _read_flat_indices(op: Gather, at: RepairContext, axis: Axis) -> None:
     is_traced = symbols_of(axis.size) <= symbols_of(product(sizes_of(at.axes(op.indices))))
     if flat is None or is_traced or not flat.size:
         return
+    if len(axis.factors) == 1:
+        at.refuse("it picks rows of the batch by constant indices", axis)
     numbers = [at.number(factor) for factor in axis.factors]
     coordinates = np.stack(np.unravel_index(flat % at.number(axis.size), numbers), -1)
     axes, ramp = _running_over(

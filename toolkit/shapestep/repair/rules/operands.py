@@ -47,6 +47,9 @@ def _fit_together(
     at: RepairContext, indices: Sequence[int], *, broadcasts: bool, but: Sequence[int] = ()
 ) -> None:
     operands = {index: at.axes(index) for index in indices}
+    shapes = {sizes_of(axes) for axes in operands.values() if axes}
+    if len(shapes) == 1 and not any(at.is_constant(index) for index, axes in operands.items() if axes):
+        return
     wanted = []
     for place in range(-max(map(len, operands.values())), 0):
         long = {

@@ -1,4 +1,4 @@
-"""Operands that list the sizes of a result, and windows that were as large as their axis."""
+"""Operands that list the sizes of a result."""
 
 from __future__ import annotations
 
@@ -6,18 +6,15 @@ from collections.abc import Iterator, Sequence
 from fractions import Fraction
 
 from shapestep.dims import Dim, format_shape
-from shapestep.ir import Patch
 from shapestep.ops import Op, Unknown
-from shapestep.ops.core.fused import activation_of, activation_range
 from shapestep.ops.creation import Fill
 from shapestep.ops.layout import Expand, Measure, Tile
 from shapestep.ops.layout.repeat import BroadcastTo
-from shapestep.ops.spatial import AveragePool, ConvTranspose, MaxPool, Pool, Resize
+from shapestep.ops.spatial import ConvTranspose, Resize
 from shapestep.repair.axes import Axis
 from shapestep.repair.context import RepairContext
 from shapestep.repair.readings import Reading
 from shapestep.repair.rules.operands import fit_operand
-from shapestep.repair.writer import SizeWriter
 
 _SMALLEST_TELLING = 4
 """A smaller number in an operand that we know nothing about is more likely an axis than a size."""
@@ -117,62 +114,6 @@ def _read_transposed_output(op: ConvTranspose, at: RepairContext) -> None:
                 str(place), subject, [Reading(str(spread), (spread,)), *readings], axis
             ).sizes[0]
     _set_target(at, 0, sizes, "size_operand")
-
-
-def read_pool(op: Pool, at: RepairContext) -> None:
-    source = at.axes(op.data_input)
-    windows = dict(enumerate(op.windows(at.operands), op.first_spatial_axis))
-    numbers = at.export.shape(op.node.output()) or ()
-    whole = [
-        place
-        for place, window in windows.items()
-        if window.size == at.number(source[place].size) > 1 == numbers[place] and window.pad_before == 0
-    ]
-    if not any(source[place].is_dynamic for place in whole) or not isinstance(op, AveragePool | MaxPool):
-        return
-    if (
-        any(
-            window[:2] != (1, 1) or numbers[place] != at.number(source[place].size)
-            for place, window in windows.items()
-            if place not in whole
-        )
-        or op.node.results[1:]
-    ):
-        return
-    kernel, lengths = (
-        tuple(windows[place].size for place in whole),
-        tuple(source[place].size for place in whole),
-    )
-    if _slides_elsewhere(op, at):
-        return
-    # A small window is as likely to be the last of a stack of them as to be meant for the whole axis.
-    is_small = all(at.number(size) <= 3 for size in kernel) and isinstance(op, MaxPool)
-    readings = [Reading("the whole axis", lengths), Reading(f"a window of {list(kernel)}", kernel, is_small)]
-    if at.choose("window", f"its window {list(kernel)}", readings, *source).sizes != lengths:
-        return
-
-    def patch(writer: SizeWriter) -> Patch:
-        emit = writer.emit
-        value = emit.reduce("ReduceMax" if isinstance(op, MaxPool) else "ReduceMean", op.node.input(0), whole)
-        return emit.patch(
-            value if activation_of(op.node) == "NONE" else emit.clamp(value, *activation_range(op.node))
-        )
-
-    at.set_results(
-        [Axis.of() if place in whole else axis for place, axis in enumerate(source)], replacement=patch
-    )
-    reason = f"the window {list(kernel)} is the whole of {format_shape(lengths)}"
-    at.explain("whole_axis_pool", reason, is_assumed=True)
-
-
-def _slides_elsewhere(op: Pool, at: RepairContext) -> bool:
-    """Whether another node pools in the same way over an axis that is longer than its window."""
-    own = at.export.shape(op.node.input(0))
-    others = (
-        node for node in at.export.module.graph.nodes if node.op == op.node.op and node.attrs == op.node.attrs
-    )
-    spatial = slice(op.first_spatial_axis, op.first_spatial_axis + len(own or ()) - 2)
-    return any((at.export.shape(node.input(0)) or ())[spatial] != (own or ())[spatial] for node in others)
 
 
 def _listed(at: RepairContext, index: int) -> list[Dim]:

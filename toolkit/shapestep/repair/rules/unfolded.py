@@ -13,6 +13,7 @@ from shapestep.ops.elementwise import Elementwise
 from shapestep.ops.indexing import Gather
 from shapestep.ops.layout import Concat, Expand, Reshape, Slice, Transpose
 from shapestep.ops.linear import MatMul
+from shapestep.ops.spatial import Resize
 from shapestep.repair.axes import Axis, sizes_of
 from shapestep.repair.context import RepairContext
 from shapestep.repair.writer import Build, SizeWriter
@@ -38,6 +39,8 @@ def recomputed(at: RepairContext, value: Value, wanted: Sequence[Axis], resized:
         return _sliced(op, at, operands, wanted, resized)
     if isinstance(op, Reshape):
         return _reshaped(op, at, wanted, resized)
+    if isinstance(op, Resize) and not op.scale_factors(operands):
+        return _interpolated(op, operands, wanted)
     if isinstance(op, Expand):
         source = _aligned(at, node.input(0), wanted)
         padded = [1] * (len(wanted) - len(source)) + list(sizes_of(source))
@@ -58,6 +61,21 @@ def recomputed(at: RepairContext, value: Value, wanted: Sequence[Axis], resized:
         return writer.emit.copy(node, inputs)
 
     return lambda writer: writer.once((value, sizes_of(wanted)), lambda: build_copy(writer))
+
+
+def is_interpolated(at: RepairContext, value: Value) -> bool:
+    """Whether a constant comes from a Resize. Its first rows are then not those of a shorter one."""
+    steps = at.export.inference.trace.step_of
+    return any(isinstance(steps[node].op, Resize) for node in at.export.module.graph.ancestors([value]))
+
+
+def _interpolated(op: Resize, operands: ShapeContext, wanted: Sequence[Axis]) -> Build:
+    axes = op.listed_axes(operands)
+    index, sizes = op.size_operand(operands, axes[0])[0], [wanted[axis].size for axis in axes]
+    inputs = op.node.inputs
+    return lambda writer: writer.emit.copy(
+        op.node, [*inputs[:index], writer.vector(sizes), *inputs[index + 1 :]]
+    )
 
 
 def _producer(at: RepairContext, value: Value) -> Op | None:
