@@ -16,6 +16,8 @@ from shapestep.ir.value import Value
 Position: TypeAlias = tuple[int, ...]
 """A sort key. The nodes that replace (5,) go at (5, 0), (5, 1) and so on, so nothing else moves."""
 
+_WIDE = 64
+
 
 @dataclass(frozen=True, eq=False)
 class Change:
@@ -130,7 +132,7 @@ class Editor:
             raise PassError(obstacle)
         if stranger := next((node for node in patch.remove if node not in self), None):
             raise PassError(f"it removes {stranger.label}, which is not in the graph")
-        values = self._keeping_output_names(patch.substitute)
+        values = self._renaming(patch)
         removed = {node: self._positions[node] for node in patch.remove}
         anchor = self._anchor(patch, removed) if patch.add else ()
         added = {
@@ -165,16 +167,33 @@ class Editor:
         readers = (n for value in results for n in self.readers(value) if n not in removed)
         return first if first != last and any(self._positions[n] < last for n in readers) else last
 
-    def _keeping_output_names(self, substitute: Mapping[Value, Value]) -> dict[Value, Value]:
-        """Where an output would be replaced, have the replacement's producer write the output instead."""
-        renamed = {new: old for old, new in substitute.items() if self.is_output(old) and not new.constant}
+    def _renaming(self, patch: Patch) -> dict[Value, Value]:
+        """Where a replaced value should stay, have its replacement's producer write that value instead.
+
+        An output stays for its name. So does an input of a wide node, which is costly to copy each time.
+        """
+        substitute = patch.substitute
+        renamed = {
+            new: old
+            for old, new in substitute.items()
+            if not new.constant and (self.is_output(old) or self._spares_wide_node(patch, old, new))
+        }
         values = dict(renamed)
         for old, new in substitute.items():
-            if not self.is_output(old):
+            if not self.is_output(old) and renamed.get(new) is not old:
                 values[old] = renamed.get(new, new)
             elif new.constant is not None:
                 values[old] = replace(old, constant=new.constant)
         return values
+
+    def _spares_wide_node(self, patch: Patch, old: Value, new: Value) -> bool:
+        if len(patch.substitute) > 1 or not any(len(node.inputs) > _WIDE for node in self.readers(old)):
+            return False
+        producer, readers = self._producers.get(new), self.readers(new)
+        if producer is None or self.is_output(new) or self._producers.get(old) not in patch.remove:
+            return False
+        is_narrow = len(readers) <= _WIDE and all(len(node.inputs) <= _WIDE for node in (producer, *readers))
+        return is_narrow and old.quantized_like(new)
 
     def _touched_by(self, values: Mapping[Value, Value], patch: Patch) -> list[Node]:
         readers = [node for value in values for node in self._consumers.get(value, ())]
