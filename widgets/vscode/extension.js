@@ -7,7 +7,9 @@ const { registerTabs } = require("./tabs.js");
 
 // -P keeps a folder of the workspace from shadowing an installed package.
 const ADAPTER = ["-P", "-m", "shapestep", "dap"];
-const PROBE = ["-P", "-c", "import importlib.util as u; raise SystemExit(0 if u.find_spec('shapestep') else 'not installed')"];
+// VS Code says nothing if the adapter dies as it starts, so look for what it imports first.
+const MISSING = "next((f'{m} is not installed' for m in ('shapestep', 'numpy', 'typer', 'msgspec') if not u.find_spec(m)), 0)";
+const PROBE = ["-P", "-c", `import importlib.util as u; raise SystemExit(${MISSING})`];
 // A tensor as the listing spells it: quoted, or a run of the characters of exported names.
 const NAME = /"(?:[^"\\]|\\.)*"|[\w…/.]+(?::+[\w/.]+)*/;
 

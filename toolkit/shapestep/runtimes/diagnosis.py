@@ -20,7 +20,7 @@ from shapestep.infer.failures import listing
 from shapestep.progress import Progress
 from shapestep.runtimes.optimizers import sets_to_disable
 from shapestep.runtimes.process import RuntimeProcess
-from shapestep.runtimes.runtime import ONNXRUNTIME
+from shapestep.runtimes.runtime import ONNXRUNTIME, Runtime
 
 
 class RuntimeCriterion(AgainstRuntime):
@@ -62,14 +62,12 @@ class RuntimeCriterion(AgainstRuntime):
         case, finding = found
         if not (case.sizes and self.process.runtime.takes_dynamic_shapes):
             return None
-        fixed = RuntimeCriterion(self.process.variant(fixed_sizes=True), self.tolerance)
+        fixed = self._on(self.process.runtime, fixed_sizes=True)
         again, start = fixed.failure(case), f"With the sizes fixed {at_sizes(case.sizes)}, it"
         if again is None:
             return f"{start} works, so the fault is in its handling of dynamic dims."
         if not isinstance(again, NoResult):
-            return (
-                f"{start} {'differs too' if finding.stage == 'result' else f'runs, but the output {again}'}."
-            )
+            return f"{start} differs too." if finding.stage == "result" else f"{start} runs, but {again}."
         if again.stage == finding.stage and generalized(str(again)) in finding.cause:
             return f"{start} fails in the same way."
         return f"{start} fails in another way. In the {again.stage} stage, it {str(again).rstrip('. ')}."
@@ -79,9 +77,7 @@ class RuntimeCriterion(AgainstRuntime):
         if runtime.plain is None:
             return []
         progress(f"Trying {runtime.plain.name}", 0, 1)
-        unoptimized = RuntimeCriterion(self.process.variant(runtime.plain), self.tolerance).observe(
-            found.case
-        )
+        unoptimized = self._on(runtime.plain).observe(found.case)
         start = f"With its optimizations off, as {runtime.plain.name}, it"
         if _is_wrong(unoptimized):
             return [f"{start} differs too."]
@@ -91,14 +87,16 @@ class RuntimeCriterion(AgainstRuntime):
 
         def is_cured(disabled: Sequence[str]) -> bool:
             progress(f"Trying with {len(disabled)} optimizers off", 0, 1)
-            peer = self.process.variant(replace(runtime, options={"disabled": disabled}))
-            criterion = RuntimeCriterion(peer, self.tolerance)
+            variant = self._on(replace(runtime, options={"disabled": disabled}))
+            if variant.failure(found.case) is None:
+                return True
             # Telling rounding from a fault is slow, and needed only if the model is known to amplify it.
-            return not (
-                _is_wrong(criterion.observe(found.case)) if unoptimized else criterion.failure(found.case)
-            )
+            return unoptimized is not None and not _is_wrong(variant.observe(found.case))
 
         return [f"{start} agrees.", *_advice(sets_to_disable(is_cured), file)]
+
+    def _on(self, runtime: Runtime, *, fixed_sizes: bool = False) -> RuntimeCriterion:
+        return RuntimeCriterion(self.process.variant(runtime, fixed_sizes=fixed_sizes), self.tolerance)
 
 
 def _formulas_in_dim_names(case: Case) -> Iterator[Cond]:

@@ -117,7 +117,8 @@ def _described(error: Exception) -> str:
     if str(error) and (isinstance(error, RuntimeError | ValueError) or type(error).__module__ != "builtins"):
         return str(error)
     function = traceback.extract_tb(error.__traceback__)[-1].name
-    return f"{type(error).__name__} in {function}: {error}".rstrip(": ")
+    place = f" in {function}" if function.isidentifier() else ""  # Not a C++ signature.
+    return f"{type(error).__name__}{place}: {error}".rstrip(": ")
 
 
 if __name__ == "__main__":

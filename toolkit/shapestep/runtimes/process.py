@@ -82,10 +82,10 @@ class RuntimeProcess:
     def name(self) -> str:
         return self.runtime.name
 
-    def variant(self, runtime: Runtime | None = None, *, fixed_sizes: bool = False) -> RuntimeProcess:
+    def variant(self, runtime: Runtime, *, fixed_sizes: bool = False) -> RuntimeProcess:
         """The runtime with other options, or given static dims. It shares this one's child and files."""
         other = copy.copy(self)
-        other.runtime, other._fixed_sizes = runtime or self.runtime, fixed_sizes
+        other.runtime, other._fixed_sizes = runtime, fixed_sizes
         return other
 
     def run(
@@ -158,4 +158,8 @@ def _first_diagnostic(message: str) -> str:
         message = re.sub(r': (%\S+ = )?"torch.operator".*?name = "([\w.]+)".*', r": \2", diagnostic[1])
         message = re.sub(r" loc\(.*", "", message)
     text = " ".join(message.split())
-    return text if len(text) <= _LONGEST_MESSAGE else f"{text[:_LONGEST_MESSAGE]}…"
+    return (
+        text
+        if len(text) <= _LONGEST_MESSAGE
+        else f"{text[: _LONGEST_MESSAGE // 2]} … {text[-_LONGEST_MESSAGE // 2 :]}"
+    )
