@@ -98,6 +98,7 @@ class CausalConvWithState(Op):
         stream, slides = np.concatenate([state, x], 2), [self._window(at).slide(length)]
         y = conv_channels_first(widened(stream), widened(at.array(1)), slides, max(channels, 1))
         if at.has(2):
+            at.require(at.shape(2) == (y.shape[1],), "each channel must have one bias")
             y += at.array(2)[:, None]
         activation = self.attr("activation", "none")
         at.require(activation in ("none", "silu", "swish"), f"there is no activation {activation!r}")

@@ -35,6 +35,7 @@ class Col2Im(Op):
         image, block = at.sizes(1), at.sizes(2, "block")
         if None in at.dims(2):
             return (batch, at.fresh("channels", "the rows over the block's size", at_most=rows), *image)
+        at.require(product(block) >= 1, "a block cannot be empty")
         at.require(eq(rows % product(block), 0), "the rows must make whole blocks")
         if None not in at.dims(1):
             places = product(self._places(at, image, block))
