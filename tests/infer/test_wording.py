@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import shapestep
+from support.onnx_files import parse
 from support.onnx_ops import model_from_text
 
 
@@ -107,3 +108,10 @@ def test_a_mistaken_override_is_told_the_right_form(yamnet, arguments, advice):
 def test_a_shape_may_be_typed_as_tensorflow_prints_it():
     yolo = shapestep.load("example:yolo").override(shapes={"image": "[  1   3 64  32]"})
     assert yolo.infer().shape("image") == (1, 3, 64, 32)
+
+
+def test_a_static_dim_at_another_size_goes_by_its_place_and_answers_to_that():
+    text = "g (float[1, 3, 5] x) => (float[] y) { y = Concat<axis = 2>(x, x) }"
+    model = shapestep.load(parse(text)).override(shapes={"x": [1, 3, 7]})
+    assert "2 * x.shape[2] = 14" in repr(model.infer().why("y", 2))
+    assert model.override(dims={"x.shape[2]": 9}).infer().shape("y") == (1, 3, 18)

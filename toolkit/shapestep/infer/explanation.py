@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 from shapestep.dims import Abbreviations, Scalar, substitute
+from shapestep.infer.naming import renamed
 from shapestep.infer.provenance import Link
 from shapestep.infer.trace import Inferred, Trace
 from shapestep.infer.walk import SymbolTable, Walk
@@ -43,6 +44,7 @@ class Explanation:
     names: Abbreviations
     simplified: Callable[[Scalar], Scalar]
     """How a formula is shortened for the screen."""
+    screen_names: Mapping[str, str]
 
     def rows(self) -> list[tuple[str, str]]:
         """The place and the formula for each link that matters, then what the names in those stand for."""
@@ -75,7 +77,9 @@ class Explanation:
             value = substitute(formula, self.sizes)
         except ZeroDivisionError:
             value = formula
-        texts = (self.names.show(self.simplified(each)) for each in (formula, value))
+        texts = (
+            renamed(self.names.show(self.simplified(each)), self.screen_names) for each in (formula, value)
+        )
         return " = ".join(dict.fromkeys(texts))
 
     @terminal_safe

@@ -6,7 +6,7 @@ from shapestep.dims import Cond, Dim, Expr, Scalar, format_shape, symbols_of
 from shapestep.formats import format_of
 from shapestep.infer.blame import FailingStep
 from shapestep.infer.inputs import Inputs
-from shapestep.infer.naming import invented_names, renamed
+from shapestep.infer.naming import renamed
 from shapestep.infer.offers import Offer, OfferSearch, offers_text
 from shapestep.infer.plain import labelled
 from shapestep.infer.provenance import Link, Slot, slots_of
@@ -28,9 +28,7 @@ def sizes_text(sizes: Mapping[str, int]) -> str:
 
 def spelt_out(inputs: Inputs, text: str) -> str:
     """A text about sizes, with readable names, and without those that were made up for static dims."""
-    return renamed(
-        text, {**inputs.screen_names, **invented_names(inputs.module, inputs.patterns, inputs.sizes)}
-    )
+    return renamed(text, inputs.screen_names)
 
 
 def failure_headline(failure: FailingStep, inputs: Inputs) -> str:

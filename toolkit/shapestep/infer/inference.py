@@ -43,7 +43,9 @@ class Inference(ShapeAnalysis):
         slot = self._slot(tensor, axis)
         symbolic = self.symbolic
         links = self._view.chain(slot)
-        return Explanation(links, self.inputs.sizes, symbolic.abbreviations, self._view.simplified)
+        return Explanation(
+            links, self.inputs.sizes, symbolic.abbreviations, self._view.simplified, self.inputs.screen_names
+        )
 
     def valid_sizes(self, name: str) -> SizeSet:
         """The values of one symbol at which the model runs, the others staying as they are."""

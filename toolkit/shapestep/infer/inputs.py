@@ -31,7 +31,7 @@ from shapestep.dims import (
 )
 from shapestep.errors import UsageError, unknown_name
 from shapestep.formats.axes import axis_name
-from shapestep.infer.naming import declared_shapes, screen_names
+from shapestep.infer.naming import declared_shapes, invented_names, screen_names
 from shapestep.infer.shape_text import split_shape
 from shapestep.ir import Module, Value
 from shapestep.ops import Fact, SequenceFact
@@ -100,8 +100,10 @@ class Inputs:
 
     @cached_property
     def screen_names(self) -> Mapping[str, str]:
-        """What people read in place of an exporter's `s53`. JSON and formulas keep the file's name."""
-        return screen_names(self.module, self.symbols)
+        """What people read in place of an exporter's `s53` or our own `x_dim2`. Data keeps those."""
+        return screen_names(self.module, self.symbols) | invented_names(
+            self.module, self.patterns, self.sizes
+        )
 
     def symbol_named(self, name: str) -> str:
         """The symbol that a user means, who may know it by its name on screen or by the exporter's."""
