@@ -116,6 +116,8 @@ def _cause(view: SymbolicView, node: Node, need: Precondition) -> tuple[str, lis
         involved = [slot for slot, f in formulas.items() if f is not None and symbols_of(f) & names]
         links = [link for slot in involved[:1] for link in view.chain(slot)]
         culprit = next((link for link in reversed(links) if link.changes and link.node), None)
+        if culprit and isinstance(culprit.formula, Expr) and culprit.formula.name:
+            return "", links  # It only got an input's own size back, so it is not the cause.
         return _blame(view, culprit or next(iter(links), None)), links
     sides = [_slot_holding(side, formulas) for side in need.sides]
     chains = [[] if slot is None else view.chain(slot) for slot in sides]

@@ -38,6 +38,10 @@ def carried_pairs(inference: Inference, given: Mapping[str, str] | None) -> dict
     return pairs
 
 
+def is_named_alike(output: str, value: str) -> bool:
+    return _stem(output) == _stem(value) or _likeness(output, value) > 0
+
+
 def parse_carry(texts: Iterable[str]) -> dict[str, str]:
     """Pairs as people type them: `OUTPUT=INPUT`."""
     pairs = {}
@@ -79,7 +83,9 @@ def _stem(name: str) -> tuple[str, ...]:
 
 
 def _likeness(first: str, second: str) -> float:
-    return SequenceMatcher(None, first, second).ratio()
+    """0 for names that share a letter or two by chance, so that their order decides."""
+    share = SequenceMatcher(None, first, second).ratio()
+    return share if share >= 0.5 else 0
 
 
 def _fits(inference: Inference, output: Value, value: Value) -> bool:

@@ -52,6 +52,8 @@ class CarriedState(Feeder):
     """
 
     output: Value
+    is_guess: bool = False
+    """Whether only its shape and its place say that this is the output."""
     words = "is carried over"
 
     def next_data(self, before: Array, ran: Ran) -> Datum:

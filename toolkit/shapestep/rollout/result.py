@@ -221,7 +221,9 @@ class Rollout(Generic[M]):
                 return f"takes {counted(feeder.count, 'chunk')} of {feeder.length:,}{overlap}"
             if isinstance(feeder, CarriedState):
                 is_one_by_one = not origin and len(sources) == len(schedule.carry)
-                return feeder.words + (f" from {alias_of(feeder.output)}" if is_one_by_one else origin)
+                source = f" from {alias_of(feeder.output)}" if is_one_by_one else origin
+                doubt = ", as a guess from its shape. If that is wrong, give carry= or --carry."
+                return feeder.words + source + doubt * feeder.is_guess
             return feeder.words
 
         return folded_rows((alias_of(value), words(feeder)) for value, feeder in schedule.feeders.items())
@@ -232,7 +234,10 @@ class Rollout(Generic[M]):
         if forecast.formulas is not None:
             changed = [f"{name} = {dim}" for name, dim in forecast.formulas.items() if dim != first.get(name)]
             rows.append((f"step {forecast.t}", ", ".join(changed) or "the same sizes"))
-        peaks = (f"{bytes_text(each['bytes'])} at step {each['step']:,}" for each in self._memory())
+        memory = self._memory()
+        peaks = [f"{bytes_text(each['bytes'])} at step {each['step']:,}" for each in memory]
+        if len(memory) > 1 and forecast.formulas == first:
+            peaks = [f"{bytes_text(memory[0]['bytes'])} at every step"]
         has_subgraphs = any(step.inner for step in self.schedule.inference.trace.steps)
         left_out = "weights and the insides of subgraphs" if has_subgraphs else "weights"
         rows.append(("memory", f"{', '.join(peaks)}, {left_out} aside"))

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from shapestep.dims import Expr
 from shapestep.infer import Inference
 from shapestep.ir import Value
-from shapestep.rollout.carry import carried_pairs
+from shapestep.rollout.carry import carried_pairs, is_named_alike
 from shapestep.rollout.feeders import (
     CacheFlag,
     CarriedState,
@@ -25,7 +25,12 @@ _FLAG = re.compile("cache|past|branch")
 def feeders_for(inference: Inference, carry: Mapping[str, str] | None) -> dict[Value, Feeder]:
     inputs = [value for value in inference.module.graph.inputs if not value.initialize]
     pairs = carried_pairs(inference, carry)
-    feeders: dict[Value, Feeder] = {value: CarriedState(output) for output, value in pairs.items()}
+    feeders: dict[Value, Feeder] = {
+        value: CarriedState(
+            output, carry is None and not is_named_alike(*map(inference.module.alias_of, (output, value)))
+        )
+        for output, value in pairs.items()
+    }
     others = [value for value in inputs if value not in feeders]
     ids, logits = _token_input(inference, others), _logits(inference, pairs)
     if ids is not None and logits is not None:
