@@ -6,9 +6,11 @@ The windows are copied out (im2col) one tile at a time, so that BLAS finds each 
 
 import math
 from collections.abc import Sequence
+from itertools import pairwise
 
 import numpy as np
 
+from shapestep_kernels.alignment import aligned_empty
 from shapestep_kernels.arrays import Array
 from shapestep_kernels.windows import Slide, overlap_add, tiles, windows
 
@@ -19,23 +21,43 @@ _FEWEST_TILE_PLACES = 512
 
 def conv_channels_first(x: Array, filters: Array, slides: Sequence[Slide], groups: int = 1) -> Array:
     """`[batch, channels, *lengths]` to `[batch, out channels, *places]`."""
-    rank, places = len(slides), [slide.places for slide in slides]
+    places = [slide.places for slide in slides]
     depth = math.prod(filters.shape[1:])
     matrices = filters.reshape(groups, len(filters) // groups, depth)
     if _is_pointwise(slides, x.shape[2:]):
         products: Array = matrices @ x.reshape(len(x), groups, depth, math.prod(places))
         return products.reshape(len(x), len(filters), *places)
-    taps_first = (0, 1, *range(2 + rank, 2 + 2 * rank), *range(2, 2 + rank))
-    out = np.empty((len(x), len(filters), *places), x.dtype)
-    patches = windows(x, slides, 2).transpose(taps_first)
-    for items, *tile in tiles((len(x), *places), _tile_places(groups * depth)):
+    out = aligned_empty((len(x), len(filters), *places), x.dtype)
+    for part, part_slides in _split_at_padding(x, slides):
+        _multiply_windows(matrices, windows(x, part_slides, 2), out[..., part])
+    return out
+
+
+def _split_at_padding(x: Array, slides: Sequence[Slide]) -> list[tuple[slice, Sequence[Slide]]]:
+    """The two ends of a long signal apart from its middle, whose windows then need no padded copy."""
+    if len(slides) > 1 or x.size <= _TILE_ELEMENTS:
+        return [(slice(None), slides)]
+    [slide] = slides
+    first = min(max(-(slide.start // slide.stride), 0), slide.places)
+    last = max(slide.places - max(-((x.shape[-1] - slide.stop) // slide.stride), 0), first)
+    return [
+        (slice(start, stop), [slide._replace(start=slide.start + start * slide.stride, places=stop - start)])
+        for start, stop in pairwise((0, first, last, slide.places))
+        if start < stop
+    ]
+
+
+def _multiply_windows(matrices: Array, patches: Array, out: Array) -> None:
+    """`patches` is `[batch, channels, *places, *taps]`, and `matrices` has one matrix for each group."""
+    rank, (groups, features, depth) = out.ndim - 2, matrices.shape
+    patches = patches.transpose(0, 1, *range(2 + rank, 2 + 2 * rank), *range(2, 2 + rank))
+    for items, *tile in tiles((len(out), *out.shape[2:]), _tile_places(groups * depth)):
         target = out[items, :, *tile]
         batch, width = len(target), math.prod(target.shape[2:])
         chosen = (items, *[slice(None)] * (1 + rank), *tile)
         columns = _for_blas(patches[chosen].reshape(batch, groups, depth, width))
-        np.matmul(matrices, columns, out=target.reshape(batch, *matrices.shape[:2], width))
+        np.matmul(matrices, columns, out=target.reshape(batch, groups, features, width))
         del columns  # So that the next tile gets the same memory, which is in the cache.
-    return out
 
 
 def conv_channels_last(x: Array, filters: Array, slides: Sequence[Slide], groups: int = 1) -> Array:

@@ -37,8 +37,11 @@ def quantize_by_range(x: Array) -> tuple[Array, Array, Array]:
     """To uint8, with the scale and the zero point that just cover the elements and zero."""
     low, high = x.min(initial=0), x.max(initial=0)
     scale = np.asarray((high - low) / 255 if high > low else 1, np.float32)
-    zero_point = np.asarray(np.rint(np.clip(-low / scale, 0, 255)), np.uint8)
-    return quantize(x, scale, zero_point, zero_point.dtype), scale, zero_point
+    zero_point = np.asarray(np.rint(min(max(-low / scale, 0), 255))).astype(np.uint8)
+    steps = np.asarray(x / scale, np.promote_types(x.dtype, np.float32))
+    np.rint(steps, out=steps)
+    steps += int(zero_point)
+    return steps.clip(0, 255, out=steps).astype(np.uint8), scale, zero_point
 
 
 def fake_quantize(x: Array, low: float, high: float, first: int, last: int) -> Array:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from shapestep_kernels.alignment import aligned
 from shapestep_kernels.arrays import Array
 from shapestep_kernels.narrow_floats import narrowed
 from shapestep_kernels.reduction import widened
@@ -74,13 +75,17 @@ class IntegerMatrix(NamedTuple):
 
     @classmethod
     def of(cls, q: Array, zero_point: Array | int = 0) -> "IntegerMatrix":
-        steps = centered(q, zero_point)
+        steps = aligned(centered(q, zero_point))
         return cls(steps, np.abs(steps).sum(max(-2, -q.ndim), dtype=np.float64).max(initial=0))
 
 
-def integer_matmul(steps: Array, right: IntegerMatrix) -> Array:
-    """The exact product of whole numbers, in the narrowest float type that cannot round it."""
-    largest = max(steps.max(initial=0), -steps.min(initial=0))
+def integer_matmul(steps: Array, right: IntegerMatrix, largest: float = math.inf) -> Array:
+    """The exact product of whole numbers, in the narrowest float type that cannot round it.
+
+    `largest` bounds the magnitude of `steps`, and may spare a search through them.
+    """
+    if not largest * float(right.gain) <= _LAST_EXACT_FLOAT32:
+        largest = max(steps.max(initial=0), -steps.min(initial=0))
     if float(largest) * right.gain <= _LAST_EXACT_FLOAT32:
         return matmul(steps, right.steps)
     return matmul(steps.astype(np.float64), right.steps.astype(np.float64))

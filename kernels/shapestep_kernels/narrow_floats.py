@@ -4,12 +4,14 @@ NumPy converts float16 one element at a time, and many times slower still where 
 a softmax is. These give the same bits from whole-array operations.
 """
 
+import functools
+
 import numpy as np
 
 from shapestep_kernels.arrays import Array, DType
 
 _FEW = 4096
-_CHUNK = 1 << 16
+_CHUNK = 3 << 14
 _EXTRA_BITS = 13
 """How many more bits of mantissa a float32 has."""
 _EXPONENT, _SMALLEST_NORMAL_HALF = np.uint32(0xFF << 23), np.uint32(113 << 23)
@@ -21,8 +23,13 @@ def widened(x: Array) -> Array:
     """Floats narrower than float32 as float32, in which sums do not stall."""
     if x.itemsize >= 4 or x.dtype.kind in "biu":
         return x
-    if x.dtype != np.float16 or x.size <= _FEW or not _is_finite(x):
+    if x.dtype != np.float16 or x.size <= _FEW:
         return x.astype(np.float32)
+    codes = x.view(np.uint16)
+    # The multiplication below is slow on subnormals, which tensors without a negative number often are.
+    has_finite_negatives = _HALF_SIGN <= codes.max() < _HALF_SIGN + _INFINITE_HALF
+    if not has_finite_negatives or x.view(np.int16).max() >= _INFINITE_HALF:
+        return _every_half().take(codes, mode="wrap")
     bits = x.view(np.int16).astype(np.int32).view(np.uint32)  # This repeats the sign, up to bit 31.
     bits <<= _EXTRA_BITS
     bits &= 0x8FFF_FFFF
@@ -41,9 +48,9 @@ def narrowed(x: Array, dtype: DType) -> Array:
     return result.reshape(x.shape)
 
 
-def _is_finite(halves: Array) -> bool:
-    positive, negative = halves.view(np.int16).max(), halves.view(np.uint16).max()
-    return bool(positive < _INFINITE_HALF and negative < _HALF_SIGN + _INFINITE_HALF)
+@functools.cache
+def _every_half() -> Array:
+    return np.arange(1 << 16, dtype=np.uint16).view(np.float16).astype(np.float32)
 
 
 def _round_to_half(x: Array, out: Array) -> None:

@@ -42,7 +42,7 @@ class ProvedSizes:
 
             def datum(fact: Fact) -> Datum:
                 if fact.formulas is None:
-                    return fact.data and fact.data.array
+                    return None if fact.data is None else fact.data.array
                 return np.array([*map(number, fact.formulas.flat)], fact.dtype).reshape(fact.formulas.shape)
 
             try:

@@ -135,7 +135,11 @@ class Frame:
             return False
         # What was given to the frame comes first, and is never a view of what was computed in it.
         computed = islice(reversed(self.values.values()), len(self.values) - self._given)
-        return sum(np.may_share_memory(array, item) for datum in computed for item in arrays_in(datum)) == 1
+        sharing = 0
+        for datum in computed:
+            for item in datum if isinstance(datum, list) else (datum,):
+                sharing += item is not None and np.may_share_memory(array, item)
+        return sharing == 1
 
 
 def arrays_in(datum: Datum) -> Iterator[Array]:

@@ -24,6 +24,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from shapestep.errors import FileChangedError, LoadError, UsageError
+from shapestep_kernels.alignment import aligned_empty
 
 SMALLEST_LAZY_FILE = 1 << 22
 _SMALLEST_LAZY_SPAN = 1025
@@ -89,7 +90,7 @@ class LazyFile:
 
     def read(self, start: int, stop: int) -> memoryview:
         try:
-            data = np.empty(stop - start, np.uint8).data  # Aligned, as BLAS needs it.
+            data = aligned_empty((stop - start,), np.dtype(np.uint8)).data
             with self.open() as file:
                 file.seek(start)
                 return data[: file.readinto(data)].toreadonly()
