@@ -173,7 +173,9 @@ class Elementwise(Op):
         if dtype.itemsize > 2 or not is_narrow_float(dtype):
             return np.asarray(type(self).kernel(*arrays, **out, **self.parameters))
         # As runtimes do, round once at the end and not after every step of the kernel.
-        result = self.compute(*(widened(x).astype(np.float32, copy=False) for x in arrays))
+        wide = [widened(x).astype(np.float32, copy=False) for x in arrays]
+        fits = self.overwrites and self.result_dtype is None and np.broadcast(*wide).shape == wide[0].shape
+        result = self.compute(*wide, out=wide[0]) if fits else self.compute(*wide)
         return narrowed(result, dtype) if self.result_dtype is None else result
 
     def run(self, at: RunContext) -> Outputs:

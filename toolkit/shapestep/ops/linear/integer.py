@@ -50,7 +50,8 @@ class IntegerProduct(MatrixProduct):
             zero = _fitted(_per_column(at.array(index)), self.operand(at, 1)) if at.has(index) else 0
             return kernels.IntegerMatrix.of(self.operand(at, 1), zero)
 
-        return kernels.integer_matmul(left_steps, at.prepared("right", [self.sides[1], index], right))
+        matrix = at.prepared("right", [self.sides[1], index], right)
+        return kernels.integer_matmul(left_steps, matrix, largest=256 ** at.dtype(self.sides[0]).itemsize - 1)
 
 
 def _scaled(sums: Array, scale: Array, bias: Array | None = None) -> Array:

@@ -10,6 +10,7 @@ from shapestep.ops.core.fitting import ranked, require_shape
 from shapestep.ops.core.fused import requantized, scale_and_zero
 from shapestep.ops.linear.hybrid import hybrid_product, is_hybrid
 from shapestep_kernels import matmul as kernels
+from shapestep_kernels.alignment import aligned
 from shapestep_kernels.arrays import Array
 from shapestep_kernels.narrow_floats import widened
 
@@ -43,7 +44,9 @@ class MatrixProduct(Op):
     def wide_right(self, at: RunContext) -> Array:
         """The right side in the precision in which it is summed. Weights are widened once."""
         right = self.operand(at, 1)
-        return right if right.itemsize >= 4 else at.prepared("wide", self.sides[1:], lambda: widened(right))
+        if right.itemsize >= 4 or self.node.input(self.sides[1]).constant is None:
+            return right
+        return at.prepared("wide", self.sides[1:], lambda: aligned(widened(right)))
 
     def shape(self, at: ShapeContext) -> Shape:
         left, right = self._shapes(at)
