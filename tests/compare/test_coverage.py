@@ -1,6 +1,7 @@
 """A verdict rests on sizes from the formulas, on every branch, and on inputs that search. It says so."""
 
 import json
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -203,3 +204,12 @@ def test_a_result_that_nobody_reads_is_not_blamed():
     proto.opset_import[0].version = 10
     result = load(proto).compare(runtime="onnxruntime-plain")
     assert result.ok and "Dropout" not in repr(result)
+
+
+def test_an_overflow_that_the_runtime_hides_is_named():
+    finding = load(Path(__file__).parent / "cases/half_overflow.onnx").compare().finding
+    assert finding.op == "Pow" and "overflows float16" in finding.message
+
+
+def test_a_hybrid_model_raises_no_alarm_on_litert(corpus):
+    assert load(corpus / "lite/mobile_hybrid.tflite").compare().ok

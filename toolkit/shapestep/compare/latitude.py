@@ -19,8 +19,14 @@ _CANCELLED_ROUNDINGS = 4
 
 
 def may_round_coarsely(op: Op) -> bool:
-    """From `accuracy_level` 2 on, a runtime may compute in float16, bfloat16 or int8."""
-    return isinstance(op, MatMulNBits) and op.attr("accuracy_level", 0) > 1
+    """Whether a runtime may round the activations of a product with integer weights, in a way of its own.
+
+    MatMulNBits allows that from `accuracy_level` 2 on, and TFLite's hybrid ops always do.
+    """
+    if isinstance(op, MatMulNBits):
+        return bool(op.attr("accuracy_level", 0) > 1)
+    dtype = op.node.results[0].declared.dtype if op.category == "layer" and op.is_quantized else None
+    return dtype is not None and dtype.kind == "f"
 
 
 def has_unspecified_order(op: Op) -> bool:

@@ -24,14 +24,16 @@ from shapestep.ops import Datum
 _JITTER = 8
 """In rounding errors: how far results are nudged to see whether the model amplifies that."""
 _EXPLAINED_SHARE = 0.1
-_FAULT = (
-    "The first node to diverge is {}: on identical inputs, its result {}.\n"
-    "It differs when it runs alone too, so this is no amplified rounding."
-)
+_FAULT = "The first node to diverge is {}: on identical inputs, its result {}.\n{}"
+_NOT_ALONE = "It could not be run alone."
 _IN_CONTEXT = "Alone it agrees, so the cause is something that {} does across nodes, such as a fusion."
 _COARSE = (
-    "Each node agrees when given identical inputs, as closely as its accuracy_level asks: "
-    "that lets a runtime round the activations of MatMulNBits, which our kernels keep in floats."
+    "Each node agrees when given identical inputs, as closely as it must: a runtime may round the "
+    "activations that meet integer weights, as accuracy_level and hybrid ops allow."
+)
+_OVERFLOW = (
+    "{} overflows float16. {} seems to carry that result on in float32, which hides an overflow that "
+    "hardware with true float16 would have."
 )
 
 
@@ -60,9 +62,13 @@ class PeerLocator:
             return self._in_context(output)
         for tolerance in self.tolerance.for_single_nodes:
             if fault := self._first_fault(exposed, suspects, tolerance):
-                if self._agrees_alone(fault[0], exposed, tolerance):
+                if is_sound := self._agrees_alone(fault[0], exposed, tolerance):
                     return self._in_context(output)
-                return "divergence", fault[0], _FAULT.format(fault[0].label, fault[1].detail)
+                alone = "It differs when it runs alone too, so this is no amplified rounding."
+                words = _FAULT.format(
+                    fault[0].label, fault[1].detail, _NOT_ALONE if is_sound is None else alone
+                )
+                return "divergence", fault[0], words
         is_coarse = any(op and may_round_coarsely(op) for op in map(case.op_making, suspects))
         # Coarse rounding turns the slightest change of a fusion into a large one.
         judge = Tolerance(wrong.error) if is_coarse and wrong.error else self.tolerance
@@ -99,7 +105,8 @@ class PeerLocator:
         case.traced(adopt)
         return next(iter(faults), None)
 
-    def _agrees_alone(self, node: Node, given: Mapping[Value, Datum], tolerance: Tolerance) -> bool:
+    def _agrees_alone(self, node: Node, given: Mapping[Value, Datum], tolerance: Tolerance) -> bool | None:
+        """None if the node cannot be run by itself."""
         case = self.case
         cutter = Cutter(case, {**case.data, **given})
         used = [
@@ -108,11 +115,13 @@ class PeerLocator:
         with suppress(NoResult, RunError, ShapeError, UnsupportedError, UsageError):
             part = cutter.part(cutter.closed([node]), used)
             return tolerance.first_difference(part, part.outputs, self.peer.run(part)) is None
-        return False
+        return None
 
     def _in_context(self, output: Value) -> tuple[Kind, Node | None, str]:
         """Where exposing every tensor changes what the peer does, ask for one at a time."""
         case, graph = self.case, self.case.graph
+        if overflowing := self._first_overflow(output):
+            return "divergence", overflowing, _OVERFLOW.format(overflowing.label, self.peer.name)
 
         @functools.cache
         def is_wrong(value: Value) -> bool:
@@ -133,7 +142,24 @@ class PeerLocator:
             return "divergence", None, ""
         is_sound = self._agrees_alone(node, case.tensors, self.tolerance)
         words = _IN_CONTEXT.format(self.peer.name) if is_sound else "It differs when it runs alone too."
-        return "divergence", node, f"The first node to diverge is {node.label}. {words}"
+        return (
+            "divergence",
+            node,
+            f"The first node to diverge is {node.label}. {_NOT_ALONE if is_sound is None else words}",
+        )
+
+    def _first_overflow(self, output: Value) -> Node | None:
+        def has_infinity(value: Value) -> bool:
+            datum = value.constant.array if value.constant else self.case.tensors.get(value)
+            return (
+                isinstance(datum, np.ndarray) and datum.dtype == np.float16 and bool(np.isposinf(datum).any())
+            )
+
+        nodes = self.case.graph.ancestors([output])
+        return next(
+            (n for n in nodes if any(map(has_infinity, n.results)) and not any(map(has_infinity, n.reads))),
+            None,
+        )
 
     def _rounding_explains(self, output: Value, wrong: Difference) -> bool:
         """Whether our own result moves about as much when each node rounds a little differently."""

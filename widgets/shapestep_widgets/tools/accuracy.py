@@ -27,7 +27,7 @@ _INTRODUCTION = (
     "Both run on the feeds that are set now, and else on generated inputs."
 )
 _HEADINGS = ("Layer", "Op", "Depth", "SQNR dB", "Alone dB", "Gain dB", "Cosine", "Why")
-_CLEAN_DB = 40
+_CLEAN_DB = 60
 """A layer that is at least this good is not coloured."""
 
 
@@ -49,11 +49,11 @@ def _blocks(result: Accuracy, chosen: str | None) -> list[Block]:
         blocks.card(blocks.text(printable_lines("\n".join(result.summary)), "code"), is_bad=not result.ok),
         *(blocks.text(printable(note), "quiet") for note in result.notes),
         blocks.picture("Error against depth", depth_plot(result.layers, result.culprits, chosen)),
-        layer and _twin_card(result, layer),
         blocks.card(
             blocks.text(printable_lines("\n".join(result.conclusion))),
             blocks.text(printable(repr(result.advice)), "code") if result.advice else None,
         ),
+        layer and _twin_card(result, layer),
         blocks.table("Layers", _HEADINGS, [*map(_cells, result.layers)], actions),
         blocks.text(LEGEND, "quiet"),
     ]
@@ -89,12 +89,14 @@ def _cells(layer: LayerAccuracy) -> list[Cell]:
 def shading(view_state: ViewState) -> Shading | None:
     if (result := view_state.results.get(RESULT)) is None:
         return None
-    nodes = {}
+    nodes, worst = {}, max((layer.harm_db for layer in result.culprits), default=1)
     for layer in (each for each in result.layers if each.tensor in result.twins):
-        twin, strength = result.twins[layer.tensor], 1 - max(layer.local_sqnr_db, 0) / _CLEAN_DB
-        for op in (*twin.ops, *twin.other_ops) if strength > 0 else ():
-            nodes[op.node.id] = strength, f"{layer.local_sqnr_db:z.0f} dB"
-    return Shading("error added", "SQNR of each layer alone, on exact inputs", nodes)
+        # Half of the scale is for noise that the outputs do not feel.
+        strength = max((1 - max(layer.local_sqnr_db, 0) / _CLEAN_DB) / 2, layer.harm_db / worst)
+        twin = result.twins[layer.tensor]
+        for op in (*twin.ops, *twin.other_ops) if strength > 0.01 else ():
+            nodes[op.node.id] = min(strength, 1), f"{layer.local_sqnr_db:z.0f} dB"
+    return Shading("error", "SQNR of each layer alone; darker where the outputs feel it", nodes)
 
 
 def measure_accuracy(view_state: ViewState) -> None:

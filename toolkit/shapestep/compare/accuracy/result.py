@@ -67,6 +67,10 @@ class LayerAccuracy:
         return {**asdict(self), **ranges, "notes": list(self.notes)}
 
     @property
+    def harm_db(self) -> float:
+        return self.gain_db if self.joint_gain_db is None else self.joint_gain_db
+
+    @property
     def cells(self) -> list[str]:
         gain = f"{'' if self.is_measured else '~'}{self.gain_db:z.1f}"
         joint = "" if self.joint_gain_db is None else f" ({self.joint_gain_db:z.1f} jointly)"
@@ -173,7 +177,7 @@ class Accuracy:
     @property
     def culprits(self) -> list[LayerAccuracy]:
         """The first layers, as long as the outputs feel them."""
-        felt = (each for each in self.layers if max(each.gain_db, each.joint_gain_db or 0) >= _FELT_DB)
+        felt = (each for each in self.layers if each.harm_db >= _FELT_DB)
         return [layer for layer, _ in zip(felt, range(_SHOWN))]
 
     def __repr__(self) -> str:
