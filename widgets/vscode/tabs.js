@@ -57,7 +57,7 @@ async function serveModel(context, uri, tab, findPython) {
 
 /** @type {(context: vscode.ExtensionContext, session: vscode.DebugSession) => void} */
 function showGraph(context, session) {
-  const where = { viewColumn: vscode.ViewColumn.Beside, preserveFocus: true };
+  const where = { viewColumn: vscode.ViewColumn.Two, preserveFocus: true };
   const tab = vscode.window.createWebviewPanel(GRAPH, "Graph", where, { retainContextWhenHidden: true });
   const clicks = new Set();
   const listeners = vscode.Disposable.from(
