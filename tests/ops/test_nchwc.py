@@ -6,6 +6,7 @@ import onnxruntime
 import pytest
 
 import shapestep
+from shapestep.ops import registered
 from shapestep_kernels.blocked_layout import to_blocks
 from support.checks import assert_same, assert_shapes_hold
 from support.onnx_ops import Const, model_from_text, noise, one_node_model, run_in_onnxruntime
@@ -52,7 +53,7 @@ def test_a_saved_network_keeps_its_shapes_and_numbers(tmp_path):
     blocked = {node.op for node in model.module.graph.nodes if node.dialect == "com.microsoft.nchwc"}
     if not blocked:
         pytest.skip("onnxruntime has no blocked layout for this CPU")
-    assert blocked >= {"Conv", "MaxPool", "Upsample", "ReorderInput", "ReorderOutput"}
+    assert blocked == {name for dialect, name, _ in registered() if dialect == "com.microsoft.nchwc"}
     for feeds in ({"x": noise(2, 3, 9, 6)}, {"x": noise(1, 3, 4, 5)}):
         expected = run_in_onnxruntime(proto, feeds)
         for variant in (model, model.optimize().model):

@@ -13,7 +13,7 @@ import pytest
 from support.onnx_files import WEIGHTS, adder, external_adder
 
 CLIENT = """
-import json, sys, numpy, shapestep
+import huggingface_hub.constants, json, sys, numpy, shapestep
 from shapestep import formats
 results, reports = {}, []
 formats.read("hf://acme/one/model.onnx", progress=lambda *report: reports.append(report))
@@ -22,6 +22,8 @@ for address in sys.argv[1:]:
         results[address] = float(shapestep.load(address).run([numpy.ones(1, "f")]).outputs["y"].sum())
     except shapestep.LoadError as error:
         results[address] = str(error)
+huggingface_hub.constants.HF_HUB_OFFLINE = True
+results["offline"] = shapestep.load("hf://acme/two/onnx/m.onnx").run([numpy.ones(1, "f")]).outputs["y"].size
 print(json.dumps({**results, "progress": reports[-1]}))
 """
 SUM = float((WEIGHTS + 1).sum())
@@ -96,6 +98,10 @@ def results(tmp_path_factory):
 @pytest.mark.parametrize(("address", "expected"), EXPECTED.items())
 def test_an_address_loads_or_says_what_there_is(results, address, expected):
     assert results[address] == expected if expected is SUM else expected in results[address]
+
+
+def test_a_cached_model_loads_offline(results):
+    assert results["offline"] == WEIGHTS.size
 
 
 def test_a_download_reports_its_progress(results):
