@@ -274,3 +274,30 @@ def test_the_command_prints_json_and_exits_1_below_the_target(tmp_path):
     assert {"sqnr_db", "cosine"} <= data["outputs"]["y"].keys()
     assert {"tensor", "node", "op", "sqnr_db", "gain_db", "notes"} <= data["layers"][0].keys()
     assert CliRunner().invoke(app, ["accuracy", files[0], files[0]]).exit_code == 0
+
+
+def test_advice_holds_for_folded_relus_rounded_weights_and_unnamed_nodes(tmp_path):
+    text = """g (float[n,16] x) => (float[n,16] y) {
+        a = MatMul(x, u) r = Relu(a) c = MatMul(r, v) d = Add(c, bias) e = MatMul(d, w)
+        t = Relu(e) y = MatMul(t, u)
+    }"""
+    loud = np.float32([300, *[1] * 15])
+    weights = {
+        "u": noise(16, 16),
+        "v": noise(16, 16, seed=1) * loud,
+        "w": noise(16, 16, seed=2) / loud[:, None],
+    }
+    proto, feeds = named(text, bias=noise(16), **weights), {"x": noise(24, 16)}
+    onnx.save(proto, with_names := tmp_path / "named.onnx")
+    for node in proto.graph.node:
+        node.name = ""
+    onnx.save(proto, source := tmp_path / "float.onnx")
+    result = load(source).accuracy(quantize_static(source, tmp_path / "int8.onnx", [feeds]), feeds)
+    assert not result.ok and "node.name or node.output[0]" in repr(result)
+    mended = quantize_static(
+        with_names, tmp_path / "mended.onnx", [feeds], nodes_to_exclude=result.advice.nodes
+    )
+    assert cosine(in_runtime(proto, feeds), in_runtime(mended, feeds)) == pytest.approx(
+        result.advice.cosine, abs=1e-3
+    )
+    assert result.advice.cosine > 0.99

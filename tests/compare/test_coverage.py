@@ -213,3 +213,32 @@ def test_an_overflow_that_the_runtime_hides_is_named():
 
 def test_a_hybrid_model_raises_no_alarm_on_litert(corpus):
     assert load(corpus / "lite/mobile_hybrid.tflite").compare().ok
+
+
+@pytest.mark.parametrize(
+    ("inputs", "body", "first", "second"),
+    [
+        ("float[n] x, int64 k", "e = Equal(k, seven)\n t = @(x)\n y = Where(e, t, x)", "Neg", "Abs"),
+        ("int64[b,n] x", "e = Equal(x, @)\n t = Gather(w, x)\n y = Where(e, x, t)", "seven", "eight"),
+        ("int64[n] x", "c = Constant <value_int = 900> ()\n y = @(x, c)", "Greater", "GreaterOrEqual"),
+        ("float[n] x", "c = Constant <value_float = @> ()\n y = Min(x, c)", "50.0", "60.0"),
+        ("float[n,4] x", "y = LayerNormalization <epsilon = @> (x, gain)", "0.00001", "0.000000000001"),
+    ],
+    ids=["flag", "pad id", "bound", "clip", "epsilon"],
+)
+def test_a_fault_that_noise_rarely_meets_is_found(inputs, body, first, second):
+    constants = {"w": np.arange(30_000) + 5, "gain": noise(4), **ints(seven=7, eight=8)}
+    text = f"g ({inputs}) => (float[] y) {{ {body} }}"
+    good, bad = (named(text.replace("@", each), **constants) for each in (first, second))
+    assert not load(good).compare(bad).ok
+
+
+def test_a_change_that_no_trial_brought_out_is_named():
+    text = "g (float[n] x) => (float[n] y) {{ t = Tanh(x)\n y = ThresholdedRelu <alpha = {}> (t) }}"
+    result = load(named(text.format("2.0"))).compare(named(text.format("3.0")))
+    assert result.ok and "alpha: 2 → 3" in repr(result) and "Little was learnt" in repr(result)
+
+
+def test_sparse_valid_sizes_still_give_several_trials():
+    model = load(cut_at(2**62)).override(assume="n % 16 == 4")
+    assert {4, 20, 36} <= {sizes["n"] for sizes in model.compare(model).sizes}

@@ -21,8 +21,12 @@ from shapestep.compare.trials import Trials
 from shapestep.errors import RunError, ShapeError
 from shapestep.infer import Inputs
 from shapestep.infer.failures import listing
-from shapestep.ir import Value
+from shapestep.ir import Graph, Value
+from shapestep.ir.matching import match_graphs
+from shapestep.ops import operand_name
 from shapestep.progress import Progress
+
+_FEW_CHANGES = 3
 
 
 class AgainstModel(Criterion):
@@ -47,7 +51,7 @@ class AgainstModel(Criterion):
             notes.append(f"Only sizes that {self.name!r} accepts were tried: {listing(conditions)}.")
         if found and (note := precision_note(case.module, _other(case).module)):
             notes.append(note)
-        return notes
+        return notes if found else [*notes, *_unseen_changes(case.graph, _other(case).module.graph)]
 
     def completer(self, whole: Case) -> Callable[[Case], Case | None]:
         pair = Pair.of(whole)
@@ -103,6 +107,20 @@ class AgainstModel(Criterion):
         finding = finding_at(case, anchor, "divergence", (first or wrong).kind, message, **words)
         finding = finding if case is whole else lifted(finding, whole)
         return replace(finding, node=culprit.name, op=culprit.op) if culprit else finding
+
+
+def _unseen_changes(ours: Graph, theirs: Graph) -> list[str]:
+    """Between two graphs that are nearly the same, a change that no trial brought out deserves a look."""
+    if len(ours.nodes) != len(theirs.nodes) or ours is theirs:
+        return []
+    diff = match_graphs(ours, theirs)
+    if len(diff.changed) + len(diff.added) > _FEW_CHANGES:
+        return []
+    changes = [
+        f"{node.label} is changed ({'; '.join(diff.describe(node, operand_name))})" for node in diff.changed
+    ]
+    changes += [f"{new.label} stands in place of {old.label}" for old, new in zip(diff.removed, diff.added)]
+    return [f"{change}, which made no difference on these inputs." for change in changes]
 
 
 def _other(case: Case) -> Inputs:

@@ -22,7 +22,7 @@ class Coverage:
     unreached: Sequence[str] = ()
     """The branches that no trial took."""
     uninformative: Sequence[str] = ()
-    """The outputs that were all NaN or empty in every trial, so that agreeing on them says little."""
+    """The outputs that were empty, all NaN or below the absolute floor in every trial."""
     screen_names: Mapping[str, str] = field(default_factory=dict)
 
     @property
@@ -55,7 +55,7 @@ class Coverage:
             lines.append(f"Not tried at {counted(rest, 'more size')}.")
         if self.uninformative:
             names = listing(_some([*map(repr, self.uninformative)]))
-            lines.append(f"Little was learnt of {names}: only NaN or no elements came out. Feed real inputs.")
+            lines.append(f"Little was learnt of {names}: always empty, NaN or nearly 0. Feed real inputs.")
         return [renamed(line, self.screen_names) for line in lines]
 
     def to_dict(self) -> dict[str, Any]:

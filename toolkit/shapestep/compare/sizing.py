@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple, TypeAlias
 from shapestep.compare.boundaries import boundaries, branch_conditions
 from shapestep.compare.ports import symbols_as_ours
 from shapestep.compare.workload import Work, Workload
-from shapestep.dims import Cond, choose_sizes, eq, negate, substitute, symbol, symbols_of
+from shapestep.dims import Cond, all_of, choose_sizes, eq, negate, substitute, symbol, symbols_of
 from shapestep.execute.inputs.generate import no_sizes
 from shapestep.heap import available_memory
 from shapestep.infer import Inference
@@ -59,13 +59,14 @@ class SizePlan:
         mains = [*islice(filter(self._is_affordable, outermost), _MOST_BRANCHES)] or [True]
         self._add(smallest, "small")
         for branch in mains:
-            for style in ("smallest", "odd", "distinct"):
-                self._add(self._solve(branch, style), "small")
+            self._add(self._solve(branch, "smallest"), "small")
+            for style in ("odd", "distinct"):
+                self._add(self._unused(branch, style), "small")
         for goal in dict.fromkeys([*branches, *goals]):
             self._reach(goal, goal in branches)
         for branch in mains:
             roomy = {name: 6 + place % 4 for place, name in enumerate(self._independent)}
-            self._add(self._solve(branch, "distinct", roomy), "spread")
+            self._add(self._unused(branch, "distinct", roomy), "spread")
         for branch in mains:
             for name in self._independent[:_MOST_LONG]:
                 self._lengthen(name, branch)
@@ -114,6 +115,21 @@ class SizePlan:
         return choose_sizes(
             conditions, self._names, style=style, hints=hints, seed=self._seed, ties=self._inference.ties
         )
+
+    def _unused(
+        self, branch: Cond, style: Literal["odd", "distinct"], hints: Mapping[str, int] | None = None
+    ) -> dict[str, int] | None:
+        """Where few small sizes are valid, as when they must be multiples of 32, go on to the next ones."""
+        sizes, names = (
+            self._solve(branch, style, hints),
+            [n for n in self._independent if n in self._in_shapes],
+        )
+        if names and any(trial.sizes == sizes for trial in self.trials):
+            small = (trial.sizes for trial in self.trials if trial.purpose == "small")
+            larger = symbol(names[-1]) > max(each[names[-1]] for each in small)
+            sizes = self._solve(all_of(branch, larger), style, hints)
+            return sizes if sizes and self._fits(sizes, _LONG_BUDGET) else None
+        return sizes
 
     def _add(self, sizes: dict[str, int] | None, purpose: _Purpose) -> None:
         if sizes is None or any(trial.sizes == sizes for trial in self.trials):

@@ -30,7 +30,7 @@ from shapestep_kernels.arrays import Array, DType
 ROUNDING = "Each node agrees when given identical inputs: this is rounding that the model amplifies."
 
 _STRICTNESS = 10
-_ABSOLUTE_FLOOR = 5e-7
+ABSOLUTE_FLOOR = 5e-7
 """Runtimes approximate activations such as Sigmoid to about this, however small the result."""
 _SMALLEST_FILL = 5e3
 """Masks are filled with -10,000 or beyond."""
@@ -83,7 +83,7 @@ class Tolerance:
         share, noise, category = tolerance_for(coarsest, self.share), NOISE, op and op.category
         # A tiny tensor may be scaled up later, so the strict check keeps the floor for activations only.
         has_floor = coarsest.itemsize <= 4 and (not self.is_strict or category == "activation")
-        slack = _ABSOLUTE_FLOOR * min(share / DEFAULT_TOLERANCE, 1) * has_floor
+        slack = ABSOLUTE_FLOOR * min(share / DEFAULT_TOLERANCE, 1) * has_floor
         if self.is_strict and coarsest.itemsize >= 4:
             share /= _STRICTNESS
         if category in (

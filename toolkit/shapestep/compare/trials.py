@@ -9,8 +9,10 @@ import numpy as np
 
 from shapestep.compare.case import Branch, Case, same_datum
 from shapestep.compare.coverage import Coverage
+from shapestep.compare.landmarks import landmarks
 from shapestep.compare.ports import paired_inputs
 from shapestep.compare.sizing import PlannedTrial, SizePlan
+from shapestep.compare.tolerance import ABSOLUTE_FLOOR
 from shapestep.errors import ShapestepError
 from shapestep.execute.inputs.generate import Spread
 from shapestep.execute.walk import arrays_in
@@ -20,13 +22,14 @@ from shapestep.ops import Datum
 from shapestep.ops.control.branch import If
 
 _WIDE = Spread("larger numbers and padded masks", scale=8, padded=True)
+_TINY = Spread("tiny numbers", scale=1e-3)
 _STEERING = (
     Spread("positive numbers", sign=1),
     Spread("negative numbers", sign=-1),
     Spread("zeros", scale=0, sign=1),
     *(Spread("large positive numbers", scale, sign=1) for scale in (30, 1e4)),
     *(Spread("large negative numbers", scale, sign=-1) for scale in (30, 1e4)),
-    Spread("tiny numbers", scale=1e-3),
+    _TINY,
 )
 """Tried in turn at each size, while some branch that data selects has not run there."""
 
@@ -92,10 +95,29 @@ class Trials:
                     missed -= _branches(steered)
                     useful.add(spread)
                     yield steered
-        if self._sizes and not any(planned.purpose == "spread" for planned in self._plan.trials):
-            usual, wide = self._case.at(self._sizes[0]), self._case.at(self._sizes[0], self._wide)
-            if not all(map(same_datum, wide.data.values(), usual.data.values())) and wide.runs:
-                yield wide
+        if self._sizes:
+            yield from self._unusual()
+
+    def _unusual(self) -> Iterator[Case]:
+        """Inputs of other kinds, at one roomy size."""
+        roomy = [planned.sizes for planned in self._plan.trials if planned.purpose == "spread"]
+        usual = self._case.at(roomy[0] if roomy else self._plan.trials[0].sizes)
+        if usual.is_invalid:
+            return
+        # Small inputs take several trials to hold all their landmarks.
+        counts = {
+            value.name: np.size(datum) for value, datum in usual.data.items() if isinstance(datum, np.ndarray)
+        }
+        waiting = {name: numbers for name, numbers in landmarks(self._case).items() if counts.get(name)}
+        spreads = [_TINY, *([] if roomy else [self._wide])]
+        while waiting:
+            spreads.append(
+                Spread("the constants that they are compared with", planted=tuple(waiting.items()))
+            )
+            waiting = {name: rest for name, numbers in waiting.items() if (rest := numbers[counts[name] :])}
+        for trial in (usual.at({}, spread) for spread in spreads):
+            if not all(map(same_datum, trial.data.values(), usual.data.values())) and trial.runs:
+                yield trial
 
     def _running(self, planned: PlannedTrial) -> Case | None:
         """The planned case, or the nearest that runs."""
@@ -171,4 +193,7 @@ def _branches(case: Case) -> frozenset[Branch]:
 def _is_informative(datum: Datum) -> bool:
     if not isinstance(datum, np.ndarray):
         return True
-    return bool(datum.size) and not (datum.dtype.kind == "f" and np.isnan(datum).all())
+    if datum.dtype.kind != "f" or not datum.size:
+        return bool(datum.size)
+    peak = np.fmax.reduce(np.abs(datum), axis=None)
+    return bool(peak > ABSOLUTE_FLOOR)

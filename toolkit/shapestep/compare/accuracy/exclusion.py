@@ -12,10 +12,17 @@ from collections.abc import Collection, Sequence
 from shapestep.compare.accuracy.hybrid import Treatment
 from shapestep.compare.accuracy.study import Study
 from shapestep.compare.accuracy.twin import Twin
+from shapestep.formats import format_of
 
 _HALF_CONVERTER = (
     "onnxruntime's OnnxModel.convert_float_to_float16 (the plain function of that name still rounds "
     "between two such nodes)"
+)
+
+
+_NAMING = (
+    ", once the file's unnamed nodes are named with "
+    "`for node in proto.graph.node: node.name = node.name or node.output[0]`"
 )
 
 
@@ -32,8 +39,10 @@ class Exclusions:
         """The layers to leave in float so that these tensors are exact."""
         layers, worklist = set[Twin](), list(twins)
         for twin in worklist:
-            layers.update(self._holding(twin) if twin.rounding else [twin])
+            layers.update([twin, *(self._holding(twin) if twin.rounding else ())])
             worklist += [reader for reader in self._readers[twin] if reader.leader is twin]
+        # With its clamp left out, an op's own result would be quantized instead.
+        layers.update([source for layer in layers if layer.is_folded for source in layer.sources])
         return [layer for layer in self._twins if layer in layers and layer.ops]
 
     def treatment_for(self, twins: Collection[Twin]) -> Treatment:
@@ -61,12 +70,14 @@ def spelling(layers: Sequence[Twin]) -> tuple[list[str], str, str]:
     if any(value.quantization for value in values):  # These tools know a node by its result.
         tool = "TFLite's QuantizationDebugOptions (circle-quantizer's --config takes the same names)"
         return list(dict.fromkeys(node.results[0].name for node in nodes)), "denylisted_nodes", tool
-    names = list(dict.fromkeys(node.known_as for node in nodes))
-    unnamed = "" if all(node.name for node in nodes) else ", once each unnamed node has its result's name"
+    stored = [format_of(layers[0].reference.case.module).stored_name(node) for node in nodes]
+    names = list(dict.fromkeys(name or node.results[0].name for name, node in zip(stored, nodes)))
     roundings = [layer.rounding for layer in layers if layer.rounding]
-    if roundings and not any(each.quantization for each in roundings):
-        return names, "node_block_list", f"{_HALF_CONVERTER}{unnamed}"
-    return names, "nodes_to_exclude", f"onnxruntime's quantizer{unnamed}"
+    is_half = roundings and not any(each.quantization for each in roundings)
+    argument, tool = (
+        ("node_block_list", _HALF_CONVERTER) if is_half else ("nodes_to_exclude", "onnxruntime's quantizer")
+    )
+    return names, argument, tool if all(stored) else tool + _NAMING
 
 
 def _quantized_layers(twins: list[Twin]) -> set[Twin]:
@@ -75,13 +86,19 @@ def _quantized_layers(twins: list[Twin]) -> set[Twin]:
     Quantizers go by op type, so a type counts as chosen if most of its nodes are rounded on every side.
     """
     votes: Counter[str] = Counter()
+    clamped = {source for twin in twins if twin.is_folded for source in twin.sources}
     for twin in twins:
         if twin.ops:
-            is_enclosed = twin.rounding and all(source.rounding for source in twin.sources)
+            is_enclosed = (twin.rounding or twin in clamped) and all(
+                source.rounding for source in twin.sources
+            )
             votes[twin.ops[-1].node.op] += 1 if is_enclosed else -1
     return {
         twin
         for twin in twins
         if twin.ops
-        if twin.reads_narrow or twin.aliases[twin.first].is_narrow or votes[twin.ops[-1].node.op] > 0
+        if twin.reads_narrow
+        or twin.dequantizes_weights
+        or twin.aliases[twin.first].is_narrow
+        or votes[twin.ops[-1].node.op] > 0
     }

@@ -36,8 +36,9 @@ class Treatment:
         return cls(frozenset(twins), frozenset(unrounded))
 
     def cures(self, twin: Twin) -> bool:
-        """Whether what a layer adds is gone: its rounding if it has any, and else how it is computed."""
-        return twin in (self.unrounded if twin.rounding else self.computed)
+        """Whether all that a layer adds is gone."""
+        is_computed = twin in self.computed or bool(twin.rounding and not twin.dequantizes_weights)
+        return is_computed and (twin in self.unrounded or not twin.rounding)
 
 
 class HybridRun:

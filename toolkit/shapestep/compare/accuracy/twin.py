@@ -8,12 +8,13 @@ from functools import cached_property
 
 import numpy as np
 
-from shapestep.compare.accuracy.encoding import Encoding, encoding_of, only_moves
+from shapestep.compare.accuracy.encoding import Encoding, converts, encoding_of, only_moves
 from shapestep.compare.accuracy.meter import Meter, Reading, energy
 from shapestep.compare.accuracy.tape import Tape
 from shapestep.compare.difference import is_float
 from shapestep.ir import Value
 from shapestep.ops import Datum, Op
+from shapestep.ops.quantization.convert import Dequantize
 from shapestep_kernels.arrays import Array
 
 _WORST_WEIGHT_NOISE = 0.9
@@ -89,6 +90,18 @@ class Twin:
             return None
         (source,) = self.sources
         return source if source.rounding and source.rounding.same_as(self.rounding) else None
+
+    @cached_property
+    def is_folded(self) -> bool:
+        """Whether the layer is a clamp that the other model leaves to the range of a Quantize."""
+        return (
+            bool(self.other_ops) and all(map(converts, self.other_ops)) and not all(map(converts, self.ops))
+        )
+
+    @cached_property
+    def dequantizes_weights(self) -> bool:
+        read = (value for op in self.other_ops for value in op.node.reads if self.other.is_static(value))
+        return any(isinstance(self.other.producers.get(value), Dequantize) for value in read)
 
     @cached_property
     def constants(self) -> list[Value]:

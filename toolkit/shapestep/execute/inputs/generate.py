@@ -42,6 +42,8 @@ class Spread:
     """Whether integers that cannot overflow are huge."""
     only: frozenset[str] | None = None
     """The inputs that all this is about, if not every one."""
+    planted: tuple[tuple[str, tuple[float, ...]], ...] = ()
+    """Inputs by name, each with the numbers that its first elements get."""
 
 
 USUAL = Spread()
@@ -140,6 +142,9 @@ def generate_input(
         raise RunError(
             f"Cannot make up input {name!r}: no array can be {list(shape)}. Use smaller sizes."
         ) from None
+    if numbers := dict(spread.planted).get(value.name, ())[: arrays[0].size]:
+        arrays[0] = arrays[0].copy()
+        arrays[0].flat[: len(numbers)] = np.array(numbers).astype(dtype)
     return arrays if arrays[1:] else arrays[0]
 
 
