@@ -61,6 +61,10 @@ class Format(ABC):
         """Why a new or changed node would keep the file from loading wherever it does now."""
         return None
 
+    def stored_name(self, node: Node) -> str:
+        """What other tools call a node. Empty if the file has no name for it, and ours is made up."""
+        return node.name
+
     def parse(self, data: bytes) -> object:
         """A serialized model as the object that this format's own Python tools take."""
         return data

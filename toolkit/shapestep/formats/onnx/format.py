@@ -9,7 +9,7 @@ from shapestep.errors import unknown_name
 from shapestep.formats.base import Format, Types
 from shapestep.formats.contents import Contents
 from shapestep.formats.sniff import HEAD_BYTES, as_text, describe_foreign
-from shapestep.ir import Module
+from shapestep.ir import Module, Node
 
 Syntax: TypeAlias = Literal["protobuf", "textproto", "json", "onnxtxt"]
 
@@ -52,6 +52,13 @@ class OnnxFormat(Format):
         from shapestep.formats.onnx import writer
 
         return writer.weight_files(module).paths
+
+    def stored_name(self, node: Node) -> str:
+        from shapestep.formats.onnx.graph_reader import NodeRecord
+        from shapestep.formats.onnx.names import text
+
+        record = node.native if isinstance(node.native, NodeRecord) else None
+        return text(record.proto.name) if record and node.name == record.name else node.name
 
     def parse(self, data: bytes) -> object:
         from onnx import ModelProto
