@@ -41,9 +41,42 @@ def hostile():
     return model
 
 
+def layered(gain=1.0):
+    """Scopes to fold, rewrites to skip, a loop to enter, and a Reshape that needs an even length."""
+    layers = " ".join(
+        f"""["/layer.{i}/same"] same{i} = Identity(h{i})  ["/layer.{i}/measure"] shape{i} = Shape(same{i})
+        ["/layer.{i}/mix/reshape"] kept{i} = Reshape(same{i}, shape{i})
+        ["/layer.{i}/mix/scale"] scaled{i} = Mul(kept{i}, gain)
+        ["/layer.{i}/mix/tanh"] bent{i} = Tanh(scaled{i})  ["/layer.{i}/add"] h{i + 1} = Add(bent{i}, h{i})"""
+        for i in range(5)
+    )
+    return parse(f"""
+        g (float[n] h0) => (float[k, 2] y)
+        <float gain = {{{gain}}}, int64[2] pairs = {{-1, 2}}, int64 trips = {{2}}, bool go = {{1}}> {{
+            {layers}
+            [loop] doubled = Loop(trips, go, h5) <
+              body = b (int64 i, bool c, float[n] v) => (bool d, float[n] w) {{
+                [again] d = Identity(c)
+                [double] w = Add(v, v)
+            }}>
+            [pair] paired = Reshape(doubled, pairs)
+            [last] y = Neg(paired)
+        }}""")
+
+
 def save(model, path):
     onnx.save(model, path)
     return path
+
+
+def debug(lab, source, setup=""):
+    """The debugger in a cell, where it is `d` and its session `s`."""
+    return lab.run(f"d = shapestep.debug({str(source)!r}); s = d.session\n{setup}\nd")
+
+
+def menu(widget, item):
+    for name in ("Model", item):
+        widget.get_by_role("button", name=name, exact=True).click()
 
 
 class Browser:

@@ -12,9 +12,10 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from shapestep.dims import substitute
-from shapestep.draw import Describe, describer
+from shapestep.draw import Describe, describer, unreached
+from shapestep.errors import UsageError
 from shapestep.execute import Stepper
-from shapestep.infer import Inference
+from shapestep.infer import Inference, Inputs
 from shapestep.ir import Value
 from shapestep.ir.diff import Diff
 from shapestep.ir.matching import match_graphs
@@ -38,6 +39,14 @@ class OtherModel:
     def diff(self) -> Diff:
         return match_graphs(self.first.module.graph, self.inference.module.graph)
 
+    def sized_like(self, inputs: Inputs) -> Inference:
+        """The second model with the sizes of the first, for the symbols that they share."""
+        own = self.inference.inputs
+        sizes = {name: size for name, size in inputs.sizes.items() if name in own.free_symbols}
+        with suppress(UsageError):
+            return self.inference.at(own.override(dims=sizes)) if sizes else self.inference
+        return self.inference
+
 
 def loaded_version(inference: Inference, label: str = AS_LOADED) -> GraphVersion:
     return GraphVersion(inference.module.graph, label, inference.trace.settled, inference)
@@ -45,7 +54,7 @@ def loaded_version(inference: Inference, label: str = AS_LOADED) -> GraphVersion
 
 def pair_versions(session: SessionView, other: OtherModel) -> tuple[GraphVersion, GraphVersion]:
     return (
-        loaded_version(other.inference, f"the other model, {other.inference.module.name}"),
+        loaded_version(other.sized_like(session.inputs), f"the other model, {other.inference.module.name}"),
         loaded_version(session.inference, f"{session.module.name}, {AS_LOADED}"),
     )
 
@@ -132,22 +141,12 @@ def _rankless(stepper: Stepper) -> list[int]:
     return _rankless_nodes[stepper]
 
 
-def unreached(version: GraphVersion, value: Value) -> str | None:
-    """What to say in place of a shape, at and after a node that fails."""
-    inferred = (
-        version.loaded.trace.step_of.get(node) if (node := version.graph.producers.get(value)) else None
-    )
-    if inferred is None or not (inferred.failure or inferred.blocked_by):
-        return None
-    return "fails" if inferred.failure else "not reached"
-
-
 def version_describer(*versions: GraphVersion) -> Describe:
     """Describes each value as the first version that has it does."""
     describers = [describer(version.fact, version.loaded.abbreviations) for version in versions]
 
     def describe(value: Value) -> str:
         index = next((at for at, version in enumerate(versions) if version.holds(value)), 0)
-        return unreached(versions[index], value) or describers[index](value)
+        return unreached(versions[index].loaded, value) or describers[index](value)
 
     return describe

@@ -6,12 +6,11 @@ import itertools
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from pathlib import PurePath
 from typing import Any, TypeVar
 
 from shapestep.errors import UsageError
 from shapestep.infer import Inputs
-from shapestep.ir import Node, Value
+from shapestep.ir import Module, Node, Value
 from shapestep.progress import Progress, unwatched
 from shapestep.rewriting import Pass
 from shapestep.session import Phase, Session, SessionView
@@ -83,7 +82,7 @@ class ViewState:
     def renamed(inputs: Inputs, kind: str) -> Inputs:
         """A made model under a name of its own, and without the path of the file that it is not."""
         module = inputs.module
-        stem = PurePath(module.name).stem.removesuffix(f".{kind}")
+        stem = file_stem(module).removesuffix(f".{kind}")
         return replace(inputs, module=replace(module, name=f"{stem}.{kind}.{module.format}", path=None))
 
     @property
@@ -176,6 +175,11 @@ class ViewState:
                 session.go_to(node, "run")
         if not self._is_drawn(node):
             session.go_to(node, "shapes")
+
+
+def file_stem(module: Module) -> str:
+    """Only an upload has its suffix in its name. Any other dot, as in `net-v1.5`, is part of it."""
+    return module.name.removesuffix(f".{module.format}")
 
 
 def _place(session: SessionView) -> object:

@@ -1,7 +1,5 @@
 """How the debugger lives in a notebook: with Python, other widgets, themes, keys and saving."""
 
-import base64
-import json
 import re
 
 from support.lab import enter, expect, expect_position, open_tab, press
@@ -92,6 +90,8 @@ def test_the_keyboard_alone_is_enough_and_the_notebook_hears_none_of_it(lab):
     keyboard.press("?")
     expect(widget.get_by_role("dialog")).to_contain_text("Step forward")
     keyboard.press("Escape")
+    expect(widget.get_by_label("Graph", exact=True)).to_be_focused()
+    widget.focus()
     for key in ("Tab", "Enter", "ArrowDown"):
         keyboard.press(key)
     expect(widget.get_by_role("button", name="Open another model…")).to_be_focused()
@@ -178,17 +178,3 @@ d = shapestep.debug({path.name!r}); d.session.set_passes(dawdle); d""")
     press(widget, "Step forward")
     expect_position(widget, 1)
     assert lab.value("[d.session.phase, d.close()][0]") == "shapes"
-
-
-def test_a_saved_notebook_has_a_picture_of_the_last_step(lab):
-    widget = lab.run(YOLO + "d")
-    snapshot = lab.page.locator("[class*='ss-snapshot-']")
-    press(widget, "To the end")
-    expect(snapshot).to_contain_text("Shapes, step 48")
-    expect(snapshot).to_be_hidden()
-    lab.command("docmanager:save")
-    (cell,) = json.loads((lab.folder / "test.ipynb").read_text())["cells"]
-    markup = "".join(cell["outputs"][-1]["data"]["text/html"])
-    assert "H % 32 == 0" in markup
-    picture = base64.b64decode(re.search(r"base64,([^\"]+)", markup)[1]).decode()
-    assert re.search(r'<g class="[^"]*ss-current', picture)

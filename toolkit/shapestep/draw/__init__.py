@@ -8,10 +8,10 @@
 
 from shapestep.draw.diff_views import Side, diff_view
 from shapestep.draw.graphs import Enclosure, ViewKey, enclosures, graph_view, view_key
-from shapestep.draw.labels import describer
+from shapestep.draw.labels import describer, unreached
 from shapestep.draw.optimization import optimization_page
 from shapestep.draw.pages import figure, html_page
-from shapestep.draw.snapshot import Picture, model_overview, optimization_html, pair_describer, picture_of
+from shapestep.draw.snapshot import Picture, model_overview, optimization_html, picture_of
 from shapestep.draw.svg import render, stylesheet
 from shapestep.draw.view import Box, Cluster, Describe, Edge, Line, Style, View
 
@@ -36,9 +36,9 @@ __all__ = [
     "model_overview",
     "optimization_html",
     "optimization_page",
-    "pair_describer",
     "picture_of",
     "render",
     "stylesheet",
+    "unreached",
     "view_key",
 ]

@@ -72,11 +72,11 @@ class _Merged:
         self.status.update((node, "removed") for node in diff.removed)
         self.status.update((node, "added") for node in diff.added)
         self.status.update((node, "changed") for node in diff.changed)
-        old = self._connections(
-            diff.before,
-            paired_ports(diff.before.inputs, diff.after.inputs),
-            paired_ports(diff.before.outputs, diff.after.outputs),
-        )
+        inputs = paired_ports(diff.before.inputs, diff.after.inputs)
+        outputs = paired_ports(diff.before.outputs, diff.after.outputs)
+        self.own_ports = {new: old for old, new in (inputs | outputs).items()} if side == "before" else {}
+        """A pair of inputs or outputs goes by its later value, and the earlier side shows the earlier."""
+        old = self._connections(diff.before, inputs, outputs)
         new = self._connections(diff.after, {}, {})
         self.connections: list[tuple[_End, _End, Value, Status]] = [
             (*ends, value, "same" if ends in old else "added") for ends, value in new.items()
@@ -195,9 +195,11 @@ class _Merged:
         }
 
         def ports(kind: Literal["input", "output"]) -> list[Box]:
-            values = [value for port_kind, value in peers if port_kind == kind]
-            made = port_boxes(kind, values, self.describe, lambda value: peers[kind, value], self.style)
-            home.update(((kind, value), box.id) for box in made for value in box.values)
+            values = {self.own_ports.get(v, v): v for port_kind, v in peers if port_kind == kind}
+            made = port_boxes(
+                kind, [*values], self.describe, lambda own: peers[kind, values[own]], self.style
+            )
+            home.update(((kind, values[own]), box.id) for box in made for own in box.values)
             return made
 
         boxes = [*ports("input"), *boxes, *ports("output")]

@@ -12,7 +12,7 @@ import numpy as np
 from shapestep.dims import Abbreviations, Scalar
 from shapestep.draw.view import Box, Describe, Line, Style
 from shapestep.errors import LoadError
-from shapestep.infer import fact_text
+from shapestep.infer import Inference, fact_text
 from shapestep.ir import Node, Value, Weights
 from shapestep.ir.literals import SPELT_OUT, extent_text, literal_text, number_text
 from shapestep.ops import Fact, kind_of, operand_name
@@ -33,6 +33,13 @@ def describer(fact: Callable[[Value], Fact], names: Abbreviations) -> Describe:
         return fact_text(known, names) + (f"\n= {contents}" if contents else "")
 
     return describe
+
+
+def unreached(inference: Inference, value: Value) -> str | None:
+    """What to say in place of a shape, at and after a node that fails."""
+    node = inference.module.graph.producers.get(value) if inference.errors else None
+    step = inference.trace.step_of.get(node) if node else None
+    return None if step is None else "fails" if step.failure else "not reached" if step.blocked_by else None
 
 
 def contents_text(fact: Fact, show: Callable[[Scalar], str]) -> str:

@@ -11,7 +11,7 @@ from markupsafe import Markup
 
 from shapestep.draw.diff_views import diff_view
 from shapestep.draw.graphs import graph_view
-from shapestep.draw.labels import describer
+from shapestep.draw.labels import describer, unreached
 from shapestep.draw.pages import html_page
 from shapestep.draw.svg import render
 from shapestep.draw.view import Describe, Style, View
@@ -19,7 +19,7 @@ from shapestep.errors import UsageError
 from shapestep.formats.atomic import atomic_write
 from shapestep.formats.contents import as_path
 from shapestep.infer import Inference, overview
-from shapestep.ir import Module
+from shapestep.ir import Module, Node
 from shapestep.ir.matching import match_graphs
 from shapestep.markup import details, element, notebook_html, table
 from shapestep.rewriting import RewriteLog
@@ -65,26 +65,29 @@ class Picture:
         return element("div", image, style="max-height:560px;overflow:auto")
 
 
-def picture_of(inference: Inference, other: Inference | None = None) -> Picture:
-    """A model's graph with its shapes, or what differs in a second model."""
-    module = inference.module
+def picture_of(
+    inference: Inference, other: Inference | None = None, *, failing: Node | None = None
+) -> Picture:
+    """A model's graph with its shapes, or what differs in a second model. `failing` is shown and marked."""
+    module, title = inference.module, inference.module.name
+    style = Style(alias_of=module.alias_of)
     if other is None:
-        return Picture.of(
-            graph_view(module.graph, _shapes_of(inference), style=Style(alias_of=module.alias_of)),
-            module.name,
-        )
-    view = diff_view(match_graphs(module.graph, other.module.graph), pair_describer(inference, other))
-    return Picture.of(view, f"{module.name} → {other.module.name}")
+        view = graph_view(module.graph, _shapes_of(inference), focus=failing, style=style)
+    else:
+        diff, title = match_graphs(module.graph, other.module.graph), f"{title} → {other.module.name}"
+        view = diff_view(diff, _pair_describer(inference, other), focus=failing, style=style)
+    return Picture(render(view, failed=view.box_of(failing) if failing else None), title)
 
 
-def pair_describer(first: Inference, second: Inference) -> Describe:
+def _pair_describer(first: Inference, second: Inference) -> Describe:
     """Describes the values of two models, each by its own inference."""
     graph, in_first, in_second = second.module.graph, _shapes_of(first), _shapes_of(second)
     return lambda value: (in_second if value in graph.producers or value in graph.inputs else in_first)(value)
 
 
 def _shapes_of(inference: Inference) -> Describe:
-    return describer(inference.trace.settled, inference.abbreviations)
+    describe = describer(inference.trace.settled, inference.abbreviations)
+    return lambda value: unreached(inference, value) or describe(value)
 
 
 def module_line(module: Module) -> str:

@@ -79,7 +79,11 @@ def _rect(classes: str, place: Rect, *, grow: float = 0, shift: float = 0, radiu
 
 
 def _opening(classes: str, box_id: str, place: Rect) -> str:
-    return f'<g class="{classes}" data-box="{box_id}" transform="translate({place.x:.0f} {place.y:.0f})">'
+    # A page scrolls to what has the focus, which takes a report to its failure without a script.
+    focus = ' tabindex="-1" autofocus=""' if "ss-failed" in classes else ""
+    return (
+        f'<g class="{classes}" data-box="{box_id}" transform="translate({place.x:.0f} {place.y:.0f})"{focus}>'
+    )
 
 
 def _frame(frame: Cluster, place: Rect) -> str:

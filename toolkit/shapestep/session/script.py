@@ -96,7 +96,9 @@ def _pass_lines(session: SessionView) -> list[str]:
         arguments.append(f"skip={_skips(session)}")
     if options.stop_after is not None:
         arguments.append(f"stop_after={options.stop_after}")
-    return [f"session.set_passes({', '.join(arguments)})"] if arguments else []
+    own = [p.name for p in options.passes if PASSES.get(p.name) is not p and not is_onnxruntime_pass(p)]
+    lines = [f"# Missing: your own passes. Define {own!r} first."] if own else []
+    return [*lines, f"session.set_passes({', '.join(arguments)})"] if arguments else []
 
 
 def _pass_expressions(passes: Sequence[Pass]) -> Iterator[str]:

@@ -13,7 +13,7 @@ export const statusStrips = (link) =>
       h(
         ".strip",
         {},
-        h("span.grow.wrap", {}, `${model.name} was made in the debugger, and is in no file yet.`),
+        h("span.grow.wrap", {}, `${model.name} was made in the debugger. Its menu saves it.`),
         button(`Back to ${model.parent}`, () => link.run("go_back")),
       ),
     model.has_changed &&

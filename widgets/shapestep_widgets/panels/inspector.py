@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 
 from shapestep.dims import Expr, Scalar, substitute
-from shapestep.draw.labels import contents_text
+from shapestep.draw.labels import contents_text, unreached
 from shapestep.errors import ShapestepError
 from shapestep.infer import Trace, reason_for
 from shapestep.ir import Graph, Node, Value
@@ -20,7 +20,7 @@ from shapestep_widgets.panels.problems import fixes_for
 from shapestep_widgets.panels.viewers import contents_of, side_of
 from shapestep_widgets.scene import GraphVersion
 from shapestep_widgets.tensors import preview
-from shapestep_widgets.versions import AS_LOADED, running, unreached
+from shapestep_widgets.versions import AS_LOADED, running
 from shapestep_widgets.view_state import ANSWER, Json, ViewState
 
 MOST_ROWS = 24
@@ -169,7 +169,7 @@ class _Tensors:
 
     def _row(self, role: str, value: Value) -> Json:
         inference, fact = self._version.loaded, self._version.fact(value)
-        is_original, stop = value in self._original, unreached(self._version, value)
+        is_original, stop = value in self._original, unreached(inference, value)
         sizes = None if stop else fact.shape
         formulas = inference.formulas(value) if is_original and sizes is not None else None
         if formulas is not None and len(formulas) != len(sizes or ()):

@@ -47,7 +47,7 @@ def _chain(session: SessionView, other: Inference | None, value: Value, axis: in
         f"Why axis {axis} of {shorten(inference.module.alias_of(value), 40)}?",
         rows,
         lit=[link.slot.value for link in explanation.links],
-        again=lambda later: _chain(later, other, value, axis),
+        again=None if other else lambda later: _chain(later, None, value, axis),
     )
 
 

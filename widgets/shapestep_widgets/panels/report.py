@@ -16,7 +16,7 @@ from shapestep.runtimes.runtime import RUNTIMES
 from shapestep_widgets import blocks
 from shapestep_widgets.panels.graph import back_to_step, show_other
 from shapestep_widgets.results import Aspect, ResultKey
-from shapestep_widgets.view_state import Json, ViewState
+from shapestep_widgets.view_state import Json, ViewState, file_stem
 
 ITSELF, PASSES, OTHER = "itself", "passes", "other"
 """What a model can be checked against, besides a runtime."""
@@ -165,7 +165,7 @@ def write_report(view_state: ViewState) -> Json:
     against, diagnosis, private = _against(view_state), _diagnosis(view_state), view_state.is_private
     reduction = diagnosis and diagnosis.reduction
     # The name of a private report must give away no more than its contents do.
-    stem = "scrambled" if private else Path(view_state.now.module.name).stem
+    stem = "scrambled" if private else file_stem(view_state.now.module)
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "report.zip")
         if reduction:

@@ -13,7 +13,7 @@ from shapestep.infer.failures import sizes_text
 from shapestep.text import counted
 from shapestep_widgets import blocks
 from shapestep_widgets.panels.loading import typed_path
-from shapestep_widgets.view_state import Json, ViewState
+from shapestep_widgets.view_state import Json, ViewState, file_stem
 
 Which: TypeAlias = Literal["loaded", "optimized"]
 
@@ -31,7 +31,7 @@ def _model(view_state: ViewState, which: Which) -> Model:
 
 def _file_name(view_state: ViewState, which: Which) -> str:
     module = view_state.now.module
-    return f"{Path(module.name).stem}{'.optimized' if which == 'optimized' else ''}.{module.format}"
+    return f"{file_stem(module)}{'.optimized' if which == 'optimized' else ''}.{module.format}"
 
 
 def preview_save(view_state: ViewState, which: Which) -> Json:
