@@ -11,11 +11,7 @@ import pytest
 from shapestep.examples import example_path
 from support.lab import download, enter, expect, expect_position, open_tab, press, upload
 from support.onnx_files import parse
-from support.widgets import looping, save
-
-
-def debug(lab, source, setup=""):
-    return lab.run(f"d = shapestep.debug({str(source)!r}); s = d.session\n{setup}\nd")
+from support.widgets import debug, looping, save
 
 
 def transform(widget):

@@ -140,7 +140,12 @@ def _cost(free: Inference, what: str) -> Quantity:
     note = "A lower bound: subgraphs and sizes that the inputs do not decide are left out." * is_partial
     if what == "memory":
         memory = MemoryModel(trace, trace.graph.nodes, trace.graph.outputs)
-        return Quantity(COSTS[what], "bytes", lambda sizes: memory.peak(sizes).bytes, note=note)
+        return Quantity(
+            COSTS[what],
+            "bytes",
+            lambda sizes: memory.peak(sizes).bytes,
+            note=f"Weights are left out. {note}".strip(),
+        )
     formula = trace.solver.simplify(
         total(flops for flops in each_flops(trace) if symbols_of(flops) <= inputs)
     )

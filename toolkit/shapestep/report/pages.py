@@ -15,7 +15,6 @@ from shapestep.draw import (
     describer,
     diff_view,
     figure,
-    graph_view,
     html_page,
     picture_of,
 )
@@ -44,13 +43,12 @@ _PRIVATE = "Weights, inputs and names are scrambled. The failure was confirmed a
 
 def picture_of_case(case: Case, finding: Finding | None) -> Picture:
     """The diff of two models, or else the graph around the failing node."""
-    inference = case.inference
+    inference, failing = case.inference, finding.anchor if finding else None
     if case.other is not None:
-        return picture_of(inference.symbolic, infer(case.other.module, case.other.symbolic()))
-    describe = describer(inference.trace.settled, inference.abbreviations)
-    return Picture.of(
-        graph_view(case.graph, describe, focus=finding.anchor if finding else None), case.module.name
-    )
+        return picture_of(
+            inference.symbolic, infer(case.other.module, case.other.symbolic()), failing=failing
+        )
+    return picture_of(inference, failing=failing)
 
 
 @dataclass(frozen=True)
@@ -145,7 +143,8 @@ class Pages:
         files = {name: InputFile(INPUTS, inputs) for name in case.feeds if inputs}
         if files or case.seed:
             session.feed(files, seed=case.seed)
-        notebook = notebook_of(session, manifest["model"]["file"])
+        diff = [f"other = {self._compared_with}", "debugger.diff(other)"] if manifest["other"] else []
+        notebook = notebook_of(session, manifest["model"]["file"], diff)
         (debug,) = notebook["cells"]
         text = f"# {self._title}\n\n{_fenced(self._message)}"
         notebook["cells"].insert(
