@@ -115,3 +115,14 @@ def test_a_static_dim_at_another_size_goes_by_its_place_and_answers_to_that():
     model = shapestep.load(parse(text)).override(shapes={"x": [1, 3, 7]})
     assert "2 * x.shape[2] = 14" in repr(model.infer().why("y", 2))
     assert model.override(dims={"x.shape[2]": 9}).infer().shape("y") == (1, 3, 18)
+
+
+def test_a_size_of_0_is_never_the_advice():
+    text = """g (float[n] x, int64 pos) => (float[] y) <int64 one = {1}, float[2] table = {1, 2}> {
+        count = Size(x)
+        end = Add(count, pos)
+        places = Range(pos, end, one)
+        y = Gather(table, places)
+    }"""
+    (error,) = shapestep.load(parse(text)).override(dims={"n": 1}, values={"pos": 2}).infer().errors
+    assert "No size of 1 or more works. That is with the contents given for 'pos'." in error.message

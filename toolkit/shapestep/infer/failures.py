@@ -1,8 +1,8 @@
 """The words for a node that fails: the place, the numbers, the cause and a way out."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 
-from shapestep.dims import Cond, Dim, Expr, Scalar, format_shape, symbols_of
+from shapestep.dims import Cond, Dim, Expr, Scalar, Solver, format_shape, symbol, symbols_of
 from shapestep.formats import format_of
 from shapestep.infer.blame import FailingStep
 from shapestep.infer.inputs import Inputs
@@ -78,12 +78,24 @@ def way_out(view: SymbolicView) -> tuple[str, list[Offer]]:
     ]
     texts = [labelled(label, view.printer.show(condition)) for label, condition in broken]
     enclosed = (f"({text})" if texts[1:] and (" or " in text or ":" in text) else text for text in texts)
-    advice = f"The model needs {listing(enclosed)}."
+    is_hopeless = any(_needs_a_zero(condition, view.free.flags) for _, condition in broken)
+    advice = "No size of 1 or more works." if is_hopeless else f"The model needs {listing(enclosed)}."
+    if view.inputs.values and not offers:
+        advice += (
+            f" That is with the contents given for {listing(map(repr, view.inputs.values))}. Try others."
+        )
     if offers:
         advice += f" Nearest sizes that work: {offers_text(offers, [*plain, *view.free.assumptions])}."
         if _padding_helps(view, broken, offers):
             advice += "\nmodel.padded() or `shapestep repair --pad` makes the model pad its inputs itself."
     return spelt_out(view.inputs, advice), offers
+
+
+def _needs_a_zero(condition: Cond, flags: Collection[str]) -> bool:
+    solver = Solver()
+    for name in symbols_of(condition) - {*flags}:
+        solver.assume(symbol(name) >= 1)
+    return solver.decide(condition) is False
 
 
 def _padding_helps(view: SymbolicView, broken: list[tuple[str, Cond]], offers: list[Offer]) -> bool:
