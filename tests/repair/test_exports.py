@@ -93,8 +93,8 @@ def test_a_second_export_of_another_network_is_refused():
 
 
 def test_it_says_what_it_checked_and_what_nothing_confirms():
-    causal, bidirectional = freed("llama").repair(), freed("encoder_layer").repair()
-    assert causal.unconfirmed == [] and bidirectional.unconfirmed == ["seq"]
+    with_table, bidirectional = freed("llama").repair(), freed("encoder_layer").repair()
+    assert with_table.unconfirmed == bidirectional.unconfirmed == ["seq"]
     assert "each row of the batch equals that row alone" in str(bidirectional)
     assert "Nothing confirms the values at another seq" in str(bidirectional)
     assert bidirectional.to_dict()["exported"] == {"batch": 1, "seq": 4}

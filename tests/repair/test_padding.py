@@ -60,6 +60,16 @@ def test_a_lite_model_pads_and_crops_an_upsampled_output():
     np.testing.assert_array_equal(actual, run_in_litert(source, [zero_padded(x, 1, 6, 4, 1)])[0][:, :10])
 
 
+def test_an_axis_that_only_has_the_inputs_size_is_not_cropped():
+    body = """pairs = Reshape(x, two) swapped = Transpose(pairs) apart = Reshape(swapped, flat)
+        flipped = Slice(x, last, far, first, last) same = Add(x, apart) mean = ReduceMean(x)"""
+    outputs = "float[] apart, float[] flipped, float[] same, float[] mean"
+    numbers = {"two": [-1, 2], "flat": [-1], "last": [-1], "far": [-(2**62)], "first": [0]}
+    padding = shapestep.load(onnx_model(f"(float[n] x) => ({outputs})", body, **numbers)).padded().padding
+    assert (padding.cropped, padding.left) == ({"same": [0]}, {"apart": [0], "flipped": [0]})
+    assert "The zeros count in ReduceMean" in str(padding)
+
+
 def test_a_model_that_takes_every_size_has_nothing_to_pad():
     with pytest.raises(ShapeError, match="nothing to pad"):
         shapestep.load("example:llama").padded()

@@ -110,6 +110,31 @@ def test_a_baked_number_becomes_its_formula(body, constants, function):
     assert_computes(repaired(rows_model(body, **constants)), function)
 
 
+def test_a_causal_network_confirms_its_own_length():
+    body = "t = Transpose<perm=[0,2,1]>(x) s = MatMul(x, t) m = Mul(s, mask) y = MatMul(m, x)"
+    assert repaired(rows_model(body, mask=np.tri(12, dtype="f"))).unconfirmed == []
+
+
+def test_the_checks_run_at_sizes_that_leave_some_output():
+    model = rows_model("y = MaxPool<kernel_shape=[1], strides=[16]>(x)", "1,2,64")
+    assert "At seq=17 it gives" in str(repaired(model, ["batch", 2, "seq"]))
+
+
+def test_the_anchors_of_two_feature_maps_are_each_computed_again():
+    def anchors(height, width):
+        maps = (np.mgrid[: height // step, : width // step].reshape(2, -1) + 0.5 for step in (1, 2))
+        return np.concatenate([each * step for each, step in zip(maps, (4, 8))], 1).astype("f")
+
+    def function(x):
+        flat = [each.reshape(len(x), 2, -1) for each in (x, x[..., ::2, ::2])]
+        return np.concatenate(flat, 2) + anchors(*x.shape[2:])
+
+    body = """p = MaxPool<kernel_shape=[1,1], strides=[2,2]>(x) a = Reshape(x, t) b = Reshape(p, t)
+        c = Concat<axis=2>(a, b) y = Add(c, anchors)"""
+    model = rows_model(body, "1,2,8,8", t=[1, 2, -1], anchors=anchors(8, 8))
+    assert_computes(repaired(model, ["batch", 2, "H", "W"]), function, [(2, 2, 12, 4)])
+
+
 def test_a_table_that_the_graph_still_slices_keeps_all_its_rows():
     table = noise(30, 3)
     model = rows_model("p = Slice(table, a, b) y = Add(x, p)", table=table, a=[0], b=[12])
@@ -148,6 +173,12 @@ REFUSED = {
         "grid",
     ),
     "a window function": ("y = Mul(x, w)", {"w": np.hanning(12).astype("f")[:, None]}, "cannot be sliced"),
+    "weights that add up to 1": (
+        "y = Mul(x, w)",
+        {"w": np.arange(1, 13, dtype="f")[:, None] / 78},
+        "may depend on seq",
+    ),
+    "a root of the length": ("y = Mul(x, n)", {"n": 12**-0.5}, "sqrt"),
     "a sum over the batch": ("y = ReduceSum(x)", {}, "drops the batch"),
     "a shuffle": ("y = Gather<axis=1>(x, i)", {"i": np.arange(12) * 5 % 12}, "follow no rule"),
     "a size as an output": ("r = Relu(x) y = Identity(n)", {"n": [12]}, "may come from seq"),

@@ -7,7 +7,8 @@
 - `applying` carries out the edits with the `writer`, and `unchanged` and `evidence` check the result.
 - `restoring` does all that in order, and `result` is what users get.
 
-`padding` is the other repair: it makes a model pad its inputs to the next valid size.
+`padding` is the other repair: it makes a model pad its inputs to the next valid size, and crop the
+outputs that keep their `positions`.
 """
 
 from shapestep.repair.restoring import restore

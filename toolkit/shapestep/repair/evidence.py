@@ -172,6 +172,8 @@ class Checker:
         """Rows of a batch, and tokens under a causal or a padding mask, do not depend on those after them."""
         if name not in self.export.baked or not (self.export.is_batch(name) or self._is_quick_to_run):
             return
+        if any(name in symbols_of(each) for edit in self.plan.edits.values() for each in edit.tables):
+            return  # The first rows of a table agree with it by construction, even where they are wrong.
         sizes = {**self.export.sizes, name: size}
         shapes = [self._shape(value, sizes) for value in self._graph.inputs]
         actual = _run(self._runner, list(map(_corner, self._given, shapes)), f"at {sizes_text(sizes)}")
@@ -204,12 +206,15 @@ class Checker:
     def _shorter(self) -> dict[str, int]:
         """For each dim that has one, a valid size below the exported one. It is small, to keep runs cheap."""
         sizes, shorter = self.export.sizes, {}
+        # An output that is empty, or a single point, would agree with nearly anything.
+        dims = (size for value in self._graph.outputs for size in self.repaired.shape(value) or ())
+        filled = [dim >= min(2, self.export.number(dim) - 1 or 1) for dim in dims if self.export.knows(dim)]
         for index, (name, size) in enumerate(sizes.items()):
             hint, fixed = (
                 min(size - 1, max(size // 16, 5 + index)),
                 {n: s for n, s in sizes.items() if n != name},
             )
-            conditions = [*self.repaired.conditions, symbol(name) < size, symbol(name) >= 1]
+            conditions = [*self.repaired.conditions, *filled, symbol(name) < size, symbol(name) >= 1]
             if hint and (found := choose_sizes(conditions, list(sizes), fixed=fixed, hints={name: hint})):
                 shorter[name] = found[name]
         return shorter

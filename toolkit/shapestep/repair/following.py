@@ -57,6 +57,7 @@ def _joined(at: RepairContext, size: Dim, parts: list[Axis]) -> Axis:
         return Axis.of(total([count for count, _ in split]), *split[0][1], choices=choices_in(parts))
     if at.batch in symbols_of(size):
         at.refuse(_MIXES, *parts)
+    at.state.joined[size] = parts
     return Axis.of(size, choices=choices_in(parts))
 
 

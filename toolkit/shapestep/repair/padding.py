@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
 from shapestep.dims import (
     Dim,
     Expr,
-    Shape,
     SizeSet,
     Solver,
     maximum,
@@ -26,9 +25,9 @@ from shapestep.formats import format_of
 from shapestep.infer import Inference, Inputs
 from shapestep.infer.naming import renamed
 from shapestep.ir import Declared, Graph, Value
-from shapestep.ops import Basis
-from shapestep.ops.layout import DepthToSpace
-from shapestep.ops.spatial import ConvTranspose, Resize
+from shapestep.ops import Basis, Rearrange
+from shapestep.ops.layout import Measure
+from shapestep.repair.positions import axes_in_order
 from shapestep.repair.writer import SizeWriter, Span
 from shapestep.rewriting import CannotRewrite, Emitter, Facts
 from shapestep.text import terminal_safe
@@ -46,11 +45,18 @@ class Padding:
     """For each output, the axes that are cut back to the size that the input had."""
     left: Mapping[str, list[int]]
     """For each output, the axes that cover the padding too."""
+    mixed_by: str | None
+    """The first node that sums the padding in with the rest of its axis."""
     screen_names: Mapping[str, str]
 
     def to_dict(self) -> dict[str, Any]:
         sizes = {name: size if isinstance(size, int) else str(size) for name, size in self.sizes.items()}
-        return {"padded": sizes, "cropped": dict(self.cropped), "left": dict(self.left)}
+        return {
+            "padded": sizes,
+            "cropped": dict(self.cropped),
+            "left": dict(self.left),
+            "mixed_by": self.mixed_by,
+        }
 
     @terminal_safe
     def __repr__(self) -> str:
@@ -60,9 +66,12 @@ class Padding:
         ]
         lines += [f"Crops {name!r} again on {_axes(axes)}." for name, axes in self.cropped.items()]
         lines += [
-            f"Leaves {name!r} as it is on {_axes(axes)}: its size there is not that of an input."
+            f"Leaves {name!r} as it is on {_axes(axes)}: it does not provably follow an input there."
             for name, axes in self.left.items()
         ]
+        lines += (
+            [f"The zeros count in {self.mixed_by}, which combines a whole axis."] if self.mixed_by else []
+        )
         return "\n".join(lines)
 
 
@@ -86,12 +95,10 @@ def padded(inference: Inference) -> tuple[Inputs, Padding]:
             f"There is nothing to pad: no dim has a size that only a larger one would mend.{advice}"
         )
     try:
-        graph, cropped, left = _wrapped(free, targets)
+        graph, padding = _wrapped(free, targets)
     except CannotRewrite as reason:
         raise ShapeError(f"This model cannot be made to pad: {reason}.") from None
-    return replace(inference.inputs, module=module.with_graph(graph)), Padding(
-        targets, cropped, left, inference.inputs.screen_names
-    )
+    return replace(inference.inputs, module=module.with_graph(graph)), padding
 
 
 def next_valid_size(inference: Inference, name: str) -> Dim | None:
@@ -128,9 +135,7 @@ def _rounded_up(valid: SizeSet, size: Expr) -> Dim | None:
     return rounded if substitute(rounded, {size.name or "": 1}) == first else maximum(rounded, first)
 
 
-def _wrapped(
-    inference: Inference, targets: Mapping[str, Dim]
-) -> tuple[Graph, dict[str, list[int]], dict[str, list[int]]]:
+def _wrapped(inference: Inference, targets: Mapping[str, Dim]) -> tuple[Graph, Padding]:
     module, trace = inference.module, inference.trace
     graph = module.graph
     shapes = {
@@ -145,15 +150,15 @@ def _wrapped(
         if any(after != 0 for _, after in amounts):
             emit.stem = value.name
             inner[value] = emit.pad(value, emit.paddings(amounts, writer.vector))
-    before, outputs = len(emit.nodes), {}
+    before, outputs, in_order = len(emit.nodes), {}, axes_in_order(facts, targets)
     cropped: dict[str, list[int]] = {}
     left: dict[str, list[int]] = {}
     for value in dict.fromkeys(value for value in graph.outputs if value in graph.producers):
         shape = trace.settled(value).shape or ()
         grown = [axis for axis, size in enumerate(shape) if symbols_of(size) & targets.keys()]
         spans: dict[int, Span] = {}
-        for axis in grown:
-            if (length := _following_length(inference, shape[axis], targets)) is not None:
+        for axis in sorted(in_order[value]):
+            if (length := _unpadded_length(facts, shape[axis], targets)) is not None:
                 spans[axis] = (0, length, 1)
         if spans:
             emit.stem = value.name
@@ -174,29 +179,29 @@ def _wrapped(
         if all(trace.fact(v).basis is not Basis.UNVERIFIED for v in node.results)
     }
     stale = [node for node in whole.nodes if node.id in known or node.made_by == "padded"]
-    return without_stored_shapes(whole, stale), cropped, left
+    padding = Padding(
+        targets, cropped, left, _first_mixing(facts, in_order, targets), inference.inputs.screen_names
+    )
+    return without_stored_shapes(whole, stale), padding
 
 
-def _following_length(inference: Inference, size: Dim, targets: Mapping[str, Dim]) -> Dim | None:
-    """The unpadded length of an axis that is the input's at every valid size, or an upsampling of it."""
-    trace = inference.trace
-    for name in symbols_of(size) & targets.keys():
-        own = symbol(name)
-        if trace.solver.equal(size, own):
+def _unpadded_length(facts: Facts, size: Dim, names: Collection[str]) -> Dim | None:
+    """The length of an axis that is the input's at every valid size, or a whole multiple of it."""
+    for own in map(symbol, sorted(symbols_of(size).intersection(names))):
+        if facts.equal(size, own):
             return own
-        scale = exact_quotient(size, own)
-        if isinstance(scale, int) and scale > 1 and _is_upsampled(inference, size):
+        if isinstance(exact_quotient(size, own), int):
             return size
     return None
 
 
-def _is_upsampled(inference: Inference, size: Dim) -> bool:
-    """Whether only nodes that stretch an axis make this size. A Concat or a Tile may give the same number."""
-    trace = inference.trace
-
-    def has(values: list[Value]) -> bool:
-        shapes: list[Shape] = [trace.settled(value).shape or () for value in values]
-        return any(size in shape for shape in shapes)
-
-    origins = [step.op for step in trace.steps if has(step.node.results) and not has(step.node.reads)]
-    return all(isinstance(op, Resize | ConvTranspose | DepthToSpace) for op in origins)
+def _first_mixing(facts: Facts, in_order: Mapping[Value, set[int]], names: Collection[str]) -> str | None:
+    """A node that combines all positions of a padded axis, as a mean does."""
+    for node in facts.editor.nodes:
+        if any(in_order.get(value) for value in node.reads) and not isinstance(
+            facts.op(node), Measure | Rearrange
+        ):
+            shapes = (facts.trace.settled(value).shape or () for value in node.results)
+            if not any(symbols_of(size).intersection(names) for shape in shapes for size in shape):
+                return node.label
+    return None

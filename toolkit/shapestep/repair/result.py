@@ -102,11 +102,9 @@ class Repair(Generic[RepairedModel]):
         export, inference = self.restored.export, self.restored.inference
         before, after = self.restored.log.node_counts()
         names, module = ", ".join(export.baked), inference.module
-        changes = (
-            f"{counted(len(self.steps), 'change')}, from {before} to {after} nodes"
-            if self.steps
-            else "no node had to change"
-        )
+        added = counted(abs(after - before), "node")
+        growth = "with no new node" if after == before else f"{added} {'more' if after > before else 'fewer'}"
+        changes = f"{counted(len(self.steps), 'change')}, {growth}" if self.steps else "no node had to change"
         lines = [f"Made {names} dynamic (exported at {sizes_text(export.baked)}): {changes}."]
         ports = (*module.graph.inputs, *module.graph.outputs)
         sections = {

@@ -6,7 +6,7 @@ back to the latest choice that has a part in that, and goes on from there with t
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -70,6 +70,7 @@ class RepairWalk:
         """With `ties`, a node may demand that two freed dims be equal even if a guess has a part in that."""
         self.export, self.choices = export, choices
         self.constants: set[Value] = set()
+        self.joined: dict[Dim, Sequence[Axis]] = {}
         self.reductions: dict[Value, tuple[Dim, bool]] = {}
         self._second, self._ties = second, ties
         self._graph, self._static = export.module.graph, export.inference.trace
@@ -136,6 +137,10 @@ class RepairWalk:
 
     def formulas_of(self, number: int) -> list[Expr]:
         return [each for each in self.baked_sizes() if self.export.number(each) == number]
+
+    def has_static(self, number: int) -> bool:
+        """Whether some dynamic tensor so far has a static axis of this size."""
+        return any(axis.size == number for axes in self._axes.values() for axis in axes)
 
     def sizes_on(self, place: int, rank: int) -> set[Dim]:
         """The sizes that tensors of a rank have had on an axis."""

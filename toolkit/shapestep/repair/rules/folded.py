@@ -46,10 +46,28 @@ def resized_constant(
         at.refuse(f"{value.name!r} has the exported size, and cannot be computed again", *wanted)
     stored = _Stored(at, value, array, wanted)
     build = stored.by_rule()
+    if build is None and (joined := _part_by_part(at, value, array, wanted)):
+        return joined, list(wanted)
     if build is None and (found := recomputed(at, value, wanted, operand)):
         at.explain(_RULE, f"{value.name!r} is computed at {format_shape(sizes_of(wanted))}")
         return found, list(wanted)
     return stored.with_axes(build or stored.sliced(), broadcasts=broadcasts)
+
+
+def _part_by_part(at: RepairContext, value: Value, array: Array, wanted: Sequence[Axis]) -> Build | None:
+    """An axis that joins several feature maps, as that of a detector's anchors does, has a rule for each."""
+    joins = [at.state.joined.get(axis.size, ()) for axis in wanted]
+    place = next((p for p, parts in enumerate(joins) if sum(part.is_dynamic for part in parts) > 1), None)
+    if place is None:
+        return None
+    pieces = np.split(array, np.cumsum([at.number(part.size) for part in joins[place][:-1]]), place)
+    builds = []
+    for piece, part in zip(pieces, joins[place]):
+        stored = _Stored(at, value, piece, [*wanted[:place], part, *wanted[place + 1 :]])
+        if (build := stored.by_rule()) is None:
+            at.refuse(f"{stored.name} is part of a stored grid, and follows no rule", *wanted)
+        builds.append(stored.with_axes(build, broadcasts=False)[0])
+    return lambda writer: writer.emit.concat([each(writer) for each in builds], place)
 
 
 class _Stored:
@@ -73,6 +91,8 @@ class _Stored:
         return is_repeated
 
     def by_rule(self) -> Build | None:
+        if not self.varying and not self.repeated:
+            return lambda writer: self._constant(writer, self.array)
         if not self.varying:
             along = " and ".join(dict.fromkeys(str(self.sizes[axis]) for axis in self.repeated))
             self.at.explain(
@@ -157,7 +177,7 @@ class _Stored:
                 if any(math.isclose(span, each, rel_tol=1e-3) for each in (1, 2, math.pi, 2 * math.pi)):
                     shift = next((s for s in (0.5, 1) if divisor == size and _is_round(start - s * step)), 0)
                     scaled(shift, divisor, f"a fixed span in {divisor} steps")
-            if not readings and not _is_round(1 / step) and not _is_round(step * 1000):
+            if not readings and not _is_round(math.log2(abs(step))) and not _is_round(step * 1000):
                 at.refuse(
                     f"{self.name} counts in steps of {step:g}, which may depend on {size}", *self.wanted
                 )
@@ -183,7 +203,9 @@ class _Stored:
                     )
                 )
         readings.append(Reading(f"from {start:g} in steps of {step:g}", (0, 0), not is_certain, ramp))
-        chosen: Ramp = at.choose(f"{self.value.name}.{axis}", f"how {self.name} counts", readings).detail
+        chosen: Ramp = at.choose(
+            f"{self.value.name}.{axis}.{count}", f"how {self.name} counts", readings
+        ).detail
         return chosen
 
     def _as_triangle(self) -> Build | None:
@@ -243,7 +265,7 @@ class _Stored:
                 f"{self.name} is a learned or folded grid, and has no values for another {shape}",
                 *self.wanted,
             )
-        if is_interpolated(at, self.value) or (len(sizes) == 1 and self._is_symmetric()):
+        if is_interpolated(at, self.value) or (len(sizes) == 1 and self._spans_its_axis()):
             at.refuse(
                 f"{self.name} was computed to span all of {sizes[0]}, so it cannot be sliced", *self.wanted
             )
@@ -268,10 +290,11 @@ class _Stored:
                 return False
         return len(names) == 1
 
-    def _is_symmetric(self) -> bool:
-        """As a window function is, whether its last row repeats the first or is left out."""
+    def _spans_its_axis(self) -> bool:
+        """Whether it is weights that add up to 1, or symmetric as a window function is."""
         rows = np.moveaxis(self.array, self.varying[0], 0).astype(np.float32)
-        return len(rows) > 3 and any(np.allclose(each, each[::-1], atol=1e-6) for each in (rows, rows[1:]))
+        is_symmetric = len(rows) > 3 and any(np.allclose(r, r[::-1], atol=1e-6) for r in (rows, rows[1:]))
+        return is_symmetric or bool(np.allclose(rows.sum(0), 1))
 
     def _is_relative(self) -> bool:
         """Whether a table depends only on the distance between its two positions."""

@@ -82,10 +82,10 @@ def read_length(op: Op, at: RepairContext) -> None:
         array = (array.astype(np.float32) - quantization.zero_point) * quantization.scale
     number = float(array.item())
     tolerance = 2e-3 if array.dtype.itemsize < 4 or quantization else 1e-6
-    if number in (0, 1):
+    if number == 1 or not 1e-9 < abs(number) < 1e12:
         return
     forms: dict[_Form, bool] = {}
-    for form, is_certain in _forms(at, other, divides=isinstance(op, Div)):
+    for form, is_certain in _forms(at, other, number, divides=isinstance(op, Div)):
         if math.isclose(form.at(at.number), number, rel_tol=tolerance):
             forms[form] = is_certain or forms.get(form, False)
     if not forms:
@@ -153,7 +153,9 @@ def _holding(sizes: list[Dim], like: Array) -> Build:
     return lambda writer: writer.emit.reshape(writer.emit.cast(writer.vector(sizes), like.dtype), like.shape)
 
 
-def _forms(at: RepairContext, operand: Value, *, divides: bool) -> Iterator[tuple[_Form, bool]]:
+def _forms(
+    at: RepairContext, operand: Value, constant: float, *, divides: bool
+) -> Iterator[tuple[_Form, bool]]:
     """What a factor of this operand may stand for, and whether a coincidence is out of the question."""
 
     def divisor(size: Dim, power: float = 1) -> _Form:
@@ -176,3 +178,11 @@ def _forms(at: RepairContext, operand: Value, *, divides: bool) -> Iterator[tupl
         # The scale of attention is the root of a head's size.
         if (number := at.number(size)) not in _USUAL_DIVISORS and number**2 not in at.export.static_sizes:
             yield divisor(size), False
+        is_root = any(math.isclose(constant**power, number, rel_tol=1e-2) for power in (2, -2))
+        if (
+            is_root
+            and number > _MOST_LISTED
+            and math.isqrt(number) ** 2 != number
+            and not at.state.has_static(number)
+        ):
+            yield from ((_Form(size, 1, 0.5), False), (_Form(1, size, 0.5), False))

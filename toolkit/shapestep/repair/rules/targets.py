@@ -23,7 +23,7 @@ _SMALLEST_TELLING = 4
 def read_expand(op: Expand, at: RepairContext) -> None:
     listed, source = _listed(at, 1), at.axes(0)
     beneath = ([Axis.of()] * len(listed) + source)[-len(listed) :] if listed else []
-    wanted = [Axis.of(size) for size in listed]
+    wanted = [Axis(size, at.state.factors_of(size)) for size in map(at.simplify, listed)]
     fit_operand(at, 0, wanted, broadcasts=True)
     sizes = []
     for place, (axis, size) in enumerate(zip(beneath, listed)):
