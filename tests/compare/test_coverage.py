@@ -242,3 +242,22 @@ def test_a_change_that_no_trial_brought_out_is_named():
 def test_sparse_valid_sizes_still_give_several_trials():
     model = load(cut_at(2**62)).override(assume="n % 16 == 4")
     assert {4, 20, 36} <= {sizes["n"] for sizes in model.compare(model).sizes}
+
+
+def test_positions_that_ignore_left_padding_are_found():
+    text = "g (int64[b,n] mask) => (int64[b,n] y) {{ {}\n at = CumSum(counted, one)\n y = Mul(at, mask) }}"
+    ways = ("counted = Identity(mask)", "counted = Max(mask, one)")
+    good, bad = (named(text.format(way), **ints(one=1)) for way in ways)
+    assert "padded on the left" in repr(load(good).compare(bad))
+
+
+def test_the_last_row_of_an_embedding_is_looked_up():
+    text, table = "g (int64[n] x) => (float[n] y) { y = Gather(w, x) }", noise(300_000)
+    assert not load(named(text, w=table)).compare(named(text, w=np.append(table[:-1], np.float32(9)))).ok
+
+
+def test_a_fault_under_a_logarithm_of_noise_is_found():
+    text = "g (float[n,64] x) => (float[] y) {{ l = Log(x)\n y = {} <axes = [1]> (l) }}"
+    good, bad = named(text.format("ReduceMean")), named(text.format("ReduceL2"))
+    good.opset_import[0].version = bad.opset_import[0].version = 13
+    assert "positive numbers" in repr(load(good).compare(bad))

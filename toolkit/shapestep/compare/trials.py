@@ -14,6 +14,7 @@ from shapestep.compare.ports import paired_inputs
 from shapestep.compare.sizing import PlannedTrial, SizePlan
 from shapestep.compare.tolerance import ABSOLUTE_FLOOR
 from shapestep.errors import ShapestepError
+from shapestep.execute import bad_number
 from shapestep.execute.inputs.generate import Spread
 from shapestep.execute.walk import arrays_in
 from shapestep.infer import Trace
@@ -22,9 +23,11 @@ from shapestep.ops import Datum
 from shapestep.ops.control.branch import If
 
 _WIDE = Spread("larger numbers and padded masks", scale=8, padded=True)
+_LEFT_PADDED = Spread("masks padded on the left", padded=True, on_the_left=True)
+_POSITIVE = Spread("positive numbers", sign=1)
 _TINY = Spread("tiny numbers", scale=1e-3)
 _STEERING = (
-    Spread("positive numbers", sign=1),
+    _POSITIVE,
     Spread("negative numbers", sign=-1),
     Spread("zeros", scale=0, sign=1),
     *(Spread("large positive numbers", scale, sign=1) for scale in (30, 1e4)),
@@ -50,6 +53,7 @@ class Trials:
         self._sizes: list[dict[str, int]] = []
         self._failed: list[tuple[dict[str, int], str]] = []
         self._reached: set[Branch] = set()
+        self._has_nan = False
         self._informative: set[Value] = set()
 
     def __len__(self) -> int:
@@ -60,6 +64,7 @@ class Trials:
             if trial.sizes not in self._sizes:
                 self._sizes.append(trial.sizes)
             self._informative.update(value for value, x in trial.outputs.items() if _is_informative(x))
+            self._has_nan |= any(bad_number(datum, "nan") for datum in trial.outputs.values())
             yield trial
             taken = _branches(trial)
             # With no elements, a branch computes nothing that could be wrong.
@@ -110,6 +115,10 @@ class Trials:
         }
         waiting = {name: numbers for name, numbers in landmarks(self._case).items() if counts.get(name)}
         spreads = [_TINY, *([] if roomy else [self._wide])]
+        # A causal mask then hides every key from some queries, where runtimes are free to differ.
+        spreads += [_LEFT_PADDED] if self._case.other else []
+        # Noise under a root or a logarithm gives NaN, which hides whatever else is wrong there.
+        spreads += [_POSITIVE] if self._has_nan else []
         while waiting:
             spreads.append(
                 Spread("the constants that they are compared with", planted=tuple(waiting.items()))

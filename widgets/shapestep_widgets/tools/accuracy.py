@@ -53,7 +53,7 @@ def _blocks(result: Accuracy, chosen: str | None) -> list[Block]:
             blocks.text(printable_lines("\n".join(result.conclusion))),
             blocks.text(printable(repr(result.advice)), "code") if result.advice else None,
         ),
-        layer and _twin_card(result, layer),
+        _twin_card(result, layer) if layer else None,
         blocks.table("Layers", _HEADINGS, [*map(_cells, result.layers)], actions),
         blocks.text(LEGEND, "quiet"),
     ]

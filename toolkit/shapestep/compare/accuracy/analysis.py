@@ -22,6 +22,7 @@ from shapestep.compare.accuracy.study import NOTHING, Outcome, Study
 from shapestep.compare.accuracy.twin import Twin
 from shapestep.compare.case import Case
 from shapestep.compare.finding import at_sizes
+from shapestep.compare.ports import paired_inputs
 from shapestep.errors import RunError, UsageError
 from shapestep.execute import DEFAULT_BUDGET
 from shapestep.infer.failures import listing
@@ -35,6 +36,7 @@ _MOST_KEPT = 4
 """Sets of inputs whose tensors are kept for reruns: those that fare worst."""
 _THOROUGH = 8
 _FEW_TWINS = 0.5
+_FEW_FUSED = 3
 
 
 @np.errstate(all="ignore")  # Infs and NaNs are what is being looked for.
@@ -94,6 +96,8 @@ class _Totals:
     node: str | None
     op: str
     twin: str
+    extent: str
+    """Words for a layer of many nodes."""
     reading: Reading = field(default_factory=Reading)
     local: Reading = field(default_factory=Reading)
     ranges: list[float] = field(default_factory=list)
@@ -102,8 +106,15 @@ class _Totals:
     @classmethod
     def of(cls, twin: Twin) -> _Totals:
         node = twin.ops[-1].node if twin.ops else None
+        extent = f"it stands for {len(twin.ops)} nodes that the other model fuses" * (
+            len(twin.ops) > _FEW_FUSED
+        )
         return cls(
-            twin.tensor.name, node.known_as if node else None, node.op if node else "input", twin.last.name
+            twin.tensor.name,
+            node.known_as if node else None,
+            node.op if node else "input",
+            twin.last.name,
+            extent,
         )
 
     def add(self, twin: Twin) -> None:
@@ -188,6 +199,11 @@ class _Survey:
                 f"Only {twinned:,} of {counted(len(layers), 'weighted op')} have a twin, "
                 "so a row may stand for several nodes before it."
             )
+        graph, fed = study.case.graph, paired_inputs(study.case.module, study.other.case.module)
+        if unshared := [repr(value.name) for value in graph.inputs if value not in fed and not value.default]:
+            notes.append(
+                f"Only the reference takes {listing(unshared)}, so the two may not compute the same thing."
+            )
         return [*notes, *filter(None, [batch_note(study)])]
 
 
@@ -232,7 +248,7 @@ def _layers(
                 ranking.gains.get(tensor, 0.0),
                 tensor in search.gains,
                 ranking.joint_gains.get(tensor),
-                [cause.words for cause in found],
+                [*(cause.words for cause in found), *filter(None, [totals.extent])],
             )
         )
     return layers

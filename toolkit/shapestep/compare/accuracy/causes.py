@@ -56,7 +56,7 @@ def causes_of(twin: Twin, *, thorough: bool) -> list[Cause]:
     if share and (thorough or (share > NOISY and not found)):
         found += _of_weights(twin)
         found += _of_dynamic_scales(twin)
-    return found
+    return list(dict.fromkeys(found))
 
 
 def _of_narrow_floats(twin: Twin, encoding: Encoding, is_suspect: bool) -> Iterator[Cause]:

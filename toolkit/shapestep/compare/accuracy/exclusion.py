@@ -9,10 +9,13 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
 
+import numpy as np
+
 from shapestep.compare.accuracy.hybrid import Treatment
 from shapestep.compare.accuracy.study import Study
 from shapestep.compare.accuracy.twin import Twin
 from shapestep.formats import format_of
+from shapestep.ops import Op
 
 _HALF_CONVERTER = (
     "onnxruntime's OnnxModel.convert_float_to_float16 (the plain function of that name still rounds "
@@ -63,7 +66,7 @@ class Exclusions:
 
 def spelling(layers: Sequence[Twin]) -> tuple[list[str], str, str]:
     """The layers' names as their quantizer takes them, the argument that takes them, and the tool."""
-    nodes = list({op.node.id: op.node for layer in layers for op in layer.ops}.values())
+    nodes = list({op.node.id: op.node for layer in layers for op in _quantizable(layer)}.values())
     values = [
         value for layer in layers for op in layer.other_ops for value in (*op.node.reads, *op.node.results)
     ]
@@ -78,6 +81,15 @@ def spelling(layers: Sequence[Twin]) -> tuple[list[str], str, str]:
         ("node_block_list", _HALF_CONVERTER) if is_half else ("nodes_to_exclude", "onnxruntime's quantizer")
     )
     return names, argument, tool if all(stored) else tool + _NAMING
+
+
+def _quantizable(layer: Twin) -> list[Op]:
+    """Of a fused layer whose result is not rounded, only the ops with weights were quantized."""
+    if layer.rounding or len(layer.ops) == 1:
+        return layer.ops
+    weights = {value for value in layer.constants if np.asarray(layer.reference[value]).ndim > 1}
+    weighted = [op for op in layer.ops if op.category == "layer" and weights.intersection(op.node.inputs)]
+    return weighted or layer.ops
 
 
 def _quantized_layers(twins: list[Twin]) -> set[Twin]:

@@ -13,9 +13,9 @@ import numpy as np
 from shapestep.compare.accuracy.encoding import Encoding
 from shapestep.compare.boundaries import branch_conditions
 from shapestep.compare.case import Case
-from shapestep.compare.ports import paired_inputs, shared_conditions
+from shapestep.compare.ports import paired_inputs, shared_conditions, symbols_as_ours
 from shapestep.compare.workload import Work, Workload
-from shapestep.dims import Cond, choose_sizes, symbols_of
+from shapestep.dims import Cond, choose_sizes, substitute, symbols_of
 from shapestep.errors import UsageError
 from shapestep.execute import FeedsLike, InputFile
 from shapestep.execute.inputs.generate import Spread, no_sizes
@@ -72,8 +72,10 @@ def fed_cases(base: Case, sets: Iterable[FeedsLike]) -> Iterator[Case]:
 def generated_cases(base: Case) -> list[Case]:
     """One for each main branch, large enough for a channel's scale to show."""
     inference = base.inference
-    assert base.other is not None
+    assert base.other is not None and base.other_model is not None
+    ours, needed = symbols_as_ours(base.inputs, base.other), base.other_model.inference.safe_conditions
     conditions = [*inference.safe_conditions, *shared_conditions(base.inputs, base.other)]
+    conditions += (substitute(each, ours) for each in needed if symbols_of(each) <= ours.keys())
     shapes = [shape for shape in inference.inputs.shapes.values() if shape]
     leading = {name for shape in shapes if shape[1:] for name in symbols_of(shape[0])}
     workload = Workload(inference.trace)

@@ -7,6 +7,7 @@ destroys its result, its place in the graph or its name decides.
 
 from __future__ import annotations
 
+import heapq
 import re
 from collections import defaultdict
 from collections.abc import Container, Iterable, Mapping
@@ -30,7 +31,7 @@ _SAME = 1e-9
 _LIKE = 0.15
 """The most noise, as a share of the signal, with which the numbers alone vouch for a twin."""
 _CLEARLY_BETTER = 0.5
-_FOLDED, _FUSED = 4, 96
+_FOLDED, _FUSED = 4, 128
 """How many tensors may be folded into an op that is still there, and fused into a new one."""
 _RUINED = 0.03
 _AFFIXES = re.compile(
@@ -172,7 +173,7 @@ class _Matcher:
 
         named = self.named.get(value.name) or self.named.get(value.name.removesuffix("_quantized"), [])
         direct = sorted(self._counterparts(op, sources), key=lambda each: each not in named)
-        best, noise = closest([*direct, *self._downstream(direct, _FOLDED * len(direct))])
+        best, noise = closest([*direct, *(v for each in direct for v in self._downstream([each], _FOLDED))])
         if noise <= _LIKE:
             return best
         reachable = self._downstream([source.tensor for source in sources], _FUSED) if sources else self.roots
@@ -184,17 +185,19 @@ class _Matcher:
         return closest(direct or known)[0] if noise > _CLEARLY_BETTER or not best else best
 
     def _downstream(self, starts: list[Value], most: int) -> list[Value]:
-        """The reference's tensors that follow some, nearest first."""
-        found, queue = dict[Value, None](), list(starts)
-        for value in queue:
-            for op in self.reference.consumers.get(value, ()):
-                new = [
-                    v for v in op.node.results if v in self.live and v not in found and v not in self.twins
-                ]
-                found.update(dict.fromkeys(new))
-                queue += new
-            if len(found) >= most:
+        """The reference's tensors that follow some, in running order, which keeps to one block at a time."""
+        found, heap = dict[Value, None](), list[tuple[int, Op]]()
+        queued: set[Op] = set()
+        new = starts
+        while len(found) < most:
+            for op in (op for value in new for op in self.reference.consumers.get(value, ())):
+                if op not in queued:
+                    queued.add(op)
+                    heapq.heappush(heap, (self.places[op], op))
+            if not heap:
                 break
+            new = [v for v in heapq.heappop(heap)[1].node.results if v in self.live and v not in self.twins]
+            found.update(dict.fromkeys(new))
         return list(found)
 
     def _noise(self, tensor: Value, sample: Array) -> float:

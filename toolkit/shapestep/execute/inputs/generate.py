@@ -33,11 +33,13 @@ class Spread:
 
     words: str = ""
     scale: float = 1
-    """Of floats."""
+    """Of floats. Above 1, indices also reach both ends of their table."""
     sign: Literal[-1, 0, 1] = 0
     """Of all numbers that may have either; 0 for both."""
     padded: bool = False
     """Whether masks and lengths leave the end of some rows unused."""
+    on_the_left: bool = False
+    """Whether masks leave the start unused instead, as a decoder's batch does."""
     extreme: bool = False
     """Whether integers that cannot overflow are huge."""
     only: frozenset[str] | None = None
@@ -115,7 +117,8 @@ def generate_input(
     def draw() -> Array:
         is_static = all(isinstance(dim, int) for dim in pattern)
         if "mask" in name.lower():
-            return _mask(shape, spread.padded)
+            mask = _mask(shape, spread.padded)
+            return np.flip(mask, -1) if spread.on_the_left and shape else mask
         if dtype.kind == "b":
             is_flag = is_static and math.prod(shape) == 1
             return (
@@ -179,7 +182,10 @@ def _integers(
     if "pos" in name and shape and (table or uses.may_overflow or uses.must_be_small) and not table[1:]:
         return np.broadcast_to(np.arange(shape[-1]) % (min(table, default=shape[-1]) or 1), shape)
     if table:
-        return _indices(table, shape, rng, distinct=uses.scatters)
+        indices = _indices(table, shape, rng, distinct=uses.scatters)
+        if spread.scale > 1 and indices.size > 2 and not (uses.scatters or table[1:]):
+            indices.flat[1], indices.flat[2] = 0, table[0] - 1
+        return indices
     lengths = _numbers(uses.lengths, sizes)
     if not lengths and "len" in name:
         dims = (dims[1] for dims in inference.inputs.shapes.values() if dims and len(dims) > 1)
