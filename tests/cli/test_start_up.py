@@ -46,3 +46,9 @@ def test_released_names_need_only_the_one_import():
     child = python(f"{code}; from shapestep import *; assert callable(check) and callable(rewrite)")
     assert child.returncode == 0, child.stderr
     assert "load" in child.stdout.split()
+
+
+def test_shapes_imports_no_feature_above_inference():
+    code = "import sys; sys.modules['shapestep.model'] = None; from shapestep.cli import main"
+    child = python(f"{code}; main(['shapes', 'example:yolo'])")
+    assert child.returncode == 0, child.stderr
