@@ -4,8 +4,9 @@ import json
 import os
 import re
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
-from typing import Annotated, TypeAlias
+from typing import TYPE_CHECKING, Annotated, TypeAlias
 
 import numpy as np
 import typer
@@ -14,9 +15,12 @@ from shapestep import formats
 from shapestep.cli.output import complain
 from shapestep.errors import UsageError
 from shapestep.execute import FeedLike, gather_feeds
+from shapestep.infer import Inputs
 from shapestep.ir import Module
-from shapestep.model import Model, load
 from shapestep.ops.core.fact import SMALL
+
+if TYPE_CHECKING:
+    from shapestep.model import Model
 
 ModelArgument: TypeAlias = Annotated[
     str, typer.Argument(metavar="MODEL", help="A model file, or a bundled one such as example:yamnet.")
@@ -69,12 +73,16 @@ class Overrides:
 
 @dataclass(frozen=True)
 class Opened:
-    model: Model
+    inputs: Inputs
     """With the overrides applied, and the shapes of any input files."""
     feeds: dict[str, FeedLike]
     """The contents of the input files, by tensor name."""
     files: list[Path]
     """Every file that was read, the model's own included."""
+
+    @cached_property
+    def model(self) -> "Model":
+        return _model_of(self.inputs)
 
     def keep_safe_from(self, *targets: Path | None) -> None:
         """Refuse to write over a file that the command reads."""
@@ -84,11 +92,20 @@ class Opened:
                     f"Writing {str(target)!r} would replace a file that is read. Choose another name."
                 )
 
-    def with_small_values(self) -> Model:
-        """The model with the small integer inputs from files as known values, which resolves more shapes."""
+    def with_small_values(self) -> "Model":
+        return _model_of(self.inputs_with_small_values())
+
+    def inputs_with_small_values(self) -> Inputs:
+        """With the small integer inputs from files as known values, which resolves more shapes."""
         arrays = {name: data for name, data in self.feeds.items() if isinstance(data, np.ndarray)}
         values = {name: a for name, a in arrays.items() if a.dtype.kind == "i" and a.size <= SMALL}
-        return self.model.override(values=values)
+        return self.inputs.override(values=values)
+
+
+def _model_of(inputs: Inputs) -> "Model":
+    from shapestep.model import Model  # It imports every feature, and `shapes` needs only inference.
+
+    return Model(inputs)
 
 
 def open_model(source: str, overrides: Overrides, *, fits_files: bool = True) -> Opened:
@@ -96,34 +113,34 @@ def open_model(source: str, overrides: Overrides, *, fits_files: bool = True) ->
 
     Without `fits_files`, input files set no shapes and WAV files stay files, so that they can be cut up.
     """
-    model, sample_rate = load(source, overrides.signature), overrides.sample_rate
-    read = formats.files_of(model.module)
+    inputs, sample_rate = Inputs.of(formats.read(source, overrides.signature)), overrides.sample_rate
+    read = formats.files_of(inputs.module)
     shapes: dict[str, str] = {}
     files: dict[str, FeedLike] = {}
-    feeds = gather_feeds(model.inputs, None)
+    feeds = gather_feeds(inputs, None)
     for text in overrides.inputs or ():
-        name, given = _named(text, model.module)
+        name, given = _named(text, inputs.module)
         if not _is_file(given):
-            shapes[name or _only_input(model.module, text)] = given
+            shapes[name or _only_input(inputs.module, text)] = given
             continue
         read.append(Path(os.path.expanduser(given)))
         if name is None:
-            feeds = feeds.updated(gather_feeds(model.inputs, given, sample_rate))
+            feeds = feeds.updated(gather_feeds(inputs, given, sample_rate))
         else:
             files[name] = given
-    feeds = feeds.updated(gather_feeds(model.inputs, files, sample_rate))
-    named_values = (_named(text, model.module) for text in overrides.values or ())
-    model = model.override(
+    feeds = feeds.updated(gather_feeds(inputs, files, sample_rate))
+    named_values = (_named(text, inputs.module) for text in overrides.values or ())
+    inputs = inputs.override(
         shapes={**feeds.shapes, **shapes} if fits_files else shapes,
         dims=bindings(overrides.dims),
         assume=overrides.assume,
-        values={name or _only_input(model.module, text): _numbers(text) for name, text in named_values},
+        values={name or _only_input(inputs.module, text): _numbers(text) for name, text in named_values},
     )
     data: dict[str, FeedLike] = {value.name: datum for value, datum in feeds.data.items()}
     data |= {value.name: feeds.files[value] for value in feeds.sample_rates if not fits_files}
     for note in feeds.notes.values():
         complain(note)
-    return Opened(model, data, read)
+    return Opened(inputs, data, read)
 
 
 def _named(text: str, module: Module) -> tuple[str | None, str]:

@@ -7,7 +7,7 @@ import typer
 from shapestep.cli import options
 from shapestep.cli.output import FINDING, say, say_json, say_table
 from shapestep.errors import UsageError
-from shapestep.infer import Inference, fact_text
+from shapestep.infer import Inference, fact_text, infer
 from shapestep.infer.overview import ExactOverview
 
 
@@ -29,7 +29,8 @@ def shapes(
     as_json: options.JsonOption = False,
 ) -> None:
     """Infer every shape, and say which input sizes the model accepts."""
-    inference = options.open_model(source, overrides).with_small_values().infer()
+    inputs = options.open_model(source, overrides).inputs_with_small_values()
+    inference = infer(inputs.module, inputs)
     answers: dict[str, Any] = {}
     if why is not None:
         answers["why"] = inference.why(*_axis_of(why))
