@@ -8,6 +8,7 @@ import pytest
 
 import shapestep
 from shapestep.errors import LoadError, UsageError
+from support.checks import assert_same
 
 JOIN = "skip_net.py:16 in skip: torch.cat([x, up], 1)"
 POOLING = "skip_net.py:14 in skip.pool: down = self.pool(x)"
@@ -127,3 +128,33 @@ def test_a_model_keeps_the_weights_that_it_was_made_with(torch):
     layer.weight.data.zero_()
     [got] = model.run([np.ones((1, 1100), np.float32)]).outputs.values()
     np.testing.assert_allclose(got[0], expected, atol=1e-4)
+
+
+def test_a_module_that_keeps_state_agrees_and_is_left_as_it_was(torch):
+    class Counter(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.register_buffer("count", torch.zeros(1))
+
+        def forward(self, x):
+            self.count += 1
+            return x.mul_(2) + self.count
+
+    counter = Counter()
+    buffer, result = counter.count, shapestep.from_torch(counter, torch.ones(3), ({0: "n"},)).compare(counter)
+    assert result.finding is None and len(result.sizes) > 1
+    assert counter.count is buffer and buffer.item() == 0
+
+
+def test_fractional_scales_and_medians_are_torchs_at_every_size(torch):
+    class Probe(torch.nn.Module):
+        def forward(self, x):
+            cases = [(mode, scale) for mode in ("nearest", "nearest-exact") for scale in (1.3, 2.3)]
+            resize = torch.nn.functional.interpolate
+            resized = [resize(y, scale_factor=scale, mode=mode) for mode, scale in cases for y in (x[0], x)]
+            return *resized, *x.median(2), x.median(), x.logcumsumexp(3)
+
+    model = shapestep.from_torch(Probe(), torch.ones(1, 2, 9, 3), ({2: "rows"},))
+    for rows in (3, 20, 120):
+        x = torch.randn(1, 2, rows, 3, generator=torch.Generator().manual_seed(rows))
+        assert_same(list(model.run([x.numpy()]).outputs.values()), [y.numpy() for y in Probe()(x)])

@@ -113,6 +113,11 @@ def test_the_editor_is_given_a_path_only_inside_the_workspace(tmp_path, path, op
     )
 
 
+def test_the_numbered_axis_of_a_signal_is_its_length():
+    model = shapestep.load(model_from_text("g (float[1, 2, s53] x) => (float[] y) { y = Relu(x) }"))
+    assert "float32[1, 2, length]" in repr(model)
+
+
 def test_a_numbered_dim_is_readable_in_plots_verdicts_and_the_console():
     proto = model_from_text("g (float[1, 3, s53, 4] x) => (float[] y) { y = Relu(x) }")
     model = shapestep.load(proto).override(assume="height <= 4")

@@ -114,15 +114,34 @@ def export_module(
 
 @contextmanager
 def evaluating(module: Any) -> Iterator[None]:
-    """Turn dropout and the updates of batch statistics off, and leave each submodule as it was."""
-    modes = {each: each.training for each in module.modules()}
+    """Turn dropout and batch statistics off, and afterwards undo whatever `forward` did to the module.
+
+    It works on copies of the buffers meanwhile, since a cache or a counter is written in place.
+    """
+    import torch
+
+    saved = {each: (dict(vars(each)), dict(each._buffers)) for each in module.modules()}
+    modes = {each: each.training for each in saved}
+    copies: dict[int, Any] = {}
+
+    def copied(state: Mapping[str, Any]) -> dict[str, Any]:
+        tensors = {name: x for name, x in state.items() if isinstance(x, torch.Tensor)}
+        return {name: copies.setdefault(id(x), x.detach().clone()) for name, x in tensors.items()}
+
     try:
-        for each in modes:
+        for each, (attributes, buffers) in saved.items():
+            vars(each).update(copied(attributes))
             each.training = False
+            for name, buffer in copied(buffers).items():
+                each._buffers[name] = buffer
         yield
     finally:
-        for each, mode in modes.items():
-            each.training = mode
+        for each, (attributes, buffers) in saved.items():
+            vars(each).clear()
+            vars(each).update(attributes)
+            each.training = modes[each]
+            for name, buffer in buffers.items():
+                each._buffers[name] = buffer
 
 
 def _user_inputs(program: Any) -> list[Any]:

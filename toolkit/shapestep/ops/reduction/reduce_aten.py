@@ -12,7 +12,7 @@ from shapestep.ops.aten.base import BOOL, INDEX, Aten, aten_op
 from shapestep.ops.aten.promotion import Converting, promote
 from shapestep.ops.layout.sizes import same_shape
 from shapestep.ops.reduction import reduce
-from shapestep.ops.reduction.cumulative import CumProd, CumSum, Cumulative
+from shapestep.ops.reduction.cumulative import CumProd, CumSum, Cumulative, LogCumSumExp
 from shapestep_kernels import reduction
 from shapestep_kernels.arrays import Array, DType
 from shapestep_kernels.casts import cast
@@ -144,6 +144,30 @@ class Extreme(_Reduce):
         return [each.reshape(self._sizes(x.shape, axes)) for each in found[-len(self.node.outputs) :]]
 
 
+@aten_op("median median.dim")
+class Median(_Reduce):
+    """The lower of two middle elements, or NaN if there is one. `median.dim` also gives its index."""
+
+    needs_elements = True
+
+    def dtype(self, at: ShapeContext, output: int) -> DType:
+        return INDEX if output else at.dtype(0)
+
+    def infer(self, at: ShapeContext) -> Sequence[Fact]:
+        return [Fact(self.dtype(at, output), self.shape(at)) for output in range(len(self.node.outputs))]
+
+    def evaluate(self, at: RunContext) -> list[Datum]:
+        x, axes = at.array(0), self.axes(at)
+        searched, axis = (x, axes[0]) if len(axes) == 1 else (x.ravel(), 0)
+        middle = (
+            reduction.widened(searched).argsort(axis, "stable").take([(searched.shape[axis] - 1) // 2], axis)
+        )
+        is_nan = searched != searched
+        places = np.where(is_nan.any(axis, keepdims=True), is_nan.argmax(axis, keepdims=True), middle)
+        found = np.take_along_axis(searched, places, axis), places.astype(INDEX, copy=False)
+        return [each.reshape(self._sizes(x.shape, axes)) for each in found[: len(self.node.outputs)]]
+
+
 class _Running(Converting, Cumulative):
     widens_integers = True
 
@@ -161,6 +185,11 @@ class AtenCumSum(_Running, CumSum):
 
 @aten_op("cumprod")
 class AtenCumProd(_Running, CumProd):
+    pass
+
+
+@aten_op("logcumsumexp _logcumsumexp")
+class AtenLogCumSumExp(_Running, LogCumSumExp):
     pass
 
 

@@ -15,6 +15,8 @@ from shapestep.ops.spatial.window_aten import spatial_rank
 from shapestep_kernels.arrays import Array
 from shapestep_kernels.resize import Stretch
 
+_LARGEST_WITH_SHORTCUTS = 128
+"""Up to this sum of output height and width, torch's CPU uses another kernel for contiguous images."""
 _FORMS = (
     "upsample_nearest1d upsample_nearest2d upsample_nearest3d _upsample_nearest_exact1d "
     "_upsample_nearest_exact2d _upsample_nearest_exact3d upsample_linear1d upsample_bilinear2d "
@@ -75,12 +77,17 @@ class Upsample(Aten, Resize):
         return self.describe(at, sizes) if sizes else self.rule
 
     def stretches(self, at: RunContext) -> Mapping[int, Stretch]:
-        axes = zip(self.resized_axes(at), at.shape(0)[2:], numbers(self._sizes(at)), self._scales())
-        return {
-            axis: Stretch(length, size, scale or size / length)
-            for axis, length, size, scale in axes
-            if size != length or self.mode == "cubic"
-        }
+        """A stated scale counts even where the size stays, unless torch just copies or doubles."""
+        sizes, found = numbers(self._sizes(at)), {}
+        has_shortcuts = self.name == "upsample_nearest2d" and sum(sizes) <= _LARGEST_WITH_SHORTCUTS
+        for axis, length, size, scale in zip(self.resized_axes(at), at.shape(0)[2:], sizes, self._scales()):
+            is_whole = (has_shortcuts and size in (length, 2 * length)) or (
+                self.mode == "linear" and size == length
+            )
+            stretch = Stretch(length, size, size / length if is_whole or not scale else scale)
+            if stretch.scale != 1 or size != length or self.mode == "cubic":
+                found[axis] = stretch
+        return found
 
     def coordinates(self, stretch: Stretch) -> Array:
         """torch multiplies by a step in float32, which decides what is nearest."""
