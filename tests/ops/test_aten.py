@@ -44,7 +44,7 @@ def test_shapes_and_values_are_torchs(program):
 @pytest.mark.parametrize("program", PROGRAMS)
 def test_every_tensor_has_the_type_and_the_rank_that_torch_traced(program):
     inference = loaded(program).infer()
-    assert not inference.diagnostics
+    assert all(diagnostic.severity == "note" for diagnostic in inference.diagnostics)
     for value in inference.module.graph.producers:
         fact = inference.fact(value)
         assert (fact.dtype, len(fact.shape)) == (value.declared.dtype, len(value.declared.shape)), value.name

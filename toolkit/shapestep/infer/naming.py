@@ -62,9 +62,12 @@ def screen_names(module: Module, symbols: Collection[str]) -> dict[str, str]:
     """A readable name for each of these symbols that torch only numbered, such as `height` for `s53`."""
     names: dict[str, str] = {}
     for value in module.graph.inputs:
-        for axis, dim in enumerate(value.declared.shape or ()):
+        for axis, dim in enumerate(shape := value.declared.shape or ()):
             if isinstance(dim, str) and dim in symbols and dim not in names and re.fullmatch(r"s\d+", dim):
-                names[dim] = axis_name(module, value, axis, {*symbols, *names.values()})
+                taken = {*symbols, *names.values()}
+                follows_channels = (axis, len(shape)) == (2, 3) and isinstance(shape[1], int)
+                is_length = follows_channels and "length" not in taken
+                names[dim] = "length" if is_length else axis_name(module, value, axis, taken)
     return names
 
 
