@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from bisect import bisect_left
 from collections.abc import Callable, Hashable
 from contextlib import suppress
@@ -13,6 +14,7 @@ import numpy as np
 
 from shapestep.dims import substitute
 from shapestep.draw import Describe, describer, unreached
+from shapestep.draw.labels import SHAPE
 from shapestep.errors import UsageError
 from shapestep.execute import Stepper
 from shapestep.infer import Inference, Inputs
@@ -144,9 +146,19 @@ def _rankless(stepper: Stepper) -> list[int]:
 def version_describer(*versions: GraphVersion) -> Describe:
     """Describes each value as the first version that has it does."""
     describers = [describer(version.fact, version.loaded.abbreviations) for version in versions]
+    # The versions of one model share their facts, and indexing each of its graphs would double a step's time.
+    is_one_model = all(version.loaded is versions[0].loaded for version in versions)
 
     def describe(value: Value) -> str:
-        index = next((at for at, version in enumerate(versions) if version.holds(value)), 0)
-        return unreached(versions[index].loaded, value) or describers[index](value)
+        holders = (at for at, version in enumerate(versions) if version.holds(value))
+        index = 0 if is_one_model else next(holders, 0)
+        return unreached(versions[index].loaded, value) or _fitted(describers[index](value))
 
     return describe
+
+
+def _fitted(text: str) -> str:
+    """In a shape too long for its box, `decoder_sequence_length` becomes `dec_seq_len`."""
+    if len(text.partition("\n")[0]) <= SHAPE:
+        return text
+    return re.sub(r"\w{16,}", lambda name: re.sub(r"([a-z]{3})[a-z]{2,}", r"\1", name[0]), text)

@@ -96,7 +96,10 @@ class ViewState:
     @property
     def version(self) -> GraphVersion:
         """The graph that the subject belongs to."""
-        subject, versions = self.subject, self.canvas.versions(self.side)
+        subject = self.subject
+        if subject is self.now.step.node and not self.canvas.has_diff:  # The usual case needs no search.
+            return self.scene.versions[0]
+        versions = self.canvas.versions(self.side)
         return next((each for each in versions if subject and each.holds(subject)), versions[0])
 
     def node(self, node_id: int) -> Node:

@@ -102,8 +102,9 @@ class _Merged:
                     found[source[value], here] = value
                 elif not (value.constant or value.is_state):
                     found[("input", value), here] = value
-            for value in node.results:
-                source[value] = here
+            for output in node.outputs:
+                if output is not None:
+                    source[output] = here
         for value in graph.outputs:
             if value in source:
                 found[source[value], ("output", outputs.get(value, value))] = value

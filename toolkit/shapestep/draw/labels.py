@@ -131,7 +131,8 @@ def compacted(box: Box) -> Box:
     """A box with its op and shapes alone, and what a diff or a subgraph has to say."""
     lines = [line for line in box.lines if line.role not in ("name", "operand") and line.text[:2] != "= "]
     if box.kind in ("input", "output"):
-        return replace(box, lines=tuple(lines) or box.lines[:1])
+        first_of_many = [Line("name", f"{line.text}, …") for line in box.lines[:1]]
+        return replace(box, lines=tuple(lines or first_of_many))
     # Nearly every tensor is float32, so only the other types are worth their room.
     lines = [Line(role, re.sub(r"^float32(?=\[[^\]])", "", text)) for role, text in lines]
     count = f" ({len({node.id for node in box.nodes}):,})" if box.kind == "group" and box.lines else ""

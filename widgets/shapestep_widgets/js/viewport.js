@@ -20,7 +20,8 @@ export class Viewport {
   #view = { x: 0, y: 0, scale: 1 };
   #whenVisible = null;
   #revealed = null; // stays in view as the panel is resized, until the user pans or zooms
-  #isFitted = false; // and stays so as the panel is resized, until the view moves
+  #isFitted = false; // if so, a resized panel frames the picture anew
+  #reframe = () => {};
   #isZoomedByHand = false;
   #minimap = new Minimap((x, y) => this.#centreOn(x, y));
   #observer = new ResizeObserver(() => this.measure());
@@ -75,7 +76,9 @@ export class Viewport {
 
   /** The first look at a picture: all of it, or what is around the box `start` at a size that can be read. */
   frame(start, { isWhole }) {
-    this.#once(() => (isWhole ? this.fit() : this.#frame(start)));
+    this.#reframe = () => (isWhole ? this.fit() : this.#frame(this.#revealed ?? start));
+    this.#revealed = null;
+    this.#once(this.#reframe);
     this.#isZoomedByHand = false;
   }
 
@@ -168,7 +171,7 @@ export class Viewport {
     if (!width || !height || String([width, height]) === String(this.#size)) return;
     const [before] = this.#size;
     this.#size = [width, height];
-    if (before && this.#isFitted) this.#host.peers().forEach((peer) => peer.fit());
+    if (before && this.#isFitted) this.#host.peers().forEach((peer) => peer.#reframe());
     else if (before) this.#move({ x: this.#view.x + (width - before) / 2 });
     if (before) this.reveal(this.#revealed, { glide: false });
     this.#whenVisible?.();

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from shapestep.errors import UsageError
-from shapestep.ir import Node, Value
+from shapestep.ir import Graph, Node, Value
 from shapestep.ops import Datum
 from shapestep.session import ExecutionStep, SessionView
 from shapestep_widgets.scene import DiffSide, GraphVersion
@@ -16,7 +16,7 @@ def describe(view_state: ViewState) -> Json:
     session, scene, (value, version) = view_state.now, view_state.scene, _on_view(view_state)
     iteration = (session.stack[-2], session.step.scope) if len(session.path) > 1 else None
     origin = (version.loaded, version.label, version.rewrites and session.pass_options, iteration)
-    is_on_both = scene.is_diff and value and all(value.name in graph.values for graph in scene.graphs)
+    is_on_both = scene.is_diff and value and all(_computes(graph, value.name) for graph in scene.graphs)
     return {
         "tensor": value and value.name,
         "is_pinned": view_state.pinned is not None,
@@ -25,6 +25,11 @@ def describe(view_state: ViewState) -> Json:
         "tensor_stamp": view_state.stamp("tensor", (value, session.inference, session.run_options, origin)),
         "sizes_stamp": view_state.stamp("sizes", session.inference),
     }
+
+
+def _computes(graph: Graph, name: str) -> bool:
+    """A scan, since each step's graphs are new and indexing them would take far longer."""
+    return any(value and value.name == name for node in graph.nodes for value in node.outputs)
 
 
 def side_of(view_state: ViewState, version: GraphVersion) -> DiffSide | None:
