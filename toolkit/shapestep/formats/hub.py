@@ -97,7 +97,7 @@ class HubAddress:
             import huggingface_hub
             from huggingface_hub import errors
         except ImportError:
-            raise LoadError(f"Loading {self} needs huggingface_hub: pip install 'shapestep[hub]'.") from None
+            raise LoadError(f"Loading {self} needs huggingface_hub: pip install huggingface_hub.") from None
         try:
             yield huggingface_hub
         except ShapestepError:  # From the progress callback.
