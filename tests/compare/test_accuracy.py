@@ -101,6 +101,7 @@ def test_masked_scores_are_named_and_onnxruntime_confirms_the_advice(form, tmp_p
     options = {
         "quant_format": quantization.QuantFormat[form],
         "activation_type": quantization.QuantType.QUInt8,
+        "weight_type": quantization.QuantType.QUInt8,  # With int8, onnxruntime saturates on some CPUs.
     }
     result = load(source).accuracy(
         quantize_static(source, tmp_path / "int8.onnx", [PADDED], **options), PADDED
@@ -301,3 +302,15 @@ def test_advice_holds_for_folded_relus_rounded_weights_and_unnamed_nodes(tmp_pat
         result.advice.cosine, abs=1e-3
     )
     assert result.advice.cosine > 0.99
+
+
+def test_an_exact_tensor_does_not_take_the_credit_for_its_readers_rounded_weights(tmp_path):
+    text = "g (float[n,16] x) => (float[n,16] y) { h = MatMul(x, eye) y = MatMul(h, w) }"
+    # The row that sets the weights' scale meets only zeros, so rounding the rest is nearly all the error.
+    w, x = noise(16, 16) * np.float32([[60], *[[1]] * 15]), noise(64, 16) * np.float32([0, *[1] * 15])
+    onnx.save(named(text, eye=np.eye(16, dtype=np.float32), w=w), source := tmp_path / "float.onnx")
+    other = quantize_static(
+        source, tmp_path / "int8.onnx", [{"x": x}], quant_format=quantization.QuantFormat.QOperator
+    )
+    gains = {layer.tensor: layer.gain_db for layer in load(source).accuracy(other, [x]).layers}
+    assert gains["h"] < 1 and gains["y"] > 15

@@ -1,6 +1,7 @@
 """A verdict rests on sizes from the formulas, on every branch, and on inputs that search. It says so."""
 
 import json
+from itertools import permutations
 from pathlib import Path
 
 import numpy as np
@@ -261,3 +262,31 @@ def test_a_fault_under_a_logarithm_of_noise_is_found():
     good, bad = named(text.format("ReduceMean")), named(text.format("ReduceL2"))
     good.opset_import[0].version = bad.opset_import[0].version = 13
     assert "positive numbers" in repr(load(good).compare(bad))
+
+
+def test_left_padding_is_tried_in_each_main_branch():
+    text = """g (int64[b,n] mask, bool[1] flag) => (int64[b,n] y) {{ y = If(flag) <
+        {} = a () => (int64[b,n] p) {{ counted = {}\n at = CumSum(counted, one)\n p = Mul(at, mask) }},
+        {} = b () => (int64[b,n] q) {{ q = Neg(mask) }}> }}"""
+    for faulty, sound in permutations(["then_branch", "else_branch"]):
+        ways = ("Identity(mask)", "Max(mask, one)")
+        good, bad = (named(text.format(faulty, way, sound), **ints(one=1)) for way in ways)
+        assert "padded on the left" in repr(load(good).compare(bad))
+
+
+def test_a_changed_bound_far_inside_the_graph_is_reached():
+    text = "g (float[n,4] x) => (float[] y) { a = MatMul(x, w)\n y = Min(a, bound) }"
+    good, bad = (named(text, w=noise(4, 4), bound=np.array(bound, np.float32)) for bound in (500, 600))
+    assert "large numbers" in repr(load(good).compare(bad))
+
+
+def test_a_column_of_nan_is_brought_to_life_or_else_named():
+    def rooted(body, gain):
+        text = f"g (float[n,2] x) => (float[] y) {{ {body}\n r = Sqrt(a)\n y = Mul(r, gain) }}"
+        return named(text, shift=np.float32([-9, 100]), gain=np.float32(gain))
+
+    shifted, never = "a = Sub(x, shift)", "t = Tanh(x)\n a = Sub(t, shift)"
+    assert not load(rooted(shifted, [1, 1])).compare(rooted(shifted, [1, 5])).ok
+    result = load(rooted(never, [1, 1])).compare(rooted(never, [1, 5]))
+    assert result.coverage.uninformative == ["y[:, 1]"]
+    assert "agree, but 1 node is changed" in repr(result)

@@ -8,7 +8,7 @@ from shapestep import UsageError, load, onnxruntime_passes
 from shapestep.runtimes.optimizers import minimal_subset, transformer_names
 from support.checks import assert_same
 from support.faults import layers, named, ops_of
-from support.onnx_ops import noise
+from support.onnx_ops import noise, run_in_onnxruntime
 from support.planted import plant_optimizer_fault
 
 
@@ -100,3 +100,11 @@ def test_a_command_is_a_step_after_our_passes(tmp_path):
     assert "Sigmoid" in ops_of(load(layers()).optimize("default", through=tool).model)
     with pytest.raises(UsageError, match="Give onnxruntime, or a command"):
         load(layers()).optimize(through="onxruntime")
+
+
+def test_products_that_saturate_on_this_cpu_come_with_the_setting_that_cures_them():
+    text = "g (uint8[2,64] x) => (int32[2,8] y) { y = MatMulInteger(x, w) }"
+    proto, feeds = named(text, w=np.full((64, 8), 127, np.int8)), {"x": np.full((2, 64), 255, np.uint8)}
+    saturates = run_in_onnxruntime(proto, feeds)[0].max() != 64 * 127 * 255
+    result = load(proto).compare(feeds=feeds)
+    assert result.ok != saturates and ("x64quantprecision" in repr(result)) == saturates

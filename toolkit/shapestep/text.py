@@ -2,7 +2,7 @@
 
 import functools
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import ParamSpec
 
 import markupsafe
@@ -53,6 +53,11 @@ def short_name(name: str, most: int) -> str:
     """A name without as many of its outer scopes as must go."""
     tail = re.search(r"(/|::).{4,}", name[1 - most :]) if len(name) > most else None
     return shorten(f"…{tail[0]}" if tail else name, most)
+
+
+def first_few(items: Sequence[str], most: int, rest: str = "{:,} more") -> list[str]:
+    """The first `most` items and a count of the others. A single other is shown, which is as short."""
+    return [*items[:most], rest.format(len(items) - most)] if len(items) > most + 1 else [*items]
 
 
 def plural(noun: str, count: int) -> str:

@@ -16,7 +16,7 @@ from shapestep.formats.atomic import atomic_write
 from shapestep.formats.contents import as_path
 from shapestep.markup import element, notebook_html, table
 from shapestep.report.documents import json_bytes, read_document
-from shapestep.text import counted, printable, shorten
+from shapestep.text import counted, first_few, printable, shorten
 
 FORMAT = "shapestep-check"
 VERSION = 1
@@ -134,8 +134,7 @@ class Checklist:
         for (stage, cause), models in self.causes.items():
             title = f"{counted(len(models), 'model')} failed at {stage}: {cause}"
             details = [f"{model}: {_brief(self.models[model][stage])}" for model in models]
-            rest = len(details) - _MOST_NAMED
-            groups.append((title, [*details[:_MOST_NAMED], f"and {rest} more"] if rest > 1 else details))
+            groups.append((title, _some(details)))
         inferred = (
             (model, row["infer"]) for model, row in self.models.items() if row["infer"].status == "passed"
         )
@@ -150,12 +149,10 @@ class Checklist:
             for gap in each.uncovered
         )
         if uncovered := [f"{model}: {shorten(gap, 240)}" for model, gap in dict.fromkeys(gaps)]:
-            rest = len(uncovered) - _MOST_NAMED
-            shown = [*uncovered[:_MOST_NAMED], f"and {rest} more"] if rest > 1 else uncovered
-            groups.append(("Passed, with gaps:", shown))
+            groups.append(("Passed, with gaps:", _some(uncovered)))
         reasons = (self.models[model][stage].message for model, stage in self._places("not run"))
         if reasons_given := [reason for reason in dict.fromkeys(reasons) if reason]:
-            groups.append(("Not compared:", [shorten(reason, 240) for reason in reasons_given[:_MOST_NAMED]]))
+            groups.append(("Not compared:", _some([shorten(reason, 240) for reason in reasons_given])))
         return groups
 
     @property
@@ -196,6 +193,10 @@ def read_baseline(path: str | os.PathLike[str]) -> Statuses:
         ) from None
     stored = read_document(text, f"The baseline {Path(path).name!r}", FORMAT, VERSION, StoredBaseline)
     return {model: {stage: row[stage].status for stage in row} for model, row in stored.models.items()}
+
+
+def _some(lines: Sequence[str]) -> list[str]:
+    return first_few(lines, _MOST_NAMED, "and {:,} more")
 
 
 def _brief(outcome: StageOutcome) -> str:

@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 from shapestep.compare.case import Case
+from shapestep.compare.coverage import Coverage
 from shapestep.compare.criterion import Criterion, Failing, finding_at, lifted
 from shapestep.compare.cutting import counterpart
 from shapestep.compare.difference import Difference
@@ -21,7 +22,8 @@ from shapestep.compare.trials import Trials
 from shapestep.errors import RunError, ShapeError
 from shapestep.infer import Inputs
 from shapestep.infer.failures import listing
-from shapestep.ir import Graph, Value
+from shapestep.ir import Value
+from shapestep.ir.diff import Diff
 from shapestep.ir.matching import match_graphs
 from shapestep.ops import operand_name
 from shapestep.progress import Progress
@@ -43,7 +45,17 @@ class AgainstModel(Criterion):
     def trials(self, case: Case) -> Trials | None:
         if conditions := shared_conditions(case.inputs, _other(case)):
             case = replace(case, inputs=case.inputs.override(assume=conditions))
-        return super().trials(case)
+        if case.inference.errors:
+            return None
+        # With the same ops on both sides, very large inputs are fair, and may reach a changed bound.
+        diff = _small_diff(case)
+        return Trials(case, large=bool(diff and diff.changed and not diff.added))
+
+    def search(self, case: Case, progress: Progress) -> tuple[Coverage | None, Failing | None]:
+        coverage, found = super().search(case, progress)
+        if coverage and not found and (diff := _small_diff(case)):
+            coverage = replace(coverage, unseen_changes=_described(diff))
+        return coverage, found
 
     def notes(self, case: Case, found: Failing | None, progress: Progress) -> list[str]:
         notes = []
@@ -51,7 +63,7 @@ class AgainstModel(Criterion):
             notes.append(f"Only sizes that {self.name!r} accepts were tried: {listing(conditions)}.")
         if found and (note := precision_note(case.module, _other(case).module)):
             notes.append(note)
-        return notes if found else [*notes, *_unseen_changes(case.graph, _other(case).module.graph)]
+        return notes
 
     def completer(self, whole: Case) -> Callable[[Case], Case | None]:
         pair = Pair.of(whole)
@@ -109,18 +121,21 @@ class AgainstModel(Criterion):
         return replace(finding, node=culprit.name, op=culprit.op) if culprit else finding
 
 
-def _unseen_changes(ours: Graph, theirs: Graph) -> list[str]:
-    """Between two graphs that are nearly the same, a change that no trial brought out deserves a look."""
+def _small_diff(case: Case) -> Diff | None:
+    """The diff of the two graphs, if they differ only in attributes, constants and a few ops."""
+    ours, theirs = case.graph, _other(case).module.graph
     if len(ours.nodes) != len(theirs.nodes) or ours is theirs:
-        return []
+        return None
     diff = match_graphs(ours, theirs)
-    if len(diff.changed) + len(diff.added) > _FEW_CHANGES:
-        return []
+    return diff if len(diff.added) <= _FEW_CHANGES else None
+
+
+def _described(diff: Diff) -> list[str]:
     changes = [
         f"{node.label} is changed ({'; '.join(diff.describe(node, operand_name))})" for node in diff.changed
     ]
     changes += [f"{new.label} stands in place of {old.label}" for old, new in zip(diff.removed, diff.added)]
-    return [f"{change}, which made no difference on these inputs." for change in changes]
+    return changes
 
 
 def _other(case: Case) -> Inputs:

@@ -9,7 +9,7 @@ from typing import Any
 from shapestep.compare.finding import at_sizes
 from shapestep.infer.failures import listing
 from shapestep.infer.naming import renamed
-from shapestep.text import counted, shorten
+from shapestep.text import counted, first_few, shorten
 
 _MOST_LISTED = 4
 
@@ -22,8 +22,10 @@ class Coverage:
     unreached: Sequence[str] = ()
     """The branches that no trial took."""
     uninformative: Sequence[str] = ()
-    """The outputs that were empty, all NaN or below the absolute floor in every trial."""
+    """The outputs that were always empty, NaN or below the absolute floor, and channels always NaN."""
     screen_names: Mapping[str, str] = field(default_factory=dict)
+    unseen_changes: Sequence[str] = ()
+    """Between two versions of one graph: how nodes differ, although the outputs did not."""
 
     @property
     def where(self) -> str:
@@ -33,29 +35,34 @@ class Coverage:
         ranges: dict[str, list[str]] = {}
         for name in self.sizes[0] if self.sizes else ():
             ranges.setdefault(_extent(sorted({sizes[name] for sizes in self.sizes})), []).append(name)
-        parts = (f"{listing(_some(names))} {extent}" for extent, names in ranges.items())
+        parts = (f"{_some(names)} {extent}" for extent, names in ranges.items())
         return f"at {counted(len(self.sizes), 'size')}: {renamed('; '.join(parts), self.screen_names)}"
 
     @property
     def caveat(self) -> str:
         """What belongs in the headline of a verdict that found nothing."""
-        count = len(self.unreached)
-        return f", but {count} {'branch was' if count == 1 else 'branches were'} never run" if count else ""
+        caveats = []
+        if count := len(self.unreached):
+            caveats.append(f"{count} {'branch was' if count == 1 else 'branches were'} never run")
+        if count := len(self.unseen_changes):
+            caveats.append(f"{count:,} {'node is' if count == 1 else 'nodes are'} changed")
+        return f", but {listing(caveats)}" if caveats else ""
 
     @property
     def gaps(self) -> list[str]:
-        lines = [f"Not reached: {listing(_some(self.unreached))}. Feed inputs that lead there."] * bool(
-            self.unreached
-        )
+        lines = []
+        if self.unreached:
+            lines.append(f"Not reached: {_some(self.unreached)}. Feed inputs that lead there.")
         for sizes, why in self.untried[:_MOST_LISTED]:
-            lines.append(
-                f"Not tried {at_sizes(sizes)}: {shorten(why.partition(chr(10))[0].rstrip('.'), 240)}."
-            )
+            reason = why.partition("\n")[0].rstrip(".")
+            lines.append(f"Not tried {at_sizes(sizes)}: {shorten(reason, 240)}.")
         if rest := len(self.untried[_MOST_LISTED:]):
             lines.append(f"Not tried at {counted(rest, 'more size')}.")
         if self.uninformative:
-            names = listing(_some([*map(repr, self.uninformative)]))
+            names = _some([*map(repr, self.uninformative)])
             lines.append(f"Little was learnt of {names}: always empty, NaN or nearly 0. Feed real inputs.")
+        changes = [f"{change}, which made no difference on these inputs." for change in self.unseen_changes]
+        lines += first_few(changes, _MOST_LISTED, "The same goes for {:,} more nodes.")
         return [renamed(line, self.screen_names) for line in lines]
 
     def to_dict(self) -> dict[str, Any]:
@@ -64,6 +71,7 @@ class Coverage:
             "untried": [{"sizes": dict(sizes), "error": why} for sizes, why in self.untried],
             "unreached": list(self.unreached),
             "uninformative": list(self.uninformative),
+            "unseen_changes": list(self.unseen_changes),
         }
 
 
@@ -73,6 +81,5 @@ def _extent(sizes: list[int]) -> str:
     return f"at {' and '.join(f'{size:,}' for size in sizes)}"
 
 
-def _some(items: Sequence[str]) -> list[str]:
-    rest = len(items) - _MOST_LISTED
-    return [*items[:_MOST_LISTED], f"{rest} more"] if rest > 1 else [*items]
+def _some(items: Sequence[str]) -> str:
+    return listing(first_few(items, _MOST_LISTED))

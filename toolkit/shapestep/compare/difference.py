@@ -18,9 +18,9 @@ DEFAULT_TOLERANCE = 1e-3
 _ROUNDINGS = 8
 """A narrower float type is allowed this many of its own rounding errors."""
 NOISE = 4e-6
-"""A share of the tensor's peak that no channel is held to, since sums that cancel leave that much behind."""
+"""An error below this share of the tensor's peak passes in any channel: sums that cancel leave that much."""
 _CHANCE = 20
-"""A channel's peak counts as its scale if chance would make it that small in 1 of this many tensors."""
+"""A short channel's peak may be small by chance. Its scale is raised until the odds of that are 1 in this."""
 
 
 @dataclass(frozen=True)

@@ -142,11 +142,8 @@ class PeerLocator:
             return "divergence", None, ""
         is_sound = self._agrees_alone(node, case.tensors, self.tolerance)
         words = _IN_CONTEXT.format(self.peer.name) if is_sound else "It differs when it runs alone too."
-        return (
-            "divergence",
-            node,
-            f"The first node to diverge is {node.label}. {_NOT_ALONE if is_sound is None else words}",
-        )
+        words = _NOT_ALONE if is_sound is None else words
+        return "divergence", node, f"The first node to diverge is {node.label}. {words}"
 
     def _first_overflow(self, output: Value) -> Node | None:
         def has_infinity(value: Value) -> bool:

@@ -1,9 +1,13 @@
 """Telling whether two models compute in different precisions."""
 
+import re
+
 from shapestep.compare.difference import is_float
 from shapestep.ir import Module
 from shapestep.ops import OpTable
 from shapestep.ops.linear.packed import MatMulNBits
+
+_ON_INTEGERS = re.compile("Quantize|Integer|^QLinear")
 
 
 def reduced_precisions(module: Module) -> set[str]:
@@ -11,7 +15,7 @@ def reduced_precisions(module: Module) -> set[str]:
     found = set()
     for node in module.graph.all_nodes():
         op = OpTable.current.resolve(node, module)
-        if op.is_quantized or isinstance(op, MatMulNBits) or "Quantize" in node.op:
+        if op.is_quantized or isinstance(op, MatMulNBits) or _ON_INTEGERS.search(node.op):
             found.add("quantized")
         for value in filter(None, (*node.inputs, *node.outputs)):
             dtype = value.declared.dtype

@@ -120,10 +120,8 @@ class SizePlan:
         self, branch: Cond, style: Literal["odd", "distinct"], hints: Mapping[str, int] | None = None
     ) -> dict[str, int] | None:
         """Where few small sizes are valid, as when they must be multiples of 32, go on to the next ones."""
-        sizes, names = (
-            self._solve(branch, style, hints),
-            [n for n in self._independent if n in self._in_shapes],
-        )
+        sizes = self._solve(branch, style, hints)
+        names = [name for name in self._independent if name in self._in_shapes]
         if names and any(trial.sizes == sizes for trial in self.trials):
             small = (trial.sizes for trial in self.trials if trial.purpose == "small")
             larger = symbol(names[-1]) > max(each[names[-1]] for each in small)
@@ -175,12 +173,9 @@ class SizePlan:
     def _with_a_negative_flag(self, goal: Cond) -> Iterator[dict[str, int] | None]:
         """The search for sizes never goes below 0, but a flag may."""
         conditions = [*self._inference.safe_conditions, goal]
-        for name in symbols_of(goal) - self._in_shapes:
-            for number in (
-                (-1, -2, -LONG)
-                if all(name not in symbols_of(c) for c in self._inference.inputs.value_bounds)
-                else ()
-            ):
+        bounded = {name for bound in self._inference.inputs.value_bounds for name in symbols_of(bound)}
+        for name in sorted(symbols_of(goal) - self._in_shapes - bounded):
+            for number in (-1, -2, -LONG):
                 yield choose_sizes(conditions, self._names, fixed={name: number}, ties=self._inference.ties)
 
     @property

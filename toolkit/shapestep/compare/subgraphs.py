@@ -45,12 +45,6 @@ def inlined(case: Case) -> Case | None:
     return Case(replace(case.inputs, module=case.module.with_graph(flat)), feeds, case.seed)
 
 
-def fully_inlined(case: Case) -> Case:
-    while flat := inlined(case):
-        case = flat
-    return case
-
-
 def _final(value: Value, renamed: Mapping[Value, Value]) -> Value:
     while value in renamed:
         value = renamed[value]

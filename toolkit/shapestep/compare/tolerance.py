@@ -34,7 +34,7 @@ ABSOLUTE_FLOOR = 5e-7
 """Runtimes approximate activations such as Sigmoid to about this, however small the result."""
 _SMALLEST_FILL = 5e3
 """Masks are filled with -10,000 or beyond."""
-QUANTIZING = re.compile("QuantizeLinear|^QLinear|^QGemm")
+_QUANTIZING = re.compile("QuantizeLinear|^QLinear|^QGemm")
 """ONNX ops whose integers stand for reals. In TFLite and Circle the tensor itself says so."""
 
 
@@ -61,11 +61,7 @@ class Tolerance:
         """How a tensor of the case differs. The other side computed it from the types `made_from`."""
         op = case.op_making(value)
         types = [x.dtype for datum in (expected, actual) for x in islice(arrays_in(datum), 1)]
-        differs = partial(
-            difference,
-            case.module.alias_of(value),
-            quantized=value.quantization is not None or bool(op and QUANTIZING.search(op.node.op)),
-        )
+        differs = partial(difference, case.module.alias_of(value), quantized=is_quantized(case, value))
         if not any(map(is_float, types)):
             return differs(expected, actual)
         halves = (dtype for dtype in (*case.operand_types(value), *made_from) if dtype.itemsize == 2)
@@ -86,10 +82,8 @@ class Tolerance:
         slack = ABSOLUTE_FLOOR * min(share / DEFAULT_TOLERANCE, 1) * has_floor
         if self.is_strict and coarsest.itemsize >= 4:
             share /= _STRICTNESS
-        if category in (
-            "layer",
-            "normalize",
-        ):  # A sum's error is of the size of its terms, not of its result.
+        # A sum's rounding error is relative to its terms, which may be far larger than its result.
+        if category in ("layer", "normalize"):
             noise = max(noise, 2 * epsilon_of(coarsest))
         if op and self.coarse_ops and may_round_coarsely(op):
             share = noise = max(share, COARSE_TOLERANCE)
@@ -104,6 +98,12 @@ class Tolerance:
             if found := self.difference(case, value, datum, actual[value]):
                 return value, found
         return None
+
+
+def is_quantized(case: Case, value: Value) -> bool:
+    """Whether a tensor's integers stand for reals, and so may be off by one step."""
+    node = case.graph.producers.get(value)
+    return value.quantization is not None or bool(node and _QUANTIZING.search(node.op))
 
 
 def mask_fills(datum: Datum) -> Array | None:

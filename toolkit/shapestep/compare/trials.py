@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from itertools import chain
 
 import numpy as np
 
@@ -21,11 +22,13 @@ from shapestep.infer import Trace
 from shapestep.ir import Node, Value
 from shapestep.ops import Datum
 from shapestep.ops.control.branch import If
+from shapestep_kernels.arrays import Array
 
 _WIDE = Spread("larger numbers and padded masks", scale=8, padded=True)
 _LEFT_PADDED = Spread("masks padded on the left", padded=True, on_the_left=True)
 _POSITIVE = Spread("positive numbers", sign=1)
 _TINY = Spread("tiny numbers", scale=1e-3)
+_LARGE = tuple(Spread("large numbers", scale) for scale in (100, 1e4))
 _STEERING = (
     _POSITIVE,
     Spread("negative numbers", sign=-1),
@@ -34,18 +37,22 @@ _STEERING = (
     *(Spread("large negative numbers", scale, sign=-1) for scale in (30, 1e4)),
     _TINY,
 )
-"""Tried in turn at each size, while some branch that data selects has not run there."""
+"""Tried in turn while some branch that data selects has not run, or some channel has only been NaN."""
 
 
 class Trials:
     """Iterates over the case at each size and on each kind of input worth trying, small sizes first.
 
     It gives the cases that our kernels run. If there are none, it gives the first that they do not.
-    With `empty` sizes of 0 are tried too, and with `extreme` integers beyond 32 bits.
+    With `empty` sizes of 0 are tried too, with `extreme` integers beyond 32 bits, and with `large` floats
+    far beyond the usual.
     """
 
-    def __init__(self, case: Case, *, empty: bool = False, extreme: bool = False) -> None:
+    def __init__(
+        self, case: Case, *, empty: bool = False, extreme: bool = False, large: bool = False
+    ) -> None:
         self._case, self._wide = case, replace(_WIDE, extreme=extreme)
+        self._large = _LARGE if large else ()
         other = case.other_model.inference if case.other_model else None
         self._plan = SizePlan(case.inference, other, seed=case.seed, empty=empty)
         self._traces = [inference.trace for inference in (case.inference, other) if inference]
@@ -55,6 +62,8 @@ class Trials:
         self._reached: set[Branch] = set()
         self._has_nan = False
         self._informative: set[Value] = set()
+        self._always_nan: dict[Value, set[tuple[int, int]]] = {}
+        """For each output: the axis and index of each channel that began as NaN, and was never finite."""
 
     def __len__(self) -> int:
         return len(self._plan.trials)
@@ -63,8 +72,7 @@ class Trials:
         for trial in self._candidates():
             if trial.sizes not in self._sizes:
                 self._sizes.append(trial.sizes)
-            self._informative.update(value for value, x in trial.outputs.items() if _is_informative(x))
-            self._has_nan |= any(bad_number(datum, "nan") for datum in trial.outputs.values())
+            self._note_outputs(trial)
             yield trial
             taken = _branches(trial)
             # With no elements, a branch computes nothing that could be wrong.
@@ -81,9 +89,25 @@ class Trials:
         blank = [
             case.module.alias_of(value) for value in case.graph.outputs if value not in self._informative
         ]
+        blank += [
+            _channel_name(case.module.alias_of(value), *channel)
+            for value, channels in self._always_nan.items()
+            if value in self._informative
+            for channel in sorted(channels)
+        ]
         return Coverage(
             self._sizes, [*self._failed, *skipped], list(unreached), blank, case.inputs.screen_names
         )
+
+    def _note_outputs(self, trial: Case) -> None:
+        for value, datum in trial.outputs.items():
+            if _is_informative(datum):
+                self._informative.add(value)
+            has_nan = bool(bad_number(datum, "nan"))
+            self._has_nan |= has_nan
+            if isinstance(datum, np.ndarray) and datum.size:
+                channels = _nonfinite_channels(datum) if has_nan or self._always_nan.get(value) else set()
+                self._always_nan[value] = self._always_nan.get(value, channels) & channels
 
     def _candidates(self) -> Iterator[Case]:
         # The other inputs keep their usual numbers, beside which a fault still shows.
@@ -100,13 +124,13 @@ class Trials:
                     missed -= _branches(steered)
                     useful.add(spread)
                     yield steered
-        if self._sizes:
-            yield from self._unusual()
+        roomy = [planned for planned in self._plan.trials if planned.purpose == "spread"]
+        for planned in (roomy or self._plan.trials[:1]) if self._sizes else ():
+            yield from self._unusual(planned)
 
-    def _unusual(self) -> Iterator[Case]:
-        """Inputs of other kinds, at one roomy size."""
-        roomy = [planned.sizes for planned in self._plan.trials if planned.purpose == "spread"]
-        usual = self._case.at(roomy[0] if roomy else self._plan.trials[0].sizes)
+    def _unusual(self, planned: PlannedTrial) -> Iterator[Case]:
+        """Inputs of other kinds, at the one roomy size that each main branch has."""
+        usual = self._case.at(planned.sizes)
         if usual.is_invalid:
             return
         # Small inputs take several trials to hold all their landmarks.
@@ -114,8 +138,8 @@ class Trials:
             value.name: np.size(datum) for value, datum in usual.data.items() if isinstance(datum, np.ndarray)
         }
         waiting = {name: numbers for name, numbers in landmarks(self._case).items() if counts.get(name)}
-        spreads = [_TINY, *([] if roomy else [self._wide])]
-        # A causal mask then hides every key from some queries, where runtimes are free to differ.
+        spreads = [_TINY, *([] if planned.purpose == "spread" else [self._wide]), *self._large]
+        # Not against a runtime: under a causal mask some queries then see no key, where runtimes differ.
         spreads += [_LEFT_PADDED] if self._case.other else []
         # Noise under a root or a logarithm gives NaN, which hides whatever else is wrong there.
         spreads += [_POSITIVE] if self._has_nan else []
@@ -124,7 +148,8 @@ class Trials:
                 Spread("the constants that they are compared with", planted=tuple(waiting.items()))
             )
             waiting = {name: rest for name, numbers in waiting.items() if (rest := numbers[counts[name] :])}
-        for trial in (usual.at({}, spread) for spread in spreads):
+        against_nan = (each for each in _STEERING if each not in spreads and any(self._always_nan.values()))
+        for trial in (usual.at({}, spread) for spread in chain(spreads, against_nan)):
             if not all(map(same_datum, trial.data.values(), usual.data.values())) and trial.runs:
                 yield trial
 
@@ -197,6 +222,19 @@ def _branches(case: Case) -> frozenset[Branch]:
         return case.branches | (case.second.branches if case.other else frozenset())
     except ShapestepError:
         return case.branches
+
+
+def _nonfinite_channels(array: Array) -> set[tuple[int, int]]:
+    is_lost, axes = ~np.isfinite(array), range(array.ndim)
+    return {
+        (axis, int(index))
+        for axis in axes
+        for index in np.flatnonzero(is_lost.all(axis=tuple(other for other in axes if other != axis)))
+    }
+
+
+def _channel_name(tensor: str, axis: int, index: int) -> str:
+    return f"{tensor}[{':, ' * axis}{index}]"
 
 
 def _is_informative(datum: Datum) -> bool:

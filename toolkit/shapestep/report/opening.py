@@ -23,4 +23,4 @@ def open_report(path: Path, progress: Progress) -> tuple[Session, Inference | No
         if report.test.kind == "passes":
             session.set_passes(report.test.passes)
         session.go(report.step.phase, report.step.position)
-    return session, case.other and infer(case.other.module, case.other, progress)
+    return session, infer(case.other.module, case.other, progress) if case.other else None

@@ -14,7 +14,7 @@ from shapestep import formats
 from shapestep.compare.case import Case
 from shapestep.compare.difference import tolerance_for
 from shapestep.compare.peer import NoResult
-from shapestep.compare.tolerance import QUANTIZING, Tolerance
+from shapestep.compare.tolerance import Tolerance, is_quantized
 from shapestep.execute.inputs.npz import write_npz
 from shapestep.ir import Value
 from shapestep.ops import Datum
@@ -96,8 +96,7 @@ def _data(case: Case, inputs: Mapping[Value, Datum], criterion: RuntimeCriterion
 def _allowed_error(case: Case, value: Value, expected: Array, actual: Datum, tolerance: Tolerance) -> float:
     """The script has one bound for a whole tensor. It is made tight enough to catch what we caught."""
     if expected.dtype.kind not in "fc":
-        source = case.graph.producers.get(value)
-        return float(value.quantization is not None or bool(source and QUANTIZING.search(source.op)))
+        return float(is_quantized(case, value))
     peak = float(np.abs(expected[np.isfinite(expected)]).max(initial=0)) or 1.0
     allowed = tolerance_for(expected.dtype, tolerance.share) * peak
     if isinstance(actual, np.ndarray):

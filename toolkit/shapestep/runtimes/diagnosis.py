@@ -12,6 +12,7 @@ from shapestep.compare.case import Case
 from shapestep.compare.criterion import Failing
 from shapestep.compare.finding import Finding, at_sizes, generalized
 from shapestep.compare.peer import NoResult
+from shapestep.compare.precision import reduced_precisions
 from shapestep.compare.tolerance import Tolerance
 from shapestep.compare.trials import Trials
 from shapestep.dims import Cond, eq, parse_dim, symbols_of
@@ -21,6 +22,8 @@ from shapestep.progress import Progress
 from shapestep.runtimes.optimizers import sets_to_disable
 from shapestep.runtimes.process import RuntimeProcess
 from shapestep.runtimes.runtime import ONNXRUNTIME, Runtime
+
+_EXACT_PRODUCTS = "session.x64quantprecision"
 
 
 class RuntimeCriterion(AgainstRuntime):
@@ -42,8 +45,8 @@ class RuntimeCriterion(AgainstRuntime):
         finding, runtime = super().observe(case), self.process.runtime
         if finding is None or finding.kind != "divergence" or finding.stage:
             return finding
-        words = "\nIt runs without an error, so it fails in the result stage."
-        return replace(finding, stage="result", message=finding.message + words * runtime.is_compiler)
+        words = "\nIt runs without an error, so it fails in the result stage." if runtime.is_compiler else ""
+        return replace(finding, stage="result", message=finding.message + words)
 
     def notes(self, case: Case, found: Failing | None, progress: Progress) -> list[str]:
         return [*super().notes(case, found, progress), *(self.diagnosis(found, progress) if found else ())]
@@ -54,7 +57,8 @@ class RuntimeCriterion(AgainstRuntime):
             return []
         path = found.case.module.path
         with self:
-            lines = self._without_optimizations(found, progress, file or str(path or "model.onnx"))
+            lines = self._with_exact_products(found)
+            lines = lines or self._without_optimizations(found, progress, file or str(path or "model.onnx"))
             progress("Trying with the sizes fixed", 0, 1)
             return [*lines, *filter(None, [self.with_fixed_sizes(found)])]
 
@@ -71,6 +75,19 @@ class RuntimeCriterion(AgainstRuntime):
         if again.stage == finding.stage and generalized(str(again)) in finding.cause:
             return f"{start} fails in the same way."
         return f"{start} fails in another way. In the {again.stage} stage, it {str(again).rstrip('. ')}."
+
+    def _with_exact_products(self, found: Failing) -> list[str]:
+        runtime, case = self.process.runtime, found.case
+        is_suspect = runtime.driver == ONNXRUNTIME.driver and "quantized" in reduced_precisions(case.module)
+        if not is_suspect or found.finding.stage != "result":
+            return []
+        exact = self._on(replace(runtime, options={**runtime.options, "switches": [_EXACT_PRODUCTS]}))
+        if _is_wrong(exact.observe(case)):
+            return []
+        return [
+            "On x86 without VNNI, its products of uint8 and int8 saturate at 16 bits. With this it agrees:",
+            f"  session_options.add_session_config_entry({_EXACT_PRODUCTS!r}, '1')",
+        ]
 
     def _without_optimizations(self, found: Failing, progress: Progress, file: str) -> list[str]:
         runtime = self.process.runtime

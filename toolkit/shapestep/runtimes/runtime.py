@@ -44,7 +44,8 @@ class Runtime:
 
     @property
     def install_command(self) -> str:
-        return f"pip install {'--pre ' * ('onert' in self.packages)}{' '.join(self.packages.values())}"
+        flags = ["--pre"] if "onert" in self.packages else []  # It has only development releases.
+        return " ".join(["pip install", *flags, *self.packages.values()])
 
     @property
     def recorded_name(self) -> str:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -69,7 +70,8 @@ def accuracy(
     }
     ranking = rank(search, causes, target)
     advice = [
-        survey.advice(search, remedy, is_last=remedy is ranking.remedies[-1]) for remedy in ranking.remedies
+        survey.advice(search, remedy, target, is_last=remedy is ranking.remedies[-1])
+        for remedy in ranking.remedies
     ]
     assert base.other is not None
     return Accuracy(
@@ -100,15 +102,14 @@ class _Totals:
     """Words for a layer of many nodes."""
     reading: Reading = field(default_factory=Reading)
     local: Reading = field(default_factory=Reading)
-    ranges: list[float] = field(default_factory=list)
-    twin_ranges: list[float] = field(default_factory=list)
+    range: tuple[float, float] = (math.inf, -math.inf)
+    twin_range: tuple[float, float] = (math.inf, -math.inf)
 
     @classmethod
     def of(cls, twin: Twin) -> _Totals:
         node = twin.ops[-1].node if twin.ops else None
-        extent = f"it stands for {len(twin.ops)} nodes that the other model fuses" * (
-            len(twin.ops) > _FEW_FUSED
-        )
+        is_fused = len(twin.ops) > _FEW_FUSED
+        extent = f"it stands for {len(twin.ops)} nodes that the other model fuses" if is_fused else ""
         return cls(
             twin.tensor.name,
             node.known_as if node else None,
@@ -120,8 +121,12 @@ class _Totals:
     def add(self, twin: Twin) -> None:
         self.reading += twin.reading
         self.local += Reading(twin.meter.signal, 0 if twin.leader else twin.local_noise)
-        for ends, new in ((self.ranges, twin.meter.range), (self.twin_ranges, twin.other_range)):
-            ends[:] = min(new[0], *ends[:1], new[1]), max(new[1], *ends[1:], new[0])
+        self.range = _union(self.range, twin.meter.range)
+        self.twin_range = _union(self.twin_range, twin.other_range)
+
+
+def _union(first: tuple[float, float], second: tuple[float, float]) -> tuple[float, float]:
+    return min(first[0], second[0]), max(first[1], second[1])
 
 
 class _Survey:
@@ -166,7 +171,7 @@ class _Survey:
         kind = "your inputs" if self._is_fed and case.feeds else "generated inputs"
         return f"{kind} {at_sizes(case.sizes)}" if count == 1 else f"{count:,} sets of {kind}"
 
-    def advice(self, search: Search, remedy: Remedy, *, is_last: bool) -> Advice:
+    def advice(self, search: Search, remedy: Remedy, target: float, *, is_last: bool) -> Advice:
         layers = [
             t for s, each in search.studies.items() for t in each.layers_for(s.twins_of(remedy.tensors))
         ]
@@ -178,7 +183,7 @@ class _Survey:
             with suppress(RunError):
                 outcome += HybridRun(study, exclusions.treatment_for(twins)).outcome
         names = [tensor.name for tensor in remedy.tensors]
-        return Advice(names, *spelling(layers), _outputs(outcome))
+        return Advice(names, *spelling(layers), _outputs(outcome), outcome.reaches(target))
 
     def notes(self) -> list[str]:
         study, notes = self.kept[0], []
@@ -242,8 +247,8 @@ def _layers(
                 depths[tensor],
                 totals.reading.sqnr_db,
                 totals.reading.cosine,
-                (totals.ranges[0], totals.ranges[1]),
-                (totals.twin_ranges[0], totals.twin_ranges[1]),
+                totals.range,
+                totals.twin_range,
                 totals.local.sqnr_db,
                 ranking.gains.get(tensor, 0.0),
                 tensor in search.gains,

@@ -20,7 +20,7 @@ from shapestep.ops.recurrent.onnx_layers import DynamicQuantizeLstm
 from shapestep_kernels.arrays import Array
 
 NOISY = 10**-2.5
-"""A layer whose own noise is below this share, 25 dB, rounds about as well as 8 bits can."""
+"""A layer is noisy if its own SQNR is below this, 25 dB. Sound rounding to 8 bits does better."""
 _OUTLIER = 6
 _FEW_LEVELS = 1 / 8
 _UNEVEN_ROWS = 2
@@ -46,13 +46,11 @@ def causes_of(twin: Twin, *, thorough: bool) -> list[Cause]:
         return found
     if encoding and encoding.quantization is None:
         found += _of_narrow_floats(twin, encoding, thorough or share > NOISY)
-    # Scores beside boxes are lost without a dent in the ratio, and only a join puts them side by side.
-    elif (
-        encoding
-        and share
-        and (thorough or share > NOISY or (len(twin.sources) > 1 and twin.ops[-1].category == "layout"))
-    ):
-        found += _of_a_scale(twin.exact, encoding, "its")
+    elif encoding and share:
+        # A Concat of small scores and large boxes can lose the scores and still have a good SQNR.
+        is_join = len(twin.sources) > 1 and twin.ops[-1].category == "layout"
+        if thorough or share > NOISY or is_join:
+            found += _of_a_scale(twin.exact, encoding, twin.local_noise, "its")
     if share and (thorough or (share > NOISY and not found)):
         found += _of_weights(twin)
         found += _of_dynamic_scales(twin)
@@ -82,8 +80,8 @@ def _of_narrow_floats(twin: Twin, encoding: Encoding, is_suspect: bool) -> Itera
                 yield Cause("underflow", f"{name} underflow: its constant {constant.item():.2g} is too small")
 
 
-def _of_a_scale(exact: Array, encoding: Encoding, whose: str) -> Iterator[Cause]:
-    """The first reason why an integer encoding does not suit a tensor."""
+def _of_a_scale(exact: Array, encoding: Encoding, noise: float, whose: str) -> Iterator[Cause]:
+    """The first reason why an integer encoding does not suit a tensor, whose layer adds this much noise."""
     (low, high), step, fills = encoding.range, encoding.step, mask_fills(exact)
     if not math.isfinite(step):
         yield Cause("mask", f"a mask's fill of -inf made {whose} scale infinite, so no value survives")
@@ -98,7 +96,7 @@ def _of_a_scale(exact: Array, encoding: Encoding, whose: str) -> Iterator[Cause]
         yield Cause("mask", f"{words}, so the real values, {span}, keep {_levels(most - least, step)}")
         return
     clipping = energy(np.asarray(kept - np.clip(kept, low, high))) if least < low or most > high else 0.0
-    if clipping > kept.size * step**2 / 12:
+    if clipping > max(kept.size * step**2 / 12, noise / 4):
         outside = np.mean((kept < low - step) | (kept > high + step))
         words = f"{whose} range, {low:.3g} to {high:.3g}, leaves out {outside:.2%} of them"
         yield Cause("clipped", f"values {span} are clipped: {words}")
@@ -124,27 +122,28 @@ def _levels(span: float, step: float) -> str:
 
 def _outlier(array: Array) -> str | None:
     """Words for a channel whose peak towers over the usual one, if only a few do."""
-    magnitudes, best = np.abs(array), (float(_OUTLIER), None)
+    magnitudes, ratio, words = np.abs(array), float(_OUTLIER), None
     for axis, count in enumerate(array.shape):
         if count < 8 or array.size < 4 * count:
             continue
         peaks = magnitudes.max(axis=tuple(a for a in range(array.ndim) if a != axis))
         usual, top = float(np.median(peaks)), float(peaks.max())
         large = np.count_nonzero(peaks > np.sqrt(usual * top))
-        # Four of many are a detector's boxes.
-        if usual and large <= max(1, count // 16) and large != 4 and top / usual > best[0]:
-            words = f"an outlier channel, {peaks.argmax()} of axis {axis}, reaches {top:.3g}"
-            best = top / usual, f"{words} where most stay below {usual:.3g}"  # type: ignore[assignment]
-    return best[1]
+        # Exactly four large channels are more likely a detector's boxes: two ranges that share a scale.
+        if usual and large <= max(1, count // 16) and large != 4 and top / usual > ratio:
+            channel, ratio = f"an outlier channel, {peaks.argmax()} of axis {axis}", top / usual
+            words = f"{channel}, reaches {top:.3g} where most stay below {usual:.3g}"
+    return words
 
 
 def _of_weights(twin: Twin) -> Iterator[Cause]:
     for value, (rounded, encoding) in twin.weights().items():
         exact = reals(twin.reference[value])
-        share = energy(rounded - exact) / energy(exact)
+        noise = energy(rounded - exact)
+        share = noise / energy(exact)
         if share > NOISY and exact.size > 1:
             why = _outlier(exact) or next(
-                (c.words for c in _of_a_scale(exact, encoding, "their") if encoding.step), None
+                (c.words for c in _of_a_scale(exact, encoding, noise, "their") if encoding.step), None
             )
             words = f"its weights {value.name!r} are rounded to {decibels(share):.0f} dB"
             yield Cause("weights", f"{words}: {why}" if why else words)

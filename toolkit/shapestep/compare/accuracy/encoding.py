@@ -60,9 +60,8 @@ class Encoding:
         if (q := self.quantization) is None:
             return self._levels
         scale, zero = q.scale.astype(float).ravel(), q.zero_point.astype(float).ravel()
-        return float(np.min((self._levels[0] - zero) * scale)), float(
-            np.max((self._levels[1] - zero) * scale)
-        )
+        lows, highs = ((level - zero) * scale for level in self._levels)
+        return float(lows.min()), float(highs.max())
 
     def same_as(self, other: Encoding) -> bool:
         if self.quantization is None:

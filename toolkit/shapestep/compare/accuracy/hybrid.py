@@ -75,9 +75,8 @@ class HybridRun:
             v: x for v in op.node.results if v in twin_of and (x := self._instead(twin_of[v], v)) is not None
         }
         is_stale = isinstance(op, Stateful) or any(value in self._changed for value in op.node.reads)
-        runs = (
-            is_stale and len(replaced) < len(op.node.results) + op.has_effects and not isinstance(op, Random)
-        )
+        is_needed = op.has_effects or len(replaced) < len(op.node.results)
+        runs = is_stale and is_needed and not isinstance(op, Random)
         if runs:
             self._changed |= self._study.other.evaluate(op, self._read, self._run)
         for value in op.node.results:

@@ -45,23 +45,20 @@ def feed_sets(feeds: ManyFeeds, input_count: int) -> tuple[Iterable[FeedsLike], 
             )
         return files, len(files)
     given: Any = feeds
-    if isinstance(feeds, Mapping | np.ndarray | str | os.PathLike | InputFile) or not isinstance(
-        feeds, Iterable
-    ):
+    is_single = isinstance(feeds, Mapping | np.ndarray | str | os.PathLike | InputFile)
+    if is_single or not isinstance(feeds, Iterable):
         return [given], 1
     if isinstance(feeds, Sequence) and feeds:
-        is_set = (
-            isinstance(each, Mapping) or str(each)[-4:] == ".npz"
-            for each in feeds
-            if not isinstance(each, np.ndarray)
-        )
-        if not any(is_set) and (input_count > 1 or len(feeds) == 1):
+        # A list of arrays is one set, an array for each input, unless the model has only one input.
+        if not any(map(_is_whole_set, feeds)) and (input_count > 1 or len(feeds) == 1):
             return [given], 1
         if input_count == 1:
-            return [each if isinstance(each, Mapping | str | os.PathLike) else [each] for each in given], len(
-                feeds
-            )
+            given = [each if isinstance(each, Mapping | str | os.PathLike) else [each] for each in given]
     return given, len(feeds) if isinstance(feeds, Sized) else None
+
+
+def _is_whole_set(item: object) -> bool:
+    return isinstance(item, Mapping) or (not isinstance(item, np.ndarray) and str(item).endswith(".npz"))
 
 
 def fed_cases(base: Case, sets: Iterable[FeedsLike]) -> Iterator[Case]:

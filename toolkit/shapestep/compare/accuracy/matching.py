@@ -166,9 +166,8 @@ class _Matcher:
             for each in candidates:
                 if least > _SAME and self.shapes.get(each) == shape and each not in self.twins:
                     noise = self._noise(each, sample)
-                    best, least = (
-                        (each, noise) if best is None or noise < _CLEARLY_BETTER * least else (best, least)
-                    )
+                    if best is None or noise < _CLEARLY_BETTER * least:
+                        best, least = each, noise
             return best, least
 
         named = self.named.get(value.name) or self.named.get(value.name.removesuffix("_quantized"), [])
@@ -226,13 +225,12 @@ class _Matcher:
             if value in twinned:
                 reached[value] = None
             elif (
-                op in self.places and op not in ops and value in passable and op and op.category != "measure"
+                op and op in self.places and op not in ops and value in passable and op.category != "measure"
             ):
                 ops.add(op)
                 worklist += op.node.reads
-        return sorted((op for op in ops if not isinstance(op, Random)), key=self.places.__getitem__), [
-            *reached
-        ]
+        repeatable = (op for op in ops if not isinstance(op, Random))
+        return sorted(repeatable, key=self.places.__getitem__), list(reached)
 
     def _add_alias(self, twin: Twin, value: Value, encoding: Encoding) -> None:
         twin.aliases[value], self.twin_of[value] = encoding, twin

@@ -104,7 +104,7 @@ class Meter:
         self.range = extremes(exact)
         self.size = exact.size
         self._floor: float | None = None
-        if self.range[0] < 0 and (fills := mask_fills(exact) if self.range[0] < -1e3 else None) is not None:
+        if self.range[0] < -1e3 and (fills := mask_fills(exact)) is not None:
             self._floor = float(exact[~fills].min(initial=0)) - _MASKED_MARGIN
             exact = np.where(fills, 0, exact)
         self.signal = energy(exact)

@@ -10,7 +10,7 @@ from typing import Any
 from shapestep.compare.accuracy.twin import Twin
 from shapestep.errors import unknown_name
 from shapestep.markup import details, element, notebook_html, table
-from shapestep.text import counted, printable_lines, short_name, terminal_safe
+from shapestep.text import counted, first_few, printable_lines, short_name, terminal_safe
 from shapestep_kernels.arrays import Array
 
 _SHOWN, _MOST_NODES_SHOWN = 8, 12
@@ -31,8 +31,9 @@ class OutputAccuracy:
 
     def __str__(self) -> str:
         words = f"SQNR {self.sqnr_db:z.1f} dB, cosine {self.cosine:.4f}"
-        is_uneven = abs(self.balanced_sqnr_db - self.sqnr_db) >= 1
-        return words + f", but {self.balanced_sqnr_db:z.1f} dB with each channel on its own scale" * is_uneven
+        if abs(self.balanced_sqnr_db - self.sqnr_db) < 1:
+            return words
+        return f"{words}, but {self.balanced_sqnr_db:z.1f} dB with each channel on its own scale"
 
 
 @dataclass(frozen=True)
@@ -88,6 +89,8 @@ class Advice:
     """The quantizer's name for the list of such nodes."""
     tool: str
     outputs: Mapping[str, OutputAccuracy]
+    ok: bool
+    """Whether every output then reaches the target."""
 
     @property
     def cosine(self) -> float:
@@ -155,9 +158,8 @@ class Accuracy:
     @property
     def summary(self) -> list[str]:
         worst = sorted(self.outputs, key=lambda name: self.outputs[name].balanced_sqnr_db)
-        lines = [f"{self.other} against {self.reference}, on {self.inputs}:"]
-        lines += [f"  {name}: {self.outputs[name]}" for name in worst[:4]]
-        return lines + [f"  and {counted(len(worst) - 4, 'better output')}"] * bool(worst[4:])
+        lines = first_few([f"{name}: {self.outputs[name]}" for name in worst], 4, "and {:,} better outputs")
+        return [f"{self.other} against {self.reference}, on {self.inputs}:", *(f"  {line}" for line in lines)]
 
     @property
     def conclusion(self) -> list[str]:
@@ -169,16 +171,15 @@ class Accuracy:
                 "Found no layers whose leaving in float helps. The models may differ in more than precision."
             ]
         lines = [f"With {each.effect}." for each in self.smaller_advice]
-        short = (
-            "" if advice.cosine >= self.target else f" That is the best found, and short of {self.target:g}."
-        )
+        if self.ok:
+            lines.insert(0, f"The outputs reach a cosine of {self.target:g}, so what follows is optional.")
+        short = "" if advice.ok else " That is the best found, and short of the target."
         return [*lines, f"With {advice.effect}.{short}", f"For {advice.tool}:"]
 
     @property
     def culprits(self) -> list[LayerAccuracy]:
         """The first layers, as long as the outputs feel them."""
-        felt = (each for each in self.layers if each.harm_db >= _FELT_DB)
-        return [layer for layer, _ in zip(felt, range(_SHOWN))]
+        return [layer for layer in self.layers if layer.harm_db >= _FELT_DB][:_SHOWN]
 
     def __repr__(self) -> str:
         sections = [self.summary, [*self._table()], self.notes, [*self.conclusion, *self._argument()]]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -60,9 +60,11 @@ class Tape:
             return self._store[value]
         return self.evaluate(self.producers[value], self.__getitem__, self.new_run())[value]
 
-    def evaluate(self, op: Op, read: Callable[[Value], Datum], run: Run) -> dict[Value, Datum]:
-        """An op's results on any operands."""
-        return _executed(Frame(self.case.plan, (), run), op, read)
+    def evaluate(
+        self, op: Op, read: Callable[[Value], Datum], run: Run, weights: Mapping[Value, Datum] | None = None
+    ) -> dict[Value, Datum]:
+        """An op's results on any operands. `weights` stand in for some of the model's constants."""
+        return _executed(Frame(self.case.plan, (), run), op, read, weights)
 
     def _record(self, op: Op, run: Run) -> None:
         if not (op.node.subgraphs and self._unroll(op, run)):
@@ -79,10 +81,8 @@ class Tape:
         if is_static:
             self._static.update(dict.fromkeys(results))
             return
-        is_narrow = any(array.itemsize < 4 for array in arrays)
-        cost = _OVERHEAD + _PER_ELEMENT * sum(array.size for array in arrays) * (
-            _SLOWDOWN if is_narrow else 1
-        )
+        slowdown = _SLOWDOWN if any(array.itemsize < 4 for array in arrays) else 1
+        cost = _OVERHEAD + _PER_ELEMENT * slowdown * sum(array.size for array in arrays)
         if op.category == "layer" and arrays:
             shapes = [v and (v.constant.shape if v.constant else np.shape(self[v])) for v in node.inputs]  # type: ignore[arg-type]
             flops = op.flops(shapes, [array.shape for array in arrays])  # type: ignore[arg-type]
@@ -111,8 +111,11 @@ class Tape:
         return True
 
 
-def _executed(frame: Frame, op: Op, read: Callable[[Value], Datum]) -> dict[Value, Datum]:
+def _executed(
+    frame: Frame, op: Op, read: Callable[[Value], Datum], weights: Mapping[Value, Datum] | None = None
+) -> dict[Value, Datum]:
     frame.values = {v: read(v) for v in op.node.reads if v.constant is None and not v.is_state}
+    frame.values.update(weights or {})
     frame.execute(op)
     return {value: frame.values[value] for value in op.node.results}
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -134,16 +134,15 @@ class Twin:
     def compute(self, read: Callable[[Twin], Array], *, exact_weights: bool) -> Array:
         """The tensor by the reference's ops, from any versions of its sources."""
         tape = self.reference
-        known: dict[Value, Datum] = {}
-        given: Iterable[tuple[Value, Array]] = [(source.tensor, read(source)) for source in self.sources]
-        rounded: Mapping[Value, tuple[Array, Encoding]] = {} if exact_weights else self.weights()
-        for value, array in (*given, *((value, pair[0]) for value, pair in rounded.items())):
-            known[value] = array.astype(np.asarray(tape[value]).dtype, copy=False)
+
+        def typed(value: Value, array: Array) -> Datum:
+            return array.astype(np.asarray(tape[value]).dtype, copy=False)
+
+        rounded = {} if exact_weights else {v: typed(v, array) for v, (array, _) in self.weights().items()}
+        known = {source.tensor: typed(source.tensor, read(source)) for source in self.sources}
         run = tape.new_run()
         for op in self.ops:
-            known.update(
-                tape.evaluate(op, lambda value: known[value] if value in known else tape[value], run)
-            )
+            known.update(tape.evaluate(op, lambda v: known[v] if v in known else tape[v], run, rounded))
         return reals(known[self.tensor]) if self.ops else self.exact
 
 
