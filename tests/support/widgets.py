@@ -64,6 +64,18 @@ def layered(gain=1.0):
         }}""")
 
 
+def branching(gain=1.0):
+    """A flag that chooses a branch, as in a merged decoder, with rewrites inside the branches."""
+    return parse(f"""
+        g (float[n] x, bool[1] use_cache_branch) => (float[m] y) <float gain = {{{gain}}}> {{
+            [scale] scaled = Mul(x, gain)
+            [choose] y = If(use_cache_branch) <
+                then_branch = a () => (float[m] twice) {{
+                    [copy] same = Identity(scaled)  [join] twice = Concat<axis=0>(same, x) }},
+                else_branch = b () => (float[m] once) {{ [keep] once = Abs(scaled) }}>
+        }}""")
+
+
 def save(model, path):
     onnx.save(model, path)
     return path

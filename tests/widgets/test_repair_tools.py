@@ -7,6 +7,7 @@ import pytest
 import shapestep
 from shapestep_widgets.server import Server
 from support.rewritten import onnx_model
+from support.widget_commands import controls
 from support.widgets import Browser
 
 BAKED = Path(__file__).parents[1] / "support" / "baked"
@@ -23,15 +24,6 @@ def opened():
     yield open_model
     for server in servers:
         server.close()
-
-
-def controls(data):
-    """Every button, field and checkbox that the browser has been sent."""
-    if isinstance(data, dict):
-        yield from [data] if "command" in data and "label" in data else controls(list(data.values()))
-    elif isinstance(data, list):
-        for item in data:
-            yield from controls(item)
 
 
 def use(browser, label, **given):

@@ -5,10 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-from shapestep.errors import Cancelled, ShapestepError, UsageError
-from shapestep.session import source_of
+from shapestep.errors import Cancelled, ShapestepError
+from shapestep.infer import Inference, infer
+from shapestep.progress import Progress
+from shapestep.session import Session, source_of
 from shapestep_widgets.panels.graph import show_other
-from shapestep_widgets.panels.loading import open_session
+from shapestep_widgets.panels.loading import is_outdated, read_module
 from shapestep_widgets.view_settings import apply_settings, settings_of
 from shapestep_widgets.view_state import ANSWER, Answer, ViewState
 
@@ -16,11 +18,7 @@ from shapestep_widgets.view_state import ANSWER, Answer, ViewState
 def reload(view_state: ViewState) -> ViewState:
     """What no longer applies to the new file is left out, and the inspector says so."""
     old, lost = view_state.now, list[str]()
-    if (source := source_of(old.module)) is None:
-        raise UsageError("This model did not come from a file, so there is none to read again.")
-    session = open_session(
-        source, view_state.progress, old.module.signature if old.module.signatures[1:] else None
-    )
+    session = Session(_read_again(old.inference, view_state.progress))
     session.progress = view_state.progress
 
     @contextmanager
@@ -34,17 +32,18 @@ def reload(view_state: ViewState) -> ViewState:
 
     with attempt("the feeds"):
         session.take_feeds(old.run_options)
-    for kind, given in old.inputs.as_overrides().items():
+    for kind, given in old.inputs.as_overrides().items() if session.module is not old.module else ():
         with attempt(f"the {'assumptions' if kind == 'assume' else kind} that you set"):
             session.override(**{kind: given})
-    skips = old.skips() if old.has_worked_on("passes") else old.pass_options.skip
-    session.set_passes(old.pass_options.passes, skip=skips, stop_after=old.pass_options.stop_after)
+    session.take_passes(old)
     session.run_optimized(old.runs_optimized)
     session.set_breakpoints(old.breakpoints)
     session.go_like(old)
     fresh = ViewState(session, view_state.progress)
-    fresh.uploads = set(view_state.uploads)
-    show_other(fresh, view_state.canvas.other.inference if view_state.canvas.other else None)
+    fresh.parent, fresh.uploads = view_state.parent, set(view_state.uploads)
+    if other := view_state.canvas.other:
+        with attempt("the diff"):
+            show_other(fresh, _read_again(other.inference, view_state.progress))
     with suppress(ShapestepError):
         positional = ("expanded", "collapsed", "baseline")
         apply_settings(
@@ -53,3 +52,12 @@ def reload(view_state: ViewState) -> ViewState:
     if lost:
         fresh.results.keep(ANSWER, Answer("Reloaded", summary="\n".join(lost)))
     return fresh
+
+
+def _read_again(inference: Inference, progress: Progress) -> Inference:
+    """The model as its file is now. Of the two in a diff, one may be unchanged or in no file."""
+    module = inference.module
+    if not is_outdated(module) or (source := source_of(module)) is None:
+        return inference
+    signature = module.signature if module.signatures[1:] else None
+    return infer(read_module(source, signature, progress), progress=progress)

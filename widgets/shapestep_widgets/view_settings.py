@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
+from copy import copy
 from typing import Any
 
 from shapestep.errors import unknown_name
@@ -19,7 +20,14 @@ _OF_CANVAS: Json = {
     "folds_arithmetic": False,
     "heat": None,
 }
-_OF_VIEW: Json = {"side": None, "pinned": None, "sample_rate": None, "against": None, "is_private": False}
+_OF_VIEW: Json = {
+    "side": None,
+    "pinned": None,
+    "sample_rate": None,
+    "against": None,
+    "is_private": False,
+    "choices": {},
+}
 _OTHERS = ("baseline", "focus", "chosen", "node", "tensor", "expanded", "collapsed", "pass_order")
 
 
@@ -75,7 +83,7 @@ def apply_settings(view_state: ViewState, settings: Mapping[str, Any]) -> None:
         if key not in known:
             raise unknown_name("setting", key, known)
         if key not in _OTHERS:
-            setattr(canvas if key in _OF_CANVAS else view_state, key, value)
+            setattr(canvas if key in _OF_CANVAS else view_state, key, copy(value))
     if "baseline" in settings:
         canvas.set_baseline(min(settings["baseline"], len(view_state.now.log.rewrites)))
     for key in settings.keys() & {"focus", "chosen"}:

@@ -60,6 +60,8 @@ class ViewState:
         self.against: str | None = None
         """What the Report tab looks for, if the user has chosen."""
         self.is_private = False
+        self.choices: Json = {}
+        """What the user has chosen in a tool, as plain data, under keys of the tool's own."""
         self.pass_order: list[Pass] = []
         """Remembers where the passes that are switched off belong."""
         self.places: dict[Phase, tuple[int, ...]] = {session.phase: session.path}
@@ -72,9 +74,17 @@ class ViewState:
         self._memos: dict[str, tuple[object, Any]] = {}
 
     def derived(self, inputs: Inputs, kind: str) -> ViewState:
-        """The view state for a model made from this one, such as a "reduced" one, with a way back."""
-        inputs = self.renamed(inputs, kind)
-        child = ViewState(Session(self.now.inference.at(inputs, self.progress)), self.progress)
+        """The view state for a model made from this one, such as a "reduced" one, with a way back.
+
+        It keeps the passes, the breakpoints, and the feeds of the inputs that are still there.
+        """
+        now, inputs = self.now, self.renamed(inputs, kind)
+        session = Session(now.inference.at(inputs, self.progress))
+        with suppress(UsageError):  # An input of the same name has another type.
+            session.take_feeds(now.run_options.only_for(inputs.module))
+        session.take_passes(now)
+        session.set_breakpoints(now.breakpoints)
+        child = ViewState(session, self.progress)
         child.parent, child.uploads = self, {*self.uploads, inputs.module.name}
         return child
 

@@ -11,16 +11,11 @@ import shapestep
 from support.lab import download, enter, expect, expect_position, open_tab, press
 from support.onnx_files import parse
 from support.widget_commands import give, random_command
-from support.widgets import debug, layered, menu, save
+from support.widgets import branching, debug, layered, menu, save
 
 REMOTE = f"""import sys; sys.path.append({str(Path(__file__).parents[2])!r})
 from support.widgets import Browser; remote = Browser(d._server)"""
 """A second view of the debugger, in its kernel, through which a test sends any command."""
-
-FLAGGED = """g (float[n] x, bool[1] use_cache_branch) => (float[m] y) {
-    [choose] y = If(use_cache_branch) <
-        then_branch = a () => (float[m] twice) { [join] twice = Concat<axis=0>(x, x) },
-        else_branch = b () => (float[m] once) { [keep] once = Abs(x) }> }"""
 
 _SHARE_IN_VIEW = """boxes => boxes.map((box) => {
   const a = box.querySelector(".ss-body").getBoundingClientRect();
@@ -62,18 +57,26 @@ def test_a_model_opens_whole_and_the_path_and_the_minimap_lead_through_it(lab):
 
 def test_the_current_box_stays_in_view_whatever_is_done(lab):
     first, other = (save(layered(gain), lab.folder / f"layers{gain}.onnx") for gain in (1, 2))
-    widget = debug(lab, first, REMOTE)
+    widget = debug(lab, first, f"s.go(position=9)\n{REMOTE}")
     rng, checked = random.Random(1), 0
-    for _ in range(30):
+    while checked < 25:
         command, args = random_command(rng, lab.value("remote.state"), other)
-        give(lambda name, /, **given: lab.value(f"remote.ask({name!r}, **{given!r})"), rng, command, args)
-        marks = lab.value("remote.state['marks']")
+        give(
+            lambda name, /, **given: lab.value(f"remote.ask({name!r}, **{given!r})"),
+            rng,
+            command,
+            args,
+            lab.folder,
+        )
+        marks, picture = lab.value("[remote.state['marks'], remote.state['picture']]")
         if box := marks["selected"] or marks["current"]:
             kind = "selected" if marks["selected"] else "current"
             shown = widget.locator(f".sd-pane:visible .ss-{kind}[data-box='{box}']")
             expect(shown.first).to_be_in_viewport(ratio=0.5)
             checked += 1
-    assert checked >= 10
+        elif picture["is_diff"] and command in ("move", "go"):
+            change = widget.locator(f".sd-pane:visible [data-box='{picture['start']}']")
+            expect(change.first).to_be_in_viewport(ratio=0.5)
 
 
 def test_search_finds_aliases_and_weights_and_the_next_model_starts_afresh(lab):
@@ -167,7 +170,7 @@ def test_lists_menus_and_dialogs_behave_under_the_keyboard(lab):
 
 
 def test_a_flag_is_a_switch_and_dims_in_a_branch_have_a_why(lab):
-    widget = debug(lab, save(parse(FLAGGED), lab.folder / "flag.onnx"), "s.override(dims={'n': 4})")
+    widget = debug(lab, save(branching(), lab.folder / "flag.onnx"), "s.override(dims={'n': 4})")
     enter(widget, "Find a node", "join")
     expect(widget.get_by_role("navigation")).to_contain_text("If then")
     widget.locator("button.sd-dim", has_text="2 * n = 8").click()

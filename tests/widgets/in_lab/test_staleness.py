@@ -217,6 +217,17 @@ def test_a_changed_file_is_reloaded_at_the_same_place(lab):
     assert lab.value("d.session.phase") == "run"
 
 
+def test_a_change_to_the_other_model_of_a_diff_is_offered_too(lab):
+    widget = pair(lab)
+    save(parse(SCALING.format(2).replace("Neg", "Relu")), lab.folder / "times3.onnx")
+    lab.page.mouse.move(0, 0)
+    widget.hover()
+    expect(widget.locator(".sd-strip")).to_contain_text("times3 changed on disk")
+    press(widget, "Reload at this place")
+    expect(widget.locator(".ss-node", has_text="Relu")).to_be_visible()
+    assert lab.value("d.session.tensor('x').tolist()") == [1, -2]
+
+
 def test_after_a_restart_there_is_a_notice_and_code_that_gets_back(lab):
     widget = debug(lab, "example:yolo", "s.override(dims={'H': 64}); s.go('run', 5); d.diff('example:yolo')")
     expect(widget.locator(".sd-caption")).to_contain_text("yolo → yolo")

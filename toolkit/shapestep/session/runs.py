@@ -51,6 +51,11 @@ class RunOptions:
         set_aside = feeds.only(feeds.data.keys() - set(fitting))
         return replace(self, feeds=feeds.only(fitting), set_aside=set_aside, supplied={})
 
+    def only_for(self, module: Module) -> RunOptions:
+        """Without the feeds of inputs that another model lacks."""
+        names, feeds = {value.name for value in module.graph.inputs}, self.all_feeds
+        return replace(self, feeds=feeds.only([v for v in feeds.data if v.name in names]), set_aside=Feeds())
+
     def moved_to(self, inputs: Inputs) -> RunOptions:
         """The options for another model whose inputs have the same names."""
         old = self.all_feeds

@@ -187,6 +187,13 @@ class Session(SessionView):
         return self._switch(self._work.with_run_options(options.moved_to(self.inputs)))
 
     @locked
+    def take_passes(self, other: SessionView) -> Step:
+        """Use the passes and the skips of a session on another version of the model."""
+        options = other.pass_options
+        skip = other.skips() if other.has_worked_on("passes") else options.skip
+        return self.set_passes(options.passes, skip=skip, stop_after=options.stop_after)
+
+    @locked
     def replace_tensors(self, tensors: Mapping[str, ArrayLike]) -> Step:
         """Run with these intermediate tensors in place of what their nodes compute; {} undoes it."""
         options = replace(self.run_options, supplied=supplied_values(self.inference, tensors))

@@ -58,6 +58,7 @@ export function searchBox(link) {
             h("b", {}, match.kind),
             h("span.ellipsis.mono.quiet", { title: match.name }, match.name),
             match.place && h("span.tag", {}, match.place),
+            match.source && h("span.ellipsis.mono.source", { title: match.source }, match.source),
           ),
         ),
       ),

@@ -16,12 +16,12 @@ export const statusStrips = (link) =>
         h("span.grow.wrap", {}, `${model.name} was made in the debugger. Its menu saves it.`),
         button(`Back to ${model.parent}`, () => link.run("go_back")),
       ),
-    model.has_changed &&
+    model.changed.length > 0 &&
       h(
         ".strip.caution",
         { role: "status" },
         icon("warning"),
-        h("span.grow.wrap", {}, `The file of ${model.name} has changed. This is the model as it was read.`),
+        h("span.grow.wrap", {}, `${model.changed.join(" and ")} changed on disk. You see what was read before.`),
         button("Reload at this place", () => link.run("reload"), { class: "sd-primary" }),
       ),
   ]);

@@ -13,14 +13,17 @@ export const sizesPanel = (link) =>
 function viewer(link, tab, mount, command, stampOf) {
   const [holder, message] = [element(".holder"), element(".empty", { hidden: true })];
   let [request, shown, isAsking] = [{}, null, false];
+  let drawnFor = null; // the model whose data the view has. Its settings must not reach the next one.
 
   async function refresh() {
     const { viewers } = link.state;
     if (!viewers || link.state.tab !== tab || isAsking || shown === stampOf(viewers)) return;
     [shown, isAsking] = [stampOf(viewers), true];
-    const sent = request;
+    const [sent, { opened }] = [request, link.state];
     const { result, error } = await link.ask(command, { request });
     isAsking = false;
+    if (opened !== link.state.opened) return refresh();
+    drawnFor = opened;
     [holder.hidden, message.hidden, message.textContent] = [Boolean(error), !error, error?.message ?? ""];
     if (error) request = {};
     else view.update(result);
@@ -30,6 +33,7 @@ function viewer(link, tab, mount, command, stampOf) {
 
   const view = mount(holder, {
     request(next) {
+      if (drawnFor !== link.state.opened) return;
       [request, shown] = [next, null];
       refresh();
     },

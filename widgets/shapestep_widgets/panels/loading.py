@@ -28,7 +28,7 @@ def describe(view_state: ViewState | None) -> Json:
     ]
     if view_state is None:
         return {"examples": offered}
-    module = view_state.now.module
+    module, other = view_state.now.module, view_state.canvas.other
     return {
         "examples": offered,
         "stamp": view_state.stamp("model", module),
@@ -38,9 +38,13 @@ def describe(view_state: ViewState | None) -> Json:
         "signature": module.signature,
         "signatures": [*module.signatures],
         "parent": view_state.parent and view_state.parent.now.module.name,
-        "has_changed": module.is_as_read and formats.has_changed(module),
+        "changed": [m.name for m in (module, other and other.inference.module) if m and is_outdated(m)],
         "tabs": {name: tool.title for name, tool in all_tools().items() if tool.tab},
     }
+
+
+def is_outdated(module: Module) -> bool:
+    return module.is_as_read and formats.has_changed(module)
 
 
 def typed_path(text: str) -> str:
@@ -62,12 +66,9 @@ def read_module(
         raise LoadError(f"{source.name}: {error}") from None
 
 
-def open_session(source: str | InputFile, progress: Progress, signature: str | None = None) -> Session:
-    return Session(infer(read_module(source, signature, progress), progress=progress))
-
-
 def load(source: str | InputFile, progress: Progress, signature: str | None = None) -> ViewState:
-    view_state = ViewState(open_session(source, progress, signature), progress)
+    inference = infer(read_module(source, signature, progress), progress=progress)
+    view_state = ViewState(Session(inference), progress)
     if isinstance(source, InputFile):
         view_state.uploads.add(source.name)
     return view_state

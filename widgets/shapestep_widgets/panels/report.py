@@ -148,6 +148,7 @@ def load_reduced(view_state: ViewState) -> ViewState:
     reduced = view_state.derived(reduction.model.inputs, "reduced")
     session = reduced.session
     session.set_passes(view_state.now.pass_options.passes)
+    session.feed(None)
     session.feed(reduction.feeds, seed=view_state.now.run_options.seed)
     session.go(*reduction.finding.step)
     reduced.catch_up()

@@ -26,9 +26,12 @@ class _Entry:
     place: str = ""
 
     @cached_property
+    def source(self) -> str:
+        return str(self.node.source or "") if self.node and not self.tensor else ""
+
+    @cached_property
     def text(self) -> str:
-        source = self.node.source if self.node and not self.tensor else None
-        return " ".join([self.kind, *self.names, str(source or "")]).lower()
+        return " ".join([self.kind, *self.names, self.source]).lower()
 
     def rank(self, query: str) -> tuple[int, bool]:
         """Whole names, then ops, parts of names and beginnings. Weights come last in each."""
@@ -82,6 +85,7 @@ def search(view_state: ViewState, text: str) -> Json:
                 "kind": printable(entry.kind),
                 "name": shorten(entry.names[0], 120),
                 "place": printable(entry.place),
+                "source": entry.source,
                 "target": {
                     "node": entry.node and entry.node.id,
                     "tensor": entry.tensor and entry.tensor.name,

@@ -20,7 +20,6 @@ from shapestep_widgets.results import ResultKey
 from shapestep_widgets.view_state import ViewState
 
 RESULT = ResultKey[Accuracy]("the accuracy analysis", depends_on=("sizes", "data", "other"))
-CHOSEN = ResultKey[str]("the choice of layer", depends_on=("sizes", "data", "other"))
 
 _INTRODUCTION = (
     "Find the layers that quantization or float16 broke. Either model may be the one in float. "
@@ -38,7 +37,7 @@ def describe(view_state: ViewState) -> Sequence[Block]:
     if result is None:
         label = f"Measure against {printable(other.inference.module.name)}"
         return [blocks.button(label, measure_accuracy, primary=True), blocks.text(_INTRODUCTION, "quiet")]
-    chosen = view_state.results.get(CHOSEN)
+    chosen = view_state.choices.get("layer")
     return view_state.memo("accuracy", (result, chosen), lambda: _blocks(result, chosen))
 
 
@@ -122,7 +121,7 @@ def choose_layer(view_state: ViewState, tensor: str) -> None:
         raise UsageError("The sizes, the feeds or the other model have changed. Measure again.")
     if tensor not in result.twins:
         raise unknown_name("tensor with a twin", tensor, result.twins)
-    view_state.results.keep(CHOSEN, tensor)
+    view_state.choices["layer"] = tensor
     twin = result.twins[tensor]
     # The picture is of the opened model, which may be either of the two.
     for op in (*twin.ops[-1:], *twin.other_ops[-1:]):

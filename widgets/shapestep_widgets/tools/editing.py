@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Literal, TypeAlias
 
 from shapestep.editing import edited, extracted, node_named
@@ -25,26 +24,19 @@ _LARGEST_EDITED = 16
 _ENDS: dict[End, str] = {"inputs": "from", "outputs": "to"}
 
 
-@dataclass(frozen=True)
-class CutMarks:
-    inputs: tuple[str, ...] = ()
-    outputs: tuple[str, ...] = ()
-
-
-IS_EDITING = ResultKey[bool]("the open editor", depends_on=())
 LAST_EDIT = ResultKey[str]("the edits", depends_on=())
-MARKS = ResultKey[CutMarks]("the marks for a cut", depends_on=())
 
 
 def inspector_card(view_state: ViewState) -> Sequence[Block]:
     subject, graph = view_state.subject, view_state.now.module.graph
-    marks = view_state.results.get(MARKS) or CutMarks()
+    marks = _marks(view_state)
     # Only the loaded model can be changed, and not a version that a pass made of it.
-    node = subject if isinstance(subject, Node) and subject in graph.all_nodes() else None
+    editable = view_state.memo("editable", graph, lambda: set(graph.all_nodes()))
+    node = subject if isinstance(subject, Node) and subject in editable else None
     tensor = next(iter(node.results), None) if node else subject
     can_cut = isinstance(tensor, Value) and graph.values.get(tensor.name) is tensor and not tensor.constant
     fields = list(_fields(node)) if node else []
-    is_open = bool(view_state.results.get(IS_EDITING))
+    is_open = view_state.choices.get("is_editing", False)
     return [
         _last_edit(view_state),
         blocks.row(
@@ -52,7 +44,7 @@ def inspector_card(view_state: ViewState) -> Sequence[Block]:
             *(
                 blocks.checkbox(
                     f"Cut {word} here",
-                    tensor.name in getattr(marks, end),
+                    tensor.name in marks[end],
                     mark_cut,
                     end=end,
                     name=tensor.name,
@@ -104,10 +96,15 @@ def _last_edit(view_state: ViewState) -> Block:
     )
 
 
-def _cut(marks: CutMarks) -> Block:
-    if marks == CutMarks():
+def _marks(view_state: ViewState) -> Mapping[End, Sequence[str]]:
+    """The names of the tensors at which to cut."""
+    return {end: view_state.choices.get(f"cut_{end}", ()) for end in _ENDS}
+
+
+def _cut(marks: Mapping[End, Sequence[str]]) -> Block:
+    if not any(marks.values()):
         return None
-    ends = (f"{word} {', '.join(names)}" for end, word in _ENDS.items() if (names := getattr(marks, end)))
+    ends = (f"{word} {', '.join(marks[end])}" for end, word in _ENDS.items() if marks[end])
     return blocks.card(
         blocks.text(f"Cut {' '.join(ends)}"),
         blocks.row(
@@ -117,7 +114,7 @@ def _cut(marks: CutMarks) -> Block:
 
 
 def show_editor(view_state: ViewState, value: bool) -> None:
-    view_state.results.keep(IS_EDITING, value)
+    view_state.choices["is_editing"] = value
 
 
 def edit_attribute(view_state: ViewState, node: int, name: str, value: str) -> ViewState:
@@ -148,8 +145,11 @@ def _parsed(text: str) -> object:
 def _opened(before: ViewState, after: ViewState, node: Node, change: str) -> ViewState:
     """The edited model at the same place. The way back to its parent is the undo."""
     after.results.keep(LAST_EDIT, f"Edited {node.label}: {change}")
-    after.results.keep(IS_EDITING, True)
-    after.session.go("shapes", min(before.places.get("shapes", (0,))[0], len(after.now.module.graph.nodes)))
+    after.choices["is_editing"] = True
+    if before.now.phase == "passes" or after.now.inference.errors:
+        after.session.go("shapes", before.places.get("shapes", (0,))[0])
+    else:
+        after.session.go_like(before.now)
     after.catch_up()
     after.reveal(node_named(after.now.module.graph, node))
     return after
@@ -164,18 +164,18 @@ def show_edits(view_state: ViewState, value: bool) -> None:
 
 
 def mark_cut(view_state: ViewState, end: End, name: str, value: bool) -> None:
-    marks = view_state.results.get(MARKS) or CutMarks()
-    names = tuple(each for each in getattr(marks, end) if each != name) + (name,) * value
-    view_state.results.keep(MARKS, replace(marks, **{end: names}))
+    others = [each for each in _marks(view_state)[end] if each != name]
+    view_state.choices[f"cut_{end}"] = [*others, name] if value else others
 
 
 def clear_cut(view_state: ViewState) -> None:
-    view_state.results.drop(MARKS)
+    for end in _ENDS:
+        view_state.choices.pop(f"cut_{end}", None)
 
 
 def open_part(view_state: ViewState) -> ViewState:
-    marks = view_state.results.get(MARKS) or CutMarks()
-    return view_state.derived(extracted(view_state.now.inference, marks.inputs, marks.outputs), "part")
+    marks = _marks(view_state)
+    return view_state.derived(extracted(view_state.now.inference, marks["inputs"], marks["outputs"]), "part")
 
 
 TOOL = Tool(

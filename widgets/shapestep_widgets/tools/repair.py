@@ -34,7 +34,7 @@ class Attempt:
     questions: Sequence[OpenQuestion] = ()
 
 
-ATTEMPT = ResultKey[Attempt]("the refused repair", depends_on=("sizes",))
+ATTEMPT = ResultKey[Attempt]("the refused repair", depends_on=["sizes"])
 REPAIR = ResultKey[Repair[Model]]("the repair's report", depends_on=())
 PADDING = ResultKey[Padding]("the padding's report", depends_on=())
 

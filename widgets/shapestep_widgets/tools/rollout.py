@@ -49,13 +49,12 @@ class StepCounter:
 
 
 COUNTER = ResultKey[StepCounter]("the rollout", depends_on=("sizes", "data"))
-CARRY = ResultKey[str]("the pairing for a rollout", depends_on=())
 
 
 def describe(view_state: ViewState) -> Sequence[Block]:
     counter = view_state.results.get(COUNTER)
     if counter is None:
-        carry = view_state.results.get(CARRY) or ""
+        carry = view_state.choices.get("carry", "")
         return [
             blocks.row(
                 blocks.button("Start a rollout", start_rollout, primary=True),
@@ -104,11 +103,11 @@ def _forecast(plan: Rollout[Model], step: int) -> list[Block]:
 
 def set_carry(view_state: ViewState, value: str) -> None:
     parse_carry(value.split())
-    view_state.results.keep(CARRY, value)
+    view_state.choices["carry"] = value
 
 
 def start_rollout(view_state: ViewState) -> None:
-    now, typed = view_state.now, view_state.results.get(CARRY)
+    now, typed = view_state.now, view_state.choices.get("carry")
     feeds = now.run_options.all_feeds
     options = RolloutOptions(parse_carry(typed.split()) if typed else None, feeds, now.run_options.seed)
     inference = now.inference.at(_with_recordings_free(now.inputs, feeds), view_state.progress)

@@ -12,17 +12,14 @@ from shapestep_widgets import blocks
 from shapestep_widgets.blocks import Block, Cell, Json
 from shapestep_widgets.extension import Tool
 from shapestep_widgets.panels.search import reveal
-from shapestep_widgets.results import ResultKey
 from shapestep_widgets.view_state import ViewState
-
-SHOWN = ResultKey[str]("the choice of table", depends_on=())
 
 _KINDS = {"nodes": "Nodes", "tensors": "Tensors"}
 _WIDEST_CELL = 200
 
 
 def describe(view_state: ViewState) -> Sequence[Block]:
-    kind, tables = view_state.results.get(SHOWN) or "nodes", _tables(view_state)
+    kind, tables = view_state.choices.get("table", "nodes"), _tables(view_state)
     return [
         blocks.row(blocks.choice("List", _KINDS, kind, choose_table), blocks.text(tables.caption, "quiet")),
         view_state.memo("table", (tables, kind), lambda: _table(tables, kind)),
@@ -60,7 +57,7 @@ def _cell(record: Record, column: str) -> Cell:
 def choose_table(view_state: ViewState, value: str) -> None:
     if value not in _KINDS:
         raise UsageError(f"There is no table of {value!r}. Choose nodes or tensors.")
-    view_state.results.keep(SHOWN, value)
+    view_state.choices["table"] = value
 
 
 def reveal_row(view_state: ViewState, index: int) -> None:
