@@ -13,7 +13,7 @@ from shapestep_widgets.panels.loading import complete_path
 from shapestep_widgets.server import Server
 from support.large import residual_chain
 from support.onnx_files import parse
-from support.widgets import Browser, looping
+from support.widgets import Browser, layered, looping
 
 
 def opened(source):
@@ -94,6 +94,14 @@ def test_a_pass_that_is_switched_off_and_on_keeps_its_place():
     assert session.pass_options.passes == (*before[:2], *before[3:])
     browser.do("switch_pass", name=before[2].name, on=True)
     assert session.pass_options.passes == before
+
+
+@pytest.mark.parametrize("command", ["reduce", "write_report"])
+def test_a_report_is_never_of_other_rewrites_than_those_that_were_compared(command):
+    browser = opened(layered())
+    browser.do("look_for", against="passes")
+    browser.do("skip_rewrite", number=1)
+    assert "Undo the skips" in browser.ask(command)["error"]["message"]
 
 
 def test_each_phase_remembers_its_place():

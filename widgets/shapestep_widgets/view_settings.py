@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from copy import copy
-from typing import Any
+from typing import Any, TypeAlias, TypeVar
 
 from shapestep.errors import unknown_name
-from shapestep.ir import Node
+from shapestep.ir import Graph, Node, Value
 from shapestep.session import as_code, model_lines
 from shapestep_widgets.panels.passes import listed, usual_order
-from shapestep_widgets.panels.viewers import named
 from shapestep_widgets.view_state import Json, ViewState
+
+T = TypeVar("T")
+
+Reference: TypeAlias = str | tuple[str, int]
+"""The name of a node or a tensor, with a count if others have it too, as its twin in a diff does."""
 
 _OF_CANVAS: Json = {
     "mode": "unified",
@@ -49,31 +53,41 @@ def _settings(view_state: ViewState) -> Iterator[tuple[str, object]]:
     if isinstance(selected, Node):
         yield "node", _reference(view_state, selected)
     elif selected is not None:
-        yield "tensor", selected.name
+        yield "tensor", _reference(view_state, selected)
     yield from ((key, sorted(ids)) for key in ("expanded", "collapsed") if (ids := getattr(canvas, key)))
     chosen, order = view_state.now.pass_options.passes, listed(view_state)
     if order != usual_order(chosen):
         yield "pass_order", [each.name for each in order]
 
 
-def _namesakes(view_state: ViewState, name: str) -> list[Node]:
-    graphs = {version.graph: None for version in view_state.canvas.versions("after")}
-    return [node for graph in graphs for node in graph.nodes if node.known_as == name]
+def _nodes_named(view_state: ViewState, name: str) -> list[Node]:
+    return [node for graph in _graphs(view_state) for node in graph.nodes if node.known_as == name]
 
 
-def _reference(view_state: ViewState, node: Node) -> str | tuple[str, int]:
-    """A node's name, with a count if others have it too, as its twin in a diff does."""
-    key = (node, view_state.scene.versions)
-    nodes = view_state.memo(
-        f"namesakes {node is view_state.selected}", key, lambda: _namesakes(view_state, node.known_as)
+def _tensors_named(view_state: ViewState, name: str) -> list[Value]:
+    return [graph.values[name] for graph in _graphs(view_state) if name in graph.values]
+
+
+def _graphs(view_state: ViewState) -> Iterable[Graph]:
+    return dict.fromkeys(version.graph for version in view_state.canvas.versions("after"))
+
+
+def _reference(view_state: ViewState, item: Node | Value) -> Reference:
+    name, find = (item.known_as, _nodes_named) if isinstance(item, Node) else (item.name, _tensors_named)
+    namesakes = view_state.memo(
+        f"namesakes {item is view_state.selected}",
+        (item, view_state.scene.versions),
+        lambda: find(view_state, name),
     )
-    index = next((at for at, each in enumerate(nodes) if each is node), 0)
-    return (node.known_as, index) if index else node.known_as
+    index = next((at for at, each in enumerate(namesakes) if each is item), 0)
+    return (name, index) if index else name
 
 
-def _node(view_state: ViewState, reference: str | tuple[str, int] | None) -> Node | None:
+def _resolved(
+    view_state: ViewState, reference: Reference | None, find: Callable[[ViewState, str], list[T]]
+) -> T | None:
     name, index = (reference, 0) if reference is None or isinstance(reference, str) else reference
-    return None if name is None else next(iter(_namesakes(view_state, name)[index:]), None)
+    return None if name is None else next(iter(find(view_state, name)[index:]), None)
 
 
 def apply_settings(view_state: ViewState, settings: Mapping[str, Any]) -> None:
@@ -87,11 +101,11 @@ def apply_settings(view_state: ViewState, settings: Mapping[str, Any]) -> None:
     if "baseline" in settings:
         canvas.set_baseline(min(settings["baseline"], len(view_state.now.log.rewrites)))
     for key in settings.keys() & {"focus", "chosen"}:
-        canvas.set_focus(_node(view_state, settings[key]), is_chosen=key == "chosen")
+        canvas.set_focus(_resolved(view_state, settings[key], _nodes_named), is_chosen=key == "chosen")
     if "node" in settings:
-        view_state.selected = _node(view_state, settings["node"])
+        view_state.selected = _resolved(view_state, settings["node"], _nodes_named)
     if "tensor" in settings:
-        view_state.selected = named(view_state, settings["tensor"], view_state.side)[0]
+        view_state.selected = _resolved(view_state, settings["tensor"], _tensors_named)
     canvas.scene()  # A new picture starts with no group toggled.
     canvas.expanded, canvas.collapsed = set(settings.get("expanded", ())), set(settings.get("collapsed", ()))
     if names := settings.get("pass_order"):

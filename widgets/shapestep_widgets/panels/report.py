@@ -94,6 +94,11 @@ def _test(view_state: ViewState, against: str) -> dict[str, Any]:
             raise UsageError("Choose the other model first: Diff with another model, in the model's menu.")
         return {**shared, "other": Model(other.inference.inputs)}
     if against == PASSES:
+        if session.pass_options.skip or session.pass_options.stop_after is not None:
+            raise UsageError(
+                "Reduce and the report run whole passes, since a smaller or scrambled model has other "
+                "rewrites. Undo the skips and the stop above the list of passes, or switch a pass off."
+            )
         return {**shared, "passes": session.pass_options.passes}
     if against not in (ITSELF, *RUNTIMES):  # Anything else would be run as a shell command.
         raise unknown_name("runtime", against, RUNTIMES)

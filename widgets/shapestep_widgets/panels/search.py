@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from shapestep.errors import UsageError
@@ -65,8 +65,12 @@ def _index(view_state: ViewState) -> Sequence[_Entry]:
     def build() -> list[_Entry]:
         unique: dict[object, _Entry] = {}
         for graph, module in {version.graph: version.loaded.module for version in versions}.items():
+            owner = "" if module is view_state.now.module else f"in {module.name}"
             for entry in _entries(graph, module):
-                unique.setdefault((entry.kind, entry.tensor or (entry.node and entry.node.id)), entry)
+                key = entry.kind, entry.tensor or (entry.node and entry.node.id)
+                unique.setdefault(
+                    key, replace(entry, place=f"{entry.place} {owner}".strip()) if owner else entry
+                )
         return list(unique.values())
 
     return view_state.memo("index", [version.graph for version in versions], build)
