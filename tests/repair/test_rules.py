@@ -110,14 +110,14 @@ def test_a_baked_number_becomes_its_formula(body, constants, function):
     assert_computes(repaired(rows_model(body, **constants)), function)
 
 
-def test_a_causal_network_confirms_its_own_length():
-    body = "t = Transpose<perm=[0,2,1]>(x) s = MatMul(x, t) m = Mul(s, mask) y = MatMul(m, x)"
-    assert repaired(rows_model(body, mask=np.tri(12, dtype="f"))).unconfirmed == []
+def test_agreement_on_a_shorter_input_confirms_no_length():
+    """The factor is log(seq), which no rule reads. The first rows agree with the original's all the same."""
+    assert repaired(rows_model("y = Mul(x, n)", n=float(np.log(12)))).unconfirmed == ["seq"]
 
 
 def test_the_checks_run_at_sizes_that_leave_some_output():
     model = rows_model("y = MaxPool<kernel_shape=[1], strides=[16]>(x)", "1,2,64")
-    assert "At seq=17 it gives" in str(repaired(model, ["batch", 2, "seq"]))
+    assert "At batch=2, seq=17, each row" in str(repaired(model, ["batch", 2, "seq"]))
 
 
 def test_the_anchors_of_two_feature_maps_are_each_computed_again():

@@ -288,7 +288,11 @@ class Model:
         return self.optimize([use_known_bounds] if self.inputs.free_symbols else ["dynamic_to_static"]).model
 
     def repair(
-        self, like: Model | formats.Source | None = None, *, choose: Mapping[str, int] | None = None
+        self,
+        like: Model | formats.Source | None = None,
+        *,
+        choose: Mapping[str, int] | None = None,
+        progress: Progress = unwatched,
     ) -> Repair[Model]:
         """Make dynamic the dims that `override` has freed, by restoring the formulas that the exporter baked.
 
@@ -296,7 +300,7 @@ class Model:
         `choose` settles them by hand. Raises ShapeError if weights fix a size, or if a doubt is left.
         """
         second = None if like is None else _as_model(like).module
-        return Repair(restore(self.with_weights().inputs, second, choose), Model, self.inputs.sizes)
+        return Repair(restore(self.with_weights().inputs, second, choose, progress), Model, self.inputs.sizes)
 
     def padded(self) -> PaddedModel:
         """The model made to pad its inputs with zeros to the next valid size.

@@ -10,10 +10,9 @@ from typing import TypeAlias
 import numpy as np
 
 from shapestep.compare.difference import Difference, difference
-from shapestep.dims import Cond, Expr, Shape, choose_sizes, evaluate, product, symbol, symbols_of
+from shapestep.dims import Cond, Shape, choose_sizes, evaluate, product, symbol, symbols_of
 from shapestep.errors import RunError, ShapeError, UnsupportedError, UsageError
 from shapestep.execute import Runner
-from shapestep.execute.cost import total_flops
 from shapestep.execute.inputs.generate import generate_input
 from shapestep.infer import Inference
 from shapestep.infer.failures import sizes_text
@@ -28,7 +27,6 @@ Data: TypeAlias = list[Datum]
 """One for each input or output, in order."""
 
 _ROWS = 2
-_MOST_FLOPS = 10**9
 
 
 @dataclass
@@ -55,8 +53,9 @@ class Checker:
             self._at_exported_size()
             if self.export.unit_batch:
                 self._row_by_row(self.export.unit_batch)
-            for name, size in self._shorter.items():
-                self._on_a_part(name, size)
+            for name in filter(self.export.is_batch, self.export.baked):
+                if name in self._shorter:
+                    self._on_fewer_rows(name, self._shorter[name])
         except FailedCheck:
             if (obstacle := self._why_original_fails()) is None:
                 raise
@@ -66,19 +65,19 @@ class Checker:
 
     def _why_original_fails(self) -> str | None:
         try:
-            _run(self._original, self._given, "as it was exported")
+            self._run(self._original, self._given, "as it was exported")
         except FailedCheck as failure:
             return str(failure)
         return None
 
     @cached_property
     def _given(self) -> Data:
-        return self._feeds(self.export.sizes, unmasked=self._shorter)
+        return self._feeds(self.export.sizes)
 
     @cached_property
     def _expected(self) -> Data:
         """The original's outputs."""
-        return _run(self._original, self._given, "as it was exported")
+        return self._run(self._original, self._given, "as it was exported")
 
     def _at_exported_size(self) -> None:
         export, where = self.export, f"at {sizes_text(self.export.sizes)}"
@@ -91,7 +90,7 @@ class Checker:
                 f"It gives the original's outputs {where}: each new operand equals the old."
             )
         else:
-            actual = _run(self._runner, self._given, where)
+            actual = self._run(self._runner, self._given, where)
             self._require_same(self._expected, actual, f"{where} it differs from the original")
             self.evidence.checks.append(f"It gives the original's outputs {where}, on made-up inputs.")
 
@@ -111,9 +110,9 @@ class Checker:
         if broken := [each for each in self.repaired.conditions if not self._allows(sizes, [each])]:
             raise FailedCheck(f"{where}, the sizes of the second export, it breaks {broken[0]}")
         feeds = self._feeds(sizes)
-        expected = _run(Runner(second), feeds, "in the second export")
+        expected = self._run(Runner(second), feeds, "in the second export")
         self._require_same(
-            expected, _run(self._runner, feeds, where), f"{where} it differs from the second export"
+            expected, self._run(self._runner, feeds, where), f"{where} it differs from the second export"
         )
         self.evidence.checks.append(f"It gives the second export's outputs {where}.")
         self.evidence.confirmed |= {name for name, size in self.export.baked.items() if sizes[name] != size}
@@ -131,9 +130,9 @@ class Checker:
                 np.broadcast_to(np.asarray(row), old.shape) if isinstance(old, np.ndarray) else old
                 for row, old in zip(first, feeds)
             ]
-        outputs = _run(self._runner, feeds, f"at {sizes_text(together)}")
+        outputs = self._run(self._runner, feeds, f"at {sizes_text(together)}")
         for row in range(_ROWS):
-            expected = _run(
+            expected = self._run(
                 self._runner, self._row(self._graph.inputs, feeds, alone, row), f"at {sizes_text(alone)}"
             )
             actual = self._row(self._graph.outputs, outputs, alone, row)
@@ -168,36 +167,28 @@ class Checker:
                     rows[index] = apart.take(row, place + 1).reshape(*before, size // _ROWS, *after)
         return rows
 
-    def _on_a_part(self, name: str, size: int) -> None:
-        """Rows of a batch, and tokens under a causal or a padding mask, do not depend on those after them."""
-        if name not in self.export.baked or not (self.export.is_batch(name) or self._is_quick_to_run):
-            return
+    def _on_fewer_rows(self, name: str, size: int) -> None:
+        """A length gets no such check: a repair that overlooks a baked length would pass it too."""
         if any(name in symbols_of(each) for edit in self.plan.edits.values() for each in edit.tables):
             return  # The first rows of a table agree with it by construction, even where they are wrong.
         sizes = {**self.export.sizes, name: size}
         shapes = [self._shape(value, sizes) for value in self._graph.inputs]
-        actual = _run(self._runner, list(map(_corner, self._given, shapes)), f"at {sizes_text(sizes)}")
+        actual = self._run(self._runner, list(map(_corner, self._given, shapes)), f"at {sizes_text(sizes)}")
         kept = [getattr(part, "shape", None) for part in actual]
         expected = list(map(_corner, self._expected, kept))
         if (found := self._difference(expected, actual)) is None:
             self.evidence.checks.append(
-                f"At {name}={size} it gives the first part of the original's outputs."
+                f"At {name}={size} it gives the first rows of the original's outputs."
             )
             self.evidence.confirmed.add(name)
-        elif self.export.is_batch(name) and all(self._leads(value, name) for value in self._graph.outputs):
+        elif all(self._leads(value, name) for value in self._graph.outputs):
             # The difference is a fault if the original's first rows do not depend on the others.
             other = self._feeds(self.export.sizes, seed=1)
             for new, old, shape in zip(other, self._given, shapes):
                 np.asarray(_corner(new, shape))[...] = _corner(old, shape)
-            again = list(map(_corner, _run(self._original, other, "as it was exported"), kept))
+            again = list(map(_corner, self._run(self._original, other, "as it was exported"), kept))
             if self._difference(expected, again) is None:
                 raise FailedCheck(f"at {name}={size} it differs from those rows of the original: {found}")
-
-    @cached_property
-    def _is_quick_to_run(self) -> bool:
-        """The check of a length can only confirm, and never refuses, so it is not worth a long run."""
-        flops = total_flops(self.export.inference.trace)
-        return not isinstance(flops, int) or flops <= _MOST_FLOPS
 
     def _leads(self, value: Value, name: str) -> bool:
         return any(axis.factors[:1] == (symbol(name),) for axis in self.plan.axes.get(value, ()))
@@ -227,23 +218,18 @@ class Checker:
         shape: Shape | None = self.export.inputs.shapes[value.name]
         return None if shape is None else tuple(evaluate(size, sizes) for size in shape)
 
-    def _feeds(
-        self, sizes: Mapping[str, int], seed: int = 0, unmasked: Mapping[str, int] | None = None
-    ) -> Data:
-        """Made-up inputs. A padding mask hides all that lies beyond the `unmasked` sizes."""
+    def _feeds(self, sizes: Mapping[str, int], seed: int = 0) -> Data:
+        """Made-up inputs."""
         feeds: Data = []
         for value in self._graph.inputs:
             datum = (
                 value.default.array if value.default else generate_input(self.repaired, value, sizes, seed)
             )
             datum = self.export.inputs.values.get(value.name, datum)
-            last = (self.export.inputs.shapes[value.name] or (0,))[-1]
             if isinstance(datum, np.ndarray):
                 datum = datum.copy()
-                if datum.ndim > 1 and isinstance(last, Expr) and "mask" in value.name.lower():
-                    datum[..., (unmasked or {}).get(last.name or "") or datum.shape[-1] :] = 0
-                    if unmasked is None and datum.shape[-1] > 1:
-                        datum[-1, ..., -1] = 0  # So that a mask which is taken from the wrong row shows.
+                if datum.ndim > 1 and datum.shape[-1] > 1 and "mask" in value.name.lower():
+                    datum[-1, ..., -1] = 0  # So that a mask which is taken from the wrong row shows.
             feeds.append(datum)
         return feeds
 
@@ -257,14 +243,14 @@ class Checker:
         if found := self._difference(expected, actual):
             raise FailedCheck(f"{what}: {found}")
 
-
-def _run(runner: Runner, feeds: Data, where: str) -> Data:
-    graph = runner.inference.module.graph
-    try:
-        outputs = runner.run({value.name: datum for value, datum in zip(graph.inputs, feeds)}).outputs
-    except (RunError, ShapeError, UnsupportedError) as error:
-        raise FailedCheck(f"{where} it fails: {error}") from None
-    return [outputs[value.name] for value in graph.outputs]
+    def _run(self, runner: Runner, feeds: Data, where: str) -> Data:
+        graph = runner.inference.module.graph
+        self.export.progress(f"Checking {where}", 0, 1)
+        try:
+            outputs = runner.run({value.name: datum for value, datum in zip(graph.inputs, feeds)}).outputs
+        except (RunError, ShapeError, UnsupportedError) as error:
+            raise FailedCheck(f"{where} it fails: {error}") from None
+        return [outputs[value.name] for value in graph.outputs]
 
 
 def _corner(datum: Datum, shape: tuple[int, ...] | None) -> Datum:

@@ -15,6 +15,7 @@ from shapestep.errors import ShapeError, UsageError
 from shapestep.infer import Inference, Inputs, infer
 from shapestep.ir import Module, Value
 from shapestep.ops import RunContext
+from shapestep.progress import Progress, unwatched
 from shapestep_kernels.arrays import Array
 
 _BATCH_NAME = re.compile(r"batch|^(b|bs|n)$", re.IGNORECASE)
@@ -26,8 +27,14 @@ _STAND_INS = (11, 13, 17, 19, 23, 29)
 class Export:
     """Relates the formulas of the freed dims to the numbers in the file."""
 
-    def __init__(self, inputs: Inputs, baked: Mapping[str, int], sizes: Mapping[str, int]) -> None:
-        self.inputs = inputs
+    def __init__(
+        self,
+        inputs: Inputs,
+        baked: Mapping[str, int],
+        sizes: Mapping[str, int],
+        progress: Progress = unwatched,
+    ) -> None:
+        self.inputs, self.progress = inputs, progress
         self.baked = baked
         """The exported size of each symbol that the file fixes."""
         self.sizes = sizes
@@ -35,7 +42,7 @@ class Export:
         self._arrays: dict[Value, Array | None] = {}
 
     @classmethod
-    def of(cls, inputs: Inputs) -> Export:
+    def of(cls, inputs: Inputs, progress: Progress = unwatched) -> Export:
         baked = declared_sizes(inputs, inputs.module)
         others = [name for name in inputs.free_symbols if name not in baked]
         sizes = dict(baked)
@@ -56,7 +63,7 @@ class Export:
                 "No dim is frozen, so there is nothing to repair. Name the dims to make dynamic, as in "
                 f'override(shapes={{{example!r}: ["batch", ...]}}) or --input {example}=batch,...'
             )
-        return cls(inputs, baked, sizes)._with_one_batch()
+        return cls(inputs, baked, sizes, progress)._with_one_batch()
 
     def _with_one_batch(self) -> Export:
         """Batch dims of 1 that have different names in different inputs are one dim."""
@@ -68,7 +75,7 @@ class Export:
         baked, sizes = (
             {n: s for n, s in each.items() if n not in others} for each in (self.baked, self.sizes)
         )
-        return Export(self.inputs.override(dims=dict.fromkeys(others, first)), baked, sizes)
+        return Export(self.inputs.override(dims=dict.fromkeys(others, first)), baked, sizes, self.progress)
 
     def fixing(self, names: set[str]) -> Export:
         """The same with some of the dims left as they were exported."""
@@ -76,7 +83,7 @@ class Export:
         baked, sizes = (
             {n: s for n, s in each.items() if n not in names} for each in (self.baked, self.sizes)
         )
-        return Export(inputs, baked, sizes)
+        return Export(inputs, baked, sizes, self.progress)
 
     @property
     def module(self) -> Module:

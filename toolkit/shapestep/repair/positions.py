@@ -28,7 +28,7 @@ def axes_in_order(facts: Facts, names: Collection[str]) -> dict[Value, set[int]]
 
     One such operand is enough, since the others of an op line up with it.
     """
-    graph, found = facts.editor.base, {}
+    graph, found = facts.editor.base, dict[Value, set[int]]()
     for value in graph.inputs:
         found[value] = {
             a for a, size in enumerate(_shape(facts, value)) if symbols_of(size).intersection(names)
@@ -37,8 +37,8 @@ def axes_in_order(facts: Facts, names: Collection[str]) -> dict[Value, set[int]]
         op = facts.op(node)
         for result in node.results:
             found[result] = set()
-            for index, value in enumerate(node.inputs):
-                for axis in found.get(value, ()) if value else ():
+            for index, source in enumerate(node.inputs):
+                for axis in found.get(source, ()) if source else ():
                     try:
                         found[result].update(_carried(op, facts, index, axis, _shape(facts, result)))
                     except (Unknown, Broken):

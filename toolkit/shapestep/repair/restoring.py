@@ -13,9 +13,11 @@ from shapestep.formats import format_of
 from shapestep.infer import Inference, Inputs, infer
 from shapestep.ir import Module
 from shapestep.ops.control import Inlinable
+from shapestep.progress import Progress, unwatched
 from shapestep.repair.applying import applied
 from shapestep.repair.evidence import Checker, Evidence, FailedCheck
 from shapestep.repair.export import Export, declared_sizes
+from shapestep.repair.freedom import Freedom, freedom_under
 from shapestep.repair.leftovers import require_nothing_left
 from shapestep.repair.readings import Conflict
 from shapestep.repair.search import PlanSearch
@@ -44,13 +46,21 @@ class Restored:
         return [each for each in dict.fromkeys(plain) if not solver.proves(each)]
 
 
-def restore(inputs: Inputs, like: Module | None = None, choose: Mapping[str, int] | None = None) -> Restored:
+def restore(
+    inputs: Inputs,
+    like: Module | None = None,
+    choose: Mapping[str, int] | None = None,
+    progress: Progress = unwatched,
+) -> Restored:
     """Raises ShapeError if the freed dims cannot be made dynamic, or if it is open how."""
     if not format_of(inputs.module).is_writable:
         raise UsageError("An exported program cannot be repaired. Export it again with dynamic_shapes.")
     if wrong := [n for n in (choose or {}).values() if not isinstance(n, int) or n < 1]:
         raise UsageError(f"choose takes the numbers of readings, from 1 on, not {wrong[0]!r}.")
-    export, chosen = Export.of(inputs.symbolic()), {name: n - 1 for name, n in (choose or {}).items()}
+    export, chosen = (
+        Export.of(inputs.symbolic(), progress),
+        {name: n - 1 for name, n in (choose or {}).items()},
+    )
     try:
         return _alone(export, chosen) if like is None else _with_second(export, chosen, like)
     except Conflict as conflict:
@@ -128,9 +138,11 @@ def _carried_out(export: Export, plan: Plan) -> tuple[Restored, Checker]:
     inference = infer(module, export.inputs.settled(module))
     if inference.errors:
         raise FailedCheck(inference.errors[0].message.rstrip("."))
-    for name in export.baked:
-        if pinning := inference.frozen_by(name):
-            raise Conflict(pinning[0].node, f"it needs {pinning[0].condition}, since {pinning[0].why}")
+    for need in inference.requirements:
+        names = symbols_of(need.condition)
+        is_ours = names <= export.sizes.keys() and names & export.baked.keys()
+        if is_ours and freedom_under(need.condition, export.sizes) is Freedom.FROZEN:
+            raise Conflict(need.node, f"it needs {need.condition}, since {need.why}")
     checker = Checker(export, plan, inference)
     return Restored(export, plan, log, inference, checker.evidence), checker
 
@@ -189,7 +201,7 @@ def _refusal(export: Export, conflict: Conflict) -> str:
     place = f", because of {conflict.node.label}" if conflict.node else ""
     lines = [f"{' and '.join(stuck)} cannot be made dynamic{place}: {conflict.why}."]
     steps = export.inference.trace.step_of
-    if conflict.node in steps and isinstance(steps[conflict.node].op, Inlinable):
+    if conflict.node and conflict.node in steps and isinstance(steps[conflict.node].op, Inlinable):
         lines.append(
             'Its body is not repaired in place. Inline it first: optimize("inline"), or --passes inline.'
         )

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from shapestep.dims import Cond, Dim, Expr, Shape, Solver, eq, evaluate, symbol, symbols_of
+from shapestep.dims import Cond, Dim, Expr, Shape, Solver, eq, evaluate, product, symbol, symbols_of
 from shapestep.heap import collector_paused
 from shapestep.infer import Inferred, Trace, Walk
 from shapestep.ir import Node, Value
@@ -72,6 +72,7 @@ class RepairWalk:
         self.constants: set[Value] = set()
         self.joined: dict[Dim, Sequence[Axis]] = {}
         self.reductions: dict[Value, tuple[Dim, bool]] = {}
+        self.found_indices: dict[Value, Axis] = {}
         self._second, self._ties = second, ties
         self._graph, self._static = export.module.graph, export.inference.trace
         solver = Solver()
@@ -96,6 +97,7 @@ class RepairWalk:
         furthest: tuple[int, Conflict] | None = None
         self._position = 0
         while self._position < len(nodes):
+            self.export.progress("Reading the baked numbers", self._position, len(nodes))
             try:
                 with np.errstate(all="ignore"):
                     self._visit(nodes[self._position])
@@ -146,6 +148,12 @@ class RepairWalk:
         """The sizes that tensors of a rank have had on an axis."""
         return {self.solver.simplify(axes[place].size) for axes in self._axes.values() if len(axes) == rank}
 
+    def volumes(self) -> list[Dim]:
+        """How many elements the dynamic tensors so far have, with and without their first axis."""
+        shapes = {sizes_of(axes) for axes in self._axes.values()}
+        found = {product(shape[first:]) for shape in shapes for first in (0, 1)}
+        return sorted((each for each in found if self.export.knows(each)), key=str)
+
     def factors_of(self, size: Dim) -> tuple[Dim, ...]:
         """As an earlier axis of this size had them."""
         return self._factors.get(size) or Axis.of(size).factors
@@ -168,6 +176,7 @@ class RepairWalk:
             for value in node.results:
                 self._axes.pop(value, None)
                 self.reductions.pop(value, None)
+                self.found_indices.pop(value, None)
                 self.constants.discard(value)
         self._assumed = [each for each in self._assumed if each.position < position]
         self._trace.solver = self._walk.solver = self.solver

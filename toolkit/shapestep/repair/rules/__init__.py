@@ -15,7 +15,7 @@ from shapestep.ops.recurrent.layer import Recurrent
 from shapestep.ops.reduction import Reduce
 from shapestep.ops.spatial import Pool, Resize
 from shapestep.repair.context import RepairContext
-from shapestep.repair.rules import cuts, indices, lengths, operands, pools, reshapes, targets
+from shapestep.repair.rules import cuts, found_indices, indices, lengths, operands, pools, reshapes, targets
 
 _RULES: tuple[tuple[Any, Callable[[Any, RepairContext], None] | None], ...] = (
     (Elementwise, operands.fit_broadcast_operands),
@@ -43,7 +43,9 @@ _RULES: tuple[tuple[Any, Callable[[Any, RepairContext], None] | None], ...] = (
 
 def apply_rules(op: Op, at: RepairContext) -> None:
     lengths.track_reductions(op, at)
-    lengths.read_length(op, at)
-    lengths.read_input_sizes(op, at)
+    found_indices.track_found_indices(op, at)
+    for read_scalars in (found_indices.read_index_arithmetic, lengths.read_length, lengths.read_input_sizes):
+        if not at.own_choices:
+            read_scalars(op, at)
     if rule := next(rule for kind, rule in _RULES if isinstance(op, kind)):
         rule(op, at)

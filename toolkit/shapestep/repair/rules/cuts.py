@@ -18,6 +18,7 @@ _NEAR = 2
 """An index this close to one end of an axis is taken to count from there."""
 _MOST_CHUNKS = 4
 _LARGEST_MULTIPLE = 128
+_USUAL_MULTIPLES = (8, 16, 32, 64)
 
 
 def read_slice(op: Slice, at: RepairContext) -> None:
@@ -79,7 +80,7 @@ def _settled(at: RepairContext, axis: Axis, bound: Dim, slack: int = 1) -> Dim:
 def _bounds(at: RepairContext, place: int, axis: Axis, start: Dim, end: Dim) -> tuple[Dim, Dim]:
     size, count = axis.size, at.number(axis.size)
     if start == 0 and end == count:
-        return 0, size
+        return 0, _idle_end(at, place, axis)
     if at.number(end - start) < 1:
         at.refuse("it keeps nothing at the exported size, so its bounds cannot be read", axis)
     if axis.has(at.batch):
@@ -99,9 +100,31 @@ def _bounds(at: RepairContext, place: int, axis: Axis, start: Dim, end: Dim) -> 
             if start and start == (count - end + start) // 2:
                 margin = (size - length) // 2
                 readings.insert(0, Reading(_text(margin, margin + length), (margin, margin + length)))
+        if start > _NEAR and start == (count - end + start) // 2:
+            margin = (size - (end - start)) // 2
+            readings.append(Reading(_text(margin, margin + end - start), (margin, margin + end - start)))
+    if end == size and isinstance(kept := at.simplify(end - start), int) and kept > _NEAR:
+        # As in `x[..., -y.shape[-1]:]`.
+        lengths = at.formulas_of(kept, like=size)
+        readings = [Reading(_text(size - each, size), (size - each, size)) for each in lengths] + readings
     subject = f"{at.number(start)}:{at.number(end)} on axis {place}, whose size {size} was {count},"
     first, last = at.choose(str(place), subject, readings, axis).sizes
     return first, last
+
+
+def _idle_end(at: RepairContext, place: int, axis: Axis) -> Dim:
+    """A slice that keeps all of its axis is there for other sizes, at which it crops to an earlier size."""
+    size, count = axis.size, at.number(axis.size)
+    shorter = [e for e in at.formulas_of(count, like=size) if e != size and _never_exceeds(at, e, size)]
+    readings = [Reading(_text(0, each), (each,)) for each in shorter[:1]]
+    readings += [Reading(_text(0, each), (each,), False) for each in (*shorter[1:], size)]
+    return at.choose(str(place), f"0:{count} on axis {place}, whose size is {size},", readings, axis).sizes[0]
+
+
+def _never_exceeds(at: RepairContext, size: Dim, limit: Dim) -> bool:
+    """Judged at sizes from the exported ones on, since a reading needs no proof."""
+    trials = ({name: each + more for name, each in at.export.sizes.items()} for more in range(1, 65))
+    return all(evaluate(size, sizes) <= evaluate(limit, sizes) for sizes in trials)
 
 
 def index_readings(at: RepairContext, axis: Axis, index: Dim) -> list[tuple[Dim, bool]]:
@@ -265,21 +288,27 @@ def _paddings(at: RepairContext, axis: Axis, before: int, after: int, is_idle: b
 
     size, added = axis.size, before + after
     padded = at.number(size) + added
-    yield reading(before, after, "", is_plausible=True)
+    others = [each for each in at.formulas_of(padded, like=size) if each != size]
+    # A node that pads nothing, on an axis that falls short of an earlier one at other sizes, makes that up.
+    aim = next((each for each in others if is_idle and _never_exceeds(at, size, each)), None)
+    yield reading(before, after, "", is_plausible=aim is None)
     if min(before, after) < 0 or not (added or is_idle):
         return
-    for other in at.formulas_of(padded, like=size):
+    for other in others:
         gap = at.simplify(other - size)
         if before == added // 2:
-            yield reading(gap // 2, gap - gap // 2, f" (up to {other})", is_plausible=False)
+            yield reading(gap // 2, gap - gap // 2, f" (up to {other})", is_plausible=other == aim)
         if before == 0:
-            yield reading(0, gap, f" (up to {other})", is_plausible=False)
+            yield reading(0, gap, f" (up to {other})", is_plausible=other == aim)
+    # An input is padded by nothing only if its size happened to be the multiple that the network needs.
+    pads_an_input = is_idle and aim is None and at.node.input(0) in at.export.module.graph.inputs
     if before == 0:
         multiples = [each for each in range(max(after + 1, 2), _LARGEST_MULTIPLE + 1) if padded % each == 0]
         for multiple in multiples:
-            is_round = after > _NEAR and multiple == multiples[0] and multiple % 8 == 0
-            aim = f" (up to a multiple of {multiple})"
-            yield reading(0, ceil_div(size, multiple) * multiple - size, aim, is_plausible=is_round)
+            is_round = after > _NEAR and multiple == next((m for m in multiples if m % 8 == 0), None)
+            is_round |= pads_an_input and multiple in _USUAL_MULTIPLES
+            text = f" (up to a multiple of {multiple})"
+            yield reading(0, ceil_div(size, multiple) * multiple - size, text, is_plausible=is_round)
         if after:
             yield reading(
                 0,

@@ -6,23 +6,23 @@ follows none is a table, and is sliced.
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from shapestep.dims import Dim, Expr, evaluate, format_shape, maximum, symbols_of
+from shapestep.dims import Dim, Expr, evaluate, format_shape, symbols_of
 from shapestep.ir import Value
 from shapestep.repair.axes import Axis, sizes_of
 from shapestep.repair.context import RepairContext
-from shapestep.repair.readings import Reading
+from shapestep.repair.rules.counting import anchored
 from shapestep.repair.rules.ramps import Ramp
 from shapestep.repair.rules.unfolded import is_interpolated, recomputed, takes_rows
 from shapestep.repair.writer import Build, SizeWriter
 from shapestep_kernels.arrays import Array
 
 _RULE = "folded_tensor"
+_WIDEST_BORDER = 4
 
 
 def resized_constant(
@@ -101,7 +101,7 @@ class _Stored:
                 f"a constant that is the same all along {along} stays so",
             )
             return lambda writer: self._constant(writer, self.array)
-        return self._as_ramp() or self._as_triangle()
+        return self._as_ramp() or self._as_triangle() or self._as_border()
 
     def with_axes(self, core: Build, *, broadcasts: bool) -> tuple[Build, list[Axis]]:
         """Repeat the rows again and join the factors, where the reader needs that."""
@@ -138,7 +138,8 @@ class _Stored:
                 tuple(slice(-1, None) if a == axis else slice(size) for a, size in enumerate(base.shape))
             ]
             slopes[axis] = self.sizes[axis], (ends - base) / (array.shape[axis] - 1)
-            if array.shape[axis] < 3 and not np.isin(slopes[axis][1], (0, 1)).all():
+            plain = [0, 1, *map(at.number, at.state.baked_sizes() if array.dtype.kind == "i" else ())]
+            if array.shape[axis] < 3 and not np.isin(slopes[axis][1], plain).all():
                 return None  # Any two rows lie on a line.
         ramp = Ramp(base, slopes)
         error = 8 * float(np.finfo(array.dtype).eps) * np.abs(numbers).max() if array.dtype.kind == "f" else 0
@@ -148,7 +149,7 @@ class _Stored:
         if np.abs(ramp.array(at.number) - numbers).max() > error:
             return None
         for axis in self.varying:
-            ramp = self._anchored(ramp, axis)
+            ramp = anchored(at, ramp, axis, self.name, f"{self.value.name}.{axis}", self.wanted)
         along = " and ".join(str(self.sizes[axis]) for axis in self.varying)
         at.explain(
             _RULE,
@@ -156,57 +157,6 @@ class _Stored:
             f"a constant that counts along {along} goes on counting",
         )
         return lambda writer: ramp.written(writer, array.dtype)
-
-    def _anchored(self, ramp: Ramp, axis: int) -> Ramp:
-        """Choose what else of a ramp depends on the size: its step, as in `linspace`, or where it starts."""
-        at, (size, slope) = self.at, ramp.slopes[axis]
-        count, moving = at.number(size), slope != 0
-        step, start = float(slope[moving][0]), float(ramp.base[moving][0])
-        is_uniform = np.allclose(slope[moving], step) and np.allclose(ramp.base[moving], start)
-        readings = []
-
-        def scaled(shift: float, divisor: Dim, text: str) -> None:
-            slopes = {**ramp.slopes, axis: (size, slope * at.number(divisor))}
-            scales = {**ramp.scales, axis: (shift, maximum(divisor, 1))}
-            found = replace(ramp, base=ramp.base - shift * slope, slopes=slopes, scales=scales)
-            readings.append(Reading(text, (divisor, 0), True, found))
-
-        if is_uniform and not math.isclose(step, round(step), rel_tol=1e-6):
-            for divisor in (size - 1, size):
-                span = abs(step) * at.number(divisor)
-                if any(math.isclose(span, each, rel_tol=1e-3) for each in (1, 2, math.pi, 2 * math.pi)):
-                    shift = next((s for s in (0.5, 1) if divisor == size and _is_round(start - s * step)), 0)
-                    scaled(shift, divisor, f"a fixed span in {divisor} steps")
-            if not readings and not _is_round(math.log2(abs(step))) and not _is_round(step * 1000):
-                at.refuse(
-                    f"{self.name} counts in steps of {step:g}, which may depend on {size}", *self.wanted
-                )
-        elif np.allclose((ramp.base + slope * (count - 1))[moving], 0) or (is_uniform and step < 0):
-            if not (is_uniform and abs(step) == 1 and len(self.varying) == 1) and start != 0:
-                at.refuse(f"{self.name} counts from the end of {size}", *self.wanted)
-            if start != 0:
-                offset = size * -int(step)
-                readings.append(
-                    Reading(
-                        "from the end",
-                        (0, offset),
-                        True,
-                        replace(ramp, base=ramp.base - at.number(offset), offset=offset),
-                    )
-                )
-        is_certain = bool(readings)
-        if is_uniform and step == 1 and start > 2 and len(self.varying) == 1:
-            for each in at.formulas_of(int(start)):
-                readings.append(
-                    Reading(
-                        f"from {each} on", (0, each), True, replace(ramp, base=ramp.base - start, offset=each)
-                    )
-                )
-        readings.append(Reading(f"from {start:g} in steps of {step:g}", (0, 0), not is_certain, ramp))
-        chosen: Ramp = at.choose(
-            f"{self.value.name}.{axis}.{count}", f"how {self.name} counts", readings
-        ).detail
-        return chosen
 
     def _as_triangle(self) -> Build | None:
         if len(self.varying) != 2:
@@ -252,6 +202,42 @@ class _Stored:
 
         return build
 
+    def _as_border(self) -> Build | None:
+        """A fill but for a few rows at the ends of each axis, such as a mask for the last token."""
+        array, borders = self.array, {}
+        for axis in self.varying:
+            count = array.shape[axis]
+            changes = np.flatnonzero(_row_changes(array, axis)) + 1
+            head, tail = int(max([0, *changes[2 * changes <= count]])), 0
+            if (late := changes[changes > head]).size:
+                tail = count - int(late[0])
+            if max(head, tail) > _WIDEST_BORDER or count - head - tail <= max(head, tail, 2):
+                return None
+            array = array.take([*range(head + 1), *range(count - tail, count)], axis)
+            borders[axis] = head, tail
+        for axis, (head, tail) in borders.items():
+            size = self.sizes[axis]
+            if head and tail:
+                self.at.state.assume(size >= head + tail)
+            reason = f"{self.name} is the same all along {size}, but for {head} rows first and {tail} last"
+            self.at.explain(_RULE, reason, is_assumed=True)
+
+        def build(writer: SizeWriter) -> Value:
+            emit, value = writer.emit, self._constant(writer, array)
+            for axis, (head, tail) in borders.items():
+                size = self.sizes[axis]
+                row = writer.positions(size, 0, emit.index_type)
+                index = emit.elementwise("Min", row, writer.vector([head]))
+                if tail:
+                    beyond = emit.elementwise("Sub", row, writer.vector([size - tail - 1]))
+                    index = emit.elementwise(
+                        "Add", index, emit.elementwise("Max", beyond, writer.vector([0]))
+                    )
+                value = emit.gather(value, index, axis)
+            return value
+
+        return build
+
     def sliced(self) -> Build:
         """The first rows of a table. Its reader fails on a longer axis, which keeps sizes within it."""
         at, sizes = self.at, [self.sizes[axis] for axis in self.varying]
@@ -269,6 +255,8 @@ class _Stored:
             at.refuse(
                 f"{self.name} was computed to span all of {sizes[0]}, so it cannot be sliced", *self.wanted
             )
+        if len(sizes) == 1 and (doubt := self._why_not_from_the_start()):
+            at.refuse(f"{self.name} {doubt}, so it may have been computed from {sizes[0]}", *self.wanted)
         for axis, size in zip(self.varying, sizes):
             count = self.array.shape[axis]
             at.state.assume(size <= count)
@@ -296,6 +284,15 @@ class _Stored:
         is_symmetric = len(rows) > 3 and any(np.allclose(r, r[::-1], atol=1e-6) for r in (rows, rows[1:]))
         return is_symmetric or bool(np.allclose(rows.sum(0), 1))
 
+    def _why_not_from_the_start(self) -> str | None:
+        """A sign that a shorter table would not be the first rows of this one."""
+        axis = self.varying[0]
+        if len(changes := np.flatnonzero(_row_changes(self.array, axis))) == 1 and self.array.shape[axis] > 2:
+            return f"changes only at row {changes[0] + 1}"
+        # Position 0 gives plain numbers, as in cos(0), sin(0) and decay ** 0.
+        starts_plain, ends_plain = (np.isin(self.array.take(row, axis), (0, 1)).all() for row in (0, -1))
+        return "counts from its last row" if ends_plain and not starts_plain else None
+
     def _is_relative(self) -> bool:
         """Whether a table depends only on the distance between its two positions."""
         if len(self.varying) != 2 or self.sizes[self.varying[0]] != self.sizes[self.varying[1]]:
@@ -304,5 +301,7 @@ class _Stored:
         return bool((planes[1:, 1:] == planes[:-1, :-1]).all())
 
 
-def _is_round(number: float) -> bool:
-    return math.isclose(number, round(number), abs_tol=1e-4)
+def _row_changes(array: Array, axis: int) -> Array:
+    """For each row along an axis but the last, whether the next one differs."""
+    rows = np.moveaxis(array, axis, 0).reshape(array.shape[axis], -1)
+    return np.asarray((rows[1:] != rows[:-1]).any(1))

@@ -6,8 +6,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from shapestep.dims import Dim, product, symbols_of
+from shapestep.dims import Dim, product, symbol, symbols_of
 from shapestep.ir import Value
+from shapestep.ops.creation import Range
 from shapestep.ops.indexing import Gather, GatherND, ScatterND
 from shapestep.repair.axes import Axis, sizes_of
 from shapestep.repair.context import RepairContext
@@ -19,6 +20,7 @@ from shapestep.repair.writer import SizeWriter
 from shapestep_kernels.arrays import Array
 
 _RULE = "gather_indices"
+_WIDEST_MARGIN = 2
 
 
 def read_gather(op: Gather, at: RepairContext) -> None:
@@ -52,7 +54,8 @@ def _read_index(op: Gather, at: RepairContext, place: int, axis: Axis, index: in
 def _read_run(op: Gather, at: RepairContext, axis: Axis, indices: Array) -> None:
     """Evenly spaced indices, such as those of frames, go on for as long as they fit the axis."""
     count = at.number(axis.size)
-    along = next(place for place, size in enumerate(indices.shape) if size > 1)
+    # Of the places of a window and the offsets within it, the places reach further.
+    along = max(range(indices.ndim), key=lambda place: int(np.ptp(indices, place).max()))
     steps, first = np.diff(indices, axis=along), indices.take([0], along)
     step = int(steps.flat[0])
     is_reversal = step == -1 and indices.size == count == first.item() + 1 if first.size == 1 else False
@@ -77,6 +80,8 @@ def _read_flat_indices(op: Gather, at: RepairContext, axis: Axis) -> None:
     """`mask[rows, columns]` is exported as a lookup of `rows * length + columns` in the flattened mask."""
     value = op.node.input(op.indices)
     flat = at.export.array(value)
+    if flat is None and axis.has(at.batch) and axis.factors[0] == symbol(at.batch or ""):
+        _count_rows(at, op.indices, [product(axis.factors[1:])])
     is_traced = symbols_of(axis.size) <= symbols_of(product(sizes_of(at.axes(op.indices))))
     if flat is None or is_traced or not flat.size:
         return
@@ -98,6 +103,32 @@ def _read_flat_indices(op: Gather, at: RepairContext, axis: Axis) -> None:
     at.set_operand(op.indices, axes, build)
 
 
+def _count_rows(at: RepairContext, index: int, steps: Sequence[Dim]) -> None:
+    """In `x[arange(batch), found]` at a batch of 1, the range is a 0 that leaves no trace. Add it again.
+
+    `steps` is what each row of the batch adds, along the indices' last axis.
+    """
+    value, axes, batch = at.node.input(index), at.axes(index), symbol(at.batch or "")
+    if value in at.state.constants or batch not in sizes_of(axes):
+        return
+    graph, steps_of = at.export.module.graph, at.export.inference.trace.step_of
+    ranges = (node.output() for node in graph.ancestors([value]) if isinstance(steps_of[node].op, Range))
+    if any(axis.has(at.batch) for each in ranges for axis in at.state.axes(each)):
+        return
+    later_axes, dtype = len(axes) - 1 - sizes_of(axes).index(batch), at.operands.dtype(index)
+    earlier = at.edit.operands.get(index, lambda writer: value)
+
+    def build(writer: SizeWriter) -> Value:
+        emit = writer.emit
+        rows = writer.positions(batch, later_axes, emit.index_type)
+        return emit.elementwise(
+            "Add", earlier(writer), emit.cast(emit.elementwise("Mul", rows, writer.vector(steps)), dtype)
+        )
+
+    at.set_operand(index, axes, build)
+    at.explain(_RULE, "each row of its indices picks from its own row of the batch", is_assumed=True)
+
+
 def read_coordinates(op: GatherND | ScatterND, at: RepairContext) -> None:
     """A table of coordinates that spells out whole axes, as indexing with `arange` or a slice leaves it."""
     coordinates, rank = at.constant(1), at.operands.rank(1) - 1
@@ -111,6 +142,8 @@ def read_coordinates(op: GatherND | ScatterND, at: RepairContext) -> None:
         axes, ramp = _running_over(at, coordinates, table)
         if ramp.slopes:
             at.set_operand(1, [*axes, Axis.of(depth)], lambda writer: ramp.written(writer, coordinates.dtype))
+    elif coordinates is None and at.batch and symbol(at.batch) in sizes_of(table):
+        _count_rows(at, 1, [int(axis.has(at.batch)) for axis in table])
     if isinstance(op, ScatterND):
         fit_operand(at, 2, [*at.axes(1)[:-1], *at.axes(0)[depth:]], broadcasts=False)
 
@@ -120,10 +153,11 @@ def _written_axes(at: RepairContext, coordinates: Array) -> list[Axis]:
     wanted = [Axis.of()] * coordinates.shape[-1]
     for along, axis in enumerate(at.axes(2)[: coordinates.ndim - 1]):
         for column, size in enumerate(sizes_of(at.axes(0))[: len(wanted)] if axis.is_dynamic else ()):
-            is_free = size == at.number(axis.size) and not wanted[column].is_dynamic
-            if is_free and _counts(coordinates[..., column], along, at.number(axis.size)):
-                wanted[column] = axis
-                break
+            if isinstance(size, int) and not wanted[column].is_dynamic:
+                left_out = _left_out(coordinates[..., column], along, size)
+                if left_out == 0 or (left_out and not axis.has(at.batch)):
+                    wanted[column] = Axis.of(axis.size + left_out, choices=axis.choices) if left_out else axis
+                    break
     return wanted
 
 
@@ -136,9 +170,11 @@ def _running_over(at: RepairContext, coordinates: Array, table: Sequence[Axis]) 
         values, count = coordinates[..., column], at.number(axis.size)
         if not axis.is_dynamic:
             continue
-        along = next((p for p in range(len(axes)) if p not in slopes and _counts(values, p, count)), None)
+        runs = {p: _left_out(values, p, count) for p in range(len(axes)) if p not in slopes}
+        along = next((p for p, n in runs.items() if n == 0 or (n and not axis.has(at.batch))), None)
         if along is not None:
-            axes[along], slopes[along] = axis, (axis.size, np.eye(len(table), dtype=int)[column])
+            axes[along] = Axis.of(axis.size - n, choices=axis.choices) if (n := runs[along]) else axis
+            slopes[along] = axes[along].size, np.eye(len(table), dtype=int)[column]
             base = base.take([0], along)
         elif axis.has(at.batch) or 2 * values.max() >= count:
             at.refuse(f"its indices were computed for {axis.size} == {count}", axis)
@@ -149,6 +185,10 @@ def _running_over(at: RepairContext, coordinates: Array, table: Sequence[Axis]) 
     return axes, ramp
 
 
-def _counts(values: Array, along: int, count: int) -> bool:
-    """Whether the values are their own positions along an axis of this size."""
-    return values.shape[along] == count and bool((np.moveaxis(values, along, -1) == np.arange(count)).all())
+def _left_out(values: Array, along: int, count: int) -> int | None:
+    """How many positions of an axis the values skip at its ends, if they count through all the rest."""
+    length, first = values.shape[along], int(values.flat[0])
+    margins = first, count - first - length
+    if not all(0 <= margin <= _WIDEST_MARGIN for margin in margins) or length <= max(margins) + any(margins):
+        return None
+    return sum(margins) if (np.moveaxis(values, along, -1) == first + np.arange(length)).all() else None

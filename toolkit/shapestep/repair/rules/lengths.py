@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from shapestep.dims import Dim, Expr, format_shape, product, symbol
+from shapestep.dims import Dim, Expr, format_shape, product, symbol, symbols_of
 from shapestep.ir import Value
 from shapestep.ops import Op, Rearrange
 from shapestep.ops.elementwise import Div, Elementwise, Mul
@@ -116,9 +116,7 @@ def read_length(op: Op, at: RepairContext) -> None:
 
 def read_input_sizes(op: Op, at: RepairContext) -> None:
     """A few numbers among which is an input's size, as where boxes are scaled by `[W, H, W, H]`."""
-    for index, value in enumerate(
-        op.node.inputs if isinstance(op, Elementwise) and not at.own_choices else ()
-    ):
+    for index, value in enumerate(op.node.inputs if isinstance(op, Elementwise) else ()):
         shape = (at.export.shape(value) or ()) if value and at.is_constant(index) else (0,)
         array = at.constant(index) if 0 < math.prod(shape) <= _MOST_LISTED else None
         if array is None or array.dtype.kind not in "iuf" or not np.array_equal(array, np.trunc(array)):
@@ -132,7 +130,7 @@ def read_input_sizes(op: Op, at: RepairContext) -> None:
         numbers = [int(number) for number in array.ravel().tolist()]
         sizes = [_input_size(at, f"{index}.{place}", number) for place, number in enumerate(numbers)]
         if sizes != numbers:
-            at.set_operand(index, at.axes(index), _holding(sizes, array))
+            at.set_operand(index, at.axes(index), holding(sizes, array))
             at.explain("length_factor", f"{numbers} is {format_shape(tuple(sizes))}", is_assumed=True)
 
 
@@ -144,12 +142,16 @@ def _input_size(at: RepairContext, label: str, number: int) -> Dim:
         symbol(name) + (number - size) for name, size in at.export.baked.items() if abs(number - size) <= 1
     ]
     readings = [Reading(str(each), (each,)) for each in formulas if is_telling]
-    return at.choose(
-        label, f"its constant {number}", [*readings, Reading(f"always {number}", (number,))]
-    ).sizes[0]
+    readings.append(Reading(f"always {number}", (number,), not readings or is_common(number)))
+    return at.choose(label, f"its constant {number}", readings).sizes[0]
 
 
-def _holding(sizes: list[Dim], like: Array) -> Build:
+def is_common(number: int) -> bool:
+    """Whether a network may well have this constant for its own sake, as a stride, a gain or a limit."""
+    return number <= 20 or number.bit_count() == 1 or number in (30, 50, 80, 100, 127, 180, 255, 360, 1000)
+
+
+def holding(sizes: list[Dim], like: Array) -> Build:
     return lambda writer: writer.emit.reshape(writer.emit.cast(writer.vector(sizes), like.dtype), like.shape)
 
 
@@ -173,11 +175,15 @@ def _forms(
             yield divisor(count, 0.5), at.number(count) > 4
             for kept in (size for size in dict.fromkeys(shape) if isinstance(size, int)):
                 yield divisor(count * kept), is_telling
+            if not any(math.isclose(constant, divisor(count * k).at(at.number)) for k in (1, *shape)):
+                for volume in (each for each in at.state.volumes() if isinstance(each, Expr)):
+                    if volume.symbols == symbols_of(count):
+                        yield divisor(volume), False
         yield divisor(count - 1), is_telling
     for size in at.state.baked_sizes() if any(isinstance(size, Expr) for size in shape) else ():
         # The scale of attention is the root of a head's size.
         if (number := at.number(size)) not in _USUAL_DIVISORS and number**2 not in at.export.static_sizes:
-            yield divisor(size), False
+            yield divisor(size), not is_common(number) and not at.state.has_static(number)
         is_root = any(math.isclose(constant**power, number, rel_tol=1e-2) for power in (2, -2))
         if (
             is_root

@@ -12,6 +12,7 @@ from shapestep.repair.readings import Reading
 from shapestep.repair.writer import SizeWriter
 
 _MOST_BINS = 7
+_LARGEST_USUAL_WINDOW = 4
 
 
 def read_pool(op: Pool, at: RepairContext) -> None:
@@ -36,7 +37,8 @@ def read_pool(op: Pool, at: RepairContext) -> None:
         fixed = Reading(f"always {sizes}", tuple(sizes), max(sizes) <= 3 and isinstance(op, MaxPool))
     else:
         text = f"{format_shape(lengths)}, for a result of fixed size"
-        adaptive = Reading(text, lengths, isinstance(op, AveragePool), needs_evidence=True)
+        is_usual = isinstance(op, MaxPool) and len(set(sizes)) == 1 and sizes[0] <= _LARGEST_USUAL_WINDOW
+        adaptive = Reading(text, lengths, not is_usual, needs_evidence=True)
         fixed = Reading(f"always {sizes}", tuple(sizes))
     if at.choose("window", f"its window {sizes}", [adaptive, fixed], *source).sizes != lengths:
         return

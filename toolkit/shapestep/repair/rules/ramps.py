@@ -3,34 +3,50 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 import numpy as np
 
-from shapestep.dims import Dim
+from shapestep.dims import Dim, Expr
 from shapestep.ir import Value
 from shapestep.repair.writer import SizeWriter
 from shapestep_kernels.arrays import Array, DType
 
 
+class Scale(NamedTuple):
+    """How the positions along an axis depend on sizes: `(position + shift) * factor / divisor`."""
+
+    shift: float | Expr = 0
+    factor: Dim = 1
+    divisor: Dim = 1
+
+
 @dataclass(frozen=True, eq=False)
 class Ramp:
-    """`base + offset + sum(slope * (position + shift) / divisor)`, over the axes that count."""
+    """`base + offset + sum(slope * scaled position)`, over the axes that count."""
 
     base: Array
     """Of size 1 on those axes."""
     slopes: Mapping[int, tuple[Dim, Array]]
     """For each of them, its size and the step, which broadcasts against `base`."""
     offset: Dim = 0
-    scales: Mapping[int, tuple[float, Dim]] = field(default_factory=dict)
-    """The shift and the divisor of an axis whose step depends on its size."""
+    scales: Mapping[int, Scale] = field(default_factory=dict)
+
+    def scaled(self, axis: int, scale: Scale, number: Callable[[Dim], int]) -> Ramp:
+        """The same numbers at the exported size, with a start or a step that depends on sizes."""
+        size, slope = self.slopes[axis]
+        shift = number(scale.shift) if isinstance(scale.shift, Expr) else scale.shift
+        slopes = {**self.slopes, axis: (size, slope * number(scale.divisor) / number(scale.factor))}
+        return replace(
+            self, base=self.base - shift * slope, slopes=slopes, scales={**self.scales, axis: scale}
+        )
 
     def array(self, number: Callable[[Dim], int]) -> Array:
+        """Of a ramp that is not scaled."""
         result = self.base + number(self.offset)
         for axis, (size, slope) in self.slopes.items():
             positions = np.arange(number(size)).reshape(-1, *[1] * (self.base.ndim - 1 - axis))
-            if axis in self.scales:
-                positions = (positions + self.scales[axis][0]) / number(self.scales[axis][1])
             result = result + slope * positions
         return np.asarray(result)
 
@@ -44,10 +60,11 @@ class Ramp:
         terms = [writer.scalar(self.offset, wide)] if self.offset != 0 else []
         for axis, (size, slope) in self.slopes.items():
             term = writer.positions(size, self.base.ndim - 1 - axis, wide)
-            if axis in self.scales:
-                shift, divisor = self.scales[axis]
-                term = apply("Add", term, shift) if shift else term
-                term = emit.elementwise("Div", term, writer.scalar(divisor, wide))
+            for op, operand, neutral in zip(("Add", "Mul", "Div"), self.scales.get(axis, ()), Scale()):
+                if isinstance(operand, Expr):
+                    term = emit.elementwise(op, term, writer.scalar(operand, wide))
+                elif operand != neutral:
+                    term = apply(op, term, operand)
             terms.append(term if (slope == 1).all() else apply("Mul", term, slope))
         result = terms[0]
         for term in terms[1:]:

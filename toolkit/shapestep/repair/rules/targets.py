@@ -14,6 +14,7 @@ from shapestep.ops.spatial import ConvTranspose, Resize
 from shapestep.repair.axes import Axis
 from shapestep.repair.context import RepairContext
 from shapestep.repair.readings import Reading
+from shapestep.repair.rules.lengths import is_common
 from shapestep.repair.rules.operands import fit_operand
 
 _SMALLEST_TELLING = 4
@@ -96,7 +97,13 @@ def _resized(at: RepairContext, place: int, source: Sequence[Axis], number: int)
         is_round = min(scale.numerator, scale.denominator) == 1 or scale.denominator == 2
         readings.append(Reading(f"{scaled}, by a scale of {scale}", (scaled,), is_round and not known))
     readings += [Reading(str(each), (each,), not known) for each in at.formulas_of(number)]
-    readings.append(Reading(f"always {number}", (number,), not known))
+    # A fixed size is given to an input. A feature map that grows by a power of two is upsampled.
+    is_upsampled = (
+        axis.is_dynamic
+        and number / count in (2, 4, 8)
+        and at.node.input(0) in at.export.module.graph.producers
+    )
+    readings.append(Reading(f"always {number}", (number,), not known and not is_upsampled))
     return at.choose(str(place), f"the size {number} that it gives axis {place}", readings, axis).sizes[0]
 
 
@@ -128,8 +135,11 @@ def _size(at: RepairContext, label: int | str, number: int, subject: str) -> Dim
 
 
 def _sizes(at: RepairContext, number: int) -> Iterator[Reading]:
-    yield from (Reading(str(each), (each,)) for each in at.formulas_of(number))
-    yield Reading(f"always {number}", (number,))
+    formulas = at.formulas_of(number)
+    yield from (Reading(str(each), (each,)) for each in formulas)
+    yield Reading(
+        f"always {number}", (number,), not formulas or is_common(number) or at.state.has_static(number)
+    )
 
 
 def _set_target(at: RepairContext, index: int, sizes: list[Dim], rule: str) -> None:

@@ -120,8 +120,10 @@ def _aligned(at: RepairContext, value: Value, wanted: Sequence[Axis], *, ones: b
 
 
 def _may_be_length(at: RepairContext, value: Value, wanted: Sequence[Axis]) -> bool:
-    array = at.export.array(value) if math.prod(at.export.shape(value) or ()) == 1 else None
-    number = abs(float(array.item())) if array is not None and array.dtype.kind in "iuf" else 0
+    array = at.export.array(value)
+    if array is None or not array.size or array.dtype.kind not in "iuf" or array.min() != array.max():
+        return False
+    number = abs(float(array.min()))
     counts = [at.number(axis.size) - less for axis in wanted if axis.is_dynamic for less in (0, 1)]
     return any(math.isclose(number, each, rel_tol=1e-3) for n in counts if n > 2 for each in (n, 1 / n))
 
