@@ -115,8 +115,8 @@ def test_lab_copies_the_tour_once_and_keeps_the_users_edits(cli, monkeypatch):
     launches = []
     monkeypatch.setattr(lab, "_launch", lambda *arguments: launches.append(arguments) or 0)
     cli("lab", "--no-browser")
-    tour, forwarded = launches[0]
-    assert ("tour" in tour.name, forwarded) == (True, ["--no-browser"])
+    tour, forwarded, cell_to_run = launches[0]
+    assert ("tour" in tour.name, forwarded, cell_to_run) == (True, ["--no-browser"], None)
     tour.write_text("edited")
     cli("lab", "example:yolo", "--dim", "H=64")
     assert tour.read_text() == "edited"

@@ -61,8 +61,22 @@ def test_a_double_click_opens_a_model_and_the_browser_never_gets_its_bytes(lab, 
     lab.page.keyboard.press("Control+s")
     press(widget, "Step forward")
     expect_position(widget, 2)
+    lab.command("docmanager:save")
+    expect(lab.page.locator(".jp-Dialog")).to_have_count(0)
     assert copy.read_bytes() == source.read_bytes()
     assert not [*copy.parent.glob(".ipynb_checkpoints/*")]
+
+
+def test_copy_as_code_leads_into_a_notebook(lab):
+    shutil.copy(EXAMPLES["yolo"].path, lab.folder / "my models" / "copied.onnx")
+    widget = double_click(lab, "my models/copied.onnx")
+    enter(widget, "H", "250")
+    expect(widget).to_contain_text("Concat '/Concat' cannot")
+    for button in ("Model", "Copy as code", "Open in a notebook"):
+        press(widget, button)
+    notebook = lab.page.locator(".jp-NotebookPanel:not(.lm-mod-hidden)")
+    expect(notebook.locator(".sd-root")).to_contain_text("Concat '/Concat' cannot")
+    lab.page.evaluate("window.jupyterapp.shell.currentWidget.sessionContext.shutdown()")
 
 
 def test_a_report_opens_at_its_failure(lab):
@@ -72,7 +86,10 @@ def test_a_report_opens_at_its_failure(lab):
 
 def test_a_file_that_is_no_model_says_so(lab):
     (lab.folder / "empty.onnx").write_bytes(b"")
-    expect(double_click(lab, "empty.onnx").get_by_role("alert")).to_contain_text("empty")
+    widget = double_click(lab, "empty.onnx")
+    expect(widget.get_by_label("Path of a model")).to_be_visible()
+    lab.page.wait_for_timeout(500)  # A later reply must not take the message away.
+    expect(widget.get_by_role("alert")).to_contain_text("empty")
 
 
 def test_the_launcher_card_takes_a_path_as_the_file_browser_shows_it(lab):

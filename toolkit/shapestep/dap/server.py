@@ -22,7 +22,7 @@ _ENDING = ("disconnect", "restart")
 def serve_stdio() -> None:
     requests, replies = take_stdio()
     with suppress(BrokenPipeError), replies:
-        Server(requests, replies).serve()
+        Dispatcher(requests, replies).serve()
 
 
 def take_stdio() -> tuple[BinaryIO, BinaryIO]:
@@ -33,7 +33,7 @@ def take_stdio() -> tuple[BinaryIO, BinaryIO]:
     return streams
 
 
-class Server:
+class Dispatcher:
     def __init__(self, requests: BinaryIO, replies: BinaryIO) -> None:
         self._client = Client(replies)
         self._adapter = Adapter(self._client, self._is_interrupted)

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from shapestep.dims import substitute
-from shapestep.errors import UsageError
+from shapestep.errors import RunError, ShapeError, UsageError
 from shapestep.execute.cost import MemoryModel, NodeCost
 from shapestep.execute.inputs.feeds import Feeds, FeedsLike, gather_feeds, sizes_from
 from shapestep.execute.inputs.generate import USUAL, Spread, generate_input, pick_sizes
@@ -229,11 +229,19 @@ class Runner:
         wanted = module.graph.outputs if only is None else only.outputs
         return Plan(module, part_for(module.graph, wanted, supplied), self.inference.ops)
 
+    def _exception_for(self, error: Diagnostic, inference: Inference) -> Exception:
+        """A bad index is a RunError in a long input, and so it is in an input of one element."""
+        exception, given = inference.exception_for(error), inference.inputs
+        unfed = {symbol: None for name, symbol in self.inference.value_symbols.items() if name in given.values}
+        if not unfed or not isinstance(exception, ShapeError):
+            return exception
+        return exception if self.inference.at(given.override(dims=unfed)).errors else RunError(error.message)
+
     def _check(self, plan: Plan, setting: Setting, fallback: bool, memory_limit: int | None) -> Sequence[Op]:
         inference = setting.inference
         for error in inference.errors:
             if error.node is None or any(node.id == error.node.id for node in plan.graph.all_nodes()):
-                raise inference.exception_for(error)
+                raise self._exception_for(error, inference)
         if inference is self.inference:
             memory = self._memory_of(plan)
         else:

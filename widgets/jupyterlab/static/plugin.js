@@ -41,8 +41,8 @@ export async function createPlugin(load) {
 
 /** @type {(lab: any, app: any, restorer: any, icon: any) => void} */
 function addViewer(lab, app, restorer, icon) {
-  // With no file format JupyterLab fetches no content, and it neither saves nor checkpoints a model that is
-  // marked as kept by someone else.
+  // With no file format JupyterLab fetches no content, and it neither autosaves nor checkpoints a model that
+  // is marked as kept by someone else.
   class UnreadFile extends lab.TextModelFactory {
     get name() {
       return NAME;
@@ -66,6 +66,7 @@ function addViewer(lab, app, restorer, icon) {
     createNewWidget(context) {
       const tab = new lab.DocumentWidget({ content: emptyPanel(lab), context });
       tab.title.icon = icon;
+      forbidSaving(lab, context);
       tracker.add(tab);
       const file = lab.PathExt.basename(context.path);
       context.ready.then(() =>
@@ -105,6 +106,16 @@ function addViewer(lab, app, restorer, icon) {
     args: (/** @type {any} */ tab) => ({ path: tab.context.path, factory: VIEWER }),
     name: (/** @type {any} */ tab) => tab.context.path,
   });
+}
+
+/**
+ * The browser has no content to write. Save, Save All and Ctrl+S would fail, and Save As would first delete its target.
+ * @type {(lab: any, context: any) => void}
+ */
+function forbidSaving(lab, context) {
+  const skip = async () => {};
+  const saveAs = () => lab.showErrorMessage("Save As", "Save a model from the debugger's Model menu.");
+  Object.assign(context, { save: skip, createCheckpoint: skip, saveAs });
 }
 
 /** @type {(lab: any, app: any, restorer: any, icon: any) => void} */

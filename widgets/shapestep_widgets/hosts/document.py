@@ -31,5 +31,5 @@ class Document:
         # Only now is there a page to show progress, or why the file does not open.
         if request["command"] == "hello" and (path := self._unopened) is not None:
             self._unopened, self._connection.sent = None, {}
-            self._server.receive(self._connection, {"id": None, "command": "load", "args": {"source": path}})
+            request = {**request, "command": "load", "args": {"source": path}}
         self._server.receive(self._connection, request)

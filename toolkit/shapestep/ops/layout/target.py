@@ -1,7 +1,7 @@
 """What a Reshape's target means.
 
 A 0 in a target may copy the input's size, and a -1 takes what is left. A formula may be either of them at
-some sizes, so each element has up to three readings. The combinations of readings that cannot fit the input
+some sizes, so each element has up to three meanings. The combinations of meanings that cannot fit the input
 are dropped; nearly always one is left, and the result is plain formulas.
 """
 
@@ -32,7 +32,7 @@ _MOST_CASES = 32
 _PLAIN_COUNT = 10  # A longer formula would hide the sentence around it.
 
 
-class Reading(NamedTuple):
+class Meaning(NamedTuple):
     """One element of a target stands for `size` wherever `when` holds; -1 is what is left."""
 
     when: Cond
@@ -40,22 +40,22 @@ class Reading(NamedTuple):
 
 
 class TargetCase(NamedTuple):
-    """One reading for each element, what the input must be like for them, and the shape that results."""
+    """One meaning for each element, what the input must be like for them, and the shape that results."""
 
-    readings: tuple[Reading, ...]
+    meanings: tuple[Meaning, ...]
     fits: Cond
     shape: Shape
 
     @property
     def when(self) -> Cond:
-        return all_of(*(reading.when for reading in self.readings))
+        return all_of(*(meaning.when for meaning in self.meanings))
 
 
 def resolve_target(at: Operands, target: Sizes, *, zero_copies: bool) -> Shape:
     """The shape that input 0 takes."""
     source = at.shape(0)
     options = [
-        [] if size is None else _readings(at, size, source[axis : axis + 1], zero_copies)
+        [] if size is None else _meanings(at, size, source[axis : axis + 1], zero_copies)
         for axis, size in enumerate(target)
     ]
     if isinstance(at, ShapeContext) and (None in target or math.prod(map(len, options)) > _MOST_CASES):
@@ -75,46 +75,46 @@ def resolve_target(at: Operands, target: Sizes, *, zero_copies: bool) -> Shape:
     return tuple([_size_on(axis, cases) for axis in range(len(target))])
 
 
-def _readings(at: Operands, size: Dim, beneath: Shape, zero_copies: bool) -> list[Reading]:
+def _meanings(at: Operands, size: Dim, beneath: Shape, zero_copies: bool) -> list[Meaning]:
     """`beneath` holds the input's size on the same axis, if the input has that axis."""
     if isinstance(size, int):
         if size < -1:
             raise Broken(f"a target cannot hold {size}")
         if size == 0 and zero_copies and not beneath:
             raise Broken("a 0 in the target copies a size, and the input has no such axis")
-        return [Reading(True, beneath[0] if size == 0 and zero_copies else size)]
+        return [Meaning(True, beneath[0] if size == 0 and zero_copies else size)]
     if beneath == (size,):
-        return [Reading(True, size)]
-    readings = [] if proves(at, size >= 0) else [Reading(eq(size, -1), -1)]
-    literal = True if not readings else size >= 0
+        return [Meaning(True, size)]
+    meanings = [] if proves(at, size >= 0) else [Meaning(eq(size, -1), -1)]
+    literal = True if not meanings else size >= 0
     if zero_copies and not proves(at, size >= 1):
         if not beneath:
             literal = size >= 1
         elif not proves(at, implies(eq(size, 0), eq(beneath[0], 0))):
-            readings.append(Reading(eq(size, 0), beneath[0]))
+            meanings.append(Meaning(eq(size, 0), beneath[0]))
             literal = size >= 1
-    return [*readings, Reading(literal, size)]
+    return [*meanings, Meaning(literal, size)]
 
 
-def _settled(at: ShapeContext, options: list[list[Reading]]) -> list[list[Reading]]:
-    """Leave one reading for each element: a new symbol, unless the element count tells its size."""
-    sizes = tuple([readings[0].size if len(readings) == 1 else None for readings in options])
+def _settled(at: ShapeContext, options: list[list[Meaning]]) -> list[list[Meaning]]:
+    """Leave one meaning for each element: a new symbol, unless the element count tells its size."""
+    sizes = tuple([meanings[0].size if len(meanings) == 1 else None for meanings in options])
     is_determined = sizes.count(None) == 1 and all(size is None or at.proves(size >= 1) for size in sizes)
     stand_ins = (-1,) * len(sizes) if is_determined else named(at, sizes)
     return [
-        readings if len(readings) == 1 else [Reading(True, size)]
-        for readings, size in zip(options, stand_ins)
+        meanings if len(meanings) == 1 else [Meaning(True, size)]
+        for meanings, size in zip(options, stand_ins)
     ]
 
 
 def _possible_cases(
-    at: Operands, combinations: list[tuple[Reading, ...]], zero_copies: bool
+    at: Operands, combinations: list[tuple[Meaning, ...]], zero_copies: bool
 ) -> list[TargetCase]:
     source, cases = at.shape(0), []
-    for readings in combinations:
-        case = _case(source, readings, zero_copies)
+    for meanings in combinations:
+        case = _case(source, meanings, zero_copies)
         if zero_copies and proves(at, implies(case.when, is_empty(source))):
-            case = _case((0,), readings, zero_copies)  # Only the count matters, and this one is plainer.
+            case = _case((0,), meanings, zero_copies)  # Only the count matters, and this one is plainer.
         if not proves(at, negate(all_of(case.when, case.fits))):
             cases.append(case)
     return cases
@@ -138,15 +138,15 @@ def _any_plainly(at: Operands, alternatives: list[Cond]) -> Cond:
     return any_of(*plainer)
 
 
-def _case(source: Shape, readings: tuple[Reading, ...], zero_copies: bool) -> TargetCase:
-    sizes = tuple([reading.size for reading in readings])
+def _case(source: Shape, meanings: tuple[Meaning, ...], zero_copies: bool) -> TargetCase:
+    sizes = tuple([meaning.size for meaning in meanings])
     given = tuple([size for size in sizes if size != -1])
     if len(given) == len(sizes):
-        return TargetCase(readings, _holds_as_many(source, sizes), sizes)
+        return TargetCase(meanings, _holds_as_many(source, sizes), sizes)
     if len(given) < len(sizes) - 1 or (zero_copies and 0 in given):
-        return TargetCase(readings, False, sizes)
+        return TargetCase(meanings, False, sizes)
     fits, left = _what_is_left(source, given, zero_copies)
-    return TargetCase(readings, fits, tuple([left if size == -1 else size for size in sizes]))
+    return TargetCase(meanings, fits, tuple([left if size == -1 else size for size in sizes]))
 
 
 def _cancelled(source: Shape, sizes: Shape) -> tuple[Shape, Shape, Shape]:
@@ -186,8 +186,8 @@ def _size_on(axis: int, cases: list[TargetCase]) -> Dim:
     """One axis of the result, as a choice among what the cases make of it."""
     choices: dict[Cond, Dim] = {}
     for case in cases:
-        reading = case.readings[axis]
-        choices[case.when if reading.size == -1 else reading.when] = case.shape[axis]
+        meaning = case.meanings[axis]
+        choices[case.when if meaning.size == -1 else meaning.when] = case.shape[axis]
     result = choices.popitem()[1]
     for when, size in reversed(choices.items()):
         result = select(when, size, result)
