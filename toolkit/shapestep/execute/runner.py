@@ -232,7 +232,9 @@ class Runner:
     def _exception_for(self, error: Diagnostic, inference: Inference) -> Exception:
         """A bad index is a RunError in a long input, and so it is in an input of one element."""
         exception, given = inference.exception_for(error), inference.inputs
-        unfed = {symbol: None for name, symbol in self.inference.value_symbols.items() if name in given.values}
+        unfed = {
+            symbol: None for name, symbol in self.inference.value_symbols.items() if name in given.values
+        }
         if not unfed or not isinstance(exception, ShapeError):
             return exception
         return exception if self.inference.at(given.override(dims=unfed)).errors else RunError(error.message)
