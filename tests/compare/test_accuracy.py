@@ -304,6 +304,18 @@ def test_advice_holds_for_folded_relus_rounded_weights_and_unnamed_nodes(tmp_pat
     assert result.advice.cosine > 0.99
 
 
+def test_small_weights_behind_a_dequantize_are_named(tmp_path):
+    text, x = (
+        "g (float[n,4] x) => (float[n,4] y) { y = MatMul(x, w) }",
+        noise(64, 4) * np.float32([0, 1, 1, 1]),
+    )
+    onnx.save(
+        named(text, w=noise(4, 4) * np.float32([[60], [1], [1], [1]])), source := tmp_path / "float.onnx"
+    )
+    result = load(source).accuracy(quantize_static(source, tmp_path / "int8.onnx", [{"x": x}]), [x])
+    assert "its weights 'w' are rounded" in result.layers[0].notes[-1] and "miss the target" in repr(result)
+
+
 def test_an_exact_tensor_does_not_take_the_credit_for_its_readers_rounded_weights(tmp_path):
     text = "g (float[n,16] x) => (float[n,16] y) { h = MatMul(x, eye) y = MatMul(h, w) }"
     # The row that sets the weights' scale meets only zeros, so rounding the rest is nearly all the error.

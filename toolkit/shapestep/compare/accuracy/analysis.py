@@ -85,7 +85,7 @@ def accuracy(
         _layers(survey, search, ranking, causes),
         advice[-1] if advice else None,
         advice[:-1] if not survey.dropped else [],
-        survey.notes(),
+        [*survey.notes(), *_overflow_note(causes)],
         {tensor.name: twin for tensor, twin in survey.worst.items()},
     )
 
@@ -210,6 +210,12 @@ class _Survey:
                 f"Only the reference takes {listing(unshared)}, so the two may not compute the same thing."
             )
         return [*notes, *filter(None, [batch_note(study)])]
+
+
+def _overflow_note(causes: dict[Value, list[Cause]]) -> list[str]:
+    if not any(cause.kind == "overflow" for found in causes.values() for cause in found):
+        return []
+    return ["A runtime on a CPU may compute in float32, and so hide an overflow that a GPU has."]
 
 
 def _outputs(outcome: Outcome) -> dict[str, OutputAccuracy]:

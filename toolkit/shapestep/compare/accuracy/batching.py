@@ -34,4 +34,4 @@ def batch_note(study: Study) -> str | None:
     if not reading.noise:
         return f"{_WORDS}. On these inputs the first row happens to be the same alone."
     row = f"the first row of {case.module.alias_of(ours)!r}"
-    return f"{_WORDS}: run alone, {row} has a cosine of {reading.cosine:.4f} with itself in the batch."
+    return f"{_WORDS}: run alone, {row} differs, with an SQNR of {reading.sqnr_db:.1f} dB."

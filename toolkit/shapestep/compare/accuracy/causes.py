@@ -142,9 +142,8 @@ def _of_weights(twin: Twin) -> Iterator[Cause]:
         noise = energy(rounded - exact)
         share = noise / energy(exact)
         if share > NOISY and exact.size > 1:
-            why = _outlier(exact) or next(
-                (c.words for c in _of_a_scale(exact, encoding, noise, "their") if encoding.step), None
-            )
+            of_scale = _of_a_scale(exact, encoding, noise, "their") if encoding.step else ()
+            why = _outlier(exact) or next((cause.words for cause in of_scale), None)
             words = f"its weights {value.name!r} are rounded to {decibels(share):.0f} dB"
             yield Cause("weights", f"{words}: {why}" if why else words)
     for op in twin.other_ops:

@@ -27,6 +27,14 @@ def decibels(noise_share: float) -> float:
     return min(max(-10 * math.log10(noise_share), -EXACT_DB), EXACT_DB) if noise_share > 0 else EXACT_DB
 
 
+def least_sqnr_db(cosine: float) -> float:
+    """The SQNR that goes with a target cosine, which alone would pass an output that is scaled wrongly.
+
+    Noise at right angles to the signal has a share of 2 * (1 - cosine). A quarter more is allowed.
+    """
+    return decibels(2.5 * (1 - cosine))
+
+
 def energy(array: Array) -> float:
     flat = array.ravel(order="K")
     total = float(np.dot(flat, flat))

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
+from shapestep.compare.accuracy.meter import least_sqnr_db
 from shapestep.compare.accuracy.twin import Twin
 from shapestep.errors import unknown_name
 from shapestep.markup import details, element, notebook_html, table
@@ -124,7 +125,7 @@ class Accuracy:
     is_generated: bool
     target: float
     ok: bool
-    """Whether every output reaches the target cosine."""
+    """Whether every output reaches the target cosine, and the SQNR that goes with it."""
     outputs: Mapping[str, OutputAccuracy]
     layers: Sequence[LayerAccuracy]
     """The most harmful first."""
@@ -164,17 +165,16 @@ class Accuracy:
     @property
     def conclusion(self) -> list[str]:
         """What to do."""
+        target = (
+            f"the target, a cosine of {self.target:g} with an SQNR of {least_sqnr_db(self.target):.0f} dB"
+        )
+        verdict = f"The outputs {'reach' if self.ok else 'miss'} {target}."
         if (advice := self.advice) is None:
-            if self.ok:
-                return [f"The outputs reach a cosine of {self.target:g}, and no one layer stands out."]
-            return [
-                "Found no layers whose leaving in float helps. The models may differ in more than precision."
-            ]
-        lines = [f"With {each.effect}." for each in self.smaller_advice]
-        if self.ok:
-            lines.insert(0, f"The outputs reach a cosine of {self.target:g}, so what follows is optional.")
+            in_vain = "Leaving layers in float does not help. The models may differ in more than precision."
+            return [verdict, "No one layer stands out." if self.ok else in_vain]
+        steps = [f"With {each.effect}." for each in self.smaller_advice]
         short = "" if advice.ok else " That is the best found, and short of the target."
-        return [*lines, f"With {advice.effect}.{short}", f"For {advice.tool}:"]
+        return [verdict, *steps, f"With {advice.effect}.{short}", f"For {advice.tool}:"]
 
     @property
     def culprits(self) -> list[LayerAccuracy]:

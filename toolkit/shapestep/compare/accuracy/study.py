@@ -10,7 +10,7 @@ import numpy as np
 
 from shapestep.compare.accuracy.encoding import only_moves
 from shapestep.compare.accuracy.matching import match_twins
-from shapestep.compare.accuracy.meter import Meter, Reading, extremes, split_of
+from shapestep.compare.accuracy.meter import Meter, Reading, extremes, least_sqnr_db, split_of
 from shapestep.compare.accuracy.store import Allowance, TensorStore
 from shapestep.compare.accuracy.tape import Tape
 from shapestep.compare.accuracy.twin import Twin, reals
@@ -42,9 +42,8 @@ class Outcome:
         return sum(reading.share for reading in self.balanced.values()) / max(len(self.balanced), 1)
 
     def reaches(self, cosine: float) -> bool:
-        """A cosine does not see a wrong gain, so the noise must be as low as at that angle too."""
         readings = self.balanced.values()
-        return all(each.cosine >= cosine and each.share <= 2.5 * (1 - cosine) for each in readings)
+        return all(each.cosine >= cosine and each.sqnr_db >= least_sqnr_db(cosine) for each in readings)
 
 
 def _summed(first: Mapping[str, Reading], second: Mapping[str, Reading]) -> dict[str, Reading]:
