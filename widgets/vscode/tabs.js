@@ -24,9 +24,27 @@ exports.registerTabs = (context, findPython) => [
   vscode.debug.onDidStartDebugSession((session) => {
     const isWanted = vscode.workspace.getConfiguration("shapestep").get("showGraph");
     if (session.type === "shapestep" && isWanted && !session.configuration.noDebug)
-      showGraph(context, session);
+      onceListed(session, () => showGraph(context, session));
   }),
 ];
+
+/**
+ * In a window with no editor, VS Code would put the graph in the first column, and then the listing over it.
+ * @type {(session: vscode.DebugSession, then: () => void) => void}
+ */
+function onceListed(session, then) {
+  const look = () => {
+    if (!vscode.window.visibleTextEditors.some(({ document }) => document.languageId === "shapestep")) return;
+    listeners.dispose();
+    then();
+  };
+  /** @type {vscode.Disposable} */
+  const listeners = vscode.Disposable.from(
+    vscode.window.onDidChangeVisibleTextEditors(look),
+    vscode.debug.onDidTerminateDebugSession(({ id }) => id === session.id && listeners.dispose()),
+  );
+  look();
+}
 
 /** @type {(context: vscode.ExtensionContext, uri: vscode.Uri, tab: vscode.WebviewPanel, find: FindPython) => Promise<void>} */
 async function serveModel(context, uri, tab, findPython) {
