@@ -124,7 +124,7 @@ def test_a_dynamic_scale_ties_a_row_to_the_rest_of_its_batch(tmp_path):
     result = load(tmp_path / "float.onnx").accuracy(tmp_path / "int8.onnx", [x])
     assert result.layers[0].node == "y" and "other rows" in " ".join(result.layers[0].notes)
     alone, together = (in_runtime(tmp_path / "int8.onnx", {"x": rows})[:16] for rows in (x[:1], x))
-    assert f"cosine of {cosine(alone, together):.4f}" in repr(result)
+    assert f"SQNR of {sqnr(alone, together):.1f} dB" in repr(result)
 
 
 def test_weights_of_four_bits_are_matched_to_their_product():
@@ -314,6 +314,21 @@ def test_small_weights_behind_a_dequantize_are_named(tmp_path):
     )
     result = load(source).accuracy(quantize_static(source, tmp_path / "int8.onnx", [{"x": x}]), [x])
     assert "its weights 'w' are rounded" in result.layers[0].notes[-1] and "miss the target" in repr(result)
+
+
+def test_a_convolution_is_matched_after_its_bias(tmp_path):
+    text, x = "g (float[n,4,6,6] x) => (float[] y) { c = Conv(x, w, b) y = Relu(c) }", noise(2, 4, 6, 6)
+    onnx.save(named(text, w=noise(8, 4, 3, 3), b=noise(8)), source := tmp_path / "float.onnx")
+    quantization.quantize_dynamic(source, other := tmp_path / "int8.onnx")
+    layers = {layer.tensor: layer for layer in load(source).accuracy(other, [x]).layers}
+    assert layers["c"].twin == "c" and layers["y"].local_sqnr_db > 100
+
+
+def test_probabilities_that_round_to_zero_are_named(tmp_path):
+    text, x = "g (float[n,2000] x) => (float[] y) { p = Softmax(x) y = MatMul(p, v) }", noise(4, 2000)
+    onnx.save(named(text, v=noise(2000, 8) + 3), source := tmp_path / "float.onnx")
+    first = load(source).accuracy(quantize_static(source, tmp_path / "int8.onnx", [{"x": x}]), [x]).layers[0]
+    assert first.tensor == "p" and "become 0" in first.notes[0]
 
 
 def test_an_exact_tensor_does_not_take_the_credit_for_its_readers_rounded_weights(tmp_path):

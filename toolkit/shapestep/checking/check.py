@@ -12,7 +12,7 @@ from shapestep.checking.checklist import Checklist, read_baseline
 from shapestep.checking.stages import (
     STAGE_TIMEOUT,
     STAGES,
-    Plan,
+    CheckPlan,
     StageOutcome,
     check_model,
     with_prerequisites,
@@ -50,7 +50,7 @@ def check(
     for name in (name for name in wanted if name not in STAGES):
         raise unknown_name("stage", name, STAGES)
     runtimes = list(dict.fromkeys([runtime] if isinstance(runtime, str) else runtime or ()))
-    plan = Plan(with_prerequisites(wanted), dict(dims or {}), runtimes, timeout)
+    plan = CheckPlan(with_prerequisites(wanted), dict(dims or {}), runtimes, timeout)
     if len(set(plan.columns)) < len(plan.columns):
         raise UsageError(
             f"Two runtimes have the same name. Label each command, as in 'board: {EXAMPLE_COMMAND}'."
@@ -80,7 +80,7 @@ def check(
     )
 
 
-def _outcomes(future: Future[dict[str, StageOutcome]], plan: Plan) -> dict[str, StageOutcome]:
+def _outcomes(future: Future[dict[str, StageOutcome]], plan: CheckPlan) -> dict[str, StageOutcome]:
     try:
         return future.result()
     except (Exception, CancelledError) as error:  # An executor has its own errors for a worker that it lost.

@@ -57,7 +57,7 @@ class StageOutcome:
 
 
 @dataclass(frozen=True)
-class Plan:
+class CheckPlan:
     """What to do with each model."""
 
     stages: Sequence[str]
@@ -79,7 +79,7 @@ class Plan:
         return [*STAGES[:-1], *(theirs or STAGES[-1:])]
 
 
-def check_model(path: str, plan: Plan) -> dict[str, StageOutcome]:
+def check_model(path: str, plan: CheckPlan) -> dict[str, StageOutcome]:
     """The outcome in each column. If a stage kills the child, the next one starts a new child."""
     outcomes = dict.fromkeys(plan.columns, StageOutcome("not run"))
     child: Child | None = None

@@ -18,7 +18,7 @@ from shapestep.ops import operand_name
 _MOST_NAMED = 3
 
 
-class Origin(NamedTuple):
+class Divergence(NamedTuple):
     anchor: Node | None
     """Our node at which the results start to differ."""
     culprit: Node | None
@@ -26,7 +26,7 @@ class Origin(NamedTuple):
     lines: list[str]
 
 
-def locate(pair: Pair, output: Value, alignment: Alignment) -> Origin:
+def locate(pair: Pair, output: Value, alignment: Alignment) -> Divergence:
     """Where the wrong output has its origin."""
     tolerance, equals, tensors = alignment
     case, graph, end = pair.ours, pair.theirs.graph, pair.outputs[output]
@@ -44,11 +44,11 @@ def locate(pair: Pair, output: Value, alignment: Alignment) -> Origin:
                 culprit, changes = changes_between(pair, anchor, node, equals)
                 first = f"The first result to differ is that of {node.label}"
                 lines = [*changes, f"{first}." if value is end else f"{first}, which {found.detail}."]
-                return Origin(anchor, culprit or node, found, lines)
+                return Divergence(anchor, culprit or node, found, lines)
     return _after_last_agreement(pair, output, unmatched, equals)
 
 
-def _inside_body(pair: Pair, ours: Node, theirs: Node, alignment: Alignment) -> Origin | None:
+def _inside_body(pair: Pair, ours: Node, theirs: Node, alignment: Alignment) -> Divergence | None:
     """The origin, in the first run of a body that turns equal inputs into a fault."""
     if not (ours.subgraphs and theirs.subgraphs):
         return None
@@ -74,7 +74,7 @@ def _inside_body(pair: Pair, ours: Node, theirs: Node, alignment: Alignment) -> 
 
 def _after_last_agreement(
     pair: Pair, output: Value, unmatched: list[Node], equals: Mapping[Value, Value]
-) -> Origin:
+) -> Divergence:
     """With no node in common, as between formats, only the numbers tell how far the two agree.
 
     Masks and tables that each model builds in its own way have no equals either, but they branch off early.
@@ -87,7 +87,7 @@ def _after_last_agreement(
         if operands and all(value in equals for value in operands):
             entries[node] = max((equals[value] for value in operands), key=lambda value: order.get(value, 0))
     if not entries:
-        return Origin(graph.producers.get(output), None, None, [])
+        return Divergence(graph.producers.get(output), None, None, [])
 
     matched = set(equals.values())
 
@@ -101,7 +101,7 @@ def _after_last_agreement(
         f"The two agree on {entries[first].name!r}, and what {first.label} makes of it has no equal. "
         "With no node in common, that is the likeliest place, not a certain one."
     )
-    return Origin(graph.producers.get(output), first, None, [words])
+    return Divergence(graph.producers.get(output), first, None, [words])
 
 
 def _unmatched_next(case: Case, source: Value, matched: Container[Value]) -> Iterator[Shape | None]:

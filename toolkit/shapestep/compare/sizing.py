@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple, TypeAlias
 
 from shapestep.compare.boundaries import boundaries, branch_conditions
 from shapestep.compare.ports import symbols_as_ours
-from shapestep.compare.workload import Work, Workload
+from shapestep.compare.workload import RunCost, Workload
 from shapestep.dims import Cond, all_of, choose_sizes, eq, negate, substitute, symbol, symbols_of
 from shapestep.execute.inputs.generate import no_sizes
 from shapestep.heap import available_memory
@@ -16,8 +16,8 @@ from shapestep.infer import Inference
 
 LONG = 1031
 """A prime past 1,024, where most buffers, tiles and traced lengths end."""
-_LONG_BUDGET = Work(1e10, 3e8)
-_BOUNDARY_BUDGET = Work(1.2e11, 2e9)
+_LONG_BUDGET = RunCost(1e10, 3e8)
+_BOUNDARY_BUDGET = RunCost(1.2e11, 2e9)
 _LARGEST_BOUNDARY = 1 << 21
 """Beyond lie only the limits of number types."""
 _MOST_BRANCHES, _MOST_BOUNDARIES, _MOST_LONG, _MOST_EMPTY = 4, 24, 8, 4
@@ -135,9 +135,9 @@ class SizePlan:
         if purpose == "small" or self._fits(sizes, _BOUNDARY_BUDGET):
             self.trials.append(PlannedTrial(sizes, purpose))
 
-    def _fits(self, sizes: Mapping[str, int], budget: Work) -> bool:
+    def _fits(self, sizes: Mapping[str, int], budget: RunCost) -> bool:
         room = min(budget.bytes, (available_memory() or budget.bytes * 4) / 4)
-        return self._workload.at(sizes).fits(Work(budget.flops, room), self._least_work)
+        return self._workload.at(sizes).fits(RunCost(budget.flops, room), self._least_work)
 
     def _reach(self, goal: Cond, is_branch: bool) -> None:
         planned = [*(trial.sizes for trial in self.trials), *(sizes for sizes, _ in self.skipped)]

@@ -12,12 +12,12 @@ from shapestep.execute import bytes_of, bytes_text, flops_of
 from shapestep.infer import Trace
 
 
-class Work(NamedTuple):
+class RunCost(NamedTuple):
     flops: float
     bytes: float
     """Of all tensors together, since locating a difference keeps them all."""
 
-    def fits(self, budget: Work, beyond: Work) -> bool:
+    def fits(self, budget: RunCost, beyond: RunCost) -> bool:
         return self.flops - beyond.flops <= budget.flops and self.bytes - beyond.bytes <= budget.bytes
 
     def __str__(self) -> str:
@@ -33,8 +33,8 @@ class Workload:
                 self._flops[guard, flops_of(home, step) if step.op.category == "layer" else 0] += 1
                 self._bytes.update((guard, bytes_of(fact)) for fact in step.outputs)
 
-    def at(self, sizes: Mapping[str, int]) -> Work:
-        return Work(_total(self._flops, sizes), _total(self._bytes, sizes))
+    def at(self, sizes: Mapping[str, int]) -> RunCost:
+        return RunCost(_total(self._flops, sizes), _total(self._bytes, sizes))
 
 
 def _total(amounts: Counter[tuple[Cond, Dim]], sizes: Mapping[str, int]) -> float:

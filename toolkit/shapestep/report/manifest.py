@@ -39,15 +39,15 @@ class StoredOverrides:
 
 
 @dataclass(frozen=True)
-class StoredModel:
+class ModelEntry:
     file: str
     overrides: StoredOverrides = field(default_factory=StoredOverrides)
 
 
 @dataclass(frozen=True, kw_only=True)
 class StoredCase:
-    model: StoredModel
-    other: StoredModel | None = None
+    model: ModelEntry
+    other: ModelEntry | None = None
     inputs: str | None = None
     seed: int
 
@@ -130,7 +130,7 @@ def unpacked_case(stored: StoredCase, files: Mapping[str, bytes], label: str) ->
             raise LoadError(f"{label} is incomplete: it lacks the file {name[:100]!r}.")
         return files[name]
 
-    def model(stem: str, entry: StoredModel) -> Inputs:
+    def model(stem: str, entry: ModelEntry) -> Inputs:
         module = formats.read(contents(entry.file))
         module = replace(module, name=f"{stem}.{module.format}")  # Messages name it as the archive does.
         return Inputs.of(module).override(**vars(entry.overrides))

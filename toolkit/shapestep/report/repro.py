@@ -19,7 +19,7 @@ from shapestep.execute.inputs.npz import write_npz
 from shapestep.ir import Value
 from shapestep.ops import Datum
 from shapestep.runtimes.diagnosis import RuntimeCriterion
-from shapestep.runtimes.model_files import Extent, fitted
+from shapestep.runtimes.model_files import ModelSlice, fitted
 from shapestep.runtimes.process import fed_inputs
 from shapestep.runtimes.runtime import COMMAND, EXAMPLE_COMMAND, Runtime, driver_path
 from shapestep_kernels.arrays import Array
@@ -46,7 +46,7 @@ def repro_files(case: Case, criterion: RuntimeCriterion, files: Mapping[str, byt
     inputs, runtime = fed_inputs(case), criterion.process.runtime
     if not all(isinstance(datum, np.ndarray) for datum in inputs.values()):
         return {}
-    module, types = fitted(case, runtime, Extent(case.graph.outputs))
+    module, types = fitted(case, runtime, ModelSlice(case.graph.outputs))
     model, name = formats.to_bytes(module, types, metadata=False), f"model.{module.format}"
     added = {} if files.get(name) == model else {(name := f"repro.{module.format}"): model}
     options = {"outputs": [v.name for v in case.graph.outputs]} if runtime.command else runtime.options

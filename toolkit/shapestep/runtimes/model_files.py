@@ -21,7 +21,7 @@ from shapestep.runtimes.runtime import Runtime
 
 
 @dataclass(frozen=True)
-class Extent:
+class ModelSlice:
     """Which part of a model is written, and how."""
 
     outputs: tuple[Value, ...]
@@ -39,7 +39,7 @@ class ModelFiles:
         self._paths: dict[Hashable, Path] = {}
         """The least recently used first."""
 
-    def path_of(self, case: Case, runtime: Runtime, extent: Extent) -> Path:
+    def path_of(self, case: Case, runtime: Runtime, extent: ModelSlice) -> Path:
         is_dynamic = runtime.takes_dynamic_shapes and not extent.fixed_sizes
         shapes = case.inputs.patterns if is_dynamic else case.inputs.shapes
         key = (case.module, extent, tuple(shapes.items()))
@@ -49,7 +49,7 @@ class ModelFiles:
             shutil.rmtree(self._paths.pop(old).parent, ignore_errors=True)
         return path
 
-    def _write(self, case: Case, runtime: Runtime, extent: Extent) -> Path:
+    def _write(self, case: Case, runtime: Runtime, extent: ModelSlice) -> Path:
         module, types = fitted(case, runtime, extent)
         path = self._folder / str(next(self._numbers)) / f"model.{module.format}"
         path.parent.mkdir()
@@ -60,7 +60,7 @@ class ModelFiles:
         return path
 
 
-def fitted(case: Case, runtime: Runtime, extent: Extent) -> tuple[Module, dict[Value, Declared]]:
+def fitted(case: Case, runtime: Runtime, extent: ModelSlice) -> tuple[Module, dict[Value, Declared]]:
     """The module to write, and the types to state in it."""
     module, graph = case.module, case.graph
     types = exported_types(case.inference) if extent.fixed_sizes else case.file_types

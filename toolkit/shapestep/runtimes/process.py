@@ -19,7 +19,7 @@ from shapestep.ops import Datum
 from shapestep.runtimes import host
 from shapestep.runtimes.child import Child, ChildLost
 from shapestep.runtimes.command_runtime import run_on_command
-from shapestep.runtimes.model_files import Extent, ModelFiles
+from shapestep.runtimes.model_files import ModelFiles, ModelSlice
 from shapestep.runtimes.runtime import TIMEOUT, Runtime, driver_path
 
 START_TIMEOUT = 120.0
@@ -112,7 +112,7 @@ class RuntimeProcess:
             raise UnsupportedError(
                 f"{runtime.name} takes the default of {overridden[0]!r} for a constant. Leave that input out."
             )
-        path = self._files.path_of(case, runtime, Extent(wanted, count, self._fixed_sizes))
+        path = self._files.path_of(case, runtime, ModelSlice(wanted, count, self._fixed_sizes))
         if runtime.command:
             self.host.on_stage()
             return run_on_command(runtime.command, path, inputs, wanted, self.host.timeout)
@@ -156,7 +156,9 @@ def _first_diagnostic(message: str) -> str:
     if diagnostic := re.search(r"\berror: (.+)", message):
         # MLIR prints the whole operation. Of that, only the ONNX op's name means something in the model.
         message = re.sub(r': (%\S+ = )?"torch.operator".*?name = "([\w.]+)".*', r": \2", diagnostic[1])
-        message = re.sub(r" loc\(.*", "", message)
+        message = re.sub(r' loc\(.*|: %\S+ = ".*', "", message)
+    # TVM prints an op's whole declaration.
+    message = re.sub(r'ir\.Op\(span=.*?name="([\w.]+)".*?support_level=\d+\)', r"\1", message)
     text = " ".join(message.split())
     return (
         text

@@ -14,9 +14,9 @@ from shapestep.compare.accuracy.causes import Cause, causes_of
 from shapestep.compare.accuracy.exclusion import Exclusions, spelling
 from shapestep.compare.accuracy.hybrid import HybridRun
 from shapestep.compare.accuracy.input_sets import ManyFeeds, fed_cases, feed_sets, generated_cases
-from shapestep.compare.accuracy.meter import Reading
+from shapestep.compare.accuracy.meter import Energies
 from shapestep.compare.accuracy.ranking import Ranking, rank
-from shapestep.compare.accuracy.result import Accuracy, Advice, LayerAccuracy, OutputAccuracy
+from shapestep.compare.accuracy.result import FELT_DB, Accuracy, Advice, LayerAccuracy, OutputAccuracy
 from shapestep.compare.accuracy.search import Remedy, Search
 from shapestep.compare.accuracy.store import Allowance
 from shapestep.compare.accuracy.study import NOTHING, Outcome, Study
@@ -100,8 +100,8 @@ class _Totals:
     twin: str
     extent: str
     """Words for a layer of many nodes."""
-    reading: Reading = field(default_factory=Reading)
-    local: Reading = field(default_factory=Reading)
+    reading: Energies = field(default_factory=Energies)
+    local: Energies = field(default_factory=Energies)
     range: tuple[float, float] = (math.inf, -math.inf)
     twin_range: tuple[float, float] = (math.inf, -math.inf)
 
@@ -120,7 +120,7 @@ class _Totals:
 
     def add(self, twin: Twin) -> None:
         self.reading += twin.reading
-        self.local += Reading(twin.meter.signal, 0 if twin.leader else twin.local_noise)
+        self.local += Energies(twin.meter.signal, 0 if twin.leader else twin.local_noise)
         self.range = _union(self.range, twin.meter.range)
         self.twin_range = _union(self.twin_range, twin.other_range)
 
@@ -239,11 +239,14 @@ def _layers(
             else (joint, max(round(gain, 1), 0), -depths[tensor])
         )
 
-    layers = []
-    for place, tensor in enumerate(sorted(survey.totals, key=harm, reverse=True)):
+    layers, advised = [], set(ranking.remedies[-1].tensors if ranking.remedies else ())
+    examined = 0
+    for tensor in sorted(survey.totals, key=harm, reverse=True):
         totals, found = survey.totals[tensor], causes.get(tensor, [])
-        if place < _THOROUGH and harm(tensor)[0] > 0 and not found and tensor in survey.worst:
-            found = causes_of(survey.worst[tensor], thorough=True)
+        if examined < _THOROUGH and (harm(tensor)[0] >= FELT_DB or tensor in advised):
+            examined += 1
+            if not found and tensor in survey.worst:
+                found = causes_of(survey.worst[tensor], thorough=True)
         layers.append(
             LayerAccuracy(
                 totals.tensor,

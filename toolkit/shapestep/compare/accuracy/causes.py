@@ -15,6 +15,7 @@ from shapestep.compare.accuracy.twin import Twin, reals
 from shapestep.compare.tolerance import mask_fills
 from shapestep.ops import Op
 from shapestep.ops.linear.integer import DynamicQuantizeMatMul
+from shapestep.ops.normalization.softmax import Softmax
 from shapestep.ops.quantization.convert import DynamicQuantize
 from shapestep.ops.recurrent.onnx_layers import DynamicQuantizeLstm
 from shapestep_kernels.arrays import Array
@@ -24,6 +25,7 @@ NOISY = 10**-2.5
 _OUTLIER = 6
 _FEW_LEVELS = 1 / 8
 _UNEVEN_ROWS = 2
+_MUCH_PROBABILITY = 0.1
 
 
 class Cause(NamedTuple):
@@ -49,10 +51,12 @@ def causes_of(twin: Twin, *, thorough: bool) -> list[Cause]:
     elif encoding and share:
         # A Concat of small scores and large boxes can lose the scores and still have a good SQNR.
         is_join = len(twin.sources) > 1 and twin.ops[-1].category == "layout"
-        if thorough or share > NOISY or is_join:
+        if twin.ops and isinstance(twin.ops[-1], Softmax):
+            found += _of_probabilities(twin.exact, encoding)
+        if not found and (thorough or share > NOISY or is_join):
             found += _of_a_scale(twin.exact, encoding, twin.local_noise, "its")
     if share and (thorough or (share > NOISY and not found)):
-        found += _of_weights(twin)
+        found += _of_weights(twin, thorough)
         found += _of_dynamic_scales(twin)
     return list(dict.fromkeys(found))
 
@@ -115,6 +119,15 @@ def _of_a_scale(exact: Array, encoding: Encoding, noise: float, whose: str) -> I
         yield Cause("coarse", f"the scale is too coarse: {words}, which keep {_levels(most - least, step)}")
 
 
+def _of_probabilities(exact: Array, encoding: Encoding) -> Iterator[Cause]:
+    """Over many keys most probabilities round to 0. The SQNR hardly shows it, but their sum is far from 1."""
+    total = float(exact.sum())
+    lost = float(exact.sum(where=exact < encoding.step / 2))
+    if lost > _MUCH_PROBABILITY * total:
+        words = f"probabilities below {encoding.step / 2:.2g} become 0"
+        yield Cause("underflow", f"{words}, and they hold {lost / total:.0%} of the total")
+
+
 def _levels(span: float, step: float) -> str:
     count = int(span / step) + 1
     return f"{count:,} levels" if count > 1 else "one level"
@@ -136,12 +149,19 @@ def _outlier(array: Array) -> str | None:
     return words
 
 
-def _of_weights(twin: Twin) -> Iterator[Cause]:
-    for value, (rounded, encoding) in twin.weights().items():
+def _of_weights(twin: Twin, thorough: bool) -> Iterator[Cause]:
+    weights, to_blame = twin.weights(), False
+    if (
+        thorough and weights
+    ):  # Weights that are rounded well on the whole may be poor where the input is large.
+        result = twin.compute(lambda source: source.exact, exact_weights=False)
+        to_blame = twin.meter.noise(twin.exact, result) > twin.local_noise / 2
+    largest = max((rounded.size for rounded, _ in weights.values()), default=0)
+    for value, (rounded, encoding) in weights.items():
         exact = reals(twin.reference[value])
         noise = energy(rounded - exact)
         share = noise / energy(exact)
-        if share > NOISY and exact.size > 1:
+        if exact.size > 1 and (share > NOISY or (to_blame and exact.size == largest)):
             of_scale = _of_a_scale(exact, encoding, noise, "their") if encoding.step else ()
             why = _outlier(exact) or next((cause.words for cause in of_scale), None)
             words = f"its weights {value.name!r} are rounded to {decibels(share):.0f} dB"

@@ -44,8 +44,6 @@ class Exclusions:
         for twin in worklist:
             layers.update([twin, *(self._holding(twin) if twin.rounding else ())])
             worklist += [reader for reader in self._readers[twin] if reader.leader is twin]
-        # With its clamp left out, an op's own result would be quantized instead.
-        layers.update([source for layer in layers if layer.is_folded for source in layer.sources])
         return [layer for layer in self._twins if layer in layers and layer.ops]
 
     def treatment_for(self, twins: Collection[Twin]) -> Treatment:
@@ -98,12 +96,9 @@ def _quantized_layers(twins: list[Twin]) -> set[Twin]:
     Quantizers go by op type, so a type counts as chosen if most of its nodes are rounded on every side.
     """
     votes: Counter[str] = Counter()
-    clamped = {source for twin in twins if twin.is_folded for source in twin.sources}
     for twin in twins:
         if twin.ops:
-            is_enclosed = (twin.rounding or twin in clamped) and all(
-                source.rounding for source in twin.sources
-            )
+            is_enclosed = twin.rounding and all(source.rounding for source in twin.sources)
             votes[twin.ops[-1].node.op] += 1 if is_enclosed else -1
     return {
         twin

@@ -14,7 +14,7 @@ from shapestep.compare.accuracy.encoding import Encoding
 from shapestep.compare.boundaries import branch_conditions
 from shapestep.compare.case import Case
 from shapestep.compare.ports import paired_inputs, shared_conditions, symbols_as_ours
-from shapestep.compare.workload import Work, Workload
+from shapestep.compare.workload import RunCost, Workload
 from shapestep.dims import Cond, choose_sizes, substitute, symbols_of
 from shapestep.errors import UsageError
 from shapestep.execute import FeedsLike, InputFile
@@ -28,7 +28,7 @@ ManyFeeds: TypeAlias = FeedsLike | Iterable[FeedsLike]
 
 _SUFFIXES = (".npz", ".npy", ".pb", ".wav")
 _ROWS, _LENGTH = (16, 2), 32
-_CHEAP = Work(1e9, 5e7)
+_CHEAP = RunCost(1e9, 5e7)
 """A model this cheap gets many rows, since a few outputs make for noisy gains."""
 _WIDEST_INPUT = 1e6
 _MOST_BRANCHES = 4
@@ -83,7 +83,7 @@ def generated_cases(base: Case) -> list[Case]:
             sizes = choose_sizes(
                 [*conditions, branch], inference.free_symbols, hints=hints, ties=inference.ties
             )
-            if sizes is None or workload.at(sizes).fits(_CHEAP, Work(0, 0)):
+            if sizes is None or workload.at(sizes).fits(_CHEAP, RunCost(0, 0)):
                 break
         return sizes
 

@@ -23,7 +23,7 @@ from shapestep.errors import RunError
 from shapestep.ir import Value
 from shapestep.ops import Datum, Op
 from shapestep.ops.creation import Random
-from shapestep.ops.elementwise import Clip, Relu
+from shapestep.ops.elementwise import Add, Clip, Relu
 from shapestep_kernels.arrays import Array
 
 _SAMPLES = 512
@@ -125,13 +125,42 @@ class _Matcher:
         if encoding and converts(op) and self._continues(op):
             twin = self.twin_of[op.node.input(0)]
             if (clamped := self._folded_clamp(twin, value, encoding)) is not None:
-                self._measure(twin, op.node.input(0))
-                twin = self._new_twin(clamped, op, sources)
+                twin = self._clamped_twin(twin, clamped, op)
             self._add_alias(twin, value, encoding)
-        elif encoding and (tensor := self._best(op, value, encoding, sources)) is not None:
+            return
+        tensor = self._best(op, value, encoding, sources) if encoding else None
+        if encoding and tensor is not None and not self._awaits_bias(op, value, tensor):
             self._add_alias(self._new_twin(tensor, op, sources), value, encoding)
         else:
             self.behind[value] = sources
+
+    def _clamped_twin(self, before: Twin, clamped: Value, quantize: Op) -> Twin:
+        """An op and its folded clamp are one layer, as they are to the quantizer."""
+        alias = quantize.node.input(0)
+        is_rounded = any(encoding.is_narrow for encoding in before.aliases.values())
+        if is_rounded or not before.ops or len(self.other.consumers[alias]) > 1:
+            self._measure(before, alias)
+            return self._new_twin(clamped, quantize, {before: alias})
+        del self.twins[before.tensor]
+        for each in before.aliases:
+            del self.twin_of[each]
+            self.behind[each] = before.sources
+        return self._new_twin(clamped, quantize, before.sources)
+
+    def _awaits_bias(self, op: Op, value: Value, tensor: Value) -> bool:
+        """Dynamic quantization adds a Conv's bias in a later op. Before it, the sum may look like a twin."""
+        source, readers = self.reference.producers.get(tensor), self.other.consumers.get(value, [])
+        if not (source and source.category == "layer" and source.node.reads[2:]) or op.category == "layer":
+            return False
+        if len(readers) != 1 or not isinstance(readers[0], Add):
+            return False
+        if not all(each is value or self.other.is_static(each) for each in readers[0].node.reads):
+            return False
+        (biased,) = self.other.evaluate(readers[0], self._own, self.other.new_run()).values()
+        if np.shape(biased) != self.shapes[tensor]:  # type: ignore[arg-type]
+            return False
+        with_bias, without = (self._noise(tensor, _sample(each, None)) for each in (biased, self.own[value]))
+        return with_bias < without
 
     def _folded_clamp(self, twin: Twin, value: Value, encoding: Encoding) -> Value | None:
         """Quantizers drop a ReLU or a Clip, and let the range of the next Quantize do its work."""

@@ -42,7 +42,7 @@ def energy(array: Array) -> float:
 
 
 @dataclass(frozen=True)
-class Reading:
+class Energies:
     """Sums of squares, which add up over iterations and sets of inputs."""
 
     signal: float = 0
@@ -50,8 +50,8 @@ class Reading:
     power: float = 0
     """Of the measured tensor."""
 
-    def __add__(self, other: Reading) -> Reading:
-        return Reading(self.signal + other.signal, self.noise + other.noise, self.power + other.power)
+    def __add__(self, other: Energies) -> Energies:
+        return Energies(self.signal + other.signal, self.noise + other.noise, self.power + other.power)
 
     @property
     def share(self) -> float:
@@ -70,7 +70,7 @@ class Reading:
         return min(max(product / math.sqrt(self.signal) / math.sqrt(self.power), -1.0), 1.0)
 
 
-class Split(NamedTuple):
+class ChannelSplit(NamedTuple):
     """Channels that fall into two groups of very different scales."""
 
     axis: int
@@ -86,7 +86,7 @@ class Split(NamedTuple):
         return factors.reshape([-1 if axis == self.axis else 1 for axis in range(rank)])
 
 
-def split_of(array: Array) -> Split | None:
+def split_of(array: Array) -> ChannelSplit | None:
     for axis, count in enumerate(array.shape):
         if count < 2 or array.size < _FEWEST_SAMPLES * count:
             continue
@@ -99,7 +99,7 @@ def split_of(array: Array) -> Split | None:
         is_large = powers > ordered[widest]
         # Channels that a ReLU has nearly killed are small too, but they are mostly zero.
         if ordered[widest + 1] > _GAP**2 * ordered[widest] and np.mean(rows[~is_large] != 0) > 0.5:
-            return Split(
+            return ChannelSplit(
                 axis, is_large, math.sqrt(powers[~is_large].mean()), math.sqrt(powers[is_large].mean())
             )
     return None
@@ -135,13 +135,13 @@ class Meter:
         wrong = np.count_nonzero(~is_finite & (exact != actual) & ~(np.isnan(exact) & np.isnan(actual)))
         return energy(errors[is_finite]) + wrong * _NONFINITE_ERROR**2 * (self.signal / self.size or 1)
 
-    def read(self, exact: Array, actual: Array) -> Reading:
+    def read(self, exact: Array, actual: Array) -> Energies:
         noise = self.noise(exact, actual)
         if exact.shape != actual.shape:
-            return Reading(self.signal, noise, 0)
+            return Energies(self.signal, noise, 0)
         power = energy(actual if self._floor is None else np.where(exact < self._floor, 0, actual))
         # With a NaN or an Inf there is no angle to speak of, and this makes the cosine 0.
-        return Reading(self.signal, noise, power if math.isfinite(power) else abs(noise - self.signal))
+        return Energies(self.signal, noise, power if math.isfinite(power) else abs(noise - self.signal))
 
 
 def extremes(array: Array) -> tuple[float, float]:

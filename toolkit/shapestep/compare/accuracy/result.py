@@ -15,7 +15,7 @@ from shapestep.text import counted, first_few, printable_lines, short_name, term
 from shapestep_kernels.arrays import Array
 
 _SHOWN, _MOST_NODES_SHOWN = 8, 12
-_FELT_DB = 0.05
+FELT_DB = 0.05
 _HEADINGS = ("layer", "op", "SQNR dB", "alone dB", "gain dB")
 LEGEND = (
     "SQNR is the tensor's in the whole run, and 'alone' that of the layer on exact inputs. "
@@ -178,8 +178,9 @@ class Accuracy:
 
     @property
     def culprits(self) -> list[LayerAccuracy]:
-        """The first layers, as long as the outputs feel them."""
-        return [layer for layer in self.layers if layer.harm_db >= _FELT_DB][:_SHOWN]
+        """The first layers that the outputs feel, alone or as part of the advice."""
+        advised = set(self.advice.tensors if self.advice else ())
+        return [each for each in self.layers if each.harm_db >= FELT_DB or each.tensor in advised][:_SHOWN]
 
     def __repr__(self) -> str:
         sections = [self.summary, [*self._table()], self.notes, [*self.conclusion, *self._argument()]]

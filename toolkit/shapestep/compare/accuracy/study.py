@@ -10,7 +10,7 @@ import numpy as np
 
 from shapestep.compare.accuracy.encoding import only_moves
 from shapestep.compare.accuracy.matching import match_twins
-from shapestep.compare.accuracy.meter import Meter, Reading, extremes, least_sqnr_db, split_of
+from shapestep.compare.accuracy.meter import Energies, Meter, extremes, least_sqnr_db, split_of
 from shapestep.compare.accuracy.store import Allowance, TensorStore
 from shapestep.compare.accuracy.tape import Tape
 from shapestep.compare.accuracy.twin import Twin, reals
@@ -29,8 +29,8 @@ from shapestep_kernels.arrays import Array
 class Outcome:
     """How good the outputs of one run are."""
 
-    plain: Mapping[str, Reading]
-    balanced: Mapping[str, Reading]
+    plain: Mapping[str, Energies]
+    balanced: Mapping[str, Energies]
     """With channels of very different scales counting alike, so that boxes do not drown scores."""
 
     def __add__(self, other: Outcome) -> Outcome:
@@ -46,8 +46,8 @@ class Outcome:
         return all(each.cosine >= cosine and each.sqnr_db >= least_sqnr_db(cosine) for each in readings)
 
 
-def _summed(first: Mapping[str, Reading], second: Mapping[str, Reading]) -> dict[str, Reading]:
-    return {name: first.get(name, Reading()) + second.get(name, Reading()) for name in {**first, **second}}
+def _summed(first: Mapping[str, Energies], second: Mapping[str, Energies]) -> dict[str, Energies]:
+    return {name: first.get(name, Energies()) + second.get(name, Energies()) for name in {**first, **second}}
 
 
 NOTHING = Outcome({}, {})

@@ -8,8 +8,8 @@ from functools import cached_property
 
 import numpy as np
 
-from shapestep.compare.accuracy.encoding import Encoding, converts, encoding_of, only_moves
-from shapestep.compare.accuracy.meter import Meter, Reading, energy
+from shapestep.compare.accuracy.encoding import Encoding, encoding_of, only_moves
+from shapestep.compare.accuracy.meter import Energies, Meter, energy
 from shapestep.compare.accuracy.tape import Tape
 from shapestep.compare.difference import is_float
 from shapestep.ir import Value
@@ -39,7 +39,7 @@ class Twin:
     """The other model's tensors for it in running order, such as a result, its Q and its DQ."""
     local_noise: float = 0
     """What the layer adds on exact inputs."""
-    reading: Reading = field(default_factory=Reading)
+    reading: Energies = field(default_factory=Energies)
     """In the other model's own run."""
     other_range: tuple[float, float] = (0, 0)
 
@@ -90,13 +90,6 @@ class Twin:
             return None
         (source,) = self.sources
         return source if source.rounding and source.rounding.same_as(self.rounding) else None
-
-    @cached_property
-    def is_folded(self) -> bool:
-        """Whether the layer is a clamp that the other model leaves to the range of a Quantize."""
-        return (
-            bool(self.other_ops) and all(map(converts, self.other_ops)) and not all(map(converts, self.ops))
-        )
 
     @cached_property
     def dequantizes_weights(self) -> bool:
