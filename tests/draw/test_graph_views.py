@@ -29,6 +29,28 @@ def test_constants_are_written_inside_their_readers():
     assert view.box_of(constant) == view.box_of(reshape)
 
 
+def test_an_identity_that_shares_a_weight_gets_no_box():
+    x = Value("x")
+    shared = node("Identity", Value.of("bias", np.zeros(64)))
+    add = node("Add", x, shared.output())
+    view = graph_view(graph_of(x, shared, add), no_shape)
+    assert view.box_of(shared) == view.box_of(add) and texts(view, add) == ["B ⟨64⟩"]
+
+
+def glance(names):
+    values = [Value(f"v{index}") for index in range(len(names) + 1)]
+    nodes = [Node("Relu", (a,), (b,), name=name) for name, a, b in zip(names, values, values[1:])]
+    view = graph_view(graph_of(values[0], *nodes), no_shape, style=Style(is_compact=True))
+    return [box for box in view.boxes if box.kind == "group"]
+
+
+def test_a_glance_shows_the_authors_modules_or_else_even_runs():
+    modules = glance([f"blocks.{index // 8}/relu_{index}" for index in range(32)])
+    assert [box.title for box in modules] == [f"blocks.{index} (8)" for index in range(4)]
+    runs = glance([f"node_relu_{index}" for index in range(84)])
+    assert {len(box.nodes) for box in runs} == {7} and runs[0].title == "relu_0 … relu_6 (7)"
+
+
 def test_a_constant_whose_file_is_missing_is_drawn_by_its_shape():
     def read():
         raise LoadError("gone")

@@ -20,7 +20,8 @@ def test_the_culprit_is_shown_until_the_sizes_change(order):
     assert "Choose the other model" in str(browser.state["tool"])
     browser.do("diff_with", source=str(other))
     browser.do("measure_accuracy")
-    table = next(block for block in browser.state["tool"]["blocks"] if block and block["kind"] == "table")
+    findings, _ = browser.state["tool"]["blocks"][0]["columns"]
+    table = next(block for block in findings if block and block["kind"] == "table")
     assert table["rows"][0][0] == "Concat_7" and "two ranges" in table["rows"][0][-1]
     assert server.view_state.selected.op == "Concat" and "difference, ±" in str(browser.state["tool"])
     browser.do("choose_layer", tensor="Relu_1_o0")

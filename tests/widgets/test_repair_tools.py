@@ -35,6 +35,20 @@ def model_of(browser):
     return shapestep.Model(browser.server.view_state.now.inputs)
 
 
+def test_a_repair_can_be_cancelled_after_it_has_begun(opened):
+    browser = opened(shapestep.load(BAKED / "classifier.onnx").override(shapes={"x": ["n", 3, 8, 8]}))
+    worker, view_state = browser.server.worker, browser.server.view_state
+
+    def cancel_midway(task, done, total):
+        if done:
+            worker.cancel()
+        worker.progress(task, done, total)
+
+    view_state.progress = cancel_midway
+    assert browser.ask("repair_model")["error"]["cancelled"]
+    assert browser.server.view_state is view_state
+
+
 def test_a_frozen_size_is_repaired_and_each_change_can_be_stepped_through(opened):
     browser = opened(shapestep.load(BAKED / "classifier.onnx").override(shapes={"x": [3, 3, 8, 8]}))
     assert any(each["label"] == "Repair" for each in controls(browser.state["problems"]))

@@ -33,6 +33,11 @@ def row(*blocks: Block) -> Json:
     return {"kind": "row", "blocks": blocks}
 
 
+def columns(wide: Sequence[Block], narrow: Sequence[Block]) -> Json:
+    """Two stacks side by side, which scroll apart: what a click changes in one stays in view in the other."""
+    return {"kind": "columns", "columns": [wide, narrow]}
+
+
 def card(*blocks: Block, is_bad: bool = False) -> Json:
     return {"kind": "card", "blocks": blocks, "is_bad": is_bad}
 
@@ -69,10 +74,21 @@ def dialog_button(label: str, dialog: Literal["diff", "open"]) -> Json:
 
 
 def table(
-    label: str, headings: Sequence[str], rows: Sequence[Sequence[Cell]], actions: Sequence[Json | None] = ()
+    label: str,
+    headings: Sequence[str],
+    rows: Sequence[Sequence[Cell]],
+    actions: Sequence[Json | None] = (),
+    chosen: int | None = None,
 ) -> Json:
     """The browser sorts and filters it. `actions` has one for each row, if rows can be clicked."""
-    return {"kind": "table", "label": label, "headings": headings, "rows": rows, "actions": actions}
+    return {
+        "kind": "table",
+        "label": label,
+        "headings": headings,
+        "rows": rows,
+        "actions": actions,
+        "chosen": chosen,
+    }
 
 
 def picture(label: str, svg: Markup) -> Json:

@@ -41,6 +41,7 @@ def reload(view_state: ViewState) -> ViewState:
     session.go_like(old)
     fresh = ViewState(session, view_state.progress)
     fresh.parent, fresh.uploads = view_state.parent, set(view_state.uploads)
+    fresh.origin, fresh.is_made = view_state.origin, view_state.is_made
     if other := view_state.canvas.other:
         with attempt("the diff"):
             show_other(fresh, _read_again(other.inference, view_state.progress))

@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import Literal, TypeAlias
 
 from shapestep.draw import Box, View, render
-from shapestep.infer import Inference
+from shapestep.infer import Inference, Trace
 from shapestep.ir import Graph, Node, Value
 from shapestep.ir.diff import Diff
 from shapestep.ops import Fact
@@ -28,6 +28,8 @@ class GraphVersion:
     """The model as it was read: the session's own, or the other one of a diff."""
     rewrites: int = 0
     """How many rewrites lie between that model and this graph."""
+    inner: Trace | None = None
+    """The inference of this use of the graph, if it is a subgraph under Shapes."""
 
     def holds(self, item: Node | Value) -> bool:
         if isinstance(item, Value):

@@ -85,7 +85,8 @@ def step_version(session: SessionView) -> GraphVersion:
         return GraphVersion(step.graph, label, step.fact, session.inference, count)
     if session.phase == "run" and len(session.path) == 1:
         return main_version(session)
-    return replace(main_version(session), graph=step.graph, fact=step.fact)
+    inner = step.trace if isinstance(step, InferStep) else None
+    return replace(main_version(session), graph=step.graph, fact=step.fact, inner=inner)
 
 
 def main_version(session: SessionView) -> GraphVersion:
@@ -152,7 +153,8 @@ def version_describer(*versions: GraphVersion) -> Describe:
     def describe(value: Value) -> str:
         holders = (at for at, version in enumerate(versions) if version.holds(value))
         index = 0 if is_one_model else next(holders, 0)
-        return unreached(versions[index].loaded, value) or _fitted(describers[index](value))
+        version = versions[index]
+        return unreached(version.loaded, value, version.inner) or _fitted(describers[index](value))
 
     return describe
 
@@ -161,4 +163,7 @@ def _fitted(text: str) -> str:
     """In a shape too long for its box, `decoder_sequence_length` becomes `dec_seq_len`."""
     if len(text.partition("\n")[0]) <= SHAPE:
         return text
-    return re.sub(r"\w{16,}", lambda name: re.sub(r"([a-z]{3})[a-z]{2,}", r"\1", name[0]), text)
+    text = text.removeprefix("float32")  # A node's box leaves it out anyway, but only after cutting the line.
+    if len(text.partition("\n")[0]) <= SHAPE:
+        return text
+    return re.sub(r"\w{12,}", lambda name: re.sub(r"([a-z]{3})[a-z]{2,}", r"\1", name[0]), text)

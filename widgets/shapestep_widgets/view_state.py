@@ -69,6 +69,10 @@ class ViewState:
         """The names of the models and feeds that are in no file here."""
         self.parent: ViewState | None = None
         """The way back from a model that was made in the debugger."""
+        self.origin = ""
+        """How it came from its parent, in a sentence."""
+        self.is_made = False
+        """Whether it is a new model, which the user may want to save."""
         self.reveals = 0
         """Counts the requests to scroll the selection into view."""
         self._memos: dict[str, tuple[object, Any]] = {}
@@ -86,6 +90,7 @@ class ViewState:
         session.set_breakpoints(now.breakpoints)
         child = ViewState(session, self.progress)
         child.parent, child.uploads = self, {*self.uploads, inputs.module.name}
+        child.origin, child.is_made = f"{inputs.module.name} was made in the debugger.", True
         return child
 
     @staticmethod

@@ -16,4 +16,7 @@ def test_the_culprit_is_plotted_coloured_listed_and_shown_beside_its_twin(lab):
     expect(widget.get_by_role("img", name="its twin")).to_contain_text("difference")
     expect(widget.locator(".sd-amount").first).to_contain_text("dB")
     widget.get_by_role("row").filter(has_text="Relu_1").click()
-    expect(widget.get_by_text("Relu_1_o0").last).to_be_visible()
+    expect(widget.get_by_text("Relu_1_o0").last).to_be_in_viewport()
+    expect(widget.get_by_role("row").filter(has_text="Relu_1")).to_have_attribute("aria-current", "true")
+    widget.get_by_label("Colour").select_option("")
+    expect(widget.locator(".sd-amount")).to_have_count(0)

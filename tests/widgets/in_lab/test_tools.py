@@ -8,13 +8,13 @@ import onnx
 from support.lab import download, enter, expect, expect_position, open_tab, press
 from support.onnx_files import parse
 from support.onnx_ops import run_in_onnxruntime
-from support.widgets import debug, layered, menu, save
+from support.widgets import debug, layered, save
 
 TESTS = Path(__file__).parents[2]
 
 
 def downloaded_model(widget):
-    menu(widget, "Save the loaded model…")
+    press(widget, "Save it…")
     path = download(widget, "Download")
     widget.page.keyboard.press("Escape")
     return onnx.load(path, "protobuf")
@@ -70,6 +70,10 @@ def test_shapes_and_values_follow_an_edit_and_a_part_is_cut_out(lab):
 def test_the_step_counter_grows_the_cache_and_opens_the_failing_step(lab):
     setup = "s.override(dims={'decoder_sequence_length': 5})"
     widget = debug(lab, TESTS / "rollout/whisper_merged.onnx", setup)
+    widget.locator(".ss-node", has_text="else_branch").click()
+    press(widget, "Open else_branch")
+    expect(widget.get_by_role("navigation")).to_contain_text("If else")
+    expect(widget.locator(".ss-output", has_text="logits")).to_be_in_viewport()
     open_tab(widget, "Rollout")
     press(widget, "Start a rollout")
     press(widget, "Next step")
@@ -78,6 +82,8 @@ def test_the_step_counter_grows_the_cache_and_opens_the_failing_step(lab):
     press(widget, "Go to step 20, which fails")  # 5 + 20 tokens are one more than its 24 positions.
     expect(widget.get_by_role("tabpanel")).to_contain_text("Step 20 fails")
     expect(widget.locator(".ss-failed")).to_be_in_viewport()
+    expect(widget.locator(".sd-stage")).to_contain_text("not reached")
+    expect(widget).not_to_contain_text("unknown rank")
     press(widget, "End")
     expect(widget.get_by_label("past_decoder_sequence_length", exact=True)).to_have_value("")
 

@@ -13,11 +13,11 @@ from shapestep.compare.tolerance import mask_fills
 from shapestep.markup import element
 from shapestep_kernels.arrays import Array
 
-_WIDTH = 620
-_LEFT, _RIGHT, _TOP, _BOTTOM = 46, _WIDTH - 10, 22, 132
+_WIDTH = 430
+_LEFT, _RIGHT, _TOP, _BOTTOM = 46, _WIDTH - 10, 22, 100
 _BEST_DB, _WORST_DB = 60, -10
-_BLUE, _ORANGE, _PURPLE = "#0072b2", "#d55e00", "#9b30c9"
-_PANEL_WIDTH, _PANEL_HEIGHT = 196, 112
+_GREY, _BLUE, _ORANGE, _PURPLE = "#7d8590", "#1f86c7", "#d55e00", "#9b30c9"
+_PANEL_WIDTH, _PANEL_HEIGHT = 134, 76
 _MOST_COLUMNS, _MOST_ROWS, _SHADES = 49, 28, 8
 
 
@@ -39,7 +39,10 @@ def depth_plot(
         place = {"cx": f"{x(layer):.1f}", "cy": f"{y(layer.local_sqnr_db):.1f}", "r": str(radius)}
         return element("circle", title, **place, **style)
 
-    marks = [_text(_LEFT, 12, "— in the whole run", fill=_BLUE), _text(_LEFT + 130, 12, "● layer alone")]
+    marks = [
+        _text(_LEFT, 12, "— in the whole run", fill=_BLUE),
+        _text(_LEFT + 130, 12, "● layer alone", fill=_GREY),
+    ]
     marks += [_text(_LEFT + 225, 12, "● felt by the outputs", fill=_ORANGE)]
     for decibels in range(0, _BEST_DB + 1, 20):
         marks.append(element("path", class_="ss-plot-grid", d=f"M{_LEFT} {y(decibels):.1f}H{_RIGHT}"))
@@ -50,7 +53,7 @@ def depth_plot(
         f"{x(each):.1f},{y(each.sqnr_db):.1f}" for each in ordered if each.sqnr_db < 2 * _BEST_DB
     )
     marks.append(element("polyline", points=points, fill="none", stroke=_BLUE, stroke_width="1.5"))
-    marks += (dot(layer, 1.8, fill="#8b949e") for layer in ordered if layer.local_sqnr_db < _BEST_DB)
+    marks += (dot(layer, 1.8, fill=_GREY) for layer in ordered if layer.local_sqnr_db < _BEST_DB)
     marks += (dot(layer, 3.5, fill=_ORANGE) for layer in culprits)
     marks += (dot(each, 6.5, fill="none", stroke="currentColor") for each in ordered if each.tensor == chosen)
     return _svg(marks, _BOTTOM + 20)

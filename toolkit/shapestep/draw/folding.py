@@ -15,6 +15,8 @@ from shapestep.text import TOOLTIP, counted, shorten
 
 PORTS = 12
 """The most boxes for a graph's inputs, and for its outputs."""
+_COMPACT_PORTS = 5
+"""More than these in a row make a whole model too small to read."""
 
 
 def title_of(group: Group, nodes: Sequence[Node]) -> str:
@@ -31,8 +33,8 @@ def _end_name(part: Part, nodes: Sequence[Node], end: int) -> str:
     """The name of the scope or the node at one end of a run."""
     if isinstance(part, Group):
         return part.path[-1] if part.kind == "scope" else _end_name(part.parts[end], nodes, end)
-    name = nodes[part].known_as.partition(";")[0].rpartition("/")[2]
-    return name if name and not name.isdigit() else nodes[part].op
+    op, name = nodes[part].op, nodes[part].known_as.partition(";")[0].rpartition("/")[2].removeprefix("node_")
+    return op if not name or name.isdigit() or len(op) <= NAME // 2 < len(name) else name
 
 
 def group_box(group: Group, outline: Outline, nodes: Sequence[Node]) -> Box:
@@ -66,8 +68,9 @@ def port_boxes(
 ) -> list[Box]:
     """A box for each value. If they are many, those with the same `peer` share one, and so do the last."""
     crowds: dict[Hashable, list[Value]] = defaultdict(list)
+    are_many = len(values) > (_COMPACT_PORTS if style.is_compact else PORTS)
     for value in values:
-        crowds[peer(value) if len(values) > PORTS else value].append(value)
+        crowds[peer(value) if are_many else value].append(value)
     bundles = list(crowds.values())
     if len(bundles) > PORTS:
         bundles[PORTS - 1 :] = [[value for bundle in bundles[PORTS - 1 :] for value in bundle]]

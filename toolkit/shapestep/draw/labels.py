@@ -12,7 +12,7 @@ import numpy as np
 from shapestep.dims import Abbreviations, Scalar
 from shapestep.draw.view import Box, Describe, Line, Style
 from shapestep.errors import LoadError
-from shapestep.infer import Inference, fact_text
+from shapestep.infer import Inference, Trace, fact_text
 from shapestep.ir import Node, Value, Weights
 from shapestep.ir.literals import SPELT_OUT, extent_text, literal_text, number_text
 from shapestep.ops import Fact, kind_of, operand_name
@@ -35,10 +35,11 @@ def describer(fact: Callable[[Value], Fact], names: Abbreviations) -> Describe:
     return describe
 
 
-def unreached(inference: Inference, value: Value) -> str | None:
-    """What to say in place of a shape, at and after a node that fails."""
-    node = inference.module.graph.producers.get(value) if inference.errors else None
-    step = inference.trace.step_of.get(node) if node else None
+def unreached(inference: Inference, value: Value, inner: Trace | None = None) -> str | None:
+    """What to say in place of a shape, at and after a node that fails. `inner` is the subgraph on view."""
+    traces = [*([inference.trace] if inference.errors else []), *(inner.path if inner else [])]
+    steps = (trace.step_of.get(node) for trace in traces if (node := trace.graph.producers.get(value)))
+    step = next(steps, None)
     return None if step is None else "fails" if step.failure else "not reached" if step.blocked_by else None
 
 
@@ -55,7 +56,9 @@ def contents_text(fact: Fact, show: Callable[[Scalar], str]) -> str:
 
 
 def literal_of(node: Node) -> object | None:
-    """What a Constant node holds; None for any other node."""
+    """What a Constant node holds, or the weight that an Identity shares; None for any other node."""
+    if node.op == "Identity" and len(node.inputs) == len(node.results) == 1:
+        return node.inputs[0] and node.inputs[0].constant
     is_constant = node.op == "Constant" and not node.inputs and len(node.attrs) == len(node.results) == 1
     return next(iter(node.attrs.values())) if is_constant else None
 

@@ -96,8 +96,13 @@ class Outline:
 
     @cached_property
     def overview(self) -> frozenset[str]:
-        """The keys for a first look: the largest groups open first, and equal ones together or not at all."""
+        """The keys for a first look."""
+        return [*self._unfoldings()][-1][0]
+
+    def _unfoldings(self) -> Iterator[tuple[frozenset[str], list[Part]]]:
+        """Ever more keys, with the parts they show. The largest groups open first, equal ones together."""
         opened, parts = {self.root.key}, list(self.root.parts)
+        yield frozenset(opened), parts
         while groups := [p for p in parts if isinstance(p, Group) and (len(parts) <= FEW or p.has_scopes)]:
             largest = max(map(len, groups))
             batch = [group for group in groups if len(group) >= 0.8 * largest]
@@ -107,10 +112,16 @@ class Outline:
                 break
             opened.update(group.key for group in batch)
             parts = [p for p in parts if p not in batch] + [p for group in batch for p in group.parts]
-        return frozenset(opened)
+            yield frozenset(opened), parts
 
     def tighten(self) -> None:
-        """Join neighbours in the overview into runs, until it can be read whole in a widget."""
+        """Make the overview fit a widget: fold the author's scopes if that is enough, or else join runs."""
+        is_crowded = len([*self.visible(self.overview)]) > AT_A_GLANCE
+        for keys, parts in self._unfoldings():
+            groups = [part for part in parts if isinstance(part, Group)]
+            are_scopes = all(group.kind == "scope" and 2 * len(group) <= len(self.root) for group in groups)
+            if FEW <= len(parts) <= AT_A_GLANCE and are_scopes and is_crowded:
+                self.overview = keys
         root, overview, size = self.root, self.overview, 2
         while len([*self.visible(self.overview)]) > AT_A_GLANCE and size < len(root):
             opened: set[str] = set()
@@ -197,6 +208,12 @@ def _regrouped(group: Group, overview: Collection[str], size: int, opened: set[s
         _regrouped(part, overview, size, opened)
         if isinstance(part, Group) and part.key in overview and len(part) > size
         else part
-        for part in group.parts
+        # Runs that were cut before would make the new ones uneven. A long row of parts needs them, though.
+        for part in (_out_of_runs(group) if len(group) <= AT_A_GLANCE * WIDEST else group.parts)
     ]
     return replace(group, parts=tuple(_in_runs(parts, size, group.path)))
+
+
+def _out_of_runs(group: Group) -> Iterator[Part]:
+    for part in group.parts:
+        yield from _out_of_runs(part) if isinstance(part, Group) and part.kind == "run" else [part]

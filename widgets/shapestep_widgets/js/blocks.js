@@ -39,6 +39,12 @@ const KINDS = {
   text: (_, { text, tone }) =>
     tone === "code" ? h(".code", {}, text) : h(`.text.${tone}`, {}, paragraphs(text)),
   row: (link, block) => h(".row.blocks-row", {}, blocks(link, block.blocks)),
+  columns: (link, { columns }) =>
+    h(
+      ".columns",
+      {},
+      columns.map((/** @type {any[]} */ column) => h(".blocks", {}, blocks(link, column))),
+    ),
   card: (link, block) =>
     h(".card.blocks", { class: when({ bad: block.is_bad }), role: "status" }, blocks(link, block.blocks)),
   button: (link, block) =>
@@ -67,7 +73,11 @@ const KINDS = {
       h("input", {
         type: "checkbox",
         checked: block.value,
-        onchange: () => setter(link, block)(!block.value),
+        onchange: async (/** @type {any} */ { target }) => {
+          await setter(link, block)(!block.value);
+          // What a tick brings up may lie below the end of the panel.
+          if (!block.value) target.closest(".sd-cards")?.scrollIntoView({ block: "nearest" });
+        },
       }),
       block.label,
     ),

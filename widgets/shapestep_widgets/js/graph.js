@@ -59,7 +59,8 @@ export function graphPanel(link) {
     }
     // Going to or from the whole model changes the scale, unless that is the user's own or they opened a group.
     const changesScale = picture.is_overview !== oldPicture?.is_overview && !clicked && !viewports[0].isZoomedByHand;
-    if (!isPlaced || changesScale || (picture.is_overview && isAsked))
+    const isRedrawn = picture !== oldPicture && !clicked && !viewports[0].isZoomedByHand;
+    if (!isPlaced || changesScale || (picture.is_overview && (isAsked || isRedrawn)))
       each((viewport) => viewport.frame(target ?? picture.start, { isWhole: picture.is_overview }));
     each((viewport) => mark(viewport, marks));
     const hasMoved = marks.step !== oldMarks?.step;
@@ -74,8 +75,8 @@ export function graphPanel(link) {
     element(".pane", {}, root, element(".side-label", {}, SIDES[side])),
   );
   const stage = element(".stage", { tabindex: 0, role: "application", "aria-label": "Graph" }, ...panes);
-  stage.append(
-    live(link, ".legend", ["marks"], ({ marks }) => marks.heat && h(".pill.heat", {}, h("span.ramp"), marks.heat.note)),
+  const legend = live(link, ".legend", ["marks"], ({ marks: { heat } }) =>
+    heat ? [h("span.ramp"), h("span.ellipsis.heat", { title: heat.note }, heat.note)] : null,
   );
   const zoom = live(link, ".zoom", [], () => [
     tool("plus", "Zoom in", graph.zoomIn, { keys: "+", tabindex: -1 }),
@@ -88,7 +89,7 @@ export function graphPanel(link) {
     "data-list": "",
   });
   const views = element(".views", {}, stage, listingPanel(link));
-  return Object.assign(graph, { root: element("section.graph", {}, bar, views, element(".graph-foot", {}, crumbs, zoom)) });
+  return Object.assign(graph, { root: element("section.graph", {}, bar, views, element(".graph-foot", {}, crumbs, legend, zoom)) });
 }
 
 const cursorOf = (stage) => stage.querySelector(".sd-cursor");
@@ -127,14 +128,14 @@ function options(link, { picture, marks }) {
         class: "sd-flat",
       }),
     !picture.is_diff &&
-      !marks.mode &&
+      (!marks.mode || marks.other) &&
       choice("Colour", marks.colourings, marks.heat?.metric ?? "", (metric) =>
         link.run("colour_by", { metric: metric || null }),
       ),
     h(".grow"),
     !picture.is_diff && [
       button(
-        [icon("arithmetic"), h("span.wide-only", {}, "Fold size math")],
+        [icon("arithmetic"), !marks.mode && h("span.wide-only", {}, "Fold size math")],
         toggle("fold_arithmetic", marks.folds_arithmetic),
         {
           class: "sd-flat",

@@ -6,6 +6,7 @@ import { h, when } from "./dom.js";
 import { icon } from "./icons.js";
 
 const FEW_INPUTS = 3;
+const LONG_NAME = 15; // characters that fit beside a field
 
 export const inputsPanel = (link) =>
   live(
@@ -87,7 +88,7 @@ function symbolRow(link, symbol, runSize) {
   const isBad = symbol.is_valid === false;
   return h(
     ".symbol",
-    { key: name },
+    { key: name, class: when({ long: name.length > LONG_NAME }) },
     h(
       ".row",
       {},

@@ -27,6 +27,12 @@ export function inspectorPanel(link) {
         !isElsewhere && stepCard(link, step, isOwn && node),
         node && !isOwn && nodeHead(link, node),
         node?.reason && h(".prose.reason", {}, node.reason),
+        node?.subgraphs.length > 0 &&
+          h(
+            ".actions",
+            {},
+            node.subgraphs.map(({ name, node }) => button(`Open ${name}`, () => link.run("open_subgraph", { node }))),
+          ),
         inspector.preview && preview(inspector.preview, () => showResult(link)),
         origin && h(".origin.wrap", {}, `Tensors: ${origin}`),
         h("", { key: "tensors", "data-list": "" }, groups.map((group) => tensorGroup(link, group, side))),

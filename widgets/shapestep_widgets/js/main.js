@@ -11,7 +11,7 @@ import { listenToLists, settleTabStops } from "./lists.js";
 import { modelForm, welcome } from "./opener.js";
 import { dialogLayer, notices } from "./overlays.js";
 import { passesPanel } from "./passes.js";
-import { saveDialog } from "./saving.js";
+import { offerToSave, saveDialog } from "./saving.js";
 import { keepSnapshot } from "./snapshot.js";
 import { codeBox, statusStrips } from "./status.js";
 import { TABS, drawer, toolTab } from "./tabs.js";
@@ -46,7 +46,7 @@ function workspace(link, graph) {
 function panelsOf(name, link, graph) {
   if (name in TABS) return [TABS[name].panel(link)];
   return {
-    debugger: () => [toolbar(link), statusStrips(link), workspace(link, graph)],
+    debugger: () => [toolbar(link), statusStrips(link, () => offerToSave(link, "loaded")), workspace(link, graph)],
     controls: () => [toolbar(link, { isAlone: true })],
     graph: () => [graph.root],
     inputs: () => [inputsPanel(link)],

@@ -27,7 +27,7 @@ export function modelForm(link, command) {
       "form.row",
       { onsubmit: (event) => (event.preventDefault(), open(event.target.elements[0].value.trim())) },
       field("Path of a model", "", () => {}, {
-        placeholder: "Path of an ONNX, TFLite or Circle file",
+        placeholder: "Path of an ONNX, TFLite, Circle or .pt2 file",
         list,
         oninput: complete,
       }),

@@ -6,14 +6,18 @@ import { icon } from "./icons.js";
 
 /** @typedef {import("./types.js").Link} Link */
 
-/** @param {Link} link */
-export const statusStrips = (link) =>
+/**
+ * @param {Link} link
+ * @param {() => unknown} save offers to save the model
+ */
+export const statusStrips = (link, save) =>
   live(link, ".strips", [], (/** @type {any} */ { model }) => [
     model.parent &&
       h(
         ".strip",
         {},
-        h("span.grow.wrap", {}, `${model.name} was made in the debugger. Its menu saves it.`),
+        h("span.grow.wrap", {}, model.origin),
+        model.is_made && button("Save it…", save),
         button(`Back to ${model.parent}`, () => link.run("go_back")),
       ),
     model.changed.length > 0 &&
@@ -21,7 +25,11 @@ export const statusStrips = (link) =>
         ".strip.caution",
         { role: "status" },
         icon("warning"),
-        h("span.grow.wrap", {}, `${model.changed.join(" and ")} changed on disk. You see what was read before.`),
+        h(
+          "span.grow.wrap",
+          {},
+          `${model.changed.join(" and ")} changed on disk. You see what was read before.`,
+        ),
         button("Reload at this place", () => link.run("reload"), { class: "sd-primary" }),
       ),
   ]);

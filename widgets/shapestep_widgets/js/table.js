@@ -30,10 +30,10 @@ function compare(a, b, direction) {
 
 /**
  * @param {import("./types.js").Link} link
- * @param {{label: string, headings: string[], rows: Cell[][], actions: any[]}} block
+ * @param {{label: string, headings: string[], rows: Cell[][], actions: any[], chosen: number | null}} block
  * @param {(action: any) => unknown} perform
  */
-export function table(link, { label, headings, rows, actions }, perform) {
+export function table(link, { label, headings, rows, actions, chosen }, perform) {
   const view = { filter: "", column: -1, direction: 1, shown: PAGE, ...link.state.tables?.[label] };
   const change = (/** @type {object} */ changes) =>
     link.set({ tables: { ...link.state.tables, [label]: { ...view, ...changes } } });
@@ -64,7 +64,13 @@ export function table(link, { label, headings, rows, actions }, perform) {
   const body = order.slice(0, view.shown).map((index) =>
     h(
       "tr",
-      actions[index] ? { class: "sd-clickable", onclick: () => perform(actions[index]) } : {},
+      actions[index]
+        ? {
+            class: "sd-clickable",
+            "aria-current": index === chosen ? "true" : null,
+            onclick: () => perform(actions[index]),
+          }
+        : {},
       rows[index].map((cell, column) =>
         h(
           "td",

@@ -138,6 +138,13 @@ def show_scope(view_state: ViewState, key: str) -> None:
         view_state.reveals += 1
 
 
+def open_subgraph(view_state: ViewState, node: int) -> None:
+    """Step to the first node of a subgraph, and show all of that subgraph, folded."""
+    view_state.reveal(view_state.node(node))
+    view_state.selected = None
+    view_state.canvas.fold_all()
+
+
 def set_following(view_state: ViewState, on: bool) -> None:
     view_state.canvas.follows = on
     if on:
@@ -203,6 +210,7 @@ COMMANDS = (
     click,
     back_to_step,
     show_scope,
+    open_subgraph,
     set_following,
     fold_arithmetic,
     fold_all,

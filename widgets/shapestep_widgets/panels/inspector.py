@@ -9,7 +9,7 @@ from contextlib import suppress
 from shapestep.dims import Expr, Scalar, substitute
 from shapestep.draw.labels import contents_text, unreached
 from shapestep.errors import ShapestepError
-from shapestep.infer import Trace, reason_for
+from shapestep.infer import Inferred, Trace, reason_for
 from shapestep.ir import Graph, Node, Value
 from shapestep.ir.literals import literal_text
 from shapestep.ops import Basis, operand_name
@@ -108,6 +108,7 @@ def _node(view_state: ViewState, node: Node, tensors: _Tensors) -> Json:
         "is_current": is_current,
         "can_go": session.phase != "passes" and not is_current and node in step.graph.nodes,
         "is_ours": is_ours,
+        "subgraphs": _subgraphs(inferred) if inferred and is_ours and session.phase != "passes" else [],
         "made_by": node.made_by,
         "source": node.source and str(node.source),
         "reason": reason_for(loaded.module, trace, inferred, loaded.abbreviations)
@@ -121,6 +122,13 @@ def _node(view_state: ViewState, node: Node, tensors: _Tensors) -> Json:
             [printable(key), shorten(literal_text(item), 200)] for key, item in node.attrs.items()
         ][:MOST_ROWS],
     }
+
+
+def _subgraphs(inferred: Inferred) -> list[Json]:
+    """Those that can run at these sizes, each with the node at which it is entered."""
+    keys = {graph: key for key, graph in inferred.node.subgraphs.items()}
+    graphs = dict.fromkeys(trace.graph for trace in inferred.inner if trace.steps)
+    return [{"name": printable(keys[g]), "node": g.nodes[0].id} for g in graphs if g in keys]
 
 
 def _computed_values(graph: Graph) -> set[Value]:
@@ -169,7 +177,7 @@ class _Tensors:
 
     def _row(self, role: str, value: Value) -> Json:
         inference, fact = self._version.loaded, self._version.fact(value)
-        is_original, stop = value in self._original, unreached(inference, value)
+        is_original, stop = value in self._original, unreached(inference, value, self._version.inner)
         sizes = None if stop else fact.shape
         formulas = inference.formulas(value) if is_original and sizes is not None else None
         if formulas is not None and len(formulas) != len(sizes or ()):

@@ -38,6 +38,8 @@ def describe(view_state: ViewState | None) -> Json:
         "signature": module.signature,
         "signatures": [*module.signatures],
         "parent": view_state.parent and view_state.parent.now.module.name,
+        "origin": view_state.origin,
+        "is_made": view_state.is_made,
         "changed": [m.name for m in (module, other and other.inference.module) if m and is_outdated(m)],
         "tabs": {name: tool.title for name, tool in all_tools().items() if tool.tab},
     }

@@ -40,7 +40,7 @@ def preview_save(view_state: ViewState, which: Which) -> Json:
     made = (
         f"after {counted(len(session.log.rewrites), 'rewrite')}"
         if which == "optimized"
-        else "with no rewrite"
+        else "without the passes"
     )
     sizes = f" Its inputs are fixed at {sizes_text(session.inputs.sizes)}." if session.inputs.sizes else ""
     nodes = counted(sum(1 for _ in graph.all_nodes()), "node")

@@ -44,18 +44,19 @@ def describe(view_state: ViewState) -> Sequence[Block]:
 def _blocks(result: Accuracy, chosen: str | None) -> list[Block]:
     layer = next((each for each in result.layers if each.tensor == chosen and chosen in result.twins), None)
     actions = [blocks.action(choose_layer, tensor=each.tensor) for each in result.layers]
-    return [
+    row = result.layers.index(layer) if layer else None
+    findings = [
         blocks.card(blocks.text(printable_lines("\n".join(result.summary)), "code"), is_bad=not result.ok),
-        *(blocks.text(printable(note), "quiet") for note in result.notes),
-        blocks.picture("Error against depth", depth_plot(result.layers, result.culprits, chosen)),
         blocks.card(
             blocks.text(printable_lines("\n".join(result.conclusion))),
             blocks.text(printable(repr(result.advice)), "code") if result.advice else None,
         ),
-        _twin_card(result, layer) if layer else None,
-        blocks.table("Layers", _HEADINGS, [*map(_cells, result.layers)], actions),
+        *(blocks.text(printable(note), "quiet") for note in result.notes),
+        blocks.table("Layers", _HEADINGS, [*map(_cells, result.layers)], actions, row),
         blocks.text(LEGEND, "quiet"),
     ]
+    plot = blocks.picture("Error against depth", depth_plot(result.layers, result.culprits, chosen))
+    return [blocks.columns(findings, [plot, _twin_card(result, layer) if layer else None])]
 
 
 def _twin_card(result: Accuracy, layer: LayerAccuracy) -> Block:
@@ -95,7 +96,7 @@ def shading(view_state: ViewState) -> Shading | None:
         twin = result.twins[layer.tensor]
         for op in (*twin.ops, *twin.other_ops) if strength > 0.01 else ():
             nodes[op.node.id] = min(strength, 1), f"{layer.local_sqnr_db:z.0f} dB"
-    return Shading("error", "SQNR of each layer alone; darker where the outputs feel it", nodes)
+    return Shading("error", "SQNR of each layer alone; stronger where the outputs feel it", nodes)
 
 
 def measure_accuracy(view_state: ViewState) -> None:

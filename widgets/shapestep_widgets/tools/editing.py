@@ -38,7 +38,6 @@ def inspector_card(view_state: ViewState) -> Sequence[Block]:
     fields = list(_fields(node)) if node else []
     is_open = view_state.choices.get("is_editing", False)
     return [
-        _last_edit(view_state),
         blocks.row(
             blocks.checkbox("Edit", is_open, show_editor) if fields else None,
             *(
@@ -57,6 +56,7 @@ def inspector_card(view_state: ViewState) -> Sequence[Block]:
         else None,
         blocks.card(*fields) if fields and is_open else None,
         _cut(marks),
+        _last_edit(view_state),
     ]
 
 

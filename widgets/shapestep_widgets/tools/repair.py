@@ -113,14 +113,14 @@ def _repair_controls(view_state: ViewState) -> list[Block]:
 def _report(result: Repair[Model]) -> Block:
     unconfirmed = " or ".join(result.unconfirmed)
     return blocks.card(
+        blocks.button(f"Step through {counted(len(result.steps), 'change')}", step_through_repair)
+        if result.steps
+        else None,
         blocks.text("Assumes", "label"),
         *map(blocks.text, result.assumptions),
         blocks.text("Checked", "label"),
         *map(blocks.text, result.checks),
         blocks.text(f"Nothing confirms the values at another {unconfirmed}.") if unconfirmed else None,
-        blocks.button(f"Step through {counted(len(result.steps), 'change')}", step_through_repair)
-        if result.steps
-        else None,
     )
 
 
@@ -142,9 +142,10 @@ def repair_like(view_state: ViewState, source: str | InputFile) -> ViewState | N
 def _attempted(view_state: ViewState, attempt: Attempt) -> ViewState | None:
     """Open the repaired model, or keep the refusal for the user to answer."""
     like = None if attempt.like is None else Model(Inputs.of(attempt.like))
-    view_state.progress("Repairing", 0, 1)
     try:
-        result = Model(view_state.now.inputs).repair(like, choose=attempt.chosen)
+        result = Model(view_state.now.inputs).repair(
+            like, choose=attempt.chosen, progress=view_state.progress
+        )
     except ShapeError as error:
         questions = error.questions if isinstance(error, AmbiguousRepair) else ()
         view_state.results.keep(ATTEMPT, replace(attempt, refusal=str(error), questions=questions))
@@ -163,6 +164,7 @@ def step_through_repair(view_state: ViewState) -> ViewState:
     session.go("passes", 1)
     steps = ViewState(session, view_state.progress)
     steps.parent, steps.uploads = view_state, set(view_state.uploads)
+    steps.origin = "The repair, a change at a time, at the sizes of the export."
     return steps
 
 

@@ -33,7 +33,7 @@ _INTRODUCTION = (
     "Step 0 has the sizes and feeds that are set now."
 )
 _PLOTTED_STEPS = 100
-_WIDTH, _HEIGHT = 520, 140
+_WIDTH, _HEIGHT = 430, 160
 
 
 @dataclass(frozen=True)
@@ -95,9 +95,10 @@ def _forecast(plan: Rollout[Model], step: int) -> list[Block]:
     marks = Markup(chart.markup(f"ss-hatch-{uuid4().hex}") + marker)
     svg = element("svg", marks, width=str(_WIDTH), viewBox=f"0 0 {_WIDTH} {_HEIGHT}")
     return [
-        blocks.text(printable_lines(sections_text(plan.sections()[::-1])), "code"),
-        blocks.text(plot.title, "label"),
-        blocks.picture(plot.title, svg),
+        blocks.columns(
+            [blocks.text(printable_lines(sections_text(plan.sections()[::-1])), "code")],
+            [blocks.text(plot.title, "label"), blocks.picture(plot.title, svg)],
+        )
     ]
 
 
@@ -113,6 +114,8 @@ def start_rollout(view_state: ViewState) -> None:
     inference = now.inference.at(_with_recordings_free(now.inputs, feeds), view_state.progress)
     schedule = schedule_for(Runner(inference), options)
     plan = roll_out(schedule, schedule.chunk_count or _PLOTTED_STEPS, Model, view_state.progress, run=False)
+    if (stop := plan.forecast.stop) and stop.step < plan.steps:  # Or most of the plot would be hatched.
+        plan = roll_out(schedule, stop.step + stop.step // 4 + 2, Model, view_state.progress, run=False)
     _show(view_state, StepCounter(plan, Position.first(schedule), now.inputs, feeds))
 
 

@@ -21,7 +21,10 @@ _WIDEST_CELL = 200
 def describe(view_state: ViewState) -> Sequence[Block]:
     kind, tables = view_state.choices.get("table", "nodes"), _tables(view_state)
     return [
-        blocks.row(blocks.choice("List", _KINDS, kind, choose_table), blocks.text(tables.caption, "quiet")),
+        blocks.row(
+            blocks.choice("List", _KINDS, kind, choose_table),
+            blocks.text(f"The model as loaded. {tables.caption}", "quiet"),
+        ),
         view_state.memo("table", (tables, kind), lambda: _table(tables, kind)),
         *(blocks.text(line, "quiet") for line in tables.definitions),
     ]
