@@ -94,3 +94,8 @@ def test_a_long_chain_of_resizes_prints_and_reads_back():
     assert "t100" in repr(model)
     for name, tensor in model.infer().to_dict()["tensors"].items():
         assert parse_dim(tensor["shape"][2]) == model.infer().shape(name)[2]
+
+
+def test_a_failure_on_one_axis_leaves_the_other_axis_plain():
+    (error,) = shapestep.load("example:yolo").override(dims={"H": 250}).infer().errors
+    assert "[batch, 32, 14, W // 16] and [batch, 32, 15, W // 16]" in error.message

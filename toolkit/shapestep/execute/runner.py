@@ -235,7 +235,7 @@ class Runner:
         unfed = {
             symbol: None for name, symbol in self.inference.value_symbols.items() if name in given.values
         }
-        if not unfed or not isinstance(exception, ShapeError):
+        if not unfed or error.offers or not isinstance(exception, ShapeError):
             return exception
         return exception if self.inference.at(given.override(dims=unfed)).errors else RunError(error.message)
 

@@ -239,11 +239,20 @@ class ShapeAnalysis:
         return PlainView(
             self.trace,
             exact,
-            [*self.inputs.conditions, *self.inputs.value_bounds],
+            [*self.inputs.conditions, *self.inputs.value_bounds, *self._needs_past_a_failure()],
             self.inputs.free_symbols,
             flags,
             self.inputs.screen_names,
         )
+
+    def _needs_past_a_failure(self) -> list[Cond]:
+        """What the model requires of the unset symbols. A walk that fails never learns all of it."""
+        if not (self.inputs.sizes and self._failures) or self.symbolic._failures:
+            return []
+        needs = (need.condition for label, need in self.symbolic.plain.requirements if not label)
+        return [
+            need for need in needs if need is not False and symbols_of(need) <= {*self.inputs.free_symbols}
+        ]
 
     @cached_property
     def abbreviations(self) -> Abbreviations:
@@ -260,8 +269,9 @@ class ShapeAnalysis:
         ]
         errors.extend(self._broken_assumptions())
         if failed:
-            errors.append(explained_failure(failed[0], self._view, self._unguarded._view))
-            errors += [Diagnostic("error", f.step.node, failure_headline(f, self.inputs)) for f in failed[1:]]
+            first, *others = (failure_headline(failure, self.inputs, self.plain) for failure in failed)
+            errors.append(explained_failure(first, failed[0].step.node, self._view, self._unguarded._view))
+            errors += [Diagnostic("error", f.step.node, headline) for f, headline in zip(failed[1:], others)]
         elif impossible := next((r for r in self.requirements if r.condition is False), None):
             advice, offers = way_out(self._view)
             place = impossible.node.label if impossible.node else "The model"

@@ -8,7 +8,7 @@ from shapestep.infer.blame import FailingStep
 from shapestep.infer.inputs import Inputs
 from shapestep.infer.naming import renamed
 from shapestep.infer.offers import Offer, OfferSearch, offers_text
-from shapestep.infer.plain import labelled
+from shapestep.infer.plain import PlainView, labelled
 from shapestep.infer.provenance import Link, Slot, slots_of
 from shapestep.infer.symbolic_view import SymbolicView
 from shapestep.infer.trace import Diagnostic
@@ -31,23 +31,22 @@ def spelt_out(inputs: Inputs, text: str) -> str:
     return renamed(text, inputs.screen_names)
 
 
-def failure_headline(failure: FailingStep, inputs: Inputs) -> str:
+def failure_headline(failure: FailingStep, inputs: Inputs, plain: PlainView) -> str:
     node = failure.step.node
-    operands = [_operand_text(failure.trace.fact(value)) for value in node.inputs if value is not None]
+    operands = [_operand_text(failure.trace.fact(value), plain) for value in node.inputs if value is not None]
     shown = operands if len(operands) <= 6 else [*operands[:5], f"{len(operands) - 5} more"]
     where = f" at {spelt_out(inputs, sizes_text(inputs.sizes))}" if inputs.sizes else ""
     taken = renamed(listing(shown), inputs.screen_names) or "its attributes"
     return node.with_line(f"{node.label}{failure.within} cannot take {taken}{where}: {failure.why}.")
 
 
-def explained_failure(failure: FailingStep, whole: SymbolicView, view: SymbolicView) -> Diagnostic:
+def explained_failure(headline: str, node: Node, whole: SymbolicView, view: SymbolicView) -> Diagnostic:
     """The advice comes from the `whole` view, and the cause from one without the file's own conditions."""
-    node = failure.step.node
     advice, offers = way_out(whole)
     needs = (need for _, step in view.trace.all_steps() if step.node is node for need in step.needs)
     need = next((need for need in needs if view.is_broken(need.condition)), None)
     cause, links = _cause(view, node, need) if need and node in view.trace.step_of else ("", [])
-    lines = [failure_headline(failure, view.inputs), cause, advice]
+    lines = [headline, cause, advice]
     return Diagnostic("error", node, "\n".join(filter(None, lines)), offers, [k.slot.value for k in links])
 
 
@@ -110,11 +109,11 @@ def _padding_helps(view: SymbolicView, broken: list[tuple[str, Cond]], offers: l
     return is_plain and grows and not view.inputs.freed_symbols and format_of(view.inputs.module).is_writable
 
 
-def _operand_text(fact: Fact) -> str:
+def _operand_text(fact: Fact, plain: PlainView) -> str:
     is_list = fact.dtype is not None and fact.dtype.kind == "i" and len(fact.shape or ()) == 1
     if is_list and fact.has_elements and (elements := fact.elements) is not None and elements.size <= 8:
         return f"the values ({', '.join('?' if x is None else str(x) for x in elements.tolist())})"
-    return format_shape(fact.shape) if fact.shape is not None else str(fact)
+    return format_shape(tuple(map(plain.dim, fact.shape))) if fact.shape is not None else str(fact)
 
 
 def _cause(view: SymbolicView, node: Node, need: Precondition) -> tuple[str, list[Link]]:
