@@ -96,7 +96,7 @@ def finding_at(
     """A finding that blames a node of the case's graph, and opens the debugger there."""
     message = renamed(message, case.inputs.screen_names) if kind != "shape" else message
     if node and node.source and str(node.source) not in message:
-        message += f"\n{node.label} is from {node.source}"
+        message += f"\n{node.label} was made {'at ' if node.source.frames else ''}{node.source}"
     finding = Finding(kind, cause, message, expected, seen, case.sizes)
     if node is None or node not in case.graph.nodes:
         return finding

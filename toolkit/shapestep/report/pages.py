@@ -64,9 +64,10 @@ class Pages:
     def _title(self) -> str:
         if self.finding is None:
             return "No failure"
-        op = self.finding.op
+        op, stage = self.finding.op, self.finding.stage
+        title = f"Failure to {stage}" if stage and stage != "result" else _TITLES[self.finding.kind]
         # Markdown has no sure way to quote a heading, and a custom op's name is the model's text.
-        return _TITLES[self.finding.kind] + (f" at {op}" if op and re.fullmatch(r"[A-Za-z]\w*", op) else "")
+        return title + (f" at {op}" if op and re.fullmatch(r"[A-Za-z]\w*", op) else "")
 
     @property
     def _message(self) -> str:

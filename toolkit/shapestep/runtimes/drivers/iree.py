@@ -27,6 +27,6 @@ def load(path: str, stage: Callable[[str], None]) -> Callable[[dict[str, Any]], 
 
     def run(inputs: dict[str, Any]) -> Any:
         result = function(*inputs.values())
-        return [np.array(item) for item in (result if isinstance(result, tuple) else [result])]
+        return [np.asarray(item).copy() for item in (result if isinstance(result, tuple) else [result])]
 
     return run
