@@ -185,6 +185,7 @@ def test_either_model_runs_with_real_sizes_and_can_be_taken_away(lab):
     widget = debug(lab, save(layered(), lab.folder / "layers.onnx"), "s.go_to('/layer.1/add', 'run')")
     size = lab.value("len(s.tensor('h0'))")
     expect(widget.locator(".ss-current")).to_contain_text(f"[{size}]")
+    enter(widget, "n", "16")  # A smaller result is shown as numbers.
     expect(widget.locator(".sd-preview > :is(img, svg)")).to_be_visible()
     open_tab(widget, "Tensors")
     press(widget, "heatmap")
@@ -223,4 +224,4 @@ def test_quantized_values_show_real_and_raw_and_a_masks_inf_is_no_nan(lab):
     widget.get_by_label("A NaN").check()
     press(widget, "Continue")
     expect_position(widget, 5)
-    expect(widget.locator(".sd-preview")).to_contain_text("NaN")
+    expect(widget.locator(".sd-preview")).to_have_text("= [0, NaN, 0]")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -126,7 +127,12 @@ def port_box(
         title, lines = shorten(style.alias_of(values[0]), NAME), shape_lines(values, describe)
     else:
         title = counted(len(values), kind)
-        lines = _at_most(3, [Line("name", shorten(style.alias_of(value), NAME)) for value in values])
+        names = [style.alias_of(value) for value in values]
+        if style.is_compact:
+            levels = zip(*(name.split(".")[:-1] for name in names))
+            stem = ".".join(level[0] for level in itertools.takewhile(lambda ns: len({*ns}) == 1, levels))
+            names = [f"{stem}.*" if stem else f"{names[0]}, …"]
+        lines = _at_most(3, [Line("name", shorten(name, NAME)) for name in names])
     return Box(key, kind, title, tuple(lines), names_tooltip(values), values=tuple(values))
 
 
@@ -134,8 +140,7 @@ def compacted(box: Box) -> Box:
     """A box with its op and shapes alone, and what a diff or a subgraph has to say."""
     lines = [line for line in box.lines if line.role not in ("name", "operand") and line.text[:2] != "= "]
     if box.kind in ("input", "output"):
-        first_of_many = [Line("name", f"{line.text}, …") for line in box.lines[:1]]
-        return replace(box, lines=tuple(lines or first_of_many))
+        return replace(box, lines=tuple(lines or box.lines[:1]))
     # Nearly every tensor is float32, so only the other types are worth their room.
     lines = [Line(role, re.sub(r"^float32(?=\[[^\]])", "", text)) for role, text in lines]
     count = f" ({len({node.id for node in box.nodes}):,})" if box.kind == "group" and box.lines else ""

@@ -55,8 +55,9 @@ class Plot:
         formula, names = self.curve.quantity.formula, self.inference.symbolic.abbreviations
         if formula is None:
             return ""
-        formula = substitute(formula, self.curve.held)
-        return str(formula) if len(str(formula)) <= 100 else names.show(formula)
+        text = names.show(substitute(formula, self.curve.held))
+        definitions = [f"{name} = {meaning}" for name, meaning in reversed(names.used_in(text))]
+        return "; ".join(definitions if text in names.formulas else [text, *definitions])
 
     @property
     def legend(self) -> str:

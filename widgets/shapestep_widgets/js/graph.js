@@ -68,6 +68,7 @@ export function graphPanel(link) {
     const isNew = hasMoved || marks.selected !== oldMarks?.selected;
     if (!isPlaced || isAsked || (isNew && marks.follows) || (wasInView && picture !== oldPicture))
       each((viewport) => viewport.reveal(target ?? (isNew && picture.start), { glide: isPlaced && picture === oldPicture }));
+    else if (clicked && picture !== oldPicture && !target) each((viewport) => viewport.reveal(clicked));
     clicked = null;
   });
 

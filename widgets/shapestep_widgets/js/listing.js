@@ -6,6 +6,17 @@ import { h } from "./dom.js";
 /** @type {Record<string, string>} */
 const SIGNS = { same: " ", removed: "−", added: "+" };
 
+/**
+ * A node's line with its type and its op set off from the long names around them.
+ * @param {string} text
+ */
+function emphasized(text) {
+  const parts = /^(.+?: )(.+?)( = )([^\s(]+)(\(.*?)( {2}# .*)?$/.exec(text);
+  if (!parts) return text;
+  const [, name, type, equals, op, operands, comment] = parts;
+  return [name, h("span.formula", {}, type), equals, h("b", {}, op), operands, h("span.quiet", {}, comment)];
+}
+
 /** @param {import("./types.js").Link} link */
 export function listingPanel(link) {
   const select = (/** @type {any} */ { node, side }) => link.run("select_line", { node, side });
@@ -13,7 +24,8 @@ export function listingPanel(link) {
     h(
       `.line.${entry.status}`,
       { "data-node": entry.node, onclick: entry.node === null ? null : () => select(entry) },
-      `${SIGNS[entry.status]} ${entry.text}`,
+      `${SIGNS[entry.status]} `,
+      emphasized(entry.text),
     );
   const more = (/** @type {any} */ rest, /** @type {string} */ where) =>
     rest && button(`${counted(rest.count, "more line")} ${where}`, () => select(rest), { class: "sd-link" });

@@ -12,7 +12,7 @@ from shapestep.errors import ShapestepError
 from shapestep.infer import Inferred, Trace, reason_for
 from shapestep.ir import Graph, Node, Value
 from shapestep.ir.literals import literal_text
-from shapestep.ops import Basis, operand_name
+from shapestep.ops import Basis, Fact, operand_name
 from shapestep.session import ExecutionStep, InferStep, RewriteStep
 from shapestep.text import TOOLTIP, printable, shorten
 from shapestep_widgets.extension import cards_at
@@ -176,7 +176,8 @@ class _Tensors:
         return used[::-1] + [{"name": n, "text": made[n].description} for n in made if n in self._words]
 
     def _row(self, role: str, value: Value) -> Json:
-        inference, fact = self._version.loaded, self._version.fact(value)
+        inference = self._version.loaded
+        fact = Fact.of(value.constant) if value.constant else self._version.fact(value)
         is_original, stop = value in self._original, unreached(inference, value, self._version.inner)
         sizes = None if stop else fact.shape
         formulas = inference.formulas(value) if is_original and sizes is not None else None

@@ -19,6 +19,8 @@ _USUAL_RATE = 16000
 _FEW = 32
 """A tensor with at most this many elements opens as a table."""
 _SHORTEST_SOUND = 1000
+_SPELT_OUT = 4
+"""A result with no more elements than this says more as numbers than as a picture."""
 _PREVIEW = (20, 40)
 
 
@@ -62,7 +64,10 @@ def preview(datum: Datum) -> dict[str, Any] | None:
     numbers = _numbers(datum) if isinstance(datum, np.ndarray) and datum.size else None
     if numbers is None:
         return None
-    shape = numbers.shape or (1,)
+    if numbers.size <= _SPELT_OUT:
+        words = ", ".join(map(number_text, numbers.ravel().tolist()))
+        return {"text": f"[{words}]" if numbers.ndim else words}
+    shape = numbers.shape
     view = _usual_view(shape, ["heatmap", "waveform"])
     cut = _Slice.asked({}, shape, is_line=view == "waveform")
     plane = cut.plane(numbers.reshape(shape))

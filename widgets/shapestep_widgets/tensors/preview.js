@@ -6,22 +6,24 @@ import { colourScale, shareOf } from "./colours.js";
 /** @typedef {number | string} Sample NaN and Inf come as text. */
 
 /**
- * @param {{index: string, range: number[], cells?: Sample[][], low: Sample[], high: Sample[]}} data
+ * @param {{text?: string, index: string, range: number[], cells?: Sample[][], low: Sample[], high: Sample[]}} data
  * @param {() => void} open
  */
-export function preview({ index, range, cells, low, high }, open) {
+export function preview({ text, index, range, cells, low, high }, open) {
+  const props = { type: "button", "aria-label": "Open the result in Tensors", onclick: open };
+  if (text) return h("button.preview", props, h("b.mono", {}, `= ${text}`));
   const samples = cells?.flat() ?? [...low, ...high];
   const odd = [...new Set(samples.filter((sample) => typeof sample === "string"))];
   const [least, most] = range.map((end) => Number(end.toPrecision(3)));
   return h(
     "button.preview",
-    { type: "button", "aria-label": "Open the result in Tensors", onclick: open },
+    props,
     cells ? h("img", { src: heatmap(cells, range), alt: "" }) : waveform(low, high, range),
     h(
       "span.quiet",
       {},
       index && `[${index}]  `,
-      `${least} to ${most}`,
+      range[0] === range[1] ? `${least} throughout` : `${least} to ${most}`,
       odd.length > 0 && h("b.not-finite", {}, `  ${odd.join(", ")}`),
     ),
   );
