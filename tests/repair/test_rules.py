@@ -90,6 +90,38 @@ RULES = {
         {"m": np.tri(12, dtype="f")},
         lambda x: np.tril(x @ x.swapaxes(1, 2)),
     ),
+    "a mask of the last token": (
+        "y = Mul(x, m)",
+        {"m": np.eye(12, dtype="f")[:, -1:]},
+        lambda x: x * (positions(x) == x.shape[1] - 1),
+    ),
+    "slopes from the last token": (
+        "y = Add(x, p)",
+        {"p": np.arange(-11, 1, dtype="f")[:, None] * np.float32([0.5, 0.25, 0.125])},
+        lambda x: x + (positions(x) - x.shape[1] + 1) * [0.5, 0.25, 0.125],
+    ),
+    "a flat index that is taken apart": (
+        "t = Transpose<perm=[0,2,1]>(x) f = Flatten(t) i = ArgMax<axis=1>(f) m = Mod(i, n) y = Cast<to=1>(m)",
+        {"n": 12},
+        lambda x: x.swapaxes(1, 2).reshape(len(x), -1).argmax(1)[:, None] % x.shape[1],
+    ),
+    "a token for each row": (
+        """m = ReduceMax<keepdims=0>(x, k) i = ArgMax<axis=1, keepdims=0>(m)
+        f = Flatten<axis=2>(x) y = Gather(f, i)""",
+        {"k": [2]},
+        lambda x: x[np.arange(len(x)), x.max(2).argmax(1)],
+    ),
+    "sliding windows": (
+        "y = Gather<axis=1>(x, i)",
+        {"i": np.arange(3)[:, None] + np.arange(10)},
+        lambda x: x[:, np.arange(3)[:, None] + np.arange(x.shape[1] - 2)],
+    ),
+    "a sort": ("y, i = TopK<axis=1>(x, k)", {"k": [12]}, lambda x: -np.sort(-x, 1)),
+    "a crop that kept everything": (
+        "s = Slice(x, a, far, k, two) r = Resize(s, , scales) y = Slice(r, a, b, k)",
+        {"a": [0], "far": [2**62], "b": [12], "k": [1], "two": [2], "scales": np.float32([1, 2, 1])},
+        lambda x: x[:, ::2].repeat(2, 1)[:, : x.shape[1]],
+    ),
     "a whole-axis pool": (
         "t = Transpose<perm=[0,2,1]>(x) y = AveragePool<kernel_shape=[12]>(t)",
         {},
@@ -178,6 +210,8 @@ REFUSED = {
         {"w": np.arange(1, 13, dtype="f")[:, None] / 78},
         "may depend on seq",
     ),
+    "a decay from the end": ("y = Mul(x, w)", {"w": 0.5 ** np.arange(12, dtype="f")[::-1, None]}, "last row"),
+    "a mask of one half": ("y = Mul(x, w)", {"w": np.float32(np.arange(12) < 6)[:, None]}, "only at row 6"),
     "a root of the length": ("y = Mul(x, n)", {"n": 12**-0.5}, "sqrt"),
     "a sum over the batch": ("y = ReduceSum(x)", {}, "drops the batch"),
     "a shuffle": ("y = Gather<axis=1>(x, i)", {"i": np.arange(12) * 5 % 12}, "follow no rule"),
@@ -232,6 +266,25 @@ def test_a_table_that_the_graph_interpolates_is_interpolated_to_the_new_length()
     model = rows_model("p = Resize(table, , , sizes) y = Add(x, p)", table=noise(1, 2, 3), sizes=[1, 12, 3])
     table = noise(1, 2, 3)
     assert_computes(repaired(model), lambda x: x + table.repeat(2, 1), [(2, 4, 3)])
+
+
+def test_padding_that_may_be_same_allows_even_sizes_until_the_user_chooses():
+    ones = np.ones((1, 1, 3), "f")
+    model = rows_model("y = Conv<pads=[0,1], strides=[2]>(x, w)", "1,1,12", w=ones)
+
+    def sums(before):
+        def function(x):
+            padded = np.pad(x, [(0, 0), (0, 0), (before(x.shape[2]), 1)])
+            return np.lib.stride_tricks.sliding_window_view(padded, 3, 2).sum(3)[..., ::2]
+
+        return function
+
+    free, sizes = ["batch", 1, "seq"], [(2, 1, 8), (1, 1, 7)]
+    guarded = repaired(model, free)
+    assert_computes(guarded, sums(lambda size: 0), sizes[:1])
+    assert guarded.model.override(dims={"seq": 7}).infer().errors
+    assert_computes(repaired(model, free, choose={"padding": 2}), sums(lambda size: 0), sizes)
+    assert_computes(repaired(model, free, choose={"padding": 3}), sums(lambda size: size % 2), sizes)
 
 
 def test_a_length_that_was_exported_at_1_is_refused():

@@ -10,7 +10,7 @@ from shapestep.ops import Op
 from shapestep.repair.axes import sizes_of
 from shapestep.repair.context import Edit
 from shapestep.repair.export import Export
-from shapestep.repair.walk import Plan
+from shapestep.repair.walk import RepairPlan
 from shapestep.repair.writer import SizeWriter
 from shapestep.rewriting import (
     Declined,
@@ -41,7 +41,7 @@ _DESCRIPTIONS = {
 _NOTHING_BAKED = Declined("it has no such baked size")
 
 
-def repair_pass(plan: Plan) -> Pass:
+def repair_pass(plan: RepairPlan) -> Pass:
     @analysis
     def writer_for(facts: Facts) -> SizeWriter:
         return SizeWriter({value: sizes_of(axes) for value, axes in plan.axes.items()}, plan.solver)
@@ -80,7 +80,7 @@ def _patch(edit: Edit, writer: SizeWriter) -> Patch:
     return Patch.replace(node, *writer.emit.nodes, edited)
 
 
-def applied(export: Export, plan: Plan) -> RewriteLog:
+def applied(export: Export, plan: RepairPlan) -> RewriteLog:
     """Raises ShapeError if the format cannot hold one of the edits."""
     repair = repair_pass(plan)
     log = run_passes(export.inference, [repair])

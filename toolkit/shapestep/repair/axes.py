@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from shapestep.dims import Dim, Expr, Shape, product, symbols_of
-from shapestep.repair.readings import Choice
+from shapestep.repair.readings import ChoicePoint
 
 
 class Axis(NamedTuple):
@@ -15,11 +15,11 @@ class Axis(NamedTuple):
     size: Dim
     factors: tuple[Dim, ...]
     """The outermost first."""
-    choices: frozenset[Choice] = frozenset()
+    choices: frozenset[ChoicePoint] = frozenset()
     """Those on which the formula rests."""
 
     @classmethod
-    def of(cls, *factors: Dim, choices: Iterable[Choice] = ()) -> Axis:
+    def of(cls, *factors: Dim, choices: Iterable[ChoicePoint] = ()) -> Axis:
         kept = tuple(factor for factor in factors if factor != 1)
         return cls(product(kept), kept, frozenset(choices))
 
@@ -40,5 +40,5 @@ def sizes_of(axes: Sequence[Axis]) -> Shape:
     return tuple(axis.size for axis in axes)
 
 
-def choices_in(axes: Iterable[Axis]) -> set[Choice]:
+def choices_in(axes: Iterable[Axis]) -> set[ChoicePoint]:
     return {choice for axis in axes for choice in axis.choices}

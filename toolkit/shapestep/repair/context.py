@@ -11,7 +11,7 @@ from shapestep.ir import Node, Patch, Value
 from shapestep.ops import Fact, Op, ShapeContext
 from shapestep.repair.axes import Axis, choices_in, sizes_of
 from shapestep.repair.export import Export
-from shapestep.repair.readings import Choice, ChoiceStack, Conflict, Reading
+from shapestep.repair.readings import ChoicePoint, ChoiceStack, Conflict, Reading
 from shapestep.repair.writer import Build, SizeWriter
 from shapestep_kernels.arrays import Array
 
@@ -55,7 +55,7 @@ class RepairState(Protocol):
     def volumes(self) -> list[Dim]: ...
     def factors_of(self, size: Dim) -> tuple[Dim, ...]: ...
     def operands_of(self, node: Node) -> ShapeContext: ...
-    def assume(self, condition: Cond, choices: set[Choice] | None = None) -> None: ...
+    def assume(self, condition: Cond, choices: set[ChoicePoint] | None = None) -> None: ...
 
 
 class RepairContext:
@@ -68,7 +68,7 @@ class RepairContext:
         self.state, self.export = state, state.export
         self.batch = state.export.unit_batch
         self.edit = Edit()
-        self.own_choices: list[Choice] = []
+        self.own_choices: list[ChoicePoint] = []
         self.new_operands: dict[int, tuple[Fact, list[Axis]]] = {}
         self.results: list[list[Axis]] | None = None
         self._position = position
@@ -102,9 +102,18 @@ class RepairContext:
     # Deciding
 
     def choose(
-        self, label: str, subject: str, readings: Sequence[Reading], *axes: Axis, is_guess: bool = True
+        self,
+        label: str,
+        subject: str,
+        readings: Sequence[Reading],
+        *axes: Axis,
+        is_guess: bool = True,
+        name: str = "",
     ) -> Reading:
-        """The reading in force. `label` tells the node's choices apart, and `axes` are what they rest on."""
+        """The reading in force. `label` tells the node's choices apart, and `axes` are what they rest on.
+
+        Nodes that give the same `name` share one choice.
+        """
         distinct: dict[object, Reading] = {}
         for reading in sorted(readings, key=lambda reading: not reading.is_plausible):
             distinct.setdefault(
@@ -116,8 +125,10 @@ class RepairContext:
         graph, node = self.export.module.graph, self.node
         readers = frozenset(reader.op for value in node.results for reader in graph.consumers.get(value, ()))
         pattern = node.op, label, tuple(reading.text for reading in readings), readers
-        name = f"{node.output().name}:{label}"
-        choice = Choice(name, self._position, f"{node.label}: {subject}", readings, pattern, is_guess, [])
+        name = name or f"{node.output().name}:{label}"
+        choice = ChoicePoint(
+            name, self._position, f"{node.label}: {subject}", readings, pattern, is_guess, []
+        )
         choice.culprits = {earlier for earlier in choices_in(axes) if earlier.is_guess}
         self.own_choices.append(choice := self.state.choices.push(choice))
         return choice.reading

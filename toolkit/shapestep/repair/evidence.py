@@ -21,7 +21,7 @@ from shapestep.ops import Datum
 from shapestep.repair.export import Export
 from shapestep.repair.freedom import holds
 from shapestep.repair.unchanged import is_unchanged_at_export
-from shapestep.repair.walk import Plan
+from shapestep.repair.walk import RepairPlan
 
 Data: TypeAlias = list[Datum]
 """One for each input or output, in order."""
@@ -42,7 +42,7 @@ class FailedCheck(Exception):
 
 
 class Checker:
-    def __init__(self, export: Export, plan: Plan, repaired: Inference) -> None:
+    def __init__(self, export: Export, plan: RepairPlan, repaired: Inference) -> None:
         self.export, self.plan, self.repaired = export, plan, repaired
         self.evidence = Evidence()
         self._runner, self._original = Runner(repaired), Runner(export.inference)

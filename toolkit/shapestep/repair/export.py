@@ -15,6 +15,8 @@ from shapestep.errors import ShapeError, UsageError
 from shapestep.infer import Inference, Inputs, infer
 from shapestep.ir import Module, Value
 from shapestep.ops import RunContext
+from shapestep.ops.linear import Einsum
+from shapestep.ops.linear.matmul import MatrixProduct
 from shapestep.progress import Progress, unwatched
 from shapestep_kernels.arrays import Array
 
@@ -110,10 +112,11 @@ class Export:
         return next((name for name, size in self.baked.items() if size == 1 and self.is_batch(name)), None)
 
     @cached_property
-    def static_sizes(self) -> set[int]:
-        """The sizes that last axes have. Features and heads are among them."""
-        shapes = (fact.static_shape for fact in self.inference.trace.facts.values())
-        return {shape[-1] for shape in shapes if shape}
+    def head_sizes(self) -> set[int]:
+        """The last sizes of two computed tensors that are multiplied, as queries and keys are."""
+        products = (s.node for s in self.inference.trace.steps if isinstance(s.op, MatrixProduct | Einsum))
+        sides = (v for node in products if not any(v.constant for v in node.reads) for v in node.reads)
+        return {shape[-1] for value in sides if (shape := self.shape(value))}
 
     def number(self, dim: Dim) -> int:
         """What a formula was at the exported sizes."""

@@ -36,7 +36,12 @@ def freedom_under(condition: Cond, exported: Mapping[str, int]) -> Freedom:
 def probes(exported: Mapping[str, int]) -> Iterator[dict[str, int]]:
     """Sizes at which to tell two formulas apart: each symbol changed alone, and then all at once."""
     for name, size in exported.items():
-        others = {*range(max(size - 16, 1), size + 34), *_larger(size), size // 2 or 1, size + 64} - {size}
+        others = {
+            *range(max(size - 16, min(size - 1, 2), 1), size + 34),
+            *_larger(size),
+            size // 2 or 1,
+            size + 64,
+        } - {size}
         yield from ({**exported, name: other} for other in sorted(others))
     for factor in (2, 3):
         yield {name: factor * size for name, size in exported.items()}

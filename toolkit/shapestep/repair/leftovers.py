@@ -12,18 +12,30 @@ from shapestep.ops.elementwise import Mul
 from shapestep.ops.layout import Concat
 from shapestep.repair.export import Export
 from shapestep.repair.readings import Conflict
-from shapestep.repair.walk import Plan
+from shapestep.repair.walk import RepairPlan
 
 _LARGEST_ROTARY_ROW = 1024
 _LONGEST_SHAPE = 8
 
 
-def require_nothing_left(export: Export, plan: Plan) -> None:
+def require_nothing_left(export: Export, plan: RepairPlan) -> None:
     _require_dynamic_outputs(export, plan)
+    _require_batch_in_outputs(export, plan)
     _require_positions_from_inputs(export, plan)
 
 
-def _require_dynamic_outputs(export: Export, plan: Plan) -> None:
+def _require_batch_in_outputs(export: Export, plan: RepairPlan) -> None:
+    """An output that keeps the exported number of rows has lost track of the batch somewhere."""
+    graph = export.module.graph
+    for name in filter(export.is_batch, export.baked):
+        for value in (value for value in graph.outputs if value not in plan.constants and not value.constant):
+            has_rows = export.baked[name] > 1 and (export.shape(value) or ())[:1] == (export.baked[name],)
+            if has_rows and not any(axis.is_dynamic for axis in plan.axes.get(value, ())[:1]):
+                why = f"the output {value.name!r} would have {export.baked[name]} rows at every {name}"
+                raise Conflict(graph.producers.get(value), why)
+
+
+def _require_dynamic_outputs(export: Export, plan: RepairPlan) -> None:
     """An output that is a constant, such as a detector's anchors, may have been computed from the sizes."""
     graph = export.module.graph
     sizes = {
@@ -46,7 +58,7 @@ def _require_dynamic_outputs(export: Export, plan: Plan) -> None:
                 raise Conflict(graph.producers.get(value), why)
 
 
-def _require_positions_from_inputs(export: Export, plan: Plan) -> None:
+def _require_positions_from_inputs(export: Export, plan: RepairPlan) -> None:
     """With a cache, positions start at its length. A stored table then starts at the exported length."""
     steps = export.inference.trace.steps
     tables = {name for edit in plan.edits.values() for size in edit.tables for name in symbols_of(size)}
@@ -65,7 +77,7 @@ def _require_positions_from_inputs(export: Export, plan: Plan) -> None:
                 return
 
 
-def _has_rotary_row(export: Export, plan: Plan) -> bool:
+def _has_rotary_row(export: Export, plan: RepairPlan) -> bool:
     """Whether two constant factors are the cosines and the sines of the same angles."""
     products = (step.node for step in export.inference.trace.steps if isinstance(step.op, Mul))
     by_shape: dict[tuple[int, ...], dict[Value, None]] = {}

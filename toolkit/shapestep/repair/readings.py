@@ -24,7 +24,7 @@ class Reading(NamedTuple):
 
 
 @dataclass(eq=False)
-class Choice:
+class ChoicePoint:
     """A place that has several readings, and how far the search has got through them."""
 
     name: str
@@ -38,7 +38,7 @@ class Choice:
     """False if every reading that fits the later nodes computes the same."""
     untried: list[int]
     """The first is the one in force."""
-    culprits: set[Choice] = field(default_factory=set)
+    culprits: set[ChoicePoint] = field(default_factory=set)
     """The earlier choices that had a part in ruling out readings of this one."""
 
     @property
@@ -54,7 +54,7 @@ class Conflict(Exception):
     """A node does not work at other sizes, given the readings so far."""
 
     def __init__(
-        self, node: Node | None, why: str, culprits: Iterable[Choice] = (), *, is_tie: bool = False
+        self, node: Node | None, why: str, culprits: Iterable[ChoicePoint] = (), *, is_tie: bool = False
     ) -> None:
         super().__init__(why)
         self.node, self.why, self.culprits = node, why, set(culprits)
@@ -67,11 +67,11 @@ class ChoiceStack:
 
     def __init__(self, forced: Mapping[str, int], fallbacks: Mapping[str, int] | None = None) -> None:
         """`forced` fixes readings by name. If `fallbacks` is given, no other implausible one is tried."""
-        self.made: dict[str, Choice] = {}
+        self.made: dict[str, ChoicePoint] = {}
         self._forced, self._fallbacks = forced, fallbacks
         self._latest: dict[Hashable, int] = {}
 
-    def push(self, choice: Choice) -> Choice:
+    def push(self, choice: ChoicePoint) -> ChoicePoint:
         """Make a choice. When a node is read again, its earlier choices stand."""
         if choice.name in self.made:
             return self.made[choice.name]
@@ -88,7 +88,7 @@ class ChoiceStack:
         self._latest[choice.pattern] = choice.untried[0]
         return choice
 
-    def backjump(self, culprits: set[Choice]) -> int | None:
+    def backjump(self, culprits: set[ChoicePoint]) -> int | None:
         """Give the latest culprit its next reading, and return its position. None if none has one left."""
         while self.made:
             _, choice = self.made.popitem()

@@ -7,7 +7,7 @@ from collections import deque
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from shapestep.dims import Cond, Solver, symbol, symbols_of
+from shapestep.dims import Cond, symbols_of
 from shapestep.errors import ShapeError, UsageError, unknown_name
 from shapestep.formats import format_of
 from shapestep.infer import Inference, Inputs, infer
@@ -21,7 +21,7 @@ from shapestep.repair.freedom import Freedom, freedom_under
 from shapestep.repair.leftovers import require_nothing_left
 from shapestep.repair.readings import Conflict
 from shapestep.repair.search import PlanSearch
-from shapestep.repair.walk import Plan, SecondExport
+from shapestep.repair.walk import RepairPlan, SecondExport
 from shapestep.rewriting import RewriteLog
 
 _MOST_PLANS_RUN = 32
@@ -30,7 +30,7 @@ _MOST_PLANS_RUN = 32
 @dataclass(frozen=True, eq=False)
 class Restored:
     export: Export
-    plan: Plan
+    plan: RepairPlan
     log: RewriteLog
     inference: Inference
     """Of the repaired model."""
@@ -39,11 +39,7 @@ class Restored:
     @property
     def limits(self) -> list[Cond]:
         """What the repaired model requires of sizes that are at least 1."""
-        solver = Solver()
-        for name in self.export.sizes:
-            solver.assume(symbol(name) >= 1)
-        plain = (solver.simplify(each.condition) for each in self.inference.requirements)
-        return [each for each in dict.fromkeys(plain) if not solver.proves(each)]
+        return [need.condition for label, need in self.inference.plain.requirements if not label]
 
 
 def restore(
@@ -117,7 +113,7 @@ def _with_second(export: Export, chosen: Mapping[str, int], like: Module) -> Res
     )
 
 
-def _best(search: PlanSearch) -> Plan:
+def _best(search: PlanSearch) -> RepairPlan:
     plan = search.best()
     for name, index in search.chosen.items():
         if name not in plan.choices:
@@ -128,11 +124,11 @@ def _best(search: PlanSearch) -> Plan:
     return plan
 
 
-def _readings_of(plan: Plan) -> frozenset[tuple[str, int]]:
+def _readings_of(plan: RepairPlan) -> frozenset[tuple[str, int]]:
     return frozenset((name, choice.untried[0]) for name, choice in plan.choices.items() if choice.is_guess)
 
 
-def _carried_out(export: Export, plan: Plan) -> tuple[Restored, Checker]:
+def _carried_out(export: Export, plan: RepairPlan) -> tuple[Restored, Checker]:
     log = applied(export, plan)
     module = log.module_after()
     inference = infer(module, export.inputs.settled(module))

@@ -10,8 +10,8 @@ from shapestep.dims import Cond, evaluate, symbols_of
 from shapestep.errors import ShapeError
 from shapestep.repair.export import Export
 from shapestep.repair.freedom import holds, probes
-from shapestep.repair.readings import Choice, ChoiceStack, Conflict
-from shapestep.repair.walk import Plan, RepairWalk, SecondExport
+from shapestep.repair.readings import ChoicePoint, ChoiceStack, Conflict
+from shapestep.repair.walk import RepairPlan, RepairWalk, SecondExport
 
 _MOST_QUESTIONS = 6
 
@@ -60,7 +60,7 @@ class PlanSearch:
         self._ties = False
         self._probes = list(probes(export.sizes))
 
-    def best(self) -> Plan:
+    def best(self) -> RepairPlan:
         """The most plausible plan, with the readings that allow the most sizes. Raises `Conflict`."""
         try:
             plan = self._run(self.chosen)
@@ -72,13 +72,15 @@ class PlanSearch:
         settled: dict[str, int] = {}
         for name in [choice.name for choice in _first_of_each(plan) if choice in plan.restricting]:
             for index in self._others(plan, name, plausible=False):
+                if plan.choices[name].readings[index].needs_evidence:
+                    continue
                 other = self._variant(plan, {**settled, name: index})
                 is_wider = other and len(self._valid(other.conditions)) > len(self._valid(plan.conditions))
                 if other and is_wider and not self.differ(plan, other, name):
                     plan, settled[name] = other, index
         return plan
 
-    def rivals(self, plan: Plan, *, plausible: bool = True) -> Iterator[tuple[Choice, Plan]]:
+    def rivals(self, plan: RepairPlan, *, plausible: bool = True) -> Iterator[tuple[ChoicePoint, RepairPlan]]:
         """The plans that read one choice otherwise, fit the graph too, and give other results."""
         for choice in _first_of_each(plan):
             for index in self._others(plan, choice.name, plausible=plausible):
@@ -86,9 +88,9 @@ class PlanSearch:
                 if other and self.differ(plan, other, choice.name):
                     yield choice, other
 
-    def require_settled(self, plan: Plan, told_apart_at: Mapping[str, int] | None = None) -> None:
+    def require_settled(self, plan: RepairPlan, told_apart_at: Mapping[str, int] | None = None) -> None:
         """Raise unless the plan has no rival, or a second export at these sizes has ruled each one out."""
-        open_: dict[Choice, list[int]] = {}
+        open_: dict[ChoicePoint, list[int]] = {}
         for choice, other in self.rivals(plan):
             if told_apart_at is None or not _differ_at(choice, other.choices[choice.name], told_apart_at):
                 if choice not in open_ and len(open_) == _MOST_QUESTIONS:
@@ -106,7 +108,7 @@ class PlanSearch:
                 ]
             )
 
-    def differ(self, plan: Plan, other: Plan, name: str) -> bool:
+    def differ(self, plan: RepairPlan, other: RepairPlan, name: str) -> bool:
         """Whether two plans read a choice as different sizes anywhere that both of them work."""
         shared = self._valid([*plan.conditions, *other.conditions])
         ours, theirs = plan.choices[name], other.choices[name]
@@ -114,7 +116,7 @@ class PlanSearch:
         telling = [sizes for sizes in shared if any(sizes[each] != self.export.sizes[each] for each in names)]
         return not telling or any(_differ_at(ours, theirs, sizes) for sizes in telling)
 
-    def _others(self, plan: Plan, name: str, *, plausible: bool) -> list[int]:
+    def _others(self, plan: RepairPlan, name: str, *, plausible: bool) -> list[int]:
         choice = plan.choices.get(name)
         if choice is None or name in self.chosen:
             return []
@@ -123,7 +125,7 @@ class PlanSearch:
             at for at, each in readings if at != choice.untried[0] and (each.is_plausible or not plausible)
         ]
 
-    def _variant(self, plan: Plan, forced: Mapping[str, int]) -> Plan | None:
+    def _variant(self, plan: RepairPlan, forced: Mapping[str, int]) -> RepairPlan | None:
         """The plan with some readings changed. The choices before them stay."""
         made = {name: choice.untried[0] for name, choice in plan.choices.items()}
         names = list(made)
@@ -135,7 +137,7 @@ class PlanSearch:
             return None
         return other if names[last] in other.choices else None
 
-    def _run(self, forced: Mapping[str, int], fallbacks: Mapping[str, int] | None = None) -> Plan:
+    def _run(self, forced: Mapping[str, int], fallbacks: Mapping[str, int] | None = None) -> RepairPlan:
         stack = ChoiceStack(forced, fallbacks)
         return RepairWalk(self.export, stack, self.second, ties=self._ties).run()
 
@@ -144,15 +146,15 @@ class PlanSearch:
         return [sizes for sizes in self._probes if all(holds(each, sizes) for each in known)]
 
 
-def _first_of_each(plan: Plan) -> list[Choice]:
+def _first_of_each(plan: RepairPlan) -> list[ChoicePoint]:
     """One guess for each place in a repeated block. The others follow it."""
-    first: dict[object, Choice] = {}
+    first: dict[object, ChoicePoint] = {}
     for choice in plan.choices.values():
         if choice.is_guess:
             first.setdefault((choice.pattern, choice.untried[0]), choice)
     return list(first.values())
 
 
-def _differ_at(ours: Choice, theirs: Choice, sizes: Mapping[str, int]) -> bool:
+def _differ_at(ours: ChoicePoint, theirs: ChoicePoint, sizes: Mapping[str, int]) -> bool:
     pairs = zip(ours.reading.sizes, theirs.reading.sizes)
     return any(evaluate(one, sizes) != evaluate(other, sizes) for one, other in pairs)

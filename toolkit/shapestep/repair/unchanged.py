@@ -5,10 +5,10 @@ import numpy as np
 from shapestep.ir import Node
 from shapestep.ops.layout import Reshape
 from shapestep.repair.export import Export
-from shapestep.repair.walk import Plan
+from shapestep.repair.walk import RepairPlan
 
 
-def is_unchanged_at_export(before: Export, after: Export, plan: Plan) -> bool:
+def is_unchanged_at_export(before: Export, after: Export, plan: RepairPlan) -> bool:
     """Whether each edited node gives the same shape, from operands that come to the constants that it had."""
     producers = after.module.graph.producers
     return all(_is_same(before, after, node, producers.get(node.output())) for node in plan.edits)

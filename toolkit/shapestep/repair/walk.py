@@ -27,7 +27,7 @@ from shapestep.repair.context import Edit, RepairContext
 from shapestep.repair.export import Export
 from shapestep.repair.following import followed, require_separate_rows
 from shapestep.repair.freedom import Freedom, freedom_under, holds
-from shapestep.repair.readings import Choice, ChoiceStack, Conflict
+from shapestep.repair.readings import ChoicePoint, ChoiceStack, Conflict
 from shapestep.repair.rules import apply_rules
 
 _MOST_BACKJUMPS = 200
@@ -41,16 +41,16 @@ class SecondExport(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Plan:
+class RepairPlan:
     """Readings under which no node freezes a dim, and the edits that carry them out."""
 
     edits: dict[Node, Edit]
-    choices: dict[str, Choice]
+    choices: dict[str, ChoicePoint]
     axes: dict[Value, list[Axis]]
     """Of the tensors that have a dynamic size, in graph order."""
     conditions: list[Cond]
     solver: Solver
-    restricting: set[Choice]
+    restricting: set[ChoicePoint]
     """The choices that have a part in a condition. Another reading of one may need less."""
     constants: set[Value]
 
@@ -60,7 +60,7 @@ class _Assumed(NamedTuple):
     condition: Cond
     solver: Solver
     """It knows this condition and all before it."""
-    choices: set[Choice]
+    choices: set[ChoicePoint]
 
 
 class RepairWalk:
@@ -88,7 +88,7 @@ class RepairWalk:
         self._position = -1
 
     @collector_paused()
-    def run(self) -> Plan:
+    def run(self) -> RepairPlan:
         """Raises the conflict that the search got furthest with, if no readings fit."""
         for value in self._graph.inputs:
             fact = self.export.inputs.fact(value)
@@ -111,7 +111,7 @@ class RepairWalk:
                 self._rewind(position)
         conditions = [each.condition for each in self._assumed[1:]]
         restricting = {choice for each in self._assumed for choice in each.choices}
-        return Plan(
+        return RepairPlan(
             self._edits, self.choices.made, self._axes, conditions, self.solver, restricting, self.constants
         )
 
@@ -161,7 +161,7 @@ class RepairWalk:
     def operands_of(self, node: Node) -> ShapeContext:
         return ShapeContext(node, self._walk)
 
-    def assume(self, condition: Cond, choices: set[Choice] | None = None) -> None:
+    def assume(self, condition: Cond, choices: set[ChoicePoint] | None = None) -> None:
         if not self.solver.proves(condition):
             solver = self.solver.fork()
             solver.assume(condition)
@@ -302,6 +302,6 @@ class RepairWalk:
                     at.refuse(f"its result is {list(shape)} in the second export", *axes)
 
 
-def _resting_on(axis: Axis, choices: list[Choice]) -> Axis:
+def _resting_on(axis: Axis, choices: list[ChoicePoint]) -> Axis:
     names = symbols_of(axis.size)
     return axis._replace(choices=axis.choices | {choice for choice in choices if choice.symbols & names})

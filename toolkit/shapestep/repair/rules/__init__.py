@@ -13,9 +13,21 @@ from shapestep.ops.layout import Concat, Expand, Pad, Reshape, Slice, Split, Sta
 from shapestep.ops.linear import Dense, MatMul
 from shapestep.ops.recurrent.layer import Recurrent
 from shapestep.ops.reduction import Reduce
-from shapestep.ops.spatial import Pool, Resize
+from shapestep.ops.search import TopK
+from shapestep.ops.spatial import Conv, Pool, Resize
+from shapestep.ops.spatial.sampling import GridSample
 from shapestep.repair.context import RepairContext
-from shapestep.repair.rules import cuts, found_indices, indices, lengths, operands, pools, reshapes, targets
+from shapestep.repair.rules import (
+    cuts,
+    found_indices,
+    indices,
+    lengths,
+    operands,
+    pools,
+    reshapes,
+    same_padding,
+    targets,
+)
 
 _RULES: tuple[tuple[Any, Callable[[Any, RepairContext], None] | None], ...] = (
     (Elementwise, operands.fit_broadcast_operands),
@@ -33,6 +45,9 @@ _RULES: tuple[tuple[Any, Callable[[Any, RepairContext], None] | None], ...] = (
     (Tile, targets.read_tile),
     (Resize, targets.read_resize),
     (Pool, pools.read_pool),
+    (Conv, same_padding.read_lopsided_padding),
+    (TopK, targets.read_top_k),
+    (GridSample, targets.require_dynamic_grid),
     (Recurrent, operands.fit_states),
     (Nesting, operands.fit_carried_values),
     (Attention | Rotary | GatherElements | ScatterElements, operands.fit_by_size),

@@ -48,7 +48,7 @@ def anchored(at: RepairContext, ramp: Ramp, axis: int, name: str, label: str, wa
             readings = [reading("from the end", Scale(count - round(zero_at[0]) - size))]
         elif not readings and (np.allclose(zero_at, count - 1) or (is_uniform and step < 0)):
             at.refuse(f"{name} counts from the end of {size}", *wanted)
-        elif not readings and is_alone and np.allclose(zero_at, count // 2, atol=0.5) and count > 5:
+        elif not readings and is_alone and np.allclose(zero_at, count // 2, atol=0.5) and count > 3:
             at.refuse(f"{name} counts from the middle of {size}", *wanted)
     # Powers of two are the slopes of ALiBi as well.
     is_certain = bool(readings) and (is_uniform or not np.allclose(np.log2(np.abs(steps)) % 1, 0))

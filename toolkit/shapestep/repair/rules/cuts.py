@@ -8,6 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from shapestep.dims import Dim, Expr, ceil_div, evaluate, format_shape, product, symbols_of, total
 from shapestep.ir import Patch
 from shapestep.ops import Unknown
+from shapestep.ops.indexing import Gather
 from shapestep.ops.layout import Cut, Pad, Slice, Split
 from shapestep.repair.axes import Axis
 from shapestep.repair.context import RepairContext
@@ -135,13 +136,18 @@ def index_readings(at: RepairContext, axis: Axis, index: Dim) -> list[tuple[Dim,
     if index == count:
         return [(size, True)]
     gap = count - index
+    # Batches that were joined are taken apart again between them.
+    rows = axis.factors[-1]
+    is_joined = len(axis.factors) == 2 and isinstance(axis.factors[0], int) and isinstance(rows, Expr)
+    if is_joined and all(map(at.export.is_batch, symbols_of(rows))) and index % at.number(rows) == 0:
+        return [(rows * (index // at.number(rows)), True)]
     found: list[tuple[Dim, bool]] = [(formula, index > _NEAR) for formula in at.formulas_of(index)]
     is_known = any(is_plausible for _, is_plausible in found)
     # Exporters keep an index that is written as negative, so one that is not seldom counts from the end.
     found.append((size - gap, gap < index and not is_known))
     for parts in (2, 3, 4):
         if index * parts % count == 0:
-            found.append((size * (index * parts // count) // parts, index > (_NEAR if parts == 2 else 4)))
+            found.append((size * (index * parts // count) // parts, index > (1 if parts == 2 else 4)))
     is_most = gap < index and any(each.symbols <= symbols_of(size) for each in at.formulas_of(index))
     return [*found, (index, index <= max(_NEAR, gap) or (gap > _NEAR and not is_most))]
 
@@ -152,7 +158,9 @@ def require_no_unrolled_loop(at: RepairContext, axis: Axis, length: int) -> None
     readers = at.export.module.graph.consumers[node.input(0)]
     shape = at.export.shape(node.output())
     alike = sum(reader.op == node.op and at.export.shape(reader.output()) == shape for reader in readers)
-    if alike * length >= count - 1 and (alike > _MOST_CHUNKS or (length == 1 and alike >= count > 1)):
+    are_frames = alike > 2 and length > 1 and alike * length > count >= 2 * length  # Chunks do not overlap.
+    is_loop = alike > _MOST_CHUNKS or are_frames or (length == 1 and alike >= count > 1)
+    if is_loop and alike * length >= count - 1:
         at.refuse(f"it is one of {alike} steps of a loop over {axis.size} that was unrolled", axis)
 
 
@@ -280,6 +288,15 @@ def read_padding(op: Pad, at: RepairContext) -> None:
             at.explain("pad_amounts", reason, is_assumed=True)
 
 
+def _is_on_an_input(at: RepairContext) -> bool:
+    """An unfold, which gathers from the result, always has a Pad, and so does not count."""
+    graph, steps = at.export.module.graph, at.export.inference.trace.step_of
+    readers = graph.consumers.get(at.node.output(), ())
+    return at.node.input(0) in graph.inputs and not any(
+        isinstance(steps[each].op, Gather) for each in readers
+    )
+
+
 def _paddings(at: RepairContext, axis: Axis, before: int, after: int, is_idle: bool) -> Iterator[Reading]:
     """`is_idle` says that the node pads nothing, so that it can only be there for other sizes."""
 
@@ -301,14 +318,16 @@ def _paddings(at: RepairContext, axis: Axis, before: int, after: int, is_idle: b
         if before == 0:
             yield reading(0, gap, f" (up to {other})", is_plausible=other == aim)
     # An input is padded by nothing only if its size happened to be the multiple that the network needs.
-    pads_an_input = is_idle and aim is None and at.node.input(0) in at.export.module.graph.inputs
+    pads_an_input = is_idle and aim is None and _is_on_an_input(at)
     if before == 0:
         multiples = [each for each in range(max(after + 1, 2), _LARGEST_MULTIPLE + 1) if padded % each == 0]
         for multiple in multiples:
             is_round = after > _NEAR and multiple == next((m for m in multiples if m % 8 == 0), None)
             is_round |= pads_an_input and multiple in _USUAL_MULTIPLES
             text = f" (up to a multiple of {multiple})"
-            yield reading(0, ceil_div(size, multiple) * multiple - size, text, is_plausible=is_round)
+            found = reading(0, ceil_div(size, multiple) * multiple - size, text, is_plausible=is_round)
+            # If nothing was padded, the exporter may have dropped the crop that undoes it.
+            yield found._replace(needs_evidence=is_idle)
         if after:
             yield reading(
                 0,

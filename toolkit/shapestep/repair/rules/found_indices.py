@@ -6,7 +6,7 @@ import math
 
 from shapestep.dims import Dim, Expr, product
 from shapestep.ops import Op, Rearrange
-from shapestep.ops.elementwise import Div, Elementwise, FloorDiv, Mod, Mul
+from shapestep.ops.elementwise import Add, Div, Elementwise, FloorDiv, Mod, Mul
 from shapestep.ops.indexing import Lookup
 from shapestep.ops.reduction import ArgExtreme
 from shapestep.ops.search import TopK
@@ -44,7 +44,11 @@ def read_index_arithmetic(op: Op, at: RepairContext) -> None:
             continue
         number = int(array.item())
         readings = [Reading(str(size), (size,)) for size in sizes]
-        readings.append(Reading(f"always {number}", (number,), number == 2 or isinstance(op, Mul) > unravels))
+        readings.append(
+            Reading(
+                f"always {number}", (number,), number == 2 or (isinstance(op, Add | Mul) and not unravels)
+            )
+        )
         [size] = at.choose(f"index.{index}", f"its constant {number}", readings, axis).sizes
         if size != number:
             at.set_operand(index, at.axes(index), holding([size], array))

@@ -142,6 +142,11 @@ def read_coordinates(op: GatherND | ScatterND, at: RepairContext) -> None:
         axes, ramp = _running_over(at, coordinates, table)
         if ramp.slopes:
             at.set_operand(1, [*axes, Axis.of(depth)], lambda writer: ramp.written(writer, coordinates.dtype))
+    elif coordinates is None and isinstance(op, ScatterND) and at.is_constant(0) and at.operands.rank(0) == 1:
+        if sizes := [
+            each for each in at.state.volumes() if at.number(each) == table[0].size and each != table[0].size
+        ]:
+            at.refuse(f"it writes into {table[0].size} elements, which may stand for {sizes[0]}")
     elif coordinates is None and at.batch and symbol(at.batch) in sizes_of(table):
         _count_rows(at, 1, [int(axis.has(at.batch)) for axis in table])
     if isinstance(op, ScatterND):

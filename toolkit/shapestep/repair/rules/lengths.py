@@ -136,7 +136,7 @@ def read_input_sizes(op: Op, at: RepairContext) -> None:
 
 def _input_size(at: RepairContext, label: str, number: int) -> Dim:
     is_telling = (
-        number > _MOST_LISTED and number not in _USUAL_DIVISORS and number**2 not in at.export.static_sizes
+        number > _MOST_LISTED and number not in _USUAL_DIVISORS and number**2 not in at.export.head_sizes
     )
     formulas = [
         symbol(name) + (number - size) for name, size in at.export.baked.items() if abs(number - size) <= 1
@@ -182,7 +182,7 @@ def _forms(
         yield divisor(count - 1), is_telling
     for size in at.state.baked_sizes() if any(isinstance(size, Expr) for size in shape) else ():
         # The scale of attention is the root of a head's size.
-        if (number := at.number(size)) not in _USUAL_DIVISORS and number**2 not in at.export.static_sizes:
+        if (number := at.number(size)) not in _USUAL_DIVISORS and number**2 not in at.export.head_sizes:
             yield divisor(size), not is_common(number) and not at.state.has_static(number)
         is_root = any(math.isclose(constant**power, number, rel_tol=1e-2) for power in (2, -2))
         if (
@@ -190,5 +190,6 @@ def _forms(
             and number > _MOST_LISTED
             and math.isqrt(number) ** 2 != number
             and not at.state.has_static(number)
+            and not (isinstance(shape[-1], int) and shape[-1] % number == 0)
         ):
             yield from ((_Form(size, 1, 0.5), False), (_Form(1, size, 0.5), False))

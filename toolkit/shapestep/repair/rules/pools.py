@@ -9,6 +9,7 @@ from shapestep.ops.spatial import AveragePool, MaxPool, Pool
 from shapestep.repair.axes import Axis, sizes_of
 from shapestep.repair.context import RepairContext
 from shapestep.repair.readings import Reading
+from shapestep.repair.rules.same_padding import read_lopsided_padding
 from shapestep.repair.writer import SizeWriter
 
 _MOST_BINS = 7
@@ -17,6 +18,7 @@ _LARGEST_USUAL_WINDOW = 4
 
 def read_pool(op: Pool, at: RepairContext) -> None:
     """A window that covers its axis, or tiles it a few times, may be an adaptive pool."""
+    read_lopsided_padding(op, at)
     source, numbers = at.axes(op.data_input), at.export.shape(op.node.output()) or ()
     if not isinstance(op, AveragePool | MaxPool) or op.node.results[1:] or _slides_elsewhere(op, at):
         return

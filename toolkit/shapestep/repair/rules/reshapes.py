@@ -141,9 +141,15 @@ def _readings(
         for place, size in enumerate(stated)
         if symbols_of(size) - {at.batch}
     }
+
+    def agrees(size: Dim, given: Dim) -> bool:
+        """A computed size may have a baked factor, as `2 * chunks` has for `batch * chunks`."""
+        baked = {name: n for name, n in at.export.baked.items() if name not in symbols_of(given)}
+        return at.state.solver.equal(substitute(size, baked), given)
+
     for grouping in groupings:
         sizes = tuple(at.simplify(product(each)) for each in grouping)
-        if all(at.state.solver.equal(sizes[place], size) for place, size in computed.items()):
+        if all(agrees(sizes[place], size) for place, size in computed.items()):
             # Whoever writes `view(-1, 160)` means frames of 160, and not a fixed number of frames.
             is_plausible = stated[0] != -1 or isinstance(sizes[0], Expr)
             yield Reading(format_shape(sizes), sizes, is_plausible, grouping)

@@ -5,12 +5,14 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from fractions import Fraction
 
-from shapestep.dims import Dim, format_shape
+from shapestep.dims import Dim, format_shape, symbols_of
 from shapestep.ops import Op, Unknown
 from shapestep.ops.creation import Fill
 from shapestep.ops.layout import Expand, Measure, Tile
 from shapestep.ops.layout.repeat import BroadcastTo
+from shapestep.ops.search import TopK
 from shapestep.ops.spatial import ConvTranspose, Resize
+from shapestep.ops.spatial.sampling import GridSample
 from shapestep.repair.axes import Axis
 from shapestep.repair.context import RepairContext
 from shapestep.repair.readings import Reading
@@ -66,6 +68,22 @@ def read_size_operands(op: Op, at: RepairContext) -> None:
             for place, size in enumerate(_listed(at, index))
         ]
         _set_target(at, index, sizes, "size_operand")
+
+
+def read_top_k(op: TopK, at: RepairContext) -> None:
+    """A sort is exported as the top `k` of an axis of that size."""
+    size = at.axes(0)[op.axis(at.operands)].size
+    if at.operands.has(1) and _listed(at, 1) == [at.number(size)] and at.number(size) > _SMALLEST_TELLING:
+        _set_target(at, 1, [size], "size_operand")
+    else:
+        read_size_operands(op, at)
+
+
+def require_dynamic_grid(op: GridSample, at: RepairContext) -> None:
+    """A grid of the image's exported size was made for that image."""
+    for image, grid in zip(at.axes(0)[2:], at.axes(1)[1:]):
+        if image.is_dynamic and grid.size == at.number(image.size):
+            at.refuse(f"its grid has {grid.size} points where the image has {image.size}", image)
 
 
 def read_resize(op: Resize, at: RepairContext) -> None:
@@ -135,7 +153,10 @@ def _size(at: RepairContext, label: int | str, number: int, subject: str) -> Dim
 
 
 def _sizes(at: RepairContext, number: int) -> Iterator[Reading]:
-    formulas = at.formulas_of(number)
+    own = {name for axis in at.axes(0) for name in symbols_of(axis.size) if at.export.is_batch(name)}
+    is_repeat = isinstance(at.export.inference.trace.step_of[at.node].op, Expand | Tile)
+    # What has the batch already is not repeated for each of its rows.
+    formulas = [each for each in at.formulas_of(number) if not (is_repeat and each.symbols & own)]
     yield from (Reading(str(each), (each,)) for each in formulas)
     yield Reading(
         f"always {number}", (number,), not formulas or is_common(number) or at.state.has_static(number)
