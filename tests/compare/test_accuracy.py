@@ -244,6 +244,11 @@ def test_a_model_against_itself_has_no_culprit():
     assert result.ok and result.advice is None and not result.culprits
 
 
+def test_models_in_the_wrong_order_are_pointed_out():
+    good, bad = pair("shared_scale")
+    assert "in float first" in repr(bad.accuracy(good)) and "in float first" not in repr(good.accuracy(bad))
+
+
 def test_names_stay_text():
     bad = rounded(1.0)[1]
     hostile = named("g (float[n,16] x) => (float[] y) { t = Neg(x)\n y = Tanh(t) }")

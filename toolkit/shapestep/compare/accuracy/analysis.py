@@ -24,6 +24,7 @@ from shapestep.compare.accuracy.twin import Twin
 from shapestep.compare.case import Case
 from shapestep.compare.finding import at_sizes
 from shapestep.compare.ports import paired_inputs
+from shapestep.compare.precision import reduced_precisions
 from shapestep.errors import RunError, UsageError
 from shapestep.execute import DEFAULT_BUDGET
 from shapestep.infer.failures import listing
@@ -193,6 +194,8 @@ class _Survey:
                 f"{which} {'was' if len(self.generated) == 1 and self._is_fed else 'were'} generated. "
                 "Ranges depend on the data, so give real inputs for figures to rely on."
             )
+        if reduced_precisions(study.case.module) > reduced_precisions(study.other.case.module):
+            notes.append("The reference is the less precise of the two. Give the model in float first.")
         if self.dropped:
             notes.append(
                 f"Gains were measured on the {_MOST_KEPT} worst sets, and all other figures on every set."
@@ -207,7 +210,8 @@ class _Survey:
         graph, fed = study.case.graph, paired_inputs(study.case.module, study.other.case.module)
         if unshared := [repr(value.name) for value in graph.inputs if value not in fed and not value.default]:
             notes.append(
-                f"Only the reference takes {listing(unshared)}, so the two may not compute the same thing."
+                f"Only the reference takes {listing(unshared)}, so the two may not compute the same thing. "
+                "Feed it what the other model assumes, such as positions that go on from the cache."
             )
         return [*notes, *filter(None, [batch_note(study)])]
 

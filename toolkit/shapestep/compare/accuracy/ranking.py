@@ -15,6 +15,7 @@ _RUINOUS = ("overflow", "mask", "shared", "underflow")
 """Causes that destroy a tensor, and that usually strike every block of a model alike."""
 _FAMILY_SHARE = 0.2
 _STANDS_OUT_DB = 3.0
+_WORTH_ADVISING_DB = 1.0
 _LARGEST_HIDING_SET = 6
 _HIDDEN = 0.7
 _BEST_ESTIMATE = 0.99
@@ -52,6 +53,8 @@ def rank(search: Search, causes: Mapping[Value, Sequence[Cause]], target: float)
     # Each step must be worth taking.
     gains = [search.gain_of(remedy.outcome) for remedy in remedies]
     remedies = [each for place, each in enumerate(remedies) if gains[place] > max([0, *gains[:place]]) + 0.1]
+    if remedies and not remedies[-1].outcome.reaches(target) and max(gains) < _WORTH_ADVISING_DB:
+        remedies = []
     return Ranking({**_estimates(search), **search.gains}, joint, remedies)
 
 
