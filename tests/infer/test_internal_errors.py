@@ -103,3 +103,13 @@ def test_a_wrong_stored_type_is_a_warning_that_saving_ends(tmp_path):
     assert "is float32" in warning.message and "makes it float16" in warning.message
     model.save(tmp_path / "mended.onnx")
     assert not shapestep.load(tmp_path / "mended.onnx").infer().diagnostics
+
+
+def test_a_missing_attribute_that_the_schema_requires_is_an_error():
+    model = shapestep.load(model_from_text("g (float[n, 2] x) => (float[] y) { y = Concat(x, x) }"))
+    assert "needs the attribute 'axis'" in model.infer().errors[0].message
+
+
+def test_tflite_indices_that_are_floats_are_an_error():
+    module = lite_module("GATHER", [spec([4]), spec([2])], ["float32"])
+    assert "must be integers" in shapestep.load(to_bytes(module)).infer().errors[0].message

@@ -91,6 +91,9 @@ def _check_schema(node: Node, at: ShapeContext) -> None:
     outputs = tuple([value is not None for value in node.outputs])
     if problem := _problem(node.dialect, node.op, node.version, operands, outputs):
         raise Broken(problem)
+    for name in _required_attributes(node.dialect, node.op, node.version):
+        if name not in node.attrs:
+            raise Broken(f"it needs the attribute {name!r}")
     if node.attrs:
         types = _attribute_types(node.dialect, node.op, node.version)
         for name, value in node.attrs.items():
@@ -165,6 +168,12 @@ def _element_types() -> dict[str, DType]:
     from onnx import TensorProto
 
     return {name.lower(): DTYPES[code] for name, code in TensorProto.DataType.items() if code in DTYPES}
+
+
+@functools.lru_cache(maxsize=1024)
+def _required_attributes(dialect: str, name: str, version: int) -> list[str]:
+    schema = schema_named(dialect, name, version) if is_known_opset(dialect, version) else None
+    return [key for key, formal in schema.attributes.items() if formal.required] if schema else []
 
 
 @functools.lru_cache(maxsize=1024)

@@ -74,6 +74,7 @@ class Gather(SliceLookup):
 @lite_op("GATHER")
 class LiteGather(Gather):
     wraps = False
+    integer_inputs = (1,)
 
     def batch_dims(self, at: Operands) -> int:
         count = int(self.attr("batch_dims", 0))

@@ -68,6 +68,7 @@ class Subscripting(Aten):
                     )
                     shapes.append((true_count(at, index, "selected", product(at.shape(index))),))
                 else:
+                    at.require(at.dtype(index).kind in "iu", "an index must be integers or a mask")
                     require_inside(at, index, table[axis], wraps=True)
                     shapes.append(at.shape(index))
             axis += span

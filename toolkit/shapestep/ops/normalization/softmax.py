@@ -55,6 +55,8 @@ class SoftmaxLike(Op, ABC):
 @lite_op("SOFTMAX")
 @onnx_op("Softmax")
 class Softmax(SoftmaxLike):
+    real_inputs = (0,)
+
     @property
     def beta(self) -> float:
         """A factor on the input."""

@@ -58,6 +58,8 @@ class AtenRecurrent(Aten, Recurrent):
         require_shape(
             at, at.shape(cell.recurrent), (rows, width), "the recurrent weights must fit the hidden size"
         )
+        for bias in cell.biases:
+            require_shape(at, at.shape(bias), (rows,), "each bias must have an entry for each row of weights")
         widths = [width, units][: 2 if self.kind == "lstm" else 1]
         at.require(len(self.slots("hx")) == len(widths), f"it needs {len(widths)} initial states")
         return widths

@@ -9,6 +9,7 @@ import numpy as np
 from shapestep.dims import Dim, eq
 from shapestep.ir import Value
 from shapestep.ops import Fact, Operands, Outputs, RunContext, ShapeContext, lite_op
+from shapestep.ops.core.fitting import ranked, require_shape
 from shapestep.ops.core.fused import scale_and_zero
 from shapestep.ops.recurrent.lite_layer import Direction, LiteLayer
 from shapestep_kernels.arrays import Array
@@ -39,8 +40,16 @@ class _LiteLstm(LiteLayer):
         return range(first if at.has(first) else first + 1, first + len(_GATES))
 
     def state_widths(self, at: Operands, direction: Direction) -> Sequence[Dim]:
-        output_gate = self.gates(at, direction)["o"]
-        return at.shape(output_gate.recurrent)[-1], at.shape(output_gate.weights)[0]
+        gates = self.gates(at, direction)
+        at.require("o" in gates, "it needs the weights of its output gate")
+        units, features = ranked(at, gates["o"].weights, "the weights", 2)
+        width = ranked(at, gates["o"].recurrent, "the recurrent weights", 1, 2)[-1]
+        for gate in gates.values():
+            require_shape(at, at.shape(gate.weights), (units, features), "all gates must have one size")
+            require_shape(at, at.shape(gate.bias), (units,), "each bias must have an entry for each unit")
+            recurrent = (units, width) if at.rank(gate.recurrent) == 2 else (units,)
+            require_shape(at, at.shape(gate.recurrent), recurrent, "all gates must have one size")
+        return width, units
 
     def gates(self, at: Operands, direction: Direction) -> dict[str, _GateInputs]:
         found = {}

@@ -6,6 +6,7 @@ import numpy as np
 
 from shapestep.dims import Dim, Shape, eq
 from shapestep.ops import Operands, RunContext, ShapeContext, lite_op
+from shapestep.ops.core.fitting import require_shape
 from shapestep.ops.core.fused import saturated, scale_and_zero
 from shapestep.ops.recurrent.layer import Recurrent
 from shapestep.ops.recurrent.lite_layer import Direction, LiteLayer, LiteRecurrent, require_state
@@ -59,6 +60,9 @@ class Svdf(LiteRecurrent):
         (batch, features), (filters, steps), rank = at.shape(0), at.shape(2), self.attr("rank")
         at.require(eq(features, at.shape(1)[1]), "the input's features must fit the weights")
         at.require(rank >= 1 and eq(filters % rank, 0), "the rank must divide the number of filters")
+        at.require(eq(at.shape(1)[0], filters), "both weights must have a row for each filter")
+        if at.has(3):
+            require_shape(at, at.shape(3), (filters // rank,), "the bias must have an entry for each unit")
         require_state(at, 4, batch, filters * steps)
         return batch, filters // rank
 

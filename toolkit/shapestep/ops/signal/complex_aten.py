@@ -17,6 +17,7 @@ class AsComplex(Aten):
         return complex_type(at.dtype(0))
 
     def shape(self, at: ShapeContext) -> Shape:
+        at.require(at.rank(0) >= 1, "its input must have an axis")
         at.same(at.shape(0)[-1], 2, "the last axis must hold two parts")
         return at.shape(0)[:-1]
 

@@ -32,7 +32,9 @@ class AtenFourier(Aten):
         return real_type(complex_type(at.dtype(0))) if self._gives_samples else complex_type(at.dtype(0))
 
     def _axes(self, at: Operands) -> tuple[int, ...]:
-        return at.axes(self.ints(at, "dim", -1), at.rank(0))
+        axes = at.axes(self.ints(at, "dim", -1), at.rank(0))
+        at.require(bool(axes), "it must transform at least one axis")
+        return axes
 
     def _samples(self, at: Operands) -> Dim:
         """How many the last of the transformed axes stands for."""
