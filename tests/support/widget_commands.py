@@ -72,6 +72,7 @@ def random_command(rng, state, other):
         marks["baseline"] is not None and ("set_baseline", {"here": not marks["baseline"]}),
         marks["scopes"] and ("show_scope", {"key": rng.choice(marks["scopes"])["key"]}),
         *[rewrite and (rng.choice(["skip_rewrite", "skip_rewrite", "stop_after"]), {"number": rewrite})] * 2,
+        *[("open_subgraph", {"node": each["node"]}) for each in (node["subgraphs"] if node else ())],
         node and node["is_ours"] and ("why_not", {"node": node["id"]}),
         row and ("pin_tensor", {"name": row["tensor"] if flip else None, "side": inspector["side"]}),
         row

@@ -18,6 +18,8 @@ SEEDS = range(int(os.environ.get("SHAPESTEP_SEQUENCES", 6)))
 LENGTH = 30
 COUNTERS = {"stamp", "subject", "reveals", "tensor_stamp", "sizes_stamp"}
 """They tell the browser that something has changed, and are never shown."""
+HISTORY = {"stopped_by"}
+"""Which breakpoint ended the last Continue: the one thing that is meant to say how the user got there."""
 
 
 def shown(browser):
@@ -29,7 +31,7 @@ def shown(browser):
 
     def plain(item, key=""):
         if isinstance(item, dict):
-            return {plain(k): plain(v, k) for k, v in item.items() if k not in COUNTERS}
+            return {plain(k): plain(v, k) for k, v in item.items() if k not in COUNTERS | HISTORY}
         if isinstance(item, list):
             items = [plain(each) for each in item]
             return sorted(items) if key == "lit" else items

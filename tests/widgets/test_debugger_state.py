@@ -13,7 +13,7 @@ from shapestep_widgets.panels.loading import complete_path
 from shapestep_widgets.server import Server
 from support.large import residual_chain
 from support.onnx_files import parse
-from support.widgets import Browser, layered, looping
+from support.widgets import Browser, branching, layered, looping
 
 
 def opened(source):
@@ -102,6 +102,12 @@ def test_a_report_is_never_of_other_rewrites_than_those_that_were_compared(comma
     browser.do("look_for", against="passes")
     browser.do("skip_rewrite", number=1)
     assert "Undo the skips" in browser.ask(command)["error"]["message"]
+
+
+def test_the_listing_has_shapes_inside_branches():
+    browser = opened(branching())
+    browser.do("set_display", display="text")
+    assert "twice: float32[2 * n] = Concat" in str(browser.state["listing"])
 
 
 def test_each_phase_remembers_its_place():

@@ -24,7 +24,9 @@ def typed_listing(
     traces = {value: trace for trace in inner for value in (*trace.graph.inputs, *trace.graph.producers)}
 
     def type_of(value: Value) -> str | None:
-        known = (fact or traces.get(value, inference.trace).settled)(value)
+        known = (fact or inference.trace.settled)(value)
+        if known.shape is None and not known.sequence and value in traces:
+            known = traces[value].settled(value)  # A graph's facts leave out the insides of its subgraphs.
         return fact_text(known, names) if known.shape is not None or known.sequence else None
 
     title = f"{module.name} ({module.format}, {counted(len(graph.nodes), 'node')})"

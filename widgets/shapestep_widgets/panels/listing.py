@@ -55,9 +55,7 @@ def _lines(scene: Scene) -> list[Json]:
 
 
 def _listing(version: GraphVersion, graph: Graph) -> Listing:
-    # Only the inference itself knows the shapes inside the subgraphs of the model as loaded.
-    own = version.loaded.trace.settled
-    return typed_listing(version.loaded, graph, version.label, None if version.fact == own else version.fact)
+    return typed_listing(version.loaded, graph, version.label, version.fact)
 
 
 def _numbered(listing: Listing, status: str, side: DiffSide | None, first: int) -> list[Json]:

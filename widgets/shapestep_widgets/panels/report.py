@@ -75,7 +75,10 @@ def _against(view_state: ViewState) -> str:
 
 def _diagnosis(view_state: ViewState) -> Diagnosis | None:
     diagnosis = view_state.results.get(DIAGNOSIS)
-    return diagnosis if diagnosis and diagnosis.against == _against(view_state) else None
+    if diagnosis and diagnosis.against != _against(view_state):
+        view_state.results.drop(DIAGNOSIS)
+        return None
+    return diagnosis
 
 
 def _keep(view_state: ViewState, diagnosis: Diagnosis) -> None:

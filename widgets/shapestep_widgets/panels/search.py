@@ -66,11 +66,10 @@ def _index(view_state: ViewState) -> Sequence[_Entry]:
         unique: dict[object, _Entry] = {}
         for graph, module in {version.graph: version.loaded.module for version in versions}.items():
             owner = "" if module is view_state.now.module else f"in {module.name}"
-            for entry in _entries(graph, module):
+            # Only the first model has a timeline on which to step into a subgraph.
+            for entry in (each for each in _entries(graph, module) if not (owner and each.place)):
                 key = entry.kind, entry.tensor or (entry.node and entry.node.id)
-                unique.setdefault(
-                    key, replace(entry, place=f"{entry.place} {owner}".strip()) if owner else entry
-                )
+                unique.setdefault(key, replace(entry, place=owner) if owner else entry)
         return list(unique.values())
 
     return view_state.memo("index", [version.graph for version in versions], build)
