@@ -350,3 +350,14 @@ def test_a_lite_transposed_convolution_follows_the_image():
     weights = np.broadcast_to(np.eye(2, dtype="f")[:, None, None], (2, 2, 2, 2)).copy()
     g("TRANSPOSE_CONV", ints(1, 16, 24, 2), weights, g.x, padding="VALID", stride_h=2, stride_w=2)
     assert_computes(repaired(g.file(), IMAGE), lambda x: x.repeat(2, 1).repeat(2, 2), IMAGES)
+
+
+def test_a_lite_pad_before_a_strided_convolution_keeps_sizes_even():
+    g = LiteGraph((1, 8, 12, 2))
+    padded = g("PAD", g.x, np.int32([[0, 0], [0, 1], [0, 1], [0, 0]]))
+    weights = np.zeros((2, 3, 3, 2), "f")
+    weights[:, 0, 0] = np.eye(2)
+    g("CONV_2D", padded, weights, np.zeros(2, "f"), padding="VALID", stride_h=2, stride_w=2)
+    result = repaired(g.file(), IMAGE)
+    assert_computes(result, lambda x: x[:, ::2, ::2], IMAGES)
+    assert result.model.override(dims={"H": 7}).infer().errors

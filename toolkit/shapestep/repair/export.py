@@ -101,10 +101,17 @@ class Export:
         return inference
 
     def is_batch(self, name: str) -> bool:
-        leading = {
-            shape[0].name for shape in self.inputs.shapes.values() if shape and isinstance(shape[0], Expr)
+        """By its name, or as the first axis of an input in which no other dim has such a name."""
+        return bool(_BATCH_NAME.search(name)) or name in self._leading
+
+    @cached_property
+    def _leading(self) -> set[str | None]:
+        return {
+            shape[0].name
+            for shape in self.inputs.shapes.values()
+            if shape and isinstance(shape[0], Expr)
+            if not any(_BATCH_NAME.search(name) for size in shape for name in symbols_of(size))
         }
-        return name in leading or bool(_BATCH_NAME.search(name))
 
     @cached_property
     def unit_batch(self) -> str | None:

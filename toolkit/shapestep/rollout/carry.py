@@ -10,6 +10,7 @@ from shapestep.infer import Inference
 from shapestep.ir import Value
 
 _WORD = re.compile(r"key_values|[A-Z]?[a-z]+|[A-Z]+|\d+")
+_STATE = re.compile("cache|state|past", re.IGNORECASE)
 _OF_TIME = frozenset(
     {"past", "present", "key_values", "new", "next", "prev", "old", "updated", "n"}
     | {"in", "input", "out", "output", "initial", "final"}
@@ -30,11 +31,11 @@ def carried_pairs(inference: Inference, given: Mapping[str, str] | None) -> dict
         if is_named and (match := by_stem.get(stem)) and _fits(inference, output, match):
             pairs[output] = by_stem.pop(stem)
     # The first input is the stream itself, as in a denoiser whose result has the shape of its audio.
-    for value in inputs[1:]:
+    for value in inputs if inputs and _STATE.search(alias_of(inputs[0])) else inputs[1:]:
         if value not in pairs.values():
             alike = [o for o in graph.outputs if o not in pairs and _continues(inference, o, value)]
             if alike:
-                pairs[max(alike, key=lambda o: _likeness(alias_of(o), alias_of(value)))] = value
+                pairs[max(alike, key=lambda o: _closeness(alias_of(o), alias_of(value)))] = value
     return pairs
 
 
@@ -86,6 +87,12 @@ def _likeness(first: str, second: str) -> float:
     """0 for names that share a letter or two by chance, so that their order decides."""
     share = SequenceMatcher(None, first, second).ratio()
     return share if share >= 0.5 else 0
+
+
+def _closeness(output: str, value: str) -> tuple[float, bool]:
+    """Where the names are unlike, a cache's number still tells: `output_1_0` continues `cache_0`."""
+    ends_alike = _WORD.findall(output)[-1:] == _WORD.findall(value)[-1:]
+    return _likeness(output, value), ends_alike and bool(_STATE.search(value))
 
 
 def _fits(inference: Inference, output: Value, value: Value) -> bool:

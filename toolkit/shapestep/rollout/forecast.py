@@ -63,7 +63,7 @@ class Forecast:
         for guess in self._guesses():
             after = self._advanced(guess)
             expected = {key: substitute(dim, {name: self.t + 1}) for key, dim in guess.items()}
-            if after and all(solver.equal(after[key], dim) for key, dim in expected.items()):
+            if after is not None and all(solver.equal(after[key], dim) for key, dim in expected.items()):
                 return guess
         return None
 

@@ -231,7 +231,7 @@ class Rollout(Generic[M]):
     def _forecast_rows(self) -> list[Row]:
         forecast, first = self.forecast, self.schedule.sizes
         rows = [("step 0", sizes_text(first))] if first else []
-        if forecast.formulas is not None:
+        if forecast.formulas:
             changed = [f"{name} = {dim}" for name, dim in forecast.formulas.items() if dim != first.get(name)]
             rows.append((f"step {forecast.t}", ", ".join(changed) or "the same sizes"))
         memory = self._memory()

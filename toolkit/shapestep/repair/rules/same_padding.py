@@ -45,9 +45,9 @@ def read_lopsided_padding(op: Conv | Pool, at: RepairContext) -> None:
             emit, target = writer.emit, writer.target(shape, shape, infers=False)
             # The writer knows by now that the size is even, so it would simplify the formula away.
             size, two = emit.gather(emit.shape(result), [place]), writer.vector([2])
-            parity = writer.vector([at.number(shape[place]) % 2])
-            halves = emit.elementwise("Div", emit.elementwise("Sub", size, parity), two)
-            even = emit.elementwise("Add", emit.elementwise("Mul", halves, two), parity)
+            even = emit.elementwise("Mul", emit.elementwise("Div", size, two), two)
+            if at.number(shape[place]) % 2:  # A Pad has made it odd.
+                even = emit.elementwise("Add", even, writer.vector([1]))
             parts = [writer.vector(target[:place]), even, writer.vector(target[place + 1 :])]
             result = emit.reshape(result, emit.concat(parts if target[place + 1 :] else parts[:2]))
         return result
