@@ -110,6 +110,14 @@ def test_the_listing_has_shapes_inside_branches():
     assert "twice: float32[2 * n] = Concat" in str(browser.state["listing"])
 
 
+def test_finding_a_node_in_a_branch_that_does_not_run_leads_to_its_if_and_says_why():
+    browser = opened(branching())
+    browser.do("set_contents", name="use_cache_branch", text="false")
+    (match,) = browser.do("search", text="Concat")["matches"]
+    assert "does not run" in browser.ask("reveal", **match["target"])["error"]["message"]
+    assert browser.state["inspector"]["node"]["op"] == "If"
+
+
 def test_each_phase_remembers_its_place():
     browser = opened("example:yolo")
     browser.do("go", position=7)

@@ -134,6 +134,8 @@ class ViewState:
         if not self._is_drawn(node or item):
             self.canvas.mode = "graph" if self.canvas.other else self.canvas.mode
             self._go_near(node)
+            if node and not self._is_drawn(node):  # Its branch does not run. The step is now its holder.
+                return
         self.selected, self.side = item, None
         self.canvas.set_focus(node or self.canvas.focus, is_chosen=node is not None)
         self.reveals += 1

@@ -110,6 +110,11 @@ def reveal(view_state: ViewState, node: int | None = None, tensor: str | None = 
     if item is None:
         raise UsageError("That tensor is not in the graph at this step.")
     view_state.reveal(item, found)
+    if found and view_state.selected is not item:
+        raise UsageError(
+            f"{found.label} is in a subgraph that does not run at these inputs. "
+            "Change or clear the flag or the size that decides it."
+        )
 
 
 COMMANDS = (search, reveal)
