@@ -138,3 +138,24 @@ def test_the_nodes_of_a_branch_count_in_profiles_and_flops():
 def test_a_made_up_flag_takes_a_value_that_the_model_tests_for():
     model = shapestep.load(decoder("k = Constant<value_int=16000>() choice = Equal(rate, k)", "int64 rate"))
     assert model.run().inputs["rate"] == 16000
+
+
+def test_a_failure_in_a_branch_names_the_node_that_caused_it():
+    text = """g (float[1,1,n] x, bool joins) => (float[] y) { y = If(joins) <
+        then_branch = t () => (float[] a) {
+            half = MaxPool<kernel_shape=[2], strides=[2]>(x)
+            up = Concat<axis=2>(half, half) a = Concat<axis=1>(up, x) },
+        else_branch = e () => (float[] b) { b = Concat<axis=1>(x, x) }> }"""
+    (error,) = shapestep.load(model_from_text(text)).override(dims={"n": 7, "joins": 1}).infer().errors
+    assert "MaxPool" in error.message and "n // 2 = 3" in error.message
+    assert {"x", "half", "up"} <= {value.name for value in error.cause}
+
+
+def test_a_cause_is_followed_through_the_contents_of_positions():
+    text = """g (float[seq] x, float[past] kept) => (float[] y)
+        <int64 one = {1}, float[4] table = {0, 1, 2, 3}> {
+        first = Size(kept) count = Size(x) end = Add(first, count)
+        at = Range(first, end, one) y = Gather(table, at) }"""
+    (error,) = shapestep.load(model_from_text(text)).override(dims={"seq": 1, "past": 4}).infer().errors
+    assert "made the size past + seq = 5" in error.message
+    assert {"kept", "end", "at"} <= {value.name for value in error.cause}

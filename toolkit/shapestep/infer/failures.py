@@ -1,6 +1,6 @@
 """The words for a node that fails: the place, the numbers, the cause and a way out."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence, Set
 
 from shapestep.dims import Cond, Dim, Expr, Scalar, Solver, format_shape, symbol, symbols_of
 from shapestep.formats import format_of
@@ -12,7 +12,7 @@ from shapestep.infer.plain import PlainView, labelled
 from shapestep.infer.provenance import Link, Slot, slots_of
 from shapestep.infer.symbolic_view import SymbolicView
 from shapestep.infer.trace import Diagnostic
-from shapestep.ir import Node
+from shapestep.ir import Node, Value
 from shapestep.ops import Fact, Precondition
 
 
@@ -43,11 +43,13 @@ def failure_headline(failure: FailingStep, inputs: Inputs, plain: PlainView) -> 
 def explained_failure(headline: str, node: Node, whole: SymbolicView, view: SymbolicView) -> Diagnostic:
     """The advice comes from the `whole` view, and the cause from one without the file's own conditions."""
     advice, offers = way_out(whole)
-    needs = (need for _, step in view.trace.all_steps() if step.node is node for need in step.needs)
+    # In a loop's body the formulas are in terms of one iteration, which the user's sizes do not settle.
+    steps = (step for trace, step in view.trace.all_steps() if not any(t.repeats for t in trace.path))
+    needs = (need for step in steps if step.node is node for need in step.needs)
     need = next((need for need in needs if view.is_broken(need.condition)), None)
-    cause, links = _cause(view, node, need) if need and node in view.trace.step_of else ("", [])
+    cause, tensors = _cause(view, node, need) if need else ("", [])
     lines = [headline, cause, advice]
-    return Diagnostic("error", node, "\n".join(filter(None, lines)), offers, [k.slot.value for k in links])
+    return Diagnostic("error", node, "\n".join(filter(None, lines)), offers, tensors)
 
 
 def way_out(view: SymbolicView) -> tuple[str, list[Offer]]:
@@ -116,29 +118,51 @@ def _operand_text(fact: Fact, plain: PlainView) -> str:
     return format_shape(tuple(map(plain.dim, fact.shape))) if fact.shape is not None else str(fact)
 
 
-def _cause(view: SymbolicView, node: Node, need: Precondition) -> tuple[str, list[Link]]:
-    """Which formulas disagree and the earlier node that made them so, with the links that lead there."""
-    slots = [slot for value in node.reads for slot in slots_of(value, view.trace.fact(value))]
-    formulas = {slot: slot.within(view.trace.fact(slot.value)) for slot in slots}
-    if need.sides is None:
-        names = symbols_of(view.simplified(need.condition)) & {
-            name for _, broken in view.broken for name in symbols_of(broken.condition)
-        }
-        involved = [slot for slot, f in formulas.items() if f is not None and symbols_of(f) & names]
-        links = [link for slot in involved[:1] for link in view.chain(slot)]
-        culprit = next((link for link in reversed(links) if link.changes and link.node), None)
-        if culprit and isinstance(culprit.formula, Expr) and culprit.formula.name:
-            return "", links  # It only got an input's own size back, so it is not the cause.
-        return _blame(view, culprit or next(iter(links), None)), links
-    sides = [_slot_holding(side, formulas) for side in need.sides]
-    chains = [[] if slot is None else view.chain(slot) for slot in sides]
-    first, second = (_with_value(view, side) for side in need.sides)
-    blame = _blame(view, _first_divergence(*chains))
-    clash = spelt_out(view.inputs, f"It is {first} on one side and {second} on the other.")
-    return f"{clash} {blame}".strip(), [*chains[0], *chains[1]]
+def _cause(view: SymbolicView, node: Node, need: Precondition) -> tuple[str, list[Value]]:
+    """Which formulas disagree and the earlier node that made them so, with the tensors that lead there."""
+    formulas = _formulas_in(view, node.reads)
+    if need.sides is not None:
+        sides = [_slot_holding(side, formulas) for side in need.sides]
+        chains = [[] if slot is None else view.chain(slot) for slot in sides]
+        first, second = (_with_value(view, side) for side in need.sides)
+        blame = _blame(view, _first_divergence(*chains))
+        clash = spelt_out(view.inputs, f"It is {first} on one side and {second} on the other.")
+        return f"{clash} {blame}".strip(), [link.slot.value for chain in chains for link in chain]
+    broken = {name for _, each in view.broken for name in symbols_of(each.condition)}
+    names = symbols_of(view.simplified(need.condition)) & broken - {*view.free.flags}
+    involved = [slot for slot, formula in formulas.items() if symbols_of(formula) & names]
+    path: list[Value] = []
+    if not names <= {name for formula in formulas.values() for name in symbols_of(formula)}:
+        # Some sizes come here only as the contents of a tensor, as `past` does in positions from a Range.
+        involved, path = _upstream_slot(view, node, names) or (involved, [])
+    links = [link for slot in involved[:1] for link in view.chain(slot)]
+    culprit = next((link for link in reversed(links) if link.changes and link.node), None)
+    # A node that only gets an input's own size back is not the cause.
+    is_innocent = culprit and isinstance(culprit.formula, Expr) and culprit.formula.name
+    blame = "" if is_innocent else _blame(view, culprit or next(iter(links), None))
+    return blame, [*(link.slot.value for link in links), *path]
 
 
-def _slot_holding(dim: Dim, formulas: Mapping[Slot, Scalar | None]) -> Slot | None:
+def _formulas_in(view: SymbolicView, values: Iterable[Value]) -> dict[Slot, Scalar]:
+    slots = (slot for value in values for slot in slots_of(value, view.fact(value)))
+    return {slot: formula for slot in slots if (formula := slot.within(view.fact(slot.value))) is not None}
+
+
+def _upstream_slot(view: SymbolicView, node: Node, names: Set[str]) -> tuple[list[Slot], list[Value]] | None:
+    """The nearest dim or element before a node that has all these symbols, and the tensors from there on."""
+    paths = {value: [value] for value in node.reads}
+    for value in (queue := list(paths)):
+        for slot, formula in _formulas_in(view, [value]).items():
+            if names <= symbols_of(formula):
+                return [slot], paths[value]
+        for source in producer.reads if (producer := view.producer(value)) else ():
+            if source not in paths:
+                paths[source] = [source, *paths[value]]
+                queue.append(source)
+    return None
+
+
+def _slot_holding(dim: Dim, formulas: Mapping[Slot, Scalar]) -> Slot | None:
     return next((slot for slot, formula in formulas.items() if formula == dim), None)
 
 
@@ -155,7 +179,7 @@ def _blame(view: SymbolicView, link: Link | None) -> str:
         return ""
     if link.node is None:
         return spelt_out(view.inputs, f"The size {_with_value(view, link.formula)} comes from {link.slot}.")
-    sources = [slot.within(view.trace.fact(slot.value)) for slot in link.sources]
+    sources = [slot.within(view.fact(slot.value)) for slot in link.sources]
     after = _with_value(view, link.formula)
     before = listing(text for s in sources if s is not None and (text := _with_value(view, s)) != after)
     made = spelt_out(view.inputs, f"made the size {after}{f' from {before}' if before else ''}.")

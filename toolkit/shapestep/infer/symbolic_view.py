@@ -10,9 +10,10 @@ from shapestep.infer.offers import Offer
 from shapestep.infer.plain import PlainView
 from shapestep.infer.provenance import Link, Slot, chain
 from shapestep.infer.shorthand import PlainPrinter
+from shapestep.infer.tensors import TensorFinder
 from shapestep.infer.trace import Requirement, Trace
-from shapestep.ir import Module
-from shapestep.ops import Limit
+from shapestep.ir import Module, Node, Value
+from shapestep.ops import Fact, Limit
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,17 @@ class SymbolicView:
     @cached_property
     def sizes(self) -> Mapping[str, int]:
         return self.inputs.sizes
+
+    def fact(self, value: Value) -> Fact:
+        """Of a value of any graph."""
+        return self._tensors.trace_of(value).fact(value)
+
+    @cached_property
+    def _tensors(self) -> TensorFinder:
+        return TensorFinder(self.module, self.trace)
+
+    def producer(self, value: Value) -> Node | None:
+        return self._tensors.trace_of(value).graph.producers.get(value)
 
     def at_sizes(self, formula: Scalar) -> Scalar | None:
         try:
