@@ -100,6 +100,11 @@ RULES = {
         {"p": np.arange(-11, 1, dtype="f")[:, None] * np.float32([0.5, 0.25, 0.125])},
         lambda x: x + (positions(x) - x.shape[1] + 1) * [0.5, 0.25, 0.125],
     ),
+    "rotary angles, one of whose frequencies is 1 / seq by chance": (
+        "y = Add(x, p)",
+        {"p": np.arange(12, dtype="f")[:, None] * np.float32([1, 0.3, 1 / 12])},
+        lambda x: x + positions(x) * [1, 0.3, 1 / 12],
+    ),
     "a flat index that is taken apart": (
         "t = Transpose<perm=[0,2,1]>(x) f = Flatten(t) i = ArgMax<axis=1>(f) m = Mod(i, n) y = Cast<to=1>(m)",
         {"n": 12},
@@ -251,6 +256,22 @@ def test_each_reading_of_a_doubtful_number_can_be_chosen(body, constants, readin
     [question] = refusal.value.questions
     [number] = [number for number, text in question.readings.items() if text == reading]
     assert_computes(repaired(model, choose={question.name: number}), function)
+
+
+def test_the_second_of_two_rows_may_be_the_last():
+    with pytest.raises(AmbiguousRepair):
+        repaired(rows_model("y = Gather<axis=1>(x, i)", "1,2,3", i=1))
+
+
+def test_a_second_export_tells_the_height_of_a_square_image_from_its_width():
+    def export(height, width):
+        body = "s = Mul(x, big) a = Min(s, h) n = Neg(s) b = Min(n, w) y = Add(a, b)"
+        return rows_model(body, f"1,{height},{width},2", big=99.5, h=float(height), w=float(width))
+
+    def function(x):
+        return np.minimum(x * 99.5, x.shape[1]) + np.minimum(x * -99.5, x.shape[2])
+
+    assert_computes(repaired(export(24, 24), IMAGE, like=export(10, 14)), function, IMAGES)
 
 
 def test_a_pool_into_a_few_bins_is_adaptive_only_if_the_user_says_so():

@@ -14,6 +14,7 @@ from shapestep.repair.readings import ChoicePoint, ChoiceStack, Conflict
 from shapestep.repair.walk import RepairPlan, RepairWalk, SecondExport
 
 _MOST_QUESTIONS = 6
+_MOST_TRIED_APART = 12
 
 
 @dataclass(frozen=True)
@@ -82,7 +83,10 @@ class PlanSearch:
 
     def rivals(self, plan: RepairPlan, *, plausible: bool = True) -> Iterator[tuple[ChoicePoint, RepairPlan]]:
         """The plans that read one choice otherwise, fit the graph too, and give other results."""
-        for choice in _first_of_each(plan):
+        guesses = [choice for choice in plan.choices.values() if choice.is_guess]
+        # Places that look alike may still differ, as the height and the width of a square image do.
+        tries_all = not plausible and len(guesses) <= _MOST_TRIED_APART
+        for choice in guesses if tries_all else _first_of_each(plan):
             for index in self._others(plan, choice.name, plausible=plausible):
                 other = self._variant(plan, {choice.name: index})
                 if other and self.differ(plan, other, choice.name):

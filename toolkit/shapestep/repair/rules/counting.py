@@ -34,7 +34,7 @@ def anchored(at: RepairContext, ramp: Ramp, axis: int, name: str, label: str, wa
     if is_uniform and not _is_round(step) and count > 2 and math.isclose(total, 1, rel_tol=1e-4):
         at.refuse(f"{name} adds up to 1, so its steps may depend on {size}", *wanted)
     # Positions times frequencies have a step of 1 among theirs, and no span.
-    is_rotary = np.isclose(np.abs(steps).max(), 1) and not np.allclose(np.diff(steps, 2), 0, atol=1e-6)
+    is_rotary = np.isclose(np.abs(steps).max(), 1) and not (len(steps) > 2 and np.ptp(np.diff(steps)) < 1e-6)
     if not all(map(_is_round, steps)) and not is_rotary:
         readings = [
             reading(f"a fixed span in {d} steps", scale) for d, scale in _spans(at, size, steps, starts)

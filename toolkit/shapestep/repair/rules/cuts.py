@@ -144,7 +144,7 @@ def index_readings(at: RepairContext, axis: Axis, index: Dim) -> list[tuple[Dim,
     found: list[tuple[Dim, bool]] = [(formula, index > _NEAR) for formula in at.formulas_of(index)]
     is_known = any(is_plausible for _, is_plausible in found)
     # Exporters keep an index that is written as negative, so one that is not seldom counts from the end.
-    found.append((size - gap, gap < index and not is_known))
+    found.append((size - gap, (gap < index or gap == 1) and not is_known))
     for parts in (2, 3, 4):
         if index * parts % count == 0:
             found.append((size * (index * parts // count) // parts, index > (1 if parts == 2 else 4)))
