@@ -15,7 +15,7 @@ from shapestep.text import TOOLTIP, counted, shorten
 
 PORTS = 12
 """The most boxes for a graph's inputs, and for its outputs."""
-_COMPACT_PORTS = 5
+_COMPACT_PORTS = 4
 """More than these in a row make a whole model too small to read."""
 
 

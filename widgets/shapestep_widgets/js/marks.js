@@ -40,5 +40,5 @@ function shade(box, heat) {
   if (label?.textContent === text) return;
   label?.remove();
   const x = box.querySelector(".ss-body").getAttribute("width");
-  if (heat) addShape(box, "text", { class: "sd-amount", x, y: -7 }, text);
+  if (heat) addShape(box, "text", { class: "sd-amount", x, y: 2 }, text);
 }
