@@ -221,6 +221,16 @@ REFUSED = {
     "a sum over the batch": ("y = ReduceSum(x)", {}, "drops the batch"),
     "a shuffle": ("y = Gather<axis=1>(x, i)", {"i": np.arange(12) * 5 % 12}, "follow no rule"),
     "a size as an output": ("r = Relu(x) y = Identity(n)", {"n": [12]}, "may come from seq"),
+    "a sum over a map of one point": (
+        "p = Slice(x, a, far, k, s) y = ReduceSum(p, k)",
+        {"a": [0], "far": [2**62], "k": [1], "s": [16]},
+        "no trace",
+    ),
+    "a map of one point that may have been transposed": (
+        "p = Slice(x, a, far, k, s) y = Reshape(p, t)",
+        {"a": [0], "far": [2**62], "k": [1], "s": [16], "t": [1, 3, 1]},
+        "may be a transpose",
+    ),
     "an unrolled loop": (
         "a, b, c, d, e, f = Split<axis=1>(x, s) y = Sum(a, b, c, d, e, f)",
         {"s": [2] * 6},

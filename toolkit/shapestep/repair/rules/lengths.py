@@ -14,7 +14,7 @@ from shapestep.ops import Op, Rearrange
 from shapestep.ops.elementwise import Div, Elementwise, Mul
 from shapestep.ops.linear import Einsum
 from shapestep.ops.linear.matmul import MatrixProduct
-from shapestep.ops.reduction import Reduce, ReduceMax, ReduceMean, ReduceMin
+from shapestep.ops.reduction import Reduce, ReduceMax, ReduceMean, ReduceMin, ReduceSum
 from shapestep.repair.axes import sizes_of
 from shapestep.repair.context import RepairContext
 from shapestep.repair.readings import Reading
@@ -50,6 +50,9 @@ def track_reductions(op: Op, at: RepairContext) -> None:
     if isinstance(op, Reduce) and not isinstance(op, ReduceMax | ReduceMin):
         shape = sizes_of(at.axes(0))
         found = product([shape[axis] for axis in op.axes(at.operands)]), isinstance(op, ReduceMean)
+        is_baked = bool(symbols_of(found[0]) - {at.batch}) and at.export.knows(found[0])
+        if isinstance(op, ReduceSum) and is_baked and at.number(found[0]) == 1:
+            at.refuse(f"it sums over {found[0]}, which was 1, so a division by that has left no trace")
     elif isinstance(op, MatrixProduct) and at.operands.rank(op.sides[0]):
         shape = sizes_of(at.axes(op.sides[0]))
         found = shape[(op.order(0, len(shape)) or [-1])[-1]], False

@@ -205,6 +205,8 @@ def _place_units(
             if free:
                 axis = free.pop() if len(free) > 1 else free[0]
                 grouping[axis] = (unit.size, *grouping[axis])
+            elif (1,) in grouping[bool(at.batch) :]:
+                at.refuse(f"{unit.size} was 1, so it may be a transpose that became a reshape", *at.axes(0))
             elif low in ends and ends[-1] > 1:
                 before = low > 1
                 axis = ends.index(low) - 1 if before else ends.count(1) - 1
