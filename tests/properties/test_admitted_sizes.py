@@ -1,6 +1,6 @@
 """A size is admitted exactly when onnxruntime runs it, for random index computations inside random branches.
 
-SHAPESTEP_SEEDS=START:STOP chooses other graphs than the usual ones.
+SHAPESTEP_SEEDS=START:STOP chooses other graphs than the usual ones. With -s, the rates are printed.
 """
 
 import itertools
@@ -151,4 +151,5 @@ def test_a_size_is_admitted_exactly_when_it_runs_and_every_offer_runs(seed, outc
 
 def test_few_limits_are_unknown_and_some_sizes_are_offered(outcomes):
     known, offers = zip(*(outcomes.get(seed) or outcome(seed) for seed in SEEDS))
+    print(f"{sum(known)} of {len(SEEDS)} graphs have exact limits; {sum(offers)} offers ran")
     assert sum(known) >= 0.8 * len(SEEDS) and sum(offers) >= len(SEEDS) / 4
