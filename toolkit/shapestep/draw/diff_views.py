@@ -14,6 +14,7 @@ from shapestep.draw.labels import SHAPE, node_box
 from shapestep.draw.outline import Group, Outline, Part
 from shapestep.draw.view import BUDGET, DETAILED, Box, Describe, Edge, Line, Status, Style, View
 from shapestep.draw.wiring import FAN_OUT, Wire, merged, wired
+from shapestep.heap import collector_paused
 from shapestep.ir import Graph, Node, Value
 from shapestep.ir.diff import Diff, paired_ports
 from shapestep.ops import operand_name
@@ -29,6 +30,7 @@ REVEALED = 8
 """How many nodes show at each end of an unchanged stretch when it is expanded."""
 
 
+@collector_paused()
 def diff_view(
     diff: Diff,
     describe: Describe,
@@ -115,8 +117,9 @@ class _Merged:
         shown = set(core)
         readers: Counter[_End] = Counter()
         for source, target, _, _ in self.connections:
-            readers[source] += 1
-            if target in core or (source in core and readers[source] <= FAN_OUT):
+            if is_read_from := source in core:
+                readers[source] += 1
+            if target in core or (is_read_from and readers[source] <= FAN_OUT):
                 shown.update(end for end in (source, target) if isinstance(end, int))
         return shown
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from shapestep.dims import Scalar, evaluate, symbols_of
 from shapestep.execute.walk import Plan
+from shapestep.heap import collector_paused
 from shapestep.infer import Inference, Inferred
 from shapestep.ops import Basis, Datum, Fact
 from shapestep.ops.core.fact import SMALL
@@ -16,6 +17,7 @@ from shapestep.ops.core.fact import SMALL
 class ProvedSizes:
     """A plan without those nodes. The results that it still reads are further inputs of its graph."""
 
+    @collector_paused()
     def __init__(self, inference: Inference) -> None:
         graph, symbols = inference.module.graph, set(inference.inputs.free_symbols)
         is_known = cache(partial(_is_known, symbols))  # Equal facts are mostly one object.

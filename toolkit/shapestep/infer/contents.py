@@ -1,12 +1,25 @@
 """What a model is made of: how many parameters, and which ops."""
 
 from collections import Counter
+from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 from shapestep.ir import Graph, Node, Value, Weights
 
 
-def op_counts(graph: Graph) -> Counter[str]:
-    return Counter(node.op for node in graph.all_nodes())
+class Contents(NamedTuple):
+    parameters: int
+    ops: Counter[str]
+
+
+_known: WeakKeyDictionary[Graph, Contents] = WeakKeyDictionary()
+
+
+def contents_of(graph: Graph) -> Contents:
+    """Counted once for a graph, since every change of a size shows the overview anew."""
+    if graph not in _known:
+        _known[graph] = Contents(parameter_count(graph), Counter(node.op for node in graph.all_nodes()))
+    return _known[graph]
 
 
 def parameter_count(graph: Graph) -> int:

@@ -10,7 +10,7 @@ from shapestep.dims import Abbreviations, Condition, Dim, symbol, symbols_of
 from shapestep.dims.abbreviating import mentioned
 from shapestep.dims.rounding import first_difference, holds_up_to, rounded_parts
 from shapestep.infer.analysis import ShapeAnalysis
-from shapestep.infer.contents import op_counts, parameter_count
+from shapestep.infer.contents import contents_of
 from shapestep.infer.missing_rules import unverified_symbols
 from shapestep.infer.plain import FlagCase, brief, labelled
 from shapestep.infer.shorthand import shorthand
@@ -116,11 +116,11 @@ class ExactOverview:
 
     @property
     def contents(self) -> list[Row]:
-        graph = self.inference.module.graph
-        counts = op_counts(graph).most_common()
+        contents = contents_of(self.inference.module.graph)
+        counts = contents.ops.most_common()
         ops = ", ".join(f"{count:,} {op}" for op, count in counts[:_MOST_OPS])
         others = f", and {counted(len(counts) - _MOST_OPS, 'other kind')}" if counts[_MOST_OPS:] else ""
-        return [("parameters", f"{parameter_count(graph):,}"), ("ops", ops + others or "none")]
+        return [("parameters", f"{contents.parameters:,}"), ("ops", ops + others or "none")]
 
     @cached_property
     def unverified(self) -> set[str]:

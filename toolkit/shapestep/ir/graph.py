@@ -64,12 +64,12 @@ class Node:
     @property
     def results(self) -> list[Value]:
         """The outputs that are present."""
-        return [value for value in self.outputs if value is not None]
+        return [*filter(None, self.outputs)]
 
     @property
     def reads(self) -> list[Value]:
         """Everything the node depends on: its inputs, and what its subgraphs take from around it."""
-        values = [value for value in self.inputs if value is not None]
+        values = [*filter(None, self.inputs)]
         for attribute in self.attrs.values():
             if isinstance(attribute, Graph):
                 values.extend(attribute.captures)
