@@ -66,10 +66,10 @@ class _Merged:
 
     def __init__(self, diff: Diff, describe: Describe, side: Side, style: Style) -> None:
         self.diff, self.describe, self.side, self.style = diff, describe, side, style
-        self.earlier = {new: old for old, new in diff.nodes.items()}
+        self.earlier = {new: old for old, new in diff.nodes.items() if old is not new}
         self.nodes = _interleaved(diff)
         self.position = {node: index for index, node in enumerate(self.nodes)}
-        self.position.update((old, self.position[new]) for old, new in diff.nodes.items())
+        self.position.update((old, self.position[new]) for new, old in self.earlier.items())
         self.status: dict[Node, Status] = {}
         self.status.update((node, "removed") for node in diff.removed)
         self.status.update((node, "added") for node in diff.added)
@@ -99,10 +99,10 @@ class _Merged:
         found: dict[tuple[_End, _End], Value] = {}
         for node in graph.nodes:
             here = self.position[node]
-            for value in node.reads:
+            for value in node.reads if node.attrs else node.inputs:
                 if value in source:
                     found[source[value], here] = value
-                elif not (value.constant or value.is_state):
+                elif value and not (value.constant or value.is_state):
                     found[("input", value), here] = value
             for output in node.outputs:
                 if output is not None:
@@ -116,7 +116,7 @@ class _Merged:
         """These positions and their neighbours."""
         shown = set(core)
         readers: Counter[_End] = Counter()
-        for source, target, _, _ in self.connections:
+        for source, target, _, _ in (c for c in self.connections if c[0] in core or c[1] in core):
             if is_read_from := source in core:
                 readers[source] += 1
             if target in core or (is_read_from and readers[source] <= FAN_OUT):
@@ -152,7 +152,7 @@ class _Merged:
         return Box(f"same-{start}-{stop}", "group", title, family="context", nodes=nodes)
 
     def _versions(self, nodes: Sequence[Node]) -> tuple[Node, ...]:
-        return (*nodes, *(old for node in nodes if (old := self.earlier.get(node, node)) is not node))
+        return (*nodes, *filter(None, map(self.earlier.get, nodes)))
 
     def _node_box(self, position: int) -> Box:
         node = self.nodes[position]
@@ -190,7 +190,9 @@ class _Merged:
         """The boxes of this side with the inputs and outputs that matter, and the edges between them."""
         home: dict[_End, str] = {self.position[node]: box.id for box in boxes for node in box.nodes}
         folds = {box.id for box in boxes if box.id.startswith("same-")}
-        connections = [c for c in self.connections if self._is_on_side(c[3])]
+        # Nearly all connections lie inside one folded stretch.
+        crossing = (c for c in self.connections if home.get(c[0], 0) != home.get(c[1], 1))
+        connections = [c for c in crossing if self._is_on_side(c[3])]
         peers = {
             port: home[node]
             for source, target, _, _ in connections

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import zip_longest
@@ -38,8 +38,16 @@ class Diff:
     @cached_property
     def values(self) -> Mapping[Value, Value]:
         """The counterparts of `before`'s inputs, and of the results of its matched nodes."""
+        return self._paired_values(self.nodes.items())
+
+    @cached_property
+    def _replaced_values(self) -> Mapping[Value, Value]:
+        """As `values`, without the nodes that both graphs share. After one rewrite, that is nearly all."""
+        return self._paired_values((old, new) for old, new in self.nodes.items() if old is not new)
+
+    def _paired_values(self, nodes: Iterable[tuple[Node, Node]]) -> dict[Value, Value]:
         pairs = paired_ports(self.before.inputs, self.after.inputs)
-        for old, new in self.nodes.items():
+        for old, new in nodes:
             pairs.update((a, b) for a, b in zip(old.outputs, new.outputs) if a and b)
         return pairs
 
@@ -64,7 +72,7 @@ class Diff:
         return [words if index is None else operand_name(node, index) + words for words, index in edits]
 
     def _differences(self, old: Node, new: Node) -> list[NodeEdit]:
-        was = [value and self.values.get(value, value) for value in old.inputs]
+        was = [value and self._replaced_values.get(value, value) for value in old.inputs]
         is_reordered = was != [*new.inputs] and Counter(was) == Counter(new.inputs)
         return [*_own_differences(old, new), *([NodeEdit("operands reordered")] if is_reordered else [])]
 
@@ -81,7 +89,8 @@ class Diff:
         return len(self.before.outputs) != len(self.after.outputs) or self._moved([*pairs], [*pairs.values()])
 
     def _moved(self, old: list[Value], new: list[Value]) -> bool:
-        return [self.values.get(v, v) for v in old if is_computed(v)] != [v for v in new if is_computed(v)]
+        was = [self._replaced_values.get(value, value) for value in old if is_computed(value)]
+        return was != [value for value in new if is_computed(value)]
 
     @property
     def summary(self) -> str:

@@ -77,6 +77,8 @@ class Node:
 
     @property
     def subgraphs(self) -> dict[str, Graph]:
+        if not self.attrs:
+            return {}
         return {key: graph for key, graph in self.attrs.items() if isinstance(graph, Graph)}
 
     def with_attr(self, key: str, attribute: object) -> Node:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -71,7 +72,7 @@ class NameScope(dict[str, Value | None]):
             return None
         info = self.infos.get(name)
         if constant is not None:
-            value = Value(text(name), Declared(constant.dtype, constant.shape), constant, native=info)
+            value = Value(text(name), _declared_as(constant.dtype, constant.shape), constant, native=info)
         elif info is None:
             value = Value(text(name))
         else:
@@ -263,6 +264,9 @@ def _is_shareable(proto: AttributeProto) -> bool:
     if (kind := proto.type) == AttributeProto.TENSOR:
         return math.prod(proto.t.dims[:]) <= _LARGEST_SHARED_CONSTANT
     return kind in _SHAREABLE_TYPES
+
+
+_declared_as = lru_cache(maxsize=1024)(Declared)
 
 
 def _type_by_content(proto: AttributeProto) -> int | None:

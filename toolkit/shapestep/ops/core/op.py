@@ -1,7 +1,6 @@
 """The base of every op definition."""
 
 from collections.abc import Callable, Hashable, Sequence
-from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
@@ -139,9 +138,12 @@ class Op:
         results = results if isinstance(results, tuple) else (results,)
         return tuple(_quantized(value, datum) for value, datum in zip(self.node.outputs, results))
 
-    @cached_property
+    @property
     def is_quantized(self) -> bool:
-        return any(value and value.quantization for value in (*self.node.inputs, *self.node.outputs))
+        for value in self.node.inputs + self.node.outputs:
+            if value is not None and value.quantization is not None:
+                return True
+        return False
 
     def evaluate(self, at: RunContext) -> list[Datum]:
         """Run the right kernel, and return one datum for each output."""
