@@ -7,18 +7,18 @@ from weakref import WeakKeyDictionary
 from shapestep.ir import Graph, Node, Value, Weights
 
 
-class Contents(NamedTuple):
+class Inventory(NamedTuple):
     parameters: int
     ops: Counter[str]
 
 
-_known: WeakKeyDictionary[Graph, Contents] = WeakKeyDictionary()
+_known: WeakKeyDictionary[Graph, Inventory] = WeakKeyDictionary()
 
 
-def contents_of(graph: Graph) -> Contents:
+def contents_of(graph: Graph) -> Inventory:
     """Counted once for a graph, since every change of a size shows the overview anew."""
     if graph not in _known:
-        _known[graph] = Contents(parameter_count(graph), Counter(node.op for node in graph.all_nodes()))
+        _known[graph] = Inventory(parameter_count(graph), Counter(node.op for node in graph.all_nodes()))
     return _known[graph]
 
 

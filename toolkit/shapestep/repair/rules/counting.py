@@ -12,7 +12,7 @@ from shapestep.dims import Dim, maximum, symbols_of
 from shapestep.repair.axes import Axis
 from shapestep.repair.context import RepairContext
 from shapestep.repair.readings import Reading
-from shapestep.repair.rules.ramps import Ramp, Scale
+from shapestep.repair.rules.ramps import Ramp, Spacing
 from shapestep_kernels.arrays import Array
 
 _USUAL_SPANS = (1, 2, math.pi, 2 * math.pi)
@@ -25,7 +25,7 @@ def anchored(at: RepairContext, ramp: Ramp, axis: int, name: str, label: str, wa
     step, start = float(steps[0]), float(starts[0])
     is_uniform, is_alone = np.allclose(steps, step), len(ramp.slopes) == 1
 
-    def reading(text: str, scale: Scale, *, is_plausible: bool = True) -> Reading:
+    def reading(text: str, scale: Spacing, *, is_plausible: bool = True) -> Reading:
         sizes = (scale.divisor, scale.factor, 0 if isinstance(scale.shift, float) else scale.shift)
         return Reading(text, sizes, is_plausible, ramp.scaled(axis, scale, at.number))
 
@@ -45,7 +45,7 @@ def anchored(at: RepairContext, ramp: Ramp, axis: int, name: str, label: str, wa
         # The row at which all are 0 is the origin. Just beyond the last one, it makes negative positions.
         zero_at = -starts / steps
         if is_alone and np.allclose(zero_at, zero_at[0]) and round(zero_at[0], 4) in (count - 1, count):
-            readings = [reading("from the end", Scale(count - round(zero_at[0]) - size))]
+            readings = [reading("from the end", Spacing(count - round(zero_at[0]) - size))]
         elif not readings and (np.allclose(zero_at, count - 1) or (is_uniform and step < 0)):
             at.refuse(f"{name} counts from the end of {size}", *wanted)
         elif not readings and is_alone and np.allclose(zero_at, count // 2, atol=0.5) and count > 3:
@@ -60,21 +60,21 @@ def anchored(at: RepairContext, ramp: Ramp, axis: int, name: str, label: str, wa
     if is_uniform and step > 1 and _is_round(step) and all(map(at.export.is_batch, symbols_of(size))):
         # Rows of a batch that are a length apart index a tensor that was flattened over both.
         lengths = [each for each in at.formulas_of(round(step)) if not each.symbols & symbols_of(size)]
-        readings += [reading(f"in steps of {each}", Scale(factor=each)) for each in lengths]
+        readings += [reading(f"in steps of {each}", Spacing(factor=each)) for each in lengths]
         is_certain |= bool(lengths)
     readings.append(Reading(f"from {start:g} in steps of {step:g}", (0, 0, 0), not is_certain, ramp))
     chosen: Ramp = at.choose(f"{label}.{count}", f"how {name} counts", readings).detail
     return chosen
 
 
-def _spans(at: RepairContext, size: Dim, steps: Array, starts: Array) -> Iterator[tuple[Dim, Scale]]:
+def _spans(at: RepairContext, size: Dim, steps: Array, starts: Array) -> Iterator[tuple[Dim, Spacing]]:
     """The ways in which the least or the greatest step divides a usual span."""
     for divisor in (size - 1, size):
         spans = np.abs(steps) * at.number(divisor)
         if np.isclose([[spans.min()], [spans.max()]], _USUAL_SPANS, rtol=1e-3).any():
             shifts = (0.0, 0.5, 1.0) if divisor == size else ()
             shift = next((each for each in shifts if all(map(_is_round, starts - each * steps))), 0.0)
-            yield divisor, Scale(shift, divisor=maximum(divisor, 1))
+            yield divisor, Spacing(shift, divisor=maximum(divisor, 1))
 
 
 def _is_round(number: float) -> bool:

@@ -14,7 +14,7 @@ from shapestep.repair.writer import SizeWriter
 from shapestep_kernels.arrays import Array, DType
 
 
-class Scale(NamedTuple):
+class Spacing(NamedTuple):
     """How the positions along an axis depend on sizes: `(position + shift) * factor / divisor`."""
 
     shift: float | Expr = 0
@@ -31,9 +31,9 @@ class Ramp:
     slopes: Mapping[int, tuple[Dim, Array]]
     """For each of them, its size and the step, which broadcasts against `base`."""
     offset: Dim = 0
-    scales: Mapping[int, Scale] = field(default_factory=dict)
+    scales: Mapping[int, Spacing] = field(default_factory=dict)
 
-    def scaled(self, axis: int, scale: Scale, number: Callable[[Dim], int]) -> Ramp:
+    def scaled(self, axis: int, scale: Spacing, number: Callable[[Dim], int]) -> Ramp:
         """The same numbers at the exported size, with a start or a step that depends on sizes."""
         size, slope = self.slopes[axis]
         shift = number(scale.shift) if isinstance(scale.shift, Expr) else scale.shift
@@ -60,7 +60,7 @@ class Ramp:
         terms = [writer.scalar(self.offset, wide)] if self.offset != 0 else []
         for axis, (size, slope) in self.slopes.items():
             term = writer.positions(size, self.base.ndim - 1 - axis, wide)
-            for op, operand, neutral in zip(("Add", "Mul", "Div"), self.scales.get(axis, ()), Scale()):
+            for op, operand, neutral in zip(("Add", "Mul", "Div"), self.scales.get(axis, ()), Spacing()):
                 if isinstance(operand, Expr):
                     term = emit.elementwise(op, term, writer.scalar(operand, wide))
                 elif operand != neutral:
