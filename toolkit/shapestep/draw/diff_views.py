@@ -116,10 +116,10 @@ class _Merged:
         """These positions and their neighbours."""
         shown = set(core)
         readers: Counter[_End] = Counter()
-        for source, target, _, _ in (c for c in self.connections if c[0] in core or c[1] in core):
-            if is_read_from := source in core:
+        for source, target, _, _ in self.connections:
+            if source in core:
                 readers[source] += 1
-            if target in core or (is_read_from and readers[source] <= FAN_OUT):
+            if target in core or (source in core and readers[source] <= FAN_OUT):
                 shown.update(end for end in (source, target) if isinstance(end, int))
         return shown
 

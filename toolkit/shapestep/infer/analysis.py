@@ -249,10 +249,8 @@ class ShapeAnalysis:
         """What the model requires of the unset symbols. A walk that fails never learns all of it."""
         if not (self.inputs.sizes and self._failures) or self.symbolic._failures:
             return []
-        needs = (need.condition for label, need in self.symbolic.plain.requirements if not label)
-        return [
-            need for need in needs if need is not False and symbols_of(need) <= {*self.inputs.free_symbols}
-        ]
+        needs, unset = self.symbolic.plain.common_needs, {*self.inputs.free_symbols}
+        return [need for need in needs if need is not False and symbols_of(need) <= unset]
 
     @cached_property
     def abbreviations(self) -> Abbreviations:

@@ -20,9 +20,9 @@ _MOST_PINNED_SIZES = 256
 _LONGEST_CONSTANT = 8
 _MOST_NAMED = 4
 _INVENTED_NAME = re.compile(r"_dim_\d+$|^unk|^[su]\d+$|^(\?|None|-1)?$")
+"""What exporters call a dim that they could not work out. It does not say that the dim varies."""
 _CLAMPED = re.compile(r"\b(min|max)\(", re.IGNORECASE)
 """An exporter that writes `min(length, 4)` knows that the size may stay at 4."""
-"""What exporters call a dim that they could not work out. It does not say that the dim varies."""
 _ABOUT_AXES = ("axes", "axis", "perm", "steps", "exponent")
 
 

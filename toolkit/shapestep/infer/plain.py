@@ -93,6 +93,11 @@ class PlainView:
             *((case.label, need) for case, needs in viable for need in needs if need.condition not in common),
         ]
 
+    @cached_property
+    def common_needs(self) -> list[Cond]:
+        """The conditions that every case requires."""
+        return [need.condition for label, need in self.requirements if not label]
+
     def dim(self, dim: Dim, case: FlagCase = ANY_FLAGS) -> Dim:
         """The plainest formula that equals `dim` at every valid size of 1 or more."""
         dim = substitute(dim, case.values)
@@ -100,8 +105,7 @@ class PlainView:
 
     def conditions(self, condition: Cond) -> list[Cond]:
         """The parts of a condition that the requirements do not imply, at sizes of 1 or more."""
-        needs = (need.condition for label, need in self.requirements if not label)
-        return [part for part, _ in summarize([condition], [*self.premises, *needs])]
+        return [part for part, _ in summarize([condition], [*self.premises, *self.common_needs])]
 
     def solver(self, case: FlagCase = ANY_FLAGS) -> Solver:
         if case.label not in self._solvers:

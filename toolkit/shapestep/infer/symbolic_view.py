@@ -100,8 +100,7 @@ class SymbolicView:
 
     @cached_property
     def _plain_solver(self) -> Solver:
-        needs = (need.condition for label, need in self.plain.requirements if not label)
-        return self._assuming([*self.plain.premises, *needs])
+        return self._assuming([*self.plain.premises, *self.plain.common_needs])
 
     def _assuming(self, conditions: Iterable[Cond]) -> Solver:
         return solver_of(condition for condition in conditions if not self.is_broken(condition))

@@ -39,7 +39,7 @@ class Restored:
     @property
     def limits(self) -> list[Cond]:
         """What the repaired model requires of sizes that are at least 1."""
-        return [need.condition for label, need in self.inference.plain.requirements if not label]
+        return list(self.inference.plain.common_needs)
 
 
 def restore(

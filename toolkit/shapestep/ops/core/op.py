@@ -140,7 +140,8 @@ class Op:
 
     @property
     def is_quantized(self) -> bool:
-        for value in self.node.inputs + self.node.outputs:
+        # A loop, since every node of every run asks, and `any` over a generator is slower.
+        for value in (*self.node.inputs, *self.node.outputs):
             if value is not None and value.quantization is not None:
                 return True
         return False
