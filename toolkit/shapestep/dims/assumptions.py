@@ -1,13 +1,14 @@
 """Proofs from a small, fixed set of assumptions: range analysis, then counterexamples, then the prover."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cached_property
+from itertools import islice
 
 from shapestep.dims.conditions import all_of, negate
 from shapestep.dims.intervals import RangeAnalysis
 from shapestep.dims.names import symbol
-from shapestep.dims.nodes import SIZE_LIMIT, Cond, Condition, Dim, Expr, Relation
+from shapestep.dims.nodes import SIZE_LIMIT, Cond, Condition, Dim, Expr, Relation, Symbol
 from shapestep.dims.prover import definition, has_too_many_cases, known_ranges, refutes
 from shapestep.dims.rewriting import holds_at, is_signed, value_at
 from shapestep.dims.scanning import never_holds
@@ -29,25 +30,36 @@ class Assumptions:
         self.has_equalities = any(isinstance(cond, Relation) and cond.op == "==" for cond in conds)
         self._known = known_ranges(conds)
         self._ranges = RangeAnalysis(self._known)
+        self._examples: dict[tuple[int, int], dict[str, int] | None] = {}
         self._answers: dict[Condition, bool] = {}
         self._bounds: dict[Expr, tuple[int | None, int | None]] = {}
 
+    def examples(self) -> Iterator[dict[str, int]]:
+        """A few sizes that meet all assumptions. Most false claims fail at the first, which saves a proof."""
+        seen: list[dict[str, int]] = []
+        for trial in _TRIALS:
+            if trial not in self._examples:
+                self._examples[trial] = self._example(*trial)
+            if (sizes := self._examples[trial]) is not None and sizes not in seen:
+                seen.append(sizes)
+                yield sizes
+
+    def _example(self, first: int, step: int) -> dict[str, int] | None:
+        sizes = {}
+        for index, (name, (low, high)) in enumerate(self._limits.items()):
+            size = first + index * step
+            sizes[name] = int(min(high, size if size >= low else low + abs(size)))
+        for defined, value in self._definitions:
+            sizes[defined.name] = min(max(0, value_at(value, sizes)), SIZE_LIMIT - 1)
+        return sizes if all(holds_at(cond, sizes) for cond in self.conds) else None
+
     @cached_property
-    def examples(self) -> list[dict[str, int]]:
-        """A few sizes that meet all assumptions. Most false claims fail at one, which saves a proof."""
-        limits = {name: self._ranges.of(symbol(name)) for name in sorted(self.names)}
-        definitions = [found for cond in self.conds if (found := definition(cond))]
-        examples: list[dict[str, int]] = []
-        for first, step in _TRIALS:
-            sizes = {}
-            for index, (name, (low, high)) in enumerate(limits.items()):
-                size = first + index * step
-                sizes[name] = int(min(high, size if size >= low else low + abs(size)))
-            for defined, value in definitions:
-                sizes[defined.name] = min(max(0, value_at(value, sizes)), SIZE_LIMIT - 1)
-            if sizes not in examples and all(holds_at(cond, sizes) for cond in self.conds):
-                examples.append(sizes)
-        return examples
+    def _limits(self) -> dict[str, tuple[float, float]]:
+        return {name: self._ranges.of(symbol(name)) for name in sorted(self.names)}
+
+    @cached_property
+    def _definitions(self) -> list[tuple[Symbol, Dim]]:
+        return [found for cond in self.conds if (found := definition(cond))]
 
     def proves(self, cond: Cond) -> bool:
         if not isinstance(cond, Condition):
@@ -57,7 +69,7 @@ class Assumptions:
             if answer is None and has_too_many_cases(cond):
                 answer = False
             elif answer is None:
-                plausible = all(holds_at(cond, sizes) for sizes in self.examples)
+                plausible = all(holds_at(cond, sizes) for sizes in self.examples())
                 answer = plausible and self._refutes(negate(cond))
             self._answers[cond] = answer
         return answer
@@ -66,7 +78,7 @@ class Assumptions:
         if not isinstance(cond, Condition):
             return not cond
         conds = (cond, *self.conds)
-        starts = self.examples[:4] or [dict.fromkeys(self.names, 1)]
+        starts = [*islice(self.examples(), 4)] or [dict.fromkeys(self.names, 1)]
         if any(has_witness_near(sizes, conds) for sizes in starts):
             return False
         if len(cond.symbols) == 1 and not is_signed(cond):
@@ -90,7 +102,7 @@ class Assumptions:
                 return None
         elif not self.proves(dim < int(high)):
             return int(high)
-        seen = max((value_at(dim, sizes) for sizes in self.examples), default=-_LARGEST_SOUGHT)
+        seen = max((value_at(dim, sizes) for sizes in self.examples()), default=-_LARGEST_SOUGHT)
         return _first(lambda limit: self.proves(dim <= limit), seen, int(high))
 
 

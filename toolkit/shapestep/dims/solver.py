@@ -21,6 +21,8 @@ class Solver:
         self._proved: set[Condition] = set()
         self._contradicted = False
         self._simplifiers: dict[frozenset[str], Simplifier] = {}
+        self.provisional_answers = 0
+        """How many answers it has given that a further assumption could improve. A proof is final."""
 
     @property
     def contradicted(self) -> bool:
@@ -29,6 +31,7 @@ class Solver:
 
     def fork(self) -> Solver:
         """An independent copy."""
+        self.provisional_answers += 1  # Those of the copy are not counted here.
         twin = copy.copy(self)
         twin._facts, twin._proved, twin._simplifiers = (
             self._facts.copy(),
@@ -71,6 +74,8 @@ class Solver:
             return True
         if proved := self._simplifier_for(cond).facts.proves(cond):
             self._proved.add(cond)
+        else:
+            self.provisional_answers += 1
         return proved
 
     def equal(self, a: Dim, b: Dim) -> bool:
@@ -79,7 +84,10 @@ class Solver:
 
     def bounds(self, dim: Dim) -> tuple[int | None, int | None]:
         """Limits that `dim` stays within, both included. None where there is no known limit."""
-        return self._simplifier_for(dim).facts.bounds(dim) if isinstance(dim, Expr) else (dim, dim)
+        if not isinstance(dim, Expr):
+            return dim, dim
+        self.provisional_answers += 1
+        return self._simplifier_for(dim).facts.bounds(dim)
 
     @overload
     def simplify(self, value: Cond) -> Cond: ...  # type: ignore[overload-overlap]  # bool is an int
@@ -91,6 +99,7 @@ class Solver:
         """A plainer formula that has the same value wherever the assumptions hold."""
         if not isinstance(value, ExprNode) or value.size == 1:
             return value
+        self.provisional_answers += 1
         return self._simplifier_for(value).scalar(value)
 
     def _simplifier_for(self, node: ExprNode) -> Simplifier:

@@ -29,26 +29,27 @@ class RuleNumbering:
         self._dialect = format_of(module).dialect
         self._facts: dict[Hashable, Fact] = {}
         self._constants: dict[Weights, Fact] = {}
-        self._static: dict[Hashable, Inferred] = {}
-        self._symbolic: dict[Hashable, Inferred] = {}
-        """Steps that asked about symbols. What the solver learns later may change their answers."""
+        self._final: dict[Hashable, Inferred] = {}
+        self._provisional: dict[Hashable, Inferred] = {}
+        """Steps that got an answer from the solver which the next requirement may change."""
 
     def step(self, node: Node, apply_rule: RuleApplier) -> Inferred:
         """A twin's step for this node, or else that of `apply_rule`."""
         key = self._key(node)
-        if twin := self._symbolic.get(key) or self._static.get(key):
+        if twin := self._final.get(key) or self._provisional.get(key):
             op = self._trace.ops.resolve(node, self._module)
             if type(op) is type(twin.op):
                 op.memo = twin.op.memo  # Their kernels get the same constants and shapes too.
                 return Inferred(op, twin.outputs, twin.needs, has_open_question=twin.has_open_question)
-        symbols_before = len(self._made)
+        solver = self._trace.solver
+        symbols_before, answers_before = len(self._made), solver.provisional_answers
         step = apply_rule(node)
         step.outputs = [*map(self._canonical, step.outputs)]
         if step.inner or any(need.is_new for need in step.needs):
-            self._symbolic.clear()
+            self._provisional.clear()
         elif key is not None and len(self._made) == symbols_before and is_plain(step):
-            is_static = not step.needs and all(_is_static(self._fact(value)) for value in node.reads)
-            (self._static if is_static else self._symbolic)[key] = step
+            is_final = solver.provisional_answers == answers_before
+            (self._final if is_final else self._provisional)[key] = step
         return step
 
     def _key(self, node: Node) -> Hashable | None:
@@ -97,9 +98,3 @@ def is_plain(step: Inferred) -> bool:
     is_anonymous = not any(repr(name) in need.why for need in step.needs for name in names)
     is_proved = step.op.basis is Basis.PROVED and all(fact.basis is Basis.PROVED for fact in step.outputs)
     return is_anonymous and is_proved and step.op.is_pure
-
-
-def _is_static(fact: Fact) -> bool:
-    return fact.data is not None or (
-        fact.static_shape is not None and fact.formulas is None and fact.extent is None and not fact.columns
-    )

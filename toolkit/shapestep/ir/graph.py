@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
+from shapestep.ir.frozen import quick_constructor
 from shapestep.ir.source import SourceLocation
 from shapestep.ir.value import Value
 from shapestep.text import printable
@@ -87,7 +88,7 @@ class Node:
     def substituted(self, values: Mapping[Value, Value]) -> Node:
         """A copy with some values swapped for others, in its subgraphs too."""
         subgraphs = {key: graph.substituted(values) for key, graph in self.subgraphs.items()}
-        return Node(  # Several times as fast as `replace`, and every rewrite comes through here.
+        return new_node(  # Several times as fast as `replace`, and every rewrite comes through here.
             self.op,
             tuple([value and values.get(value, value) for value in self.inputs]),
             tuple([value and values.get(value, value) for value in self.outputs]),
@@ -103,6 +104,9 @@ class Node:
 
     def __repr__(self) -> str:
         return f"Node({self.label})"
+
+
+new_node = quick_constructor(Node)
 
 
 def _present(value: Value | None, node: Node) -> Value:

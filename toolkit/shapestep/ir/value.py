@@ -10,6 +10,7 @@ from typing import Literal, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
+from shapestep.ir.frozen import quick_constructor
 from shapestep.ir.weight_cache import CacheSlot
 from shapestep_kernels.arrays import Array, DType
 
@@ -146,3 +147,6 @@ class Value:
 
     def __repr__(self) -> str:
         return f"Value({self.name!r})"
+
+
+new_value = quick_constructor(Value)

@@ -17,6 +17,8 @@ from shapestep.formats.onnx.sources import read_source
 from shapestep.formats.onnx.tensors import decode, weights_from_proto, weights_from_sparse
 from shapestep.formats.weight_files import WeightFiles
 from shapestep.ir import CycleError, Declared, Graph, Node, Value, Weights, in_dependency_order
+from shapestep.ir.graph import new_node
+from shapestep.ir.value import new_value
 
 MAX_NESTING = 30
 """Protobuf itself parses only a little deeper."""
@@ -72,11 +74,11 @@ class NameScope(dict[str, Value | None]):
             return None
         info = self.infos.get(name)
         if constant is not None:
-            value = Value(text(name), _declared_as(constant.dtype, constant.shape), constant, native=info)
+            value = new_value(text(name), _declared_as(constant.dtype, constant.shape), constant, native=info)
         elif info is None:
-            value = Value(text(name))
+            value = new_value(text(name))
         else:
-            value = Value(text(name), declared_from_proto(info.type), native=info)
+            value = new_value(text(name), declared_from_proto(info.type), native=info)
         return self.add(name, value)
 
     def add(self, name: str, value: Value) -> Value:
@@ -188,7 +190,7 @@ class OnnxGraphReader:
             attrs = self._shared_attributes(listed, scope) if (listed := proto.attribute[:]) else {}
             version = self._opsets.get(dialect, 0)
             record, source = NodeRecord(proto, name), read_source(proto) if proto.metadata_props else None
-            node = Node(op, inputs, outputs, attrs, name, dialect, version, "", record, source=source)
+            node = new_node(op, inputs, outputs, attrs, name, dialect, version, "", record, source=source)
             is_sorted = is_sorted and to_come.isdisjoint(node.reads if attrs else inputs)
             to_come.difference_update(outputs)
             nodes.append(node)

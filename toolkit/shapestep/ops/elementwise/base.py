@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from functools import cached_property, partial
+from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
@@ -53,7 +53,7 @@ class Elementwise(Op):
     on_steps: ClassVar[Callable[..., Array] | None] = None
     """The op on quantized tensors, from `integer_elementwise`. Without one, they go through floats."""
 
-    @cached_property
+    @property
     def operands(self) -> Sequence[int]:
         """The inputs that are combined element by element. Any others are settings."""
         return range(len(self.node.inputs))
@@ -63,10 +63,11 @@ class Elementwise(Op):
         """The activation that TFLite fused into this node, or "NONE"."""
         return activation_of(self.node)
 
-    @cached_property
+    @property
     def parameters(self) -> Mapping[str, Any]:
         """The node's settings, such as a LeakyRelu's `alpha`."""
-        return {name: self.attr(name, default) for name, default in self.defaults.items()}
+        defaults = self.defaults
+        return defaults and {name: self.attr(name, default) for name, default in defaults.items()}
 
     @property
     def is_correctly_rounded(self) -> bool:
