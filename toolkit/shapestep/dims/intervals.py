@@ -145,7 +145,9 @@ class RangeAnalysis:
 
     def of(self, dim: Dim, cases: int = _MAX_CASES) -> Interval:
         if not isinstance(dim, Expr):
-            return _saturated(dim, dim)
+            return (dim, dim) if -_HUGE <= dim <= _HUGE else _saturated(dim, dim)
+        if dim.atom is not None:
+            return _saturated(*self.of_atom(dim.atom))
         if (found := self._found.get((dim, cases))) is None:
             if len(self._found) > _MAX_REMEMBERED:
                 self._found.clear()

@@ -12,6 +12,7 @@ _MAX_DIVISION_STEPS = 32
 memoized = lru_cache(maxsize=1 << 14)
 
 
+@memoized
 def from_atom(atom: Atom) -> Expr:
     return Expr((((atom,), 1),), 0)
 

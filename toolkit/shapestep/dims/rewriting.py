@@ -174,6 +174,10 @@ def substitute(value: Scalar, dims: Mapping[str, Dim]) -> Scalar:
     """Put numbers or formulas in the place of symbols, all at once."""
     if not isinstance(value, ExprNode):
         return value
+    if isinstance(value, Expr) and value.depth == 2:  # A polynomial in symbols, which most dims are.
+        sizes = {name: size for name in value.symbols if type(size := dims.get(name)) is int}
+        if len(sizes) == len(value.symbols):
+            return value_at(value, sizes)
     used: dict[Atom, Dim] = {Symbol(name): total([dims[name]]) for name in value.symbols if name in dims}
     if used and is_signed(value):
         used.update({SignedSymbol(name): total([dims[name]]) for name in value.symbols if name in dims})

@@ -69,8 +69,13 @@ class MemoryModel:
 
     def __init__(self, trace: Trace, nodes: tuple[Node, ...], outputs: tuple[Value, ...]) -> None:
         born = dict.fromkeys(trace.graph.inputs, 0)
-        born.update({value: index for index, node in enumerate(nodes) for value in node.results})
-        last = {value: index for index, node in enumerate(nodes) for value in node.reads}
+        last: dict[Value, int] = {}
+        for index, node in enumerate(nodes):
+            for value in node.reads:
+                last[value] = index
+            for result in node.outputs:
+                if result is not None:
+                    born[result] = index
         last.update(dict.fromkeys((*trace.graph.inputs, *outputs), len(nodes)))
         self._values = list(born)
         facts: dict[Fact, int] = {}

@@ -36,7 +36,7 @@ class ShapeCheck:
         if frame.outer is not None:
             return
         for value in op.node.outputs:
-            if value is None or (number := self._numbers.get(value)) is None:
+            if value is None or (number := self._numbers.get(self._facts.get(value))) is None:
                 continue
             array = frame.values[value]
             if isinstance(array, np.ndarray) and self._confirmed.get(number) != array.shape:

@@ -175,11 +175,11 @@ class Trace:
         return {step.node: step for step in self.steps}
 
     @cached_property
-    def shape_numbers(self) -> Mapping[Value, int]:
-        """A number for each value of a finished walk that has a shape. Equal shapes share theirs."""
+    def shape_numbers(self) -> Mapping[Fact | None, int]:
+        """A number for each fact of a finished walk that has a shape. Equal shapes share theirs."""
         numbers: dict[Shape, int] = {}
-        shapes = ((value, fact.shape) for value, fact in self.facts.items())
-        return {v: numbers.setdefault(shape, len(numbers)) for v, shape in shapes if shape is not None}
+        facts = dict.fromkeys(self.facts.values())
+        return {f: numbers.setdefault(f.shape, len(numbers)) for f in facts if f.shape is not None}
 
     def settled(self, value: Value) -> Fact:
         """A value's fact, simplified under everything that the finished walk has learnt."""

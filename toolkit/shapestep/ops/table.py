@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import ClassVar
 
 from shapestep.ir import Module, Node
@@ -29,12 +30,17 @@ class OpTable:
             op = fallback_for(node, module)
         else:
             op = definition(node, module)
-        op.resolve = self.resolve
+        op.resolve = self._resolver
         if self.custom and (
             wrap := self.custom.get((node.dialect, node.op)) or self.custom.get((None, node.op))
         ):
             return wrap(op)
         return op
+
+    @cached_property
+    def _resolver(self) -> Callable[[Node, Module], Op]:
+        """One bound method for all ops."""
+        return self.resolve
 
     def with_custom(self, dialect: str | None, name: str, wrap: Callable[[Op], Op] | None) -> OpTable:
         """A table in which `wrap` replaces an op's meaning. None takes that back."""

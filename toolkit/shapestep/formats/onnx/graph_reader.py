@@ -170,14 +170,15 @@ class OnnxGraphReader:
         """Define all results first, so that a node can read one that comes later in the file."""
         found = []
         for proto in protos:
-            op, dialect = proto.op_type, dialect_of(proto.domain)
+            op, dialect = _op_and_dialect(proto.op_type, proto.domain)
             if op == "Constant" and dialect == "onnx":
                 self._define_constant(proto, scope)
             else:
-                found.append((proto, text(op), dialect, tuple(map(scope.define, proto.output[:]))))
+                found.append((proto, op, dialect, tuple(map(scope.define, proto.output[:]))))
         names = self._node_names.claim_all([text(entry[0].name) for entry in found])
         to_come = {value for entry in found for value in entry[3] if value is not None}
         nodes: list[Node] = []
+        no_attrs: Mapping[str, Any] = {}
         is_sorted = True
         for name, (proto, op, dialect, outputs) in zip(names, found):
             name = name or self._node_names.claim(text(proto.name) or f"{op}_{len(nodes)}")
@@ -187,7 +188,7 @@ class OnnxGraphReader:
                 raise LoadError(
                     f"{op} {name!r} reads {missing.args[0]!r}, which no input, initializer or node provides."
                 ) from None
-            attrs = self._shared_attributes(listed, scope) if (listed := proto.attribute[:]) else {}
+            attrs = self._shared_attributes(listed[:], scope) if (listed := proto.attribute) else no_attrs
             version = self._opsets.get(dialect, 0)
             record, source = NodeRecord(proto, name), read_source(proto) if proto.metadata_props else None
             node = new_node(op, inputs, outputs, attrs, name, dialect, version, "", record, source=source)
@@ -202,7 +203,7 @@ class OnnxGraphReader:
     def _define_constant(self, proto: NodeProto, scope: NameScope) -> None:
         outputs = proto.output[:]
         attrs = self._shared_attributes(proto.attribute[:], scope)
-        weights = [data for key, value in attrs.items() if (data := _constant(key, value)) is not None]
+        weights = [*filter(None, map(_constant, attrs, attrs.values()))]
         if len(weights) != 1 or len(outputs) != 1:
             name = proto.name or next(iter(outputs), "")
             raise LoadError(f"Constant {name!r} must have exactly one value and one output.")
@@ -210,9 +211,9 @@ class OnnxGraphReader:
 
     def _shared_attributes(self, protos: Sequence[AttributeProto], scope: NameScope) -> Mapping[str, Any]:
         """A model repeats a few attributes and constants many times. Those become one object."""
-        if self._arguments or not all(map(_is_shareable, protos)):
+        key = tuple([proto.SerializeToString() for proto in protos if _is_shareable(proto)])
+        if self._arguments or len(key) < len(protos):
             return self._attributes(protos, scope)
-        key = tuple([proto.SerializeToString() for proto in protos])
         if (attrs := self._known_attributes.get(key)) is None:
             attrs = self._known_attributes[key] = self._attributes(protos, scope)
         return attrs
@@ -266,6 +267,12 @@ def _is_shareable(proto: AttributeProto) -> bool:
     if (kind := proto.type) == AttributeProto.TENSOR:
         return math.prod(proto.t.dims[:]) <= _LARGEST_SHARED_CONSTANT
     return kind in _SHAREABLE_TYPES
+
+
+@lru_cache(maxsize=1024)
+def _op_and_dialect(op: str, domain: str) -> tuple[str, str]:
+    """Cached, so that all nodes of an op share one string."""
+    return text(op), dialect_of(domain)
 
 
 _declared_as = lru_cache(maxsize=1024)(Declared)

@@ -79,10 +79,14 @@ def _fields(
         last = min(_WINDOW, stop - base)
         while at < last:
             head = at
-            # A shortcut for the commonest field by far: a node whose length fits in one byte.
-            if data[at] == _NODE_TAG and (length := data[at + 1]) < 0x80:
-                at += 2 + length
-                continue
+            # A shortcut for the commonest field by far: a node whose length fits in one or two bytes.
+            if data[at] == _NODE_TAG:
+                if (low := data[at + 1]) < 0x80:
+                    at += 2 + low
+                    continue
+                if (high := data[at + 2]) < 0x80:
+                    at += 3 + (high << 7 | low & 0x7F)
+                    continue
             tag, body = _varint(data, at)
             if tag & 7 == _LENGTH_DELIMITED:
                 length, body = _varint(data, body)
