@@ -111,3 +111,23 @@ def test_many_linked_symbols_give_unknown_and_not_a_hang():
     for a, b in pairwise(sizes):
         solver.assume(can_broadcast(a, b))
     assert not solver.equal(sizes[0], sizes[-1])
+
+
+@randomized(100)
+def test_a_new_symbol_keeps_to_its_bounds_and_to_no_more(rng):
+    least, most = random_dim(rng, ["a"], 1), random_dim(rng, ["a"], 1)
+    solver = Solver()
+    solver.introduce(symbol("k"), parse_dim(least), parse_dim(most))
+    points = grid(["a", "k"], range(14))
+    valid = [s for s in points if python_value(least, s) <= s["k"] <= python_value(most, s)]
+    assert not (solver.contradicted and valid)
+    assert solver.contradicted or solver.proves(symbol("k") <= parse_dim(most))
+    claim = random_condition(rng, ["a", "k"], 1)
+    verdict = solver.decide(parse_condition(claim))
+    assert all(verdict in (None, python_value(claim, sizes)) for sizes in valid)
+
+
+def test_bounds_that_cross_are_a_contradiction():
+    solver = knowing("n <= 3")
+    solver.introduce(symbol("k"), 5, symbol("n"))
+    assert solver.contradicted

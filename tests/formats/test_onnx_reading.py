@@ -156,6 +156,19 @@ def test_large_weights_are_found_among_small_ones():
         np.testing.assert_array_equal(value.constant.array, expected)
 
 
+@pytest.mark.parametrize("length", [127, 128, 255, 4096, 16383, 16384])
+def test_large_weights_are_found_after_a_node_of_any_length(length):
+    weights = np.arange(5000, dtype=np.float32)
+    proto = parse("g (float[5000] x) => (float[5000] y) { y = Add(x, w) }")
+    proto.graph.initializer.append(numpy_helper.from_array(weights, "w"))
+    [node] = proto.graph.node
+    while node.ByteSize() < length:
+        node.doc_string += "x"
+    [add] = read(proto.SerializeToString()).graph.nodes
+    np.testing.assert_array_equal(add.input(1).constant.array, weights)
+    assert node.ByteSize() == length and add.input(1).constant.native.raw is not None
+
+
 def test_external_data_is_found_beside_the_model(tmp_path, monkeypatch):
     external_adder(tmp_path)
     monkeypatch.chdir(tmp_path)

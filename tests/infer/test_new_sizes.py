@@ -58,6 +58,18 @@ def test_rules_run_once_for_equal_layers_and_not_at_all_for_a_new_size(monkeypat
     assert model.override(dims={"n": 7}).infer().shape("t50") == (7, 300) and not applied
 
 
+def test_a_requirement_outdates_only_the_twins_that_it_can_improve(monkeypatch):
+    applied, infer_node = [], Walk.infer_node
+    monkeypatch.setattr(Walk, "infer_node", lambda walk, node: applied.append(node) or infer_node(walk, node))
+    body = """
+        start = Constant<value_ints=[0]>() stop = Constant<value_ints=[10]>() at = Constant<value_int=19>()
+        a = Slice(x, start, stop) r = Relu(x) y = Gather(x, at) b = Slice(x, start, stop) s = Relu(x)
+    """
+    inference = shapestep.load(onnx_model("(float[n] x) => (float y)", body)).infer()
+    assert [node.op for node in applied] == ["Slice", "Relu", "Gather", "Slice"]
+    assert inference.trace.fact(inference.value("b")).shape == (10,)  # The Gather needs n >= 20.
+
+
 def test_equal_facts_do_not_make_equal_data():
     body = "a = NonZero(x) b = NonZero(x) c = NonZero(y)"
     inference = shapestep.load(

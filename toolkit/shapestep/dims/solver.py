@@ -7,7 +7,7 @@ from typing import overload
 
 from shapestep.dims.assumptions import AssumptionIndex
 from shapestep.dims.conditions import eq, negate, parts_of
-from shapestep.dims.nodes import Cond, Condition, Dim, Expr, ExprNode, Scalar
+from shapestep.dims.nodes import Cond, Condition, Dim, Expr, ExprNode, Relation, Scalar
 from shapestep.dims.simplifying import Simplifier
 
 _MAX_SIMPLIFIERS = 256  # keeps the cost of a new fact constant
@@ -48,18 +48,33 @@ class Solver:
             for part in parts_of("and", cond):
                 self._add(part)
 
+    def introduce(self, size: Expr, at_least: Dim, at_most: Dim | None) -> None:
+        """Assume the bounds of a symbol of which nothing has been said yet."""
+        self.assume(size >= at_least)
+        if at_most is None:
+            return
+        bound = size <= at_most
+        # Only bounds that cross can contradict anything, and that is far quicker to rule out.
+        if isinstance(bound, Relation) and self.proves(at_most >= at_least) and self.proves(at_most >= 0):
+            self._record(bound)
+        else:
+            self.assume(bound)
+
     def _add(self, fact: Condition) -> None:
         verdict = self.decide(fact)
         if verdict is False:
             self._contradicted = True
         elif verdict is None:
-            self._proved.add(fact)
-            self._facts.add(fact)
-            self._simplifiers = {
-                k: v for k, v in self._simplifiers.items() if v.facts.names.isdisjoint(fact.symbols)
-            }
-            if len(self._simplifiers) > _MAX_SIMPLIFIERS:
-                self._simplifiers.clear()
+            self._record(fact)
+
+    def _record(self, fact: Condition) -> None:
+        self._proved.add(fact)
+        self._facts.add(fact)
+        self._simplifiers = {
+            k: v for k, v in self._simplifiers.items() if v.facts.names.isdisjoint(fact.symbols)
+        }
+        if len(self._simplifiers) > _MAX_SIMPLIFIERS:
+            self._simplifiers.clear()
 
     def decide(self, cond: Cond) -> bool | None:
         """True or False if that follows from the assumptions, else None."""

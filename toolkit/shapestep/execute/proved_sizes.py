@@ -10,6 +10,7 @@ from shapestep.dims import Scalar, evaluate, symbols_of
 from shapestep.execute.walk import Plan
 from shapestep.heap import collector_paused
 from shapestep.infer import Inference, Inferred
+from shapestep.ir import Value
 from shapestep.ops import Basis, Datum, Fact
 from shapestep.ops.core.fact import SMALL
 
@@ -21,12 +22,17 @@ class ProvedSizes:
     def __init__(self, inference: Inference) -> None:
         graph, symbols = inference.module.graph, set(inference.inputs.free_symbols)
         is_known = cache(partial(_is_known, symbols))  # Equal facts are mostly one object.
-        steps = inference.trace.steps
-        kept = [step for step in steps if not (all(map(is_known, step.outputs)) and _may_skip(step, symbols))]
+        kept: list[Inferred] = []
+        skipped: list[Value | None] = []
+        used = set(graph.outputs)
+        for step in inference.trace.steps:
+            if all(map(is_known, step.outputs)) and _may_skip(step, symbols):
+                skipped += step.node.outputs
+            else:
+                kept.append(step)
+                used.update(step.node.reads)
         nodes = tuple(step.node for step in kept)
-        defined = {value for node in nodes for value in node.outputs}.union(graph.inputs)
-        used = dict.fromkeys((*(value for node in nodes for value in node.reads), *graph.outputs))
-        given = [v for v in used if v not in defined and v.constant is None and not v.is_state]
+        given = [value for value in skipped if value is not None and value in used]
         shorter = replace(graph, nodes=nodes, inputs=(*graph.inputs, *given))
         self.plan = Plan(inference.module, shorter, inference.ops, [step.op for step in kept])
         self._facts = [inference.trace.fact(value) for value in given]

@@ -69,11 +69,11 @@ class RuleNumbering:
         return tuple(key)
 
     def _fact(self, value: Value) -> Fact:
-        if (weights := value.constant) is None or value in self._trace.facts:
+        """For a value that the trace has no fact about yet."""
+        if (weights := value.constant) is None:
             return self._trace.fact(value)
-        if weights not in self._constants:
-            self._constants[weights] = Fact.of(weights)
-        fact = self._trace.facts[value] = self._constants[weights]
+        fact = self._constants.get(weights) or self._constants.setdefault(weights, Fact.of(weights))
+        self._trace.facts[value] = fact
         return fact
 
     def _canonical(self, fact: Fact) -> Fact:

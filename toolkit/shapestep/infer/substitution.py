@@ -52,7 +52,7 @@ class SizeSubstitution(RuleNumbering):
             if (twins := id(old.outputs)) not in self._outcomes:
                 self._outcomes[twins] = self._outcome(old)
             if outcome := self._outcomes[twins]:
-                return Inferred(old.op, *outcome)
+                return old if outcome[0] is old.outputs else Inferred(old.op, *outcome)
         step = super().step(node, apply_rule)
         self._has_failed |= step.failure is not None
         for value, before, now in zip(node.outputs, old.outputs, step.outputs):
@@ -73,7 +73,8 @@ class SizeSubstitution(RuleNumbering):
         # The solver must hear of a requirement that is new, or that the numbers have changed.
         if any(need.is_new or self._scalar(need.condition) != need.condition for need in needs):
             return None
-        return outputs, needs
+        is_same = outputs == old.outputs and len(needs) == len(old.needs)
+        return (old.outputs, old.needs) if is_same else (outputs, needs)
 
     def _may_learn_more(self, old: Inferred, output: Fact) -> bool:
         """Whether a result's elements, or its range, may follow from its inputs' once those are numbers."""
@@ -101,7 +102,8 @@ class SizeSubstitution(RuleNumbering):
             if fact.formulas is None:
                 extent = fact.extent and Extent(*map(self._scalar, fact.extent))
                 shape = tuple(map(self._simplified, fact.shape))
-                return self._canonical(replace(fact, shape=shape, extent=extent))
+                is_same = (shape, extent) == (fact.shape, fact.extent)
+                return self._canonical(fact if is_same else replace(fact, shape=shape, extent=extent))
             if fact.dtype is None or fact.dtype.kind not in "iub":
                 return None
             elements = [None if x is None else self._simplified(x) for x in fact.formulas.flat]

@@ -171,9 +171,7 @@ class Walk:
         name = self.symbols.new_name(name)
         self.symbols.made[name] = DataSymbol(name, context.node, why, at_least, at_most)
         size = symbol(name)
-        context.solver.assume(size >= at_least)
-        if at_most is not None:
-            context.solver.assume(size <= at_most)
+        context.solver.introduce(size, at_least, at_most)
         return size
 
     def is_newer(self, name: str, than: str) -> bool:

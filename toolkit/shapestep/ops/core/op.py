@@ -1,7 +1,6 @@
 """The base of every op definition."""
 
 from collections.abc import Callable, Hashable, Sequence
-from operator import attrgetter
 from typing import Any, ClassVar
 
 import numpy as np
@@ -15,8 +14,6 @@ from shapestep.ops.core.run_context import Datum, Outputs, RunContext
 from shapestep.ops.core.shape_context import ShapeContext
 from shapestep_kernels import affine
 from shapestep_kernels.arrays import Array, DType
-
-_IS_STATE = attrgetter("is_state")
 
 
 class Op:
@@ -76,7 +73,7 @@ class Op:
     @property
     def is_pure(self) -> bool:
         """Whether equal inputs give equal outputs, with no randomness and no state."""
-        return not any(map(_IS_STATE, filter(None, self.node.inputs)))
+        return not [value for value in self.node.inputs if value is not None and value.is_state]
 
     @property
     def has_effects(self) -> bool:
