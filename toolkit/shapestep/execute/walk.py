@@ -15,9 +15,8 @@ from shapestep.execute.blame import kernel_error
 from shapestep.ir import Graph, Module, Node, Value, Weights
 from shapestep.ir.weight_cache import CACHE
 from shapestep.ops import Datum, Op, OpTable, RunContext
+from shapestep.ops.core.run_context import SMALLEST_SPARE
 from shapestep_kernels.arrays import Array
-
-_SMALLEST_REUSED_BYTES = 1 << 15
 
 Watcher: TypeAlias = Callable[["Frame", Op, float], None]
 """Called after each node, in subgraphs too, with the seconds it took. It stops the run by raising."""
@@ -129,7 +128,7 @@ class Frame:
         if value is None or not self.run.reuses_buffers or value not in self.plan.dying.get(node, ()):
             return False
         array = self.values[value]
-        if not isinstance(array, np.ndarray) or array.nbytes < _SMALLEST_REUSED_BYTES:
+        if not isinstance(array, np.ndarray) or array.nbytes < SMALLEST_SPARE:
             return False
         if not array.flags.writeable or node.inputs.count(value) > 1:
             return False

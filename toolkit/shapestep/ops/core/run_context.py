@@ -20,6 +20,9 @@ Outputs: TypeAlias = Datum | tuple[Datum, ...]
 
 T = TypeVar("T")
 
+SMALLEST_SPARE = 1 << 15
+"""In bytes. Allocating a smaller array is quicker than finding out whether an input may be overwritten."""
+
 _SETTLED = object()
 
 

@@ -12,15 +12,13 @@ from shapestep.ir import Value
 from shapestep.ops.core.fact import SMALL, Extent
 from shapestep.ops.core.fused import activated, activation_of, activation_range, saturated, scale_and_zero
 from shapestep.ops.core.op import Op
-from shapestep.ops.core.run_context import Outputs, RunContext
+from shapestep.ops.core.run_context import SMALLEST_SPARE, Outputs, RunContext
 from shapestep.ops.core.shape_context import ShapeContext
 from shapestep.ops.elementwise import scalars
 from shapestep_kernels.arrays import Array, DType
 from shapestep_kernels.casts import is_narrow_float
 from shapestep_kernels.integer_elementwise import Steps, interpolated
 from shapestep_kernels.narrow_floats import narrowed, widened
-
-_FEWEST_OVERWRITTEN = 1 << 12
 
 
 class Elementwise(Op):
@@ -187,7 +185,7 @@ class Elementwise(Op):
     def spare(self, at: RunContext, arrays: Sequence[Array]) -> Array | None:
         """An operand that has the result's shape and type, and that nothing will read again."""
         for index, array in zip(self.operands, arrays):
-            fits = array.size >= _FEWEST_OVERWRITTEN and array.dtype == arrays[0].dtype
+            fits = array.nbytes >= SMALLEST_SPARE and array.dtype == arrays[0].dtype
             if fits and np.broadcast(*arrays).shape == array.shape and at.spare(index) is not None:
                 return array
         return None
