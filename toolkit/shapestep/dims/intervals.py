@@ -66,6 +66,8 @@ def hull(intervals: Iterable[Interval]) -> Interval:
 
 
 def _saturated(low: float, high: float) -> Interval:
+    if -_HUGE <= low <= high <= _HUGE:
+        return low, high
     return -math.inf if low < -_HUGE else min(low, _HUGE), math.inf if high > _HUGE else max(high, -_HUGE)
 
 
@@ -145,7 +147,7 @@ class RangeAnalysis:
 
     def of(self, dim: Dim, cases: int = _MAX_CASES) -> Interval:
         if not isinstance(dim, Expr):
-            return (dim, dim) if -_HUGE <= dim <= _HUGE else _saturated(dim, dim)
+            return _saturated(dim, dim)
         if dim.atom is not None:
             return _saturated(*self.of_atom(dim.atom))
         if (found := self._found.get((dim, cases))) is None:

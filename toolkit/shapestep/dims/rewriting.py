@@ -50,6 +50,11 @@ def depth(value: Scalar) -> int:
     return value.depth if isinstance(value, ExprNode) else 1
 
 
+def is_polynomial(dim: Dim) -> bool:
+    """Whether a dim is only sums and products of symbols, so that no assumption could shorten it."""
+    return depth(dim) <= 2  # A sum, whose atoms have nothing inside them.
+
+
 def walk(*roots: ExprNode) -> Iterator[ExprNode]:
     """Every distinct node, children before their parents."""
     seen: set[ExprNode] = set()
@@ -174,7 +179,7 @@ def substitute(value: Scalar, dims: Mapping[str, Dim]) -> Scalar:
     """Put numbers or formulas in the place of symbols, all at once."""
     if not isinstance(value, ExprNode):
         return value
-    if isinstance(value, Expr) and value.depth == 2:  # A polynomial in symbols, which most dims are.
+    if isinstance(value, Expr) and is_polynomial(value):  # Most dims are, and numbers go straight in.
         sizes = {name: size for name in value.symbols if type(size := dims.get(name)) is int}
         if len(sizes) == len(value.symbols):
             return value_at(value, sizes)

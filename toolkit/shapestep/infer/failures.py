@@ -14,6 +14,7 @@ from shapestep.infer.symbolic_view import SymbolicView
 from shapestep.infer.trace import Diagnostic
 from shapestep.ir import Node, Value
 from shapestep.ops import Fact, Precondition
+from shapestep.text import first_few
 
 
 def listing(items: Iterable[object]) -> str:
@@ -34,7 +35,7 @@ def spelt_out(inputs: Inputs, text: str) -> str:
 def failure_headline(failure: FailingStep, inputs: Inputs, plain: PlainView) -> str:
     node = failure.step.node
     operands = [_operand_text(failure.trace.fact(value), plain) for value in node.inputs if value is not None]
-    shown = operands if len(operands) <= 6 else [*operands[:5], f"{len(operands) - 5} more"]
+    shown = first_few(operands, 5, "{} more")
     where = f" at {spelt_out(inputs, sizes_text(inputs.sizes))}" if inputs.sizes else ""
     taken = renamed(listing(shown), inputs.screen_names) or "its attributes"
     return node.with_line(f"{node.label}{failure.within} cannot take {taken}{where}: {failure.why}.")

@@ -29,7 +29,7 @@ from shapestep.dims import (
 from shapestep.dims.conditions import range_of
 from shapestep.dims.nodes import ExprNode, Relation
 from shapestep.dims.printing import between
-from shapestep.dims.rewriting import walk
+from shapestep.dims.rewriting import is_polynomial, walk
 from shapestep.infer.trace import Requirement, Trace
 
 _MOST_CASES = 4
@@ -178,11 +178,6 @@ def _cases_of(name: str, is_boolean: bool, tests: Sequence[Relation]) -> Iterato
 def _both(first: FlagCase, second: FlagCase) -> FlagCase:
     label = ", ".join(filter(None, (first.label, second.label)))
     return FlagCase(label, {**first.values, **second.values}, all_of(first.condition, second.condition))
-
-
-def is_polynomial(dim: Dim) -> bool:
-    """Whether a dim is only sums and products of symbols, so that no assumption could shorten it."""
-    return isinstance(dim, int) or not any(atom.children for atom in dim.children)
 
 
 def labelled(label: str, text: object) -> str:

@@ -6,9 +6,9 @@ from itertools import chain, product
 from shapestep.dims import Cond, Condition, Dim, Expr, choose_sizes, parse_dim, substitute, symbol, symbols_of
 from shapestep.dims.conditions import parts_of
 from shapestep.dims.nodes import Relation
+from shapestep.dims.rewriting import is_polynomial
 from shapestep.errors import UsageError
 from shapestep.infer.inputs import Inputs
-from shapestep.infer.plain import is_polynomial
 from shapestep.infer.trace import Trace
 
 

@@ -53,10 +53,8 @@ def restore(
         raise UsageError("An exported program cannot be repaired. Export it again with dynamic_shapes.")
     if wrong := [n for n in (choose or {}).values() if not isinstance(n, int) or n < 1]:
         raise UsageError(f"choose takes the numbers of readings, from 1 on, not {wrong[0]!r}.")
-    export, chosen = (
-        Export.of(inputs.symbolic(), progress),
-        {name: n - 1 for name, n in (choose or {}).items()},
-    )
+    export = Export.of(inputs.symbolic(), progress)
+    chosen = {name: n - 1 for name, n in (choose or {}).items()}
     try:
         return _alone(export, chosen) if like is None else _with_second(export, chosen, like)
     except Conflict as conflict:

@@ -25,6 +25,7 @@ from shapestep.compare.case import Case
 from shapestep.compare.finding import at_sizes
 from shapestep.compare.ports import paired_inputs
 from shapestep.compare.precision import reduced_precisions
+from shapestep.dims.intervals import hull
 from shapestep.errors import RunError, UsageError
 from shapestep.execute import DEFAULT_BUDGET
 from shapestep.infer.failures import listing
@@ -122,12 +123,8 @@ class _Totals:
     def add(self, twin: Twin) -> None:
         self.reading += twin.reading
         self.local += Energies(twin.meter.signal, 0 if twin.leader else twin.local_noise)
-        self.range = _union(self.range, twin.meter.range)
-        self.twin_range = _union(self.twin_range, twin.other_range)
-
-
-def _union(first: tuple[float, float], second: tuple[float, float]) -> tuple[float, float]:
-    return min(first[0], second[0]), max(first[1], second[1])
+        self.range = hull((self.range, twin.meter.range))
+        self.twin_range = hull((self.twin_range, twin.other_range))
 
 
 class _Survey:

@@ -151,9 +151,8 @@ def _outlier(array: Array) -> str | None:
 
 def _of_weights(twin: Twin, thorough: bool) -> Iterator[Cause]:
     weights, to_blame = twin.weights(), False
-    if (
-        thorough and weights
-    ):  # Weights that are rounded well on the whole may be poor where the input is large.
+    # Weights that are rounded well on the whole may be poor where the input is large.
+    if thorough and weights:
         result = twin.compute(lambda source: source.exact, exact_weights=False)
         to_blame = twin.meter.noise(twin.exact, result) > twin.local_noise / 2
     largest = max((rounded.size for rounded, _ in weights.values()), default=0)

@@ -211,9 +211,9 @@ class OnnxGraphReader:
 
     def _shared_attributes(self, protos: Sequence[AttributeProto], scope: NameScope) -> Mapping[str, Any]:
         """A model repeats a few attributes and constants many times. Those become one object."""
-        key = tuple([proto.SerializeToString() for proto in protos if _is_shareable(proto)])
-        if self._arguments or len(key) < len(protos):
+        if self._arguments or not all(map(_is_shareable, protos)):
             return self._attributes(protos, scope)
+        key = tuple([proto.SerializeToString() for proto in protos])
         if (attrs := self._known_attributes.get(key)) is None:
             attrs = self._known_attributes[key] = self._attributes(protos, scope)
         return attrs
