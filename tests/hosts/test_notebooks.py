@@ -18,6 +18,7 @@ from support.lab import (
     refuse_other_hosts,
     running_lab,
     serving,
+    wait_for_kernel,
 )
 
 LIKE_COLAB = """
@@ -59,10 +60,11 @@ def steps_in(page):
 
 def test_notebook_7(folder):
     pytest.importorskip("notebook")
-    with jupyter_server(folder, ["notebook"]) as (address, token), browser_page() as page:
+    program = ["notebook", "--JupyterNotebookApp.expose_app_in_browser=True"]
+    with jupyter_server(folder, program) as (address, token), browser_page() as page:
         refuse_other_hosts(page, address)
         page.goto(f"{address}/notebooks/yolo.ipynb?token={token}")
-        page.locator(".jp-Notebook-ExecutionIndicator[data-status=idle]").wait_for(state="attached")
+        wait_for_kernel(page)
         page.locator(".jp-CodeCell .cm-content").press("Control+Enter")
         steps_in(page)
 

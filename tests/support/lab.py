@@ -69,9 +69,7 @@ class Lab:
 
     def open(self, name):
         self.page.goto(f"{self._address}/lab/tree/{name}?token={self._token}")
-        self.page.wait_for_function(
-            "window.jupyterapp?.shell.currentWidget?.sessionContext?.session?.kernel?.status === 'idle'"
-        )
+        wait_for_kernel(self.page)
         self.page.evaluate("window.jupyterapp.restored.then(() => window.jupyterapp.shell.collapseLeft())")
 
     def command(self, name, **args):
@@ -158,6 +156,13 @@ def jupyter_server(folder, program=("jupyterlab",)):
     ]
     with serving([sys.executable, "-m", *program, *options], f"{address}/api", folder, environment):
         yield address, token
+
+
+def wait_for_kernel(page):
+    """Until then a key that runs a cell may be lost, even if the toolbar says idle."""
+    page.wait_for_function(
+        "window.jupyterapp?.shell.currentWidget?.sessionContext?.session?.kernel?.status === 'idle'"
+    )
 
 
 def free_port():
